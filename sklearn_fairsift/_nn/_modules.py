@@ -1,0 +1,36 @@
+"""Layers that start from a private generator, and weights as NumPy arrays."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+
+def linear(n_in: int, n_out: int, generator: torch.Generator) -> nn.Linear:
+    """``nn.Linear`` with torch's usual start, drawn from a CPU ``generator`` and not the global one."""
+    layer = nn.Linear(n_in, n_out, device="meta")
+    bound = n_in**-0.5
+    layer.weight = nn.Parameter(torch.empty(n_out, n_in).uniform_(-bound, bound, generator=generator))
+    layer.bias = nn.Parameter(torch.empty(n_out).uniform_(-bound, bound, generator=generator))
+    return layer
+
+
+def mlp(widths: Sequence[int], generator: torch.Generator) -> nn.Sequential:
+    """Linear layers through ``widths``, with a ReLU between each two."""
+    layers: list[nn.Module] = []
+    for n_in, n_out in pairwise(widths):
+        layers += [linear(n_in, n_out, generator), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
+def save_weights(module: nn.Module) -> dict[str, NDArray[Any]]:
+    """A copy of the module's state, free of torch and of its device."""
+    return {name: value.detach().cpu().numpy().copy() for name, value in module.state_dict().items()}
+
+
+def load_weights(module: nn.Module, weights: Mapping[str, NDArray[Any]]) -> None:
+    """Undo :func:`save_weights`."""
+    module.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})

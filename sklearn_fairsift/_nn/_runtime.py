@@ -1,0 +1,59 @@
+"""Devices and seeds."""
+
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+
+_GLOBAL_RNG_LOCK = threading.RLock()
+
+
+def resolve_device(device: Any) -> torch.device:
+    """The torch device to train on. ``"auto"`` is CUDA where there is one."""
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        resolved = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"device must be 'cpu', 'cuda', 'auto' or a torch device; got {device!r}."
+        ) from error
+    if resolved.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError(f"device={device!r}, but torch finds no CUDA GPU. Use device='cpu' or 'auto'.")
+    return resolved
+
+
+def draw_seed(random_state: Any) -> int:
+    """One seed for a whole fit. None draws fresh entropy, and leaves NumPy's global state alone."""
+    source = np.random.RandomState() if random_state is None else check_random_state(random_state)
+    return int(source.randint(2**31 - 1))
+
+
+def make_generator(seed: int, device: Any = "cpu") -> torch.Generator:
+    """A private stream of random numbers, so that fits in different threads do not disturb each other."""
+    return torch.Generator(device).manual_seed(seed)
+
+
+@contextmanager
+def isolated_rng(seed: int, device: Any = "cpu") -> Iterator[None]:
+    """Seed the global generators for code that is not ours, such as a user's module, then restore them."""
+    device = torch.device(device)
+    gpus = [device] if device.type == "cuda" else []
+    with _GLOBAL_RNG_LOCK, torch.random.fork_rng(devices=gpus):
+        python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)  # noqa: NPY002
