@@ -1,0 +1,5 @@
+"""Remove sex, race and their intersections from models and embeddings, in scikit-learn."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,11 @@
+from . import datasets as datasets
+from . import exceptions as exceptions
+from . import inspection as inspection
+from . import metrics as metrics
+from . import model_selection as model_selection
+from . import text as text
+from .erasure import EARTransformer as EARTransformer
+from .erasure import SAENeutralizer as SAENeutralizer
+from .erasure import SUPProjector as SUPProjector
+from .inspection import audit as audit
+from .sifting import IterativeSifting as IterativeSifting

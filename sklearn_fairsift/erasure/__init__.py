@@ -1,0 +1,5 @@
+"""Transformers that take group information out of features or embeddings."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,5 @@
+"""Fairness metrics on arrays, and scikit-learn scorers over them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

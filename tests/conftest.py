@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from sklearn_fairsift.datasets import load_adult
+
+settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of data that is not bundled."""
+    folder = os.environ.get("FAIRSIFT_DATA")
+    if not folder:
+        pytest.skip("set FAIRSIFT_DATA to the folder of data that is not bundled")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def adult():
+    """Adult as (X, y). Shared between tests: never change it."""
+    return load_adult(return_X_y=True)
