@@ -19,20 +19,27 @@ class DeviceRows:
     host's. Otherwise each batch is read from the source, so that memory-mapped input stays on disk.
 
     ``source`` has a ``shape`` and takes a slice or an array of positions. ``prepare`` maps a block of its
-    rows to the array that the network receives; by default, to float32.
+    rows to the array that the network receives; by default, to float32. Rows that are read only once need no
+    ``keep``.
     """
 
     def __init__(
-        self, source: Any, device: torch.device, prepare: Callable[[Any], NDArray[Any]] | None = None
+        self,
+        source: Any,
+        device: torch.device,
+        prepare: Callable[[Any], NDArray[Any]] | None = None,
+        *,
+        keep: bool = True,
     ) -> None:
         self.source, self.device = source, device
         self.prepare = prepare or (lambda block: np.asarray(block, dtype=np.float32))
         first = self._read(slice(0, 1))
         budget = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else _HOST_BUDGET
         self.resident: torch.Tensor | None = None
-        if first.nbytes * len(self) <= budget:
+        self.row_size = first.numel()
+        if keep and first.nbytes * len(self) <= budget:
             self.resident = first.new_empty((len(self), *first.shape[1:]))
-            for rows in row_slices(len(self), first.numel()):
+            for rows in row_slices(len(self), self.row_size):
                 self.resident[rows] = self._read(rows)
 
     def __len__(self) -> int:
