@@ -1,0 +1,141 @@
+"""Sliced inverse regression (SIR) and pooled marginal slicing (PMS)."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils import check_random_state
+
+from .._rows import NumericRows, row_slices
+from ._cells import Cells, cross
+from ._dask import DaskRows, summarize
+from ._moments import CellMeans, Floats, measure_means
+from ._projection import Directions, Whitening
+
+#: The classifier is fitted on a sample of about this many values. Every row is then sliced.
+_CLASSIFIER_VALUES = 2**24
+
+
+@dataclass(frozen=True)
+class InverseRegression:
+    """The rows whose mean is taken in each slice, with their classes and weights."""
+
+    rows: NumericRows | DaskRows
+    classes: NDArray[np.intp]
+    weights: Floats | None
+    whitening: Whitening
+
+    def directions(self, slicings: Iterable[NDArray[Any]], pms_weights: str, known: Directions) -> Directions:
+        """The eigenvectors of the slicings' pooled SIR matrices, in what the ``known`` directions leave."""
+        remainder = self.whitening.matrix.copy()
+        remainder[:, self.whitening.rank :] = 0
+        remainder -= remainder @ known.vectors.T @ known.vectors
+        pooled, total = np.zeros((remainder.shape[1],) * 2), 0.0
+        for slices in slicings:
+            contrasts = self._contrasts(slices) @ remainder
+            weight = np.linalg.norm(contrasts, 2) ** 2 if pms_weights == "eigenvalue" else 1.0
+            pooled += weight * (contrasts.T @ contrasts)
+            total += weight
+        eigenvalues, vectors = np.linalg.eigh(pooled / (total or 1))
+        rank = min((eigenvalues > 1e-12).sum(), max(self.whitening.rank - len(known), 0))
+        # Small eigenvalues have imprecise vectors, and any overlap with the known ones would undo those.
+        found = Directions(vectors.T[::-1], eigenvalues[::-1]).first(rank)
+        return Directions(found.vectors - found.vectors @ known.vectors.T @ known.vectors, found.eigenvalues)
+
+    def noise_level(self, slicings: list[NDArray[np.intp]]) -> float:
+        """An eigenvalue that the slicings are unlikely to reach if they are independent of the rows.
+
+        The contrasts are then a Gaussian matrix, whose norm is near the sum of the roots of its sides.
+        """
+        weights = self.weights
+        n_slices = max(len(Cells.of(self.classes, slices)) for slices in slicings)
+        n_rows = len(self.classes) if weights is None else weights.sum() ** 2 / (weights**2).sum()
+        return (math.sqrt(self.whitening.rank) + math.sqrt(n_slices) + 2) ** 2 / n_rows
+
+    def _contrasts(self, slices: NDArray[Any]) -> Floats:
+        cells = Cells.of(self.classes, slices)
+        measure = partial(measure_means, n_cells=len(cells))
+        return summarize(self.rows, measure, CellMeans.merge, cells.codes, self.weights).contrasts(
+            cells.classes
+        )
+
+
+def slice_values(
+    attributes: list[Floats], groups: NDArray[np.intp], weights: Floats | None, n_slices: int, *, joint: bool
+) -> list[NDArray[np.intp]]:
+    """Cut continuous attributes into slices of equal weight, and intersect those with the groups.
+
+    Gives a slicing for each attribute, or if ``joint`` one grid over all, of about ``n_slices`` boxes.
+    """
+    if joint:
+        n_slices = max(2, round(n_slices ** (1 / len(attributes))))
+    slicings = [_equal_slices(values, weights, n_slices) for values in attributes]
+    return [cross(groups, *slicings)] if joint else [cross(groups, slices) for slices in slicings]
+
+
+def slice_probabilities(
+    regression: InverseRegression, groups: NDArray[np.intp], n_slices: int, joint: bool, random_state: Any
+) -> NDArray[Any]:
+    """Cut a logistic regression's probabilities of the groups into slices of equal width.
+
+    Gives a slicing for each group, or if ``joint`` a single one: the likeliest group and its probability.
+    """
+    rows, weights, whitening = regression.rows, regression.weights, regression.whitening
+    sample = _sample(groups, weights, max(_CLASSIFIER_VALUES // rows.shape[1], 10_000), random_state)
+    scale = np.where(whitening.varying, np.sqrt(whitening.covariance.diagonal().clip(0)), np.inf)
+    features = rows[sample] - whitening.mean
+    features /= scale
+    # The penalty is set against the mean loss, so that neither the weights' unit nor repeated rows matter.
+    shares = np.ones(len(sample)) if weights is None else weights[sample]
+    classifier = LogisticRegression(C=_INVERSE_PENALTY / len(sample), max_iter=1000)
+    classifier.fit(features, groups[sample], sample_weight=shares / shares.mean())
+    slopes, intercepts = classifier.coef_ / scale, classifier.intercept_
+    if len(slopes) == 1:  # two groups: the other's logit is zero, and both give the same slices
+        slopes, intercepts, joint = np.vstack([0 * slopes, slopes]), np.append(0, intercepts), True
+    cut = partial(_cut, slopes.T, intercepts - slopes @ whitening.mean, n_slices, joint)
+    return summarize(rows, cut, _stack).T
+
+
+_INVERSE_PENALTY = 100.0
+
+
+def _equal_slices(values: Floats, weights: Floats | None, n_slices: int) -> NDArray[np.intp]:
+    """Equal values share a slice: the one that holds the middle of their weight."""
+    levels = np.unique(values, return_inverse=True)[1]
+    mass = np.bincount(levels, weights)
+    middles = (np.cumsum(mass) - mass / 2) / mass.sum()
+    return (middles * n_slices).astype(np.intp)[levels]
+
+
+def _sample(
+    groups: NDArray[np.intp], weights: Floats | None, size: int, random_state: Any
+) -> NDArray[np.intp]:
+    """Sorted positions of about ``size`` rows that have weight, with every group among them."""
+    counted = np.arange(len(groups)) if weights is None else np.flatnonzero(weights)
+    if len(counted) <= size:
+        return counted
+    drawn = check_random_state(random_state or 0).choice(counted, size, replace=False)
+    return np.union1d(drawn, counted[np.unique(groups[counted], return_index=True)[1]])
+
+
+def _cut(slopes: Floats, intercepts: Floats, n_slices: int, joint: bool, rows: NumericRows) -> NDArray[Any]:
+    n_groups = len(intercepts)
+    dtype = np.min_scalar_type(n_groups * n_slices if joint else n_slices)
+    slices = np.empty((len(rows), 1 if joint else n_groups), dtype=dtype)
+    for part in row_slices(len(rows), max(slopes.shape)):
+        probabilities = softmax(rows[part] @ slopes + intercepts, axis=1)
+        steps = np.minimum(probabilities * n_slices, n_slices - 1).astype(np.intp)
+        slices[part] = (
+            (probabilities.argmax(axis=1) * n_slices + steps.max(axis=1))[:, None] if joint else steps
+        )
+    return slices
+
+
+def _stack(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([first, second])
