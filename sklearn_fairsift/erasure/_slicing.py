@@ -20,6 +20,9 @@ from ._projection import Directions, Whitening
 
 #: The classifier is fitted on a sample of about this many values. Every row is then sliced.
 _CLASSIFIER_VALUES = 2**24
+#: Its ridge penalty, against the mean loss on whitened rows, so that no unit and no row count matters.
+#: Without one the probabilities saturate, and the slices only repeat the groups.
+_PENALTY = 0.01
 
 
 @dataclass(frozen=True)
@@ -88,21 +91,15 @@ def slice_probabilities(
     """
     rows, weights, whitening = regression.rows, regression.weights, regression.whitening
     sample = _sample(groups, weights, max(_CLASSIFIER_VALUES // rows.shape[1], 10_000), random_state)
-    scale = np.where(whitening.varying, np.sqrt(whitening.covariance.diagonal().clip(0)), np.inf)
-    features = rows[sample] - whitening.mean
-    features /= scale
-    # The penalty is set against the mean loss, so that neither the weights' unit nor repeated rows matter.
+    whiten = whitening.matrix[:, : whitening.rank]
     shares = np.ones(len(sample)) if weights is None else weights[sample]
-    classifier = LogisticRegression(C=_INVERSE_PENALTY / len(sample), max_iter=1000)
-    classifier.fit(features, groups[sample], sample_weight=shares / shares.mean())
-    slopes, intercepts = classifier.coef_ / scale, classifier.intercept_
+    classifier = LogisticRegression(C=1 / (_PENALTY * len(sample)), max_iter=1000)
+    classifier.fit((rows[sample] - whitening.mean) @ whiten, groups[sample], shares / shares.mean())
+    slopes, intercepts = classifier.coef_ @ whiten.T, classifier.intercept_
     if len(slopes) == 1:  # two groups: the other's logit is zero, and both give the same slices
         slopes, intercepts, joint = np.vstack([0 * slopes, slopes]), np.append(0, intercepts), True
     cut = partial(_cut, slopes.T, intercepts - slopes @ whitening.mean, n_slices, joint)
     return summarize(rows, cut, _stack).T
-
-
-_INVERSE_PENALTY = 100.0
 
 
 def _equal_slices(values: Floats, weights: Floats | None, n_slices: int) -> NDArray[np.intp]:

@@ -1,0 +1,239 @@
+"""The word and sentence embedding association tests."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import permutation_test
+
+from .._validation import check_number, check_option, listing
+from ._word_vectors import as_floats, look_up, unit_rows
+
+_SETS = ("targ1", "targ2", "attr1", "attr2")
+#: Enough for two sets of ten words.
+_MAX_EXACT_PARTITIONS = 200_000
+
+
+@dataclass(frozen=True)
+class AssociationResult:
+    """The result of :func:`weat` or :func:`seat`.
+
+    Attributes
+    ----------
+    effect_size : float
+        The difference between the two target sets' mean associations, in sample standard deviations of
+        both sets together. It is positive if the first targets lean to the first attributes.
+    statistic : float
+        The sum of the first targets' associations less that of the second.
+    pvalue : float
+        One-sided: the share of the targets' partitions whose statistic is at least as large.
+    is_exact : bool
+        Whether ``pvalue`` counts every partition, or a sample of them.
+    dropped : tuple of str
+        The examples left out under ``missing="drop"``.
+    """
+
+    effect_size: float
+    statistic: float
+    pvalue: float
+    is_exact: bool
+    dropped: tuple[str, ...] = ()
+
+
+def weat(
+    X: Any, Y: Any, A: Any, B: Any, *, n_resamples: int = 9999, random_state: Any = None
+) -> AssociationResult:
+    """Run the word embedding association test of Caliskan, Bryson and Narayanan (2017).
+
+    A target's association is its mean cosine with ``A`` less its mean cosine with ``B``. The p-value is
+    exact up to 200,000 partitions. As in SciPy, ties count against the hypothesis, so it is never zero.
+
+    Parameters
+    ----------
+    X, Y : array-like of shape (n_words, n_features)
+        Vectors of the two sets of targets, such as careers and family words. Their sizes may differ.
+    A, B : array-like of shape (n_words, n_features)
+        Vectors of the two sets of attributes, such as male and female terms.
+    n_resamples : int, default=9999
+        The number of partitions to sample, where there are too many to count.
+    random_state : int, RandomState instance, Generator or None, default=None
+        Seeds that sample.
+
+    Returns
+    -------
+    AssociationResult
+        ``effect_size``, ``statistic`` and ``pvalue``.
+
+    See Also
+    --------
+    seat : The same test, from words or sentences.
+
+    Examples
+    --------
+    >>> from sklearn_fairsift.metrics import weat
+    >>> result = weat([[3, 1], [2, 1]], [[1, 2], [1, 3]], A=[[1, 0]], B=[[0, 1]])
+    >>> round(result.effect_size, 2), round(result.pvalue, 3)
+    (1.71, 0.167)
+    """
+    sets = {name: _matrix(vectors, name) for name, vectors in zip("XYAB", (X, Y, A, B), strict=True)}
+    if len({vectors.shape[1] for vectors in sets.values()}) > 1:
+        widths = ", ".join(f"{name} has {vectors.shape[1]}" for name, vectors in sets.items())
+        raise ValueError(f"X, Y, A and B need the same number of columns: {widths}.")
+    units = [unit_rows(v, [f"row {i}" for i in range(len(v))], name) for name, v in sets.items()]
+    return _association_test(units, n_resamples, random_state)
+
+
+def seat(
+    test: Any, embed: Any, *, missing: str = "raise", n_resamples: int = 9999, random_state: Any = None
+) -> AssociationResult:
+    """Embed the words or sentences of a test and run :func:`weat` on them, as May et al. (2019) do.
+
+    Parameters
+    ----------
+    test : dict or path
+        A dict, or a JSON file in the published format, with the keys ``targ1``, ``targ2``, ``attr1`` and
+        ``attr2``. Each holds ``{"examples": [...]}`` or just the list.
+        :func:`~sklearn_fairsift.datasets.load_weat` returns such dicts.
+    embed : callable, mapping or object with ``encode``
+        A function, or an ``encode`` method, takes a list of texts and returns a row for each. In a mapping
+        from words to vectors, such as gensim's, a sentence is the mean of its words; if it has none of
+        the capitalised words, they are looked up in lower case.
+    missing : {"raise", "drop"}, default="raise"
+        What to do with an example that has a word which the mapping lacks.
+    n_resamples : int, default=9999
+        The number of partitions to sample, where there are too many to count.
+    random_state : int, RandomState instance, Generator or None, default=None
+        Seeds that sample.
+
+    Returns
+    -------
+    AssociationResult
+        ``effect_size``, ``statistic`` and ``pvalue``.
+
+    Examples
+    --------
+    >>> from sklearn_fairsift.metrics import seat
+    >>> vectors = {"salary": [3, 1], "office": [2, 1], "home": [1, 2], "he": [1, 0], "she": [0, 1]}
+    >>> test = {"targ1": ["salary", "office"], "targ2": ["home"], "attr1": ["he"], "attr2": ["she"]}
+    >>> round(seat(test, vectors).effect_size, 2)
+    1.71
+    """
+    check_option("missing", missing, ("raise", "drop"))
+    sets = _read_test(test)
+    texts = list(dict.fromkeys(text for examples in sets.values() for text in examples))
+    vectors, absent = _embed(texts, embed)
+    if absent and missing == "raise":
+        raise ValueError(
+            f"embed has no vector for {listing(absent, 100)}. Take them out of the test, or pass "
+            "missing='drop'."
+        )
+    kept = {name: [text for text in examples if text in vectors] for name, examples in sets.items()}
+    if emptied := [name for name, examples in kept.items() if not examples]:
+        raise ValueError(f"No example of {listing(emptied)} is left: embed lacks {listing(absent, 100)}.")
+    units = dict(zip(vectors, unit_rows(np.array([*vectors.values()]), [*vectors], "embed"), strict=True))
+    matrices = [np.array([units[text] for text in examples]) for examples in kept.values()]
+    dropped = tuple(text for text in texts if text not in vectors)
+    return _association_test(matrices, n_resamples, random_state, dropped)
+
+
+def _association_test(
+    units: list[NDArray[np.float64]], n_resamples: int, random_state: Any, dropped: tuple[str, ...] = ()
+) -> AssociationResult:
+    check_number("n_resamples", n_resamples, low=1, integer=True)
+    X, Y, A, B = units
+    axis = A.mean(axis=0) - B.mean(axis=0)
+    # Row by row, so that equal vectors get equal associations to the last bit, and tie.
+    first, second = (X * axis).sum(axis=1), (Y * axis).sum(axis=1)
+    both = np.concatenate([first, second])
+    spread = both.std(ddof=1)
+    statistic = float(first.sum() - second.sum())
+    if spread < 1e-14:  # every target leans the same way, up to rounding
+        return AssociationResult(0.0, statistic, 1.0, True, dropped)
+
+    n_partitions = math.comb(len(both), len(first))
+    is_exact = n_partitions <= max(_MAX_EXACT_PARTITIONS, n_resamples)
+    # The first set's sum orders the partitions as the statistic does. SciPy's tolerance for ties is
+    # relative, so the sum is kept away from zero.
+    scores = both - both.min() + spread
+    if min(len(first), len(second)) == 1:  # SciPy wants two values in each set
+        is_exact = True
+        pvalue = np.mean(both >= first[0] if len(first) == 1 else both <= second[0])
+    else:
+        pvalue = permutation_test(
+            np.split(scores, [len(first)]),
+            lambda ours, theirs, axis: ours.sum(axis=axis),
+            vectorized=True,
+            n_resamples=n_partitions if is_exact else n_resamples,
+            batch=max(1, 2**20 // len(both)),
+            alternative="greater",
+            random_state=np.random.default_rng() if random_state is None else random_state,
+        ).pvalue
+    effect_size = float((first.mean() - second.mean()) / spread)
+    return AssociationResult(effect_size, statistic, float(pvalue), is_exact, dropped)
+
+
+def _matrix(vectors: Any, name: str) -> NDArray[np.float64]:
+    try:
+        matrix = as_floats(vectors)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold vectors of one length. For words, use seat.") from error
+    if matrix.ndim != 2 or matrix.size == 0:
+        raise ValueError(f"{name} must hold at least one vector, one a row; got shape {matrix.shape}.")
+    return matrix
+
+
+def _read_test(test: Any) -> dict[str, list[str]]:
+    """The four lists of examples."""
+    source = "test"
+    if isinstance(test, str | os.PathLike):
+        source = f"The file {os.fspath(test)!r}"
+        try:
+            test = json.loads(Path(test).read_bytes(), object_pairs_hook=_without_repeats)
+        except ValueError as error:
+            raise ValueError(f"{source} must hold one JSON object, in UTF-8: {error}.") from error
+    if not isinstance(test, Mapping) or any(name not in test for name in _SETS):
+        found = f"the keys {listing(test)}" if isinstance(test, Mapping) else f"a {type(test).__name__}"
+        raise ValueError(f"{source} must have the keys {listing(_SETS)}; got {found}.")
+    sets = {}
+    for name in _SETS:
+        examples = test[name].get("examples") if isinstance(test[name], Mapping) else test[name]
+        is_list = isinstance(examples, Iterable) and not isinstance(examples, str)
+        examples = list(examples) if is_list else []
+        if not examples or not all(isinstance(text, str) and text.strip() for text in examples):
+            raise ValueError(f"{source} needs a list of texts, none blank, as the 'examples' of {name!r}.")
+        sets[name] = [str(text).strip() for text in examples]
+    return sets
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    keys = [key for key, _ in pairs]
+    if len(set(keys)) < len(keys):
+        raise ValueError(f"a key is repeated among {listing(keys)}")
+    return dict(pairs)
+
+
+def _embed(texts: list[str], embed: Any) -> tuple[dict[str, NDArray[np.float64]], list[str]]:
+    """The vector of each text that has one, and the words that have none."""
+    # A sentence-transformers model is also callable and indexable, so encode comes first.
+    function = getattr(embed, "encode", embed)
+    is_mapping = hasattr(embed, "__getitem__") and hasattr(embed, "__contains__")
+    if isinstance(embed, str | bytes | list | tuple | np.ndarray) or not (callable(function) or is_mapping):
+        raise TypeError(
+            "embed must be a function of a list of texts, an object with encode, or a mapping from words "
+            f"to vectors; got a {type(embed).__name__}. If it names a model, load the model first."
+        )
+    if not callable(function):
+        return look_up(texts, embed)
+    vectors = as_floats(function(list(texts)))
+    if vectors.ndim != 2 or len(vectors) != len(texts) or vectors.size == 0:
+        raise ValueError(
+            f"embed was given a list of {len(texts)} texts and must return a vector for each, one a row; "
+            f"got shape {vectors.shape}."
+        )
+    return dict(zip(texts, vectors, strict=True)), []
