@@ -1,0 +1,128 @@
+"""What tells the groups of an attribute apart: contrasting pairs of rows, or else the groups' means."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._columns import columns_of
+from .._groups import SMALL_CELL
+from .._rows import NumericRows
+from ._moments import Floats, measure_means
+
+#: Of more pairs than this, a random sample is used.
+MAX_PAIRS = 5000
+#: Pairs must differ in a feature by this share of its variance. Unrelated rows differ by a half.
+_PAIR_SHARE = 0.25
+#: Group means must differ in a feature by this many times the variance that chance gives them.
+_TIMES_CHANCE = 3.0
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """Each row's group under one attribute, and the positions of the pairs that differ in it, two a row."""
+
+    codes: NDArray[np.intp]
+    pairs: NDArray[np.intp]
+
+    @property
+    def is_paired(self) -> bool:
+        return len(self.pairs) > 0
+
+    def group_means(self, rows: NumericRows) -> Floats:
+        return measure_means(rows, self.codes, n_cells=int(self.codes.max()) + 1).means
+
+    def contrasts(self, rows: NumericRows) -> Floats:
+        """Each pair's or group's deviation from the middle: for two, half of their difference."""
+        if self.is_paired:
+            return (rows[self.pairs[:, 0]] - rows[self.pairs[:, 1]]) / 2
+        means, trust = self.group_means(rows), self._trust()
+        return (means - np.average(means, axis=0, weights=trust)) * np.sqrt(trust)[:, None]
+
+    def mean_contrasts(self, contrasts: Floats) -> Floats:
+        """The contrasts without what is peculiar to single pairs: one for each two groups that are paired."""
+        if not self.is_paired:
+            return contrasts
+        return pd.DataFrame(contrasts).groupby(list(self.codes[self.pairs].T)).mean().to_numpy()
+
+    def is_worth(self, explained: float, variance: float, total: float) -> bool:
+        """Whether to give up a feature of that ``variance``, for its part of the contrasts' mean square."""
+        if self.is_paired:
+            return explained > max(_PAIR_SHARE * variance, 0.01 * total)
+        sizes = np.bincount(self.codes)
+        chance = float(np.mean(self._trust() / sizes)) * (1 - 1 / len(sizes))
+        return explained > max(_TIMES_CHANCE * chance * variance, 0.001 * total)
+
+    def _trust(self) -> Floats:
+        """Groups count alike, except those so small that their mean is mostly noise."""
+        sizes = np.bincount(self.codes)
+        return np.minimum(sizes / min(SMALL_CELL, sizes.max()), 1)
+
+
+def read_pair_ids(pair_ids: Any, n_rows: int) -> NDArray[np.intp]:
+    """A code for each row's id, or -1 for a row with none."""
+    if pair_ids is None:
+        return np.full(n_rows, -1, dtype=np.intp)
+    columns = columns_of(pair_ids, "pair_ids")
+    if len(columns) != 1 or len(columns[0].values) != n_rows:
+        raise ValueError(
+            f"pair_ids has shape ({len(columns[0].values)}, {len(columns)}), but there are {n_rows} rows. "
+            "Pass one id a row: the same for contrasting examples, and -1 for a row that has no partner."
+        )
+    codes, ids = columns[0].factorize()
+    is_none = np.array([value in (-1, "-1") for value in ids] + [True])
+    return np.where(is_none[codes], -1, codes)
+
+
+def find_attributes(
+    groupings: Sequence[NDArray[np.intp]], ids: NDArray[np.intp], seed: int
+) -> list[Attribute]:
+    """An attribute for each grouping. Rows of one id and of different groups are paired, each with the next."""
+    attributes, marked = [], np.flatnonzero(ids >= 0)
+    for codes in groupings:
+        order = marked[np.lexsort((codes[marked], ids[marked]))]
+        pairs = np.column_stack([order[:-1], order[1:]])
+        pairs = pairs[(np.diff(ids[order]) == 0) & (np.diff(codes[order]) != 0)]
+        if len(pairs) > MAX_PAIRS:
+            pairs = np.random.default_rng(seed).choice(pairs, MAX_PAIRS, replace=False)
+        attributes.append(Attribute(codes, pairs))
+    return attributes
+
+
+def choose_latents(
+    attribute: Attribute,
+    rows: NumericRows,
+    latents: NumericRows,
+    decoder: Floats,
+    variances: Floats,
+    taken: list[int],
+    count: int | None,
+) -> list[int]:
+    """The attribute's latents that are not yet ``taken``, by falling mean absolute contrast.
+
+    Without a ``count``, those whose clamping removes enough of the contrast in ``rows``.
+    """
+    differences = attribute.contrasts(latents)
+    scores = np.abs(differences).mean(axis=0)
+    ranking = [int(j) for j in np.argsort(-scores, kind="stable") if j not in taken]
+    if count is not None:
+        return ranking[:count]
+    left = attribute.contrasts(rows)
+    total = mean_square(left)
+    left = left - differences[:, taken] @ decoder[taken]
+    chosen: list[int] = []
+    for j in ranking:
+        after = left - np.outer(differences[:, j], decoder[j])
+        is_first = not taken and not chosen and scores[j] > 0
+        if is_first or attribute.is_worth(mean_square(left) - mean_square(after), variances[j], total):
+            left = after
+            chosen.append(j)
+    return chosen
+
+
+def mean_square(vectors: Floats) -> float:
+    """The mean squared length of the rows."""
+    return float(np.vdot(vectors, vectors)) / len(vectors)

@@ -1,0 +1,124 @@
+"""The sparse autoencoder of ``SAENeutralizer``, and its training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from .._nn import DeviceRows, Trainer
+from .._rows import NumericRows
+from ._moments import Floats
+from ._sae_contrasts import Attribute, mean_square
+
+#: A guided latent starts this many standard deviations above zero, so that it fires for every group.
+_START_ABOVE = 4.0
+_CONTRASTS_PER_STEP = 64
+
+
+@dataclass(frozen=True)
+class Guide:
+    """Where the first latents start, and for each set of contrasts how many of them should explain it."""
+
+    directions: Floats
+    spreads: Floats
+    targets: list[tuple[Floats, int]]
+
+    @classmethod
+    def of(cls, attributes: Sequence[Attribute], rows: NumericRows, sample: Floats, most: int) -> "Guide":
+        """The principal directions of the attributes' mean contrasts, and then of their single pairs."""
+        contrasts = [(attribute, attribute.contrasts(rows)) for attribute in attributes]
+        means = [(attribute, attribute.mean_contrasts(each)) for attribute, each in contrasts]
+        directions, targets = np.empty((0, rows.shape[1])), []
+        for attribute, target in means + [item for item in contrasts if item[0].is_paired]:
+            total, left = mean_square(target), target - target @ directions.T @ directions
+            _, sizes, axes = np.linalg.svd(left, full_matrices=False)
+            for size, axis in zip(sizes[:most], axes[:most], strict=True):
+                is_worth = attribute.is_worth(size**2 / len(left), float(np.var(sample @ axis)), total)
+                if len(directions) < most and size > 1e-6 and (is_worth or len(directions) == 0):
+                    directions = np.vstack([directions, axis * np.sign(axis[np.abs(axis).argmax()])])
+            if len(directions) and total > 0:
+                targets.append((target, len(directions)))
+        return cls(directions, (sample @ directions.T).std(axis=0), targets)
+
+
+def activate(inputs: torch.Tensor, top_k: int | None) -> torch.Tensor:
+    """The latents from their inputs: the positive ones, and only the ``top_k`` largest of those."""
+    if top_k is None:
+        return inputs.relu()
+    values, positions = inputs.topk(top_k, dim=1)
+    return torch.zeros_like(inputs).scatter(1, positions, values.relu())
+
+
+class SparseAutoencoder(nn.Module):
+    """One layer of ReLU latents. The decoder's rows have unit length, or L1 could be dodged by rescaling."""
+
+    def __init__(self, n_latents: int, top_k: int | None, guide: Guide, generator: torch.Generator) -> None:
+        super().__init__()
+        n_guided, width = guide.directions.shape
+        start = functional.normalize(torch.randn(n_latents, width, generator=generator), dim=1)
+        start[:n_guided] = torch.from_numpy(guide.directions)
+        resting = torch.zeros(n_latents)
+        resting[:n_guided] = torch.from_numpy(_START_ABOVE * guide.spreads)
+        gains = torch.full((n_latents, 1), min(1.0, width / n_latents))
+        gains[:n_guided] = 1
+        self.top_k, self.resting = top_k, nn.Buffer(resting)
+        self.encoder, self.directions = nn.Parameter(start * gains), nn.Parameter(start)
+        self.encoder_bias = nn.Parameter(resting.clone())
+        self.decoder_bias = nn.Parameter(torch.zeros(width))
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return activate(functional.linear(rows, self.encoder, self.encoder_bias), self.top_k)
+
+    def decoder(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The decoder's weights and bias."""
+        weights = functional.normalize(self.directions, dim=1)
+        return weights, self.decoder_bias - self.resting @ weights
+
+
+class AutoencoderTrainer(Trainer):
+    """Minimises the squared error, the L1 penalty, and what the guided latents miss of the contrasts.
+
+    A batch has positions in each of ``sources``, so that a few labelled rows are not lost among unlabelled ones.
+    """
+
+    def __init__(
+        self,
+        module: SparseAutoencoder,
+        sources: Sequence[DeviceRows],
+        guide: Guide,
+        penalty: float,
+        guidance: float,
+        generator: torch.Generator,
+        **settings: Any,
+    ) -> None:
+        super().__init__(module, **settings)
+        self.sources, self.penalty, self.generator = sources, penalty, generator
+        self.n_guided = len(guide.directions)
+        width = guide.directions.shape[1]
+        self.targets = [
+            (
+                torch.tensor(target, dtype=torch.float32, device=self.device),
+                count,
+                guidance * width / mean_square(target),
+            )
+            for target, count in guide.targets
+        ]
+
+    def batch_loss(self, batch: Sequence[torch.Tensor]) -> torch.Tensor:
+        rows = torch.cat([source[positions] for source, positions in zip(self.sources, batch, strict=True)])
+        latents, (decoder, bias) = self.module_(rows), self.module_.decoder()
+        errors = torch.addmm(bias - rows, latents, decoder)
+        loss = (errors.square().sum() + self.penalty * latents[:, self.n_guided :].sum()) / len(rows)
+        some = slice(None, None, max(len(rows) // _CONTRASTS_PER_STEP, 1))
+        rows, latents = rows[some], latents[some]
+        for target, count, weight in self.targets:
+            draws = torch.randint(len(target), (len(rows),), generator=self.generator, device=rows.device)
+            # Any row, moved by a contrast, is a contrasting example of that row.
+            moved = self.module_(rows + target[draws]) - latents
+            missed = target[draws] - moved[:, :count] @ decoder[:count]
+            loss = loss + weight * missed.square().sum() / len(rows)
+        return loss
