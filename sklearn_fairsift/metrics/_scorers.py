@@ -1,0 +1,167 @@
+"""Scorers that know each row's group."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from .._columns import as_table, column_positions, take_columns
+from .._groups import TWO_WAYS_IN, read_sensitive
+from .._validation import check_number, listing
+from ._embedding import embedding_of
+from ._equalized_odds import max_equalized_odds_difference
+from ._mutual_information import mutual_information
+
+
+def make_equalized_odds_scorer(*, sensitive_columns: Any = None, min_cell_size: int = 1) -> Any:
+    """Make a scorer that returns the negative of :func:`max_equalized_odds_difference`.
+
+    Parameters
+    ----------
+    sensitive_columns : list of str or int, default=None
+        The columns of ``X`` that hold the groups. If None, the scorer takes ``sensitive_features``, which a
+        search passes on only under ``sklearn.set_config(enable_metadata_routing=True)``.
+    min_cell_size : int, default=1
+        Leave out rates that rest on fewer rows than this.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, *, sensitive_features=None, sample_weight=None)``. Under metadata routing
+        it requests both; ``scorer.set_score_request`` changes that.
+
+    See Also
+    --------
+    sklearn_fairsift.model_selection.most_accurate_within : Picks a candidate by this score and accuracy.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from sklearn_fairsift.metrics import make_equalized_odds_scorer
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 100, [0, 1, 0, 1] * 100
+    >>> scorer = make_equalized_odds_scorer(sensitive_columns=[0])
+    >>> cross_val_score(DecisionTreeClassifier(), X, y, scoring=scorer, cv=2)
+    array([0., 0.])
+    """
+    check_number("min_cell_size", min_cell_size, low=1, integer=True)
+    return _EqualizedOddsScorer(sensitive_columns, min_cell_size)
+
+
+def make_mutual_information_scorer(
+    *, sensitive_columns: Any = None, conditional: bool = False, random_state: Any = 0
+) -> Any:
+    """Make a scorer that returns the negative of the :func:`mutual_information` in a model's embedding.
+
+    The embedding is the output of ``transform``. If the model ends in a classifier that has no
+    ``transform``, it is what that classifier receives. Pipelines and searches are looked into.
+
+    Parameters
+    ----------
+    sensitive_columns : list of str or int, default=None
+        The columns of ``X`` that hold the groups. If None, the scorer takes ``sensitive_features``, which a
+        search passes on only under ``sklearn.set_config(enable_metadata_routing=True)``.
+    conditional : bool, default=False
+        Score what the embedding says beyond the label ``y``. Use it with ``constraint="equalized_odds"``.
+    random_state : int, RandomState instance or None, default=0
+        Seeds the probes. An integer gives every candidate of a search the same ones.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y=None, *, sensitive_features=None)``. It takes no ``sample_weight``.
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from sklearn_fairsift.metrics import make_mutual_information_scorer
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]] * 100
+    >>> scorer = make_mutual_information_scorer(sensitive_columns=[0])
+    >>> round(scorer(StandardScaler().fit(X), X), 2)
+    -0.69
+    """
+    return _MutualInformationScorer(sensitive_columns, conditional, random_state)
+
+
+@dataclass(eq=False)
+class _GroupScorer:
+    """An object, since scikit-learn routes no metadata to a plain function."""
+
+    sensitive_columns: Any
+    _requests: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    _metadata: ClassVar[tuple[str, ...]] = ("sensitive_features",)
+
+    def set_score_request(self, **requests: Any) -> Self:
+        """Set what is routed to the scorer: True, False, None or an alias for each name."""
+        unknown = [name for name, request in requests.items() if request and name not in self._metadata]
+        if unknown:
+            raise TypeError(f"This scorer takes {listing(self._metadata)}, and not {listing(unknown)}.")
+        self._requests.update(requests)
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """What the scorer asks for under metadata routing."""
+        defaults = dict.fromkeys(self._metadata, True) | {"sensitive_features": not self._has_columns()}
+        routing = MetadataRequest(owner=repr(self))
+        for name, request in (defaults | self._requests).items():
+            routing.score.add_request(param=name, alias=request)
+        return routing
+
+    def _accept_sample_weight(self) -> bool:
+        # With routing off, scikit-learn calls this on each scorer in a dict, and has no public equivalent.
+        return "sample_weight" in self._metadata
+
+    def _has_columns(self) -> bool:
+        return self.sensitive_columns is not None and np.size(self.sensitive_columns) > 0
+
+    def _groups(self, X: Any, y: Any, sensitive_features: Any) -> Any:
+        if not self._has_columns():
+            if sensitive_features is None:
+                raise ValueError(f"The scorer was given no groups. {TWO_WAYS_IN}")
+            # The metrics never see X, so its index is compared with the groups' here.
+            n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+            read_sensitive(sensitive_features, n_rows=n_rows, aligned_with={"X": X, "y": y})
+            return sensitive_features
+        if sensitive_features is not None:
+            raise ValueError(
+                "The scorer was given the groups twice, as sensitive_columns and as sensitive_features. "
+                "Pass one."
+            )
+        table = as_table(X)
+        return take_columns(table, column_positions(table, self.sensitive_columns, "sensitive_columns"))
+
+
+@dataclass(eq=False)
+class _EqualizedOddsScorer(_GroupScorer):
+    min_cell_size: int
+    _metadata = ("sensitive_features", "sample_weight")
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, *, sensitive_features: Any = None, sample_weight: Any = None
+    ) -> float:
+        groups = self._groups(X, y, sensitive_features)
+        return 0.0 - max_equalized_odds_difference(
+            y,
+            estimator.predict(X),
+            sensitive_features=groups,
+            sample_weight=sample_weight,
+            min_cell_size=self.min_cell_size,
+        )
+
+
+@dataclass(eq=False)
+class _MutualInformationScorer(_GroupScorer):
+    conditional: bool
+    random_state: Any
+
+    def __call__(self, estimator: Any, X: Any, y: Any = None, *, sensitive_features: Any = None) -> float:
+        groups = self._groups(X, y, sensitive_features)
+        if self.conditional and y is None:
+            raise ValueError("The scorer has conditional=True, which needs the labels. Pass y.")
+        return 0.0 - mutual_information(
+            embedding_of(estimator, X),
+            groups,
+            y=y if self.conditional else None,
+            random_state=self.random_state,
+        )
