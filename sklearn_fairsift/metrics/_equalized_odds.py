@@ -60,15 +60,20 @@ def max_equalized_odds_difference(
     weights = check_weights(sample_weight, len(true))
     table = group_rates(true, predicted, groups.codes, (len(classes), groups.n_groups), weights)
 
+    gap = checked_gap(table, min_cell_size, classes, groups.labels)
+    if gap > 0:
+        _warn_of_small_cells(table, min_cell_size, groups.labels)
+    return gap
+
+
+def checked_gap(table: GroupRates, min_cell_size: int, classes: list[Any], labels: list[Any]) -> float:
+    """The table's gap, with a warning if it, or a rate that it should have covered, is undefined."""
     gap = table.gap(min_cell_size)
     if np.isnan(gap):
         message = f"No two groups both have min_cell_size={min_cell_size} rows in a class, so the gap is NaN."
         warn(message, UndefinedRateWarning)
-        return gap
-    if min_cell_size == 1:
-        _warn_of_empty_cells(table, classes, groups.labels)
-    if gap > 0:
-        _warn_of_small_cells(table, min_cell_size, groups.labels)
+    elif min_cell_size == 1:
+        _warn_of_empty_cells(table, classes, labels)
     return gap
 
 

@@ -26,13 +26,17 @@ class GroupRates:
 
     def spreads(self, min_cell_size: int = 1) -> NDArray[np.float64]:
         """Highest less lowest rate, of shape (2, classes). NaN where no two groups can be compared."""
-        rates = self.comparable(min_cell_size)
-        spreads = np.fmax.reduce(rates, axis=-1) - np.fmin.reduce(rates, axis=-1)
-        return np.where(np.isfinite(rates).sum(axis=-1) >= 2, spreads, np.nan)
+        return spreads_of(self.comparable(min_cell_size))
 
     def gap(self, min_cell_size: int = 1) -> float:
         """The largest spread, or NaN if there is none."""
         return float(np.fmax.reduce(self.spreads(min_cell_size), axis=None))
+
+
+def spreads_of(rates: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Highest less lowest along the last axis. NaN where fewer than two rates are defined."""
+    spreads = np.fmax.reduce(rates, axis=-1) - np.fmin.reduce(rates, axis=-1)
+    return np.where(np.isfinite(rates).sum(axis=-1) >= 2, spreads, np.nan)
 
 
 def encode_outcomes(y_true: Any, y_pred: Any) -> tuple[NDArray[np.intp], NDArray[np.intp], list[Any]]:

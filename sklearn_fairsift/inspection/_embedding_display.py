@@ -1,0 +1,225 @@
+"""t-SNE maps of embeddings, coloured by group."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.decomposition import TruncatedSVD
+from sklearn.manifold import TSNE
+from sklearn.preprocessing import OneHotEncoder, scale
+
+from .._columns import as_table, columns_of, is_frame, take_columns
+from .._groups import encode_groups
+from .._validation import check_number
+from ..metrics._embedding import embedding_of, transformers_in
+from ..metrics._mutual_information import make_rng
+from ..metrics._probe_data import as_embedding, draw
+from ._plotting import MAX_LEGEND, by_name, colours, group_names, literal, pyplot
+
+
+class EmbeddingDisplay:
+    """t-SNE maps of the same rows side by side, coloured by group: for example, before and after.
+
+    Groups that stand apart in a map are readable. Groups that mix may still be: measure that with
+    :func:`~sklearn_fairsift.metrics.mutual_information`. Make one with :meth:`from_estimator` or
+    :meth:`from_embeddings`.
+
+    Parameters
+    ----------
+    maps : dict of ndarray of shape (n_samples, 2)
+        The coordinates in each named panel.
+    groups : ndarray of shape (n_samples,)
+        Each row's group, as an index into ``names``.
+    names : list of str
+        The groups' names. Past 20, there is no legend.
+
+    Attributes
+    ----------
+    scatters_ : list of matplotlib PathCollection
+        Each panel's points.
+    ax_ : ndarray of matplotlib Axes
+        The panels.
+    figure_ : matplotlib Figure
+        The figure.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.decomposition import PCA
+    >>> from sklearn_fairsift.inspection import EmbeddingDisplay
+    >>> X = np.random.default_rng(0).normal(size=(40, 5))
+    >>> display = EmbeddingDisplay.from_estimator(PCA(2).fit(X), X, sensitive_features=X[:, 0] > 0)
+    >>> [ax.get_title() for ax in display.ax_]
+    ['Before', 'After']
+    """
+
+    def __init__(self, maps: Mapping[Any, Any], groups: Any, names: Sequence[str]) -> None:
+        self.maps = maps
+        self.groups = groups
+        self.names = names
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        *,
+        sensitive_features: Any,
+        max_samples: int = 1000,
+        random_state: Any = None,
+        ax: Any = None,
+    ) -> Self:
+        """Map the input and a fitted model's embedding of it, or the embeddings of several models.
+
+        Parameters
+        ----------
+        estimator : fitted estimator, or dict of them by name
+            Anything with ``transform``, or a Pipeline or search that holds it. One model is shown after its
+            input, less its ``sensitive_columns``. An input with strings or gaps is one-hot encoded and
+            standardised for that. A dict gives a panel for each model, and none for the input.
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            Rows that the models were not fitted on.
+        sensitive_features : array-like, DataFrame or dict of columns
+            Each row's group.
+        max_samples : int, default=1000
+            Map a random sample of this many rows if there are more.
+        random_state : int, RandomState instance or None, default=None
+            Seeds the sample and t-SNE.
+        ax : list of matplotlib Axes, default=None
+            One for each panel. None makes a new figure.
+
+        Returns
+        -------
+        EmbeddingDisplay
+            The drawn display.
+        """
+        embeddings = {}
+        for name, model in by_name(estimator, "estimator", "After").items():
+            steps = transformers_in(model)
+            if not steps:
+                raise TypeError(f"A {type(model).__name__} has no transform, so it has no embedding to map.")
+            embeddings[name] = embedding_of(model, X)
+        if not isinstance(estimator, Mapping):
+            embeddings = {"Before": _numeric_input(X, steps[0])} | embeddings
+        return cls._project(embeddings, sensitive_features, {"X": X}, max_samples, random_state).plot(ax)
+
+    @classmethod
+    def from_embeddings(
+        cls,
+        embeddings: Any,
+        *,
+        sensitive_features: Any,
+        max_samples: int = 1000,
+        random_state: Any = None,
+        ax: Any = None,
+    ) -> Self:
+        """Map embeddings of the same rows.
+
+        Parameters
+        ----------
+        embeddings : array-like of shape (n_samples, n_features), or dict of them by name
+            One for each panel.
+        sensitive_features : array-like, DataFrame or dict of columns
+            Each row's group.
+        max_samples : int, default=1000
+            Map a random sample of this many rows if there are more.
+        random_state : int, RandomState instance or None, default=None
+            Seeds the sample and t-SNE.
+        ax : list of matplotlib Axes, default=None
+            One for each panel. None makes a new figure.
+
+        Returns
+        -------
+        EmbeddingDisplay
+            The drawn display.
+        """
+        named = by_name(embeddings, "embeddings", "")
+        others = {f"embeddings {name!r}": Z for name, Z in named.items()}
+        return cls._project(named, sensitive_features, others, max_samples, random_state).plot(ax)
+
+    @classmethod
+    def _project(
+        cls, embeddings: Mapping[Any, Any], sensitive: Any, others: Any, max_samples: int, random_state: Any
+    ) -> Self:
+        check_number("max_samples", max_samples, low=4, integer=True)
+        checked = {name: as_embedding(Z) for name, Z in embeddings.items()}
+        n_rows, *other_lengths = {Z.shape[0] for Z in checked.values()}
+        if other_lengths:
+            raise ValueError(f"The embeddings must be of the same rows; got {n_rows} and {other_lengths[0]}.")
+        groups = encode_groups(sensitive, n_rows=n_rows, aligned_with=others)
+        rng = make_rng(random_state)
+        # In random order, so that no group is drawn on top of the others.
+        rows, seed = rng.choice(n_rows, min(n_rows, max_samples), replace=False), draw(rng)
+        maps = {name: _tsne(Z[rows], seed) for name, Z in checked.items()}
+        return cls(maps, groups.codes[rows], group_names(groups))
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : list of matplotlib Axes, default=None
+            One for each panel. None makes a new figure.
+
+        Returns
+        -------
+        EmbeddingDisplay
+            This display.
+        """
+        n_panels = len(self.maps)
+        if ax is None:
+            _, ax = pyplot().subplots(1, n_panels, figsize=(4 * n_panels + 1.5, 4.2), layout="constrained")
+        axes = np.ravel(ax)
+        if len(axes) != n_panels:
+            raise ValueError(f"ax must hold one Axes for each of the {n_panels} panels; got {len(axes)}.")
+        palette = colours(len(self.names))
+        point_colours = [palette[code] for code in self.groups]
+        self.scatters_ = []
+        for panel, (name, points) in zip(axes, self.maps.items(), strict=True):
+            self.scatters_.append(panel.scatter(*points.T, c=point_colours, s=12, alpha=0.75, linewidths=0))
+            panel.set(title=literal(name), xticks=[], yticks=[])
+        if len(self.names) <= MAX_LEGEND:
+            handles = [axes[-1].plot([], [], "o", color=colour)[0] for colour in palette]
+            labels = [literal(name) for name in self.names]
+            axes[-1].legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        self.ax_, self.figure_ = axes, axes[0].figure
+        return self
+
+
+def _tsne(Z: Any, seed: int) -> NDArray[Any]:
+    if sparse.issparse(Z):
+        Z = TruncatedSVD(50, random_state=seed).fit_transform(Z) if min(Z.shape) > 50 else Z.toarray()
+    if not np.ptp(Z, axis=0).any():
+        return np.zeros((len(Z), 2))
+    Z = Z - Z.mean(axis=0)
+    # A random start: from PCA's, an embedding with one live dimension would stay on a line.
+    tsne = TSNE(perplexity=min(30, len(Z) / 4), max_iter=500, init="random", random_state=seed)
+    return tsne.fit_transform(Z / np.abs(Z).max())
+
+
+def _numeric_input(X: Any, first_step: Any) -> Any:
+    """The model's input as a matrix of finite numbers, without the columns that name the groups."""
+    if np.ndim(X) == 1:
+        raise ValueError("X has no columns to map. Pass a dict of estimators, to map their embeddings only.")
+    X = as_table(X, allow_nd=True)
+    if len(X.shape) > 2:
+        return X.reshape(len(X), -1)
+    sensitive = getattr(first_step, "sensitive_indices_", ())
+    if len(sensitive) and X.shape[1] == first_step.n_features_in_:
+        X = take_columns(X, np.delete(np.arange(X.shape[1]), sensitive))
+    if sparse.issparse(X) or (not is_frame(X) and X.dtype.kind in "biuf" and np.isfinite(X).all()):
+        return X
+    columns = [pd.Series(column.values).infer_objects() for column in columns_of(X, "X")]
+    if all(column.dtype.kind in "biuf" and column.notna().all() for column in columns):
+        return X
+    return sparse.hstack([_encode(column) for column in columns], format="csr")
+
+
+def _encode(column: pd.Series) -> Any:
+    if column.dtype.kind in "biuf":
+        numbers = column.astype(float)
+        return sparse.csr_array(scale(numbers.fillna(numbers.mean()).fillna(0).to_numpy()[:, None]))
+    return OneHotEncoder(max_categories=100).fit_transform(pd.factorize(column)[0][:, None])

@@ -1,0 +1,89 @@
+"""A model's decisions, tallied by group."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, is_regressor
+
+from .._groups import SMALL_CELL, Groups
+from .._validation import listing
+from ..metrics._equalized_odds import checked_gap
+from ..metrics._probe_data import draw
+from ..metrics._rates import encode_outcomes, group_rates
+from ._uncertainty import observed_gap, rate_limits
+
+
+def predict_labels(estimator: Any, X: Any, sensitive_features: Any, rng: np.random.Generator) -> Any:
+    """``predict``, given the groups and a seed if it asks for them, as fairlearn's models do."""
+    if not hasattr(estimator, "predict") or (
+        isinstance(estimator, BaseEstimator) and is_regressor(estimator)
+    ):
+        raise TypeError(
+            f"estimator must be a fitted classifier; got a {type(estimator).__name__}. Put a transformer in "
+            "a Pipeline with a classifier, or measure its output with metrics.mutual_information."
+        )
+    offered = {"sensitive_features": sensitive_features, "random_state": draw(rng)}
+    asked = inspect.signature(estimator.predict).parameters
+    return estimator.predict(X, **{name: value for name, value in offered.items() if name in asked})
+
+
+class Outcomes:
+    """Labels and predictions as codes, and the rates that enter the gap.
+
+    ``rates`` and ``sizes`` have a column for each group and a row for each ``(kind, class)`` in ``kinds``.
+    Two classes mirror each other, so only the positive one has rows. ``shown`` is the class to show first:
+    the positive one or, among more than two, the one that sets the gap.
+    """
+
+    def __init__(self, y_true: Any, y_pred: Any, groups: Groups, pos_label: Any, min_cell_size: int) -> None:
+        self.true, self.predicted, self.classes = encode_outcomes(y_true, y_pred)
+        if pos_label is not None and pos_label not in self.classes:
+            raise ValueError(f"pos_label={pos_label!r} is not among the labels, {listing(self.classes)}.")
+        self.groups, n_classes = groups, len(self.classes)
+        self.table = group_rates(self.true, self.predicted, groups.codes, (n_classes, groups.n_groups))
+        self.gap = checked_gap(self.table, min_cell_size, self.classes, groups.labels)
+
+        self.shown = n_classes - 1 if pos_label is None else self.classes.index(pos_label)
+        compared = list(range(n_classes)) if n_classes > 2 else [self.shown]
+        self.kinds = [(kind, self.classes[c]) for kind in ("tpr", "fpr") for c in compared]
+        self.rates = self.table.comparable(min_cell_size)[:, compared].reshape(-1, groups.n_groups)
+        self.sizes = self.table.sizes[:, compared].reshape(self.rates.shape)
+        if pos_label is None and np.isfinite(self.gap):
+            self.shown = self.classes.index(self.kinds[observed_gap(self.rates, self.sizes).row][1])
+
+    def tables(self) -> dict[Any, pd.DataFrame]:
+        """For each class, taken as the positive one, a table with a row for each group."""
+        codes, (n_classes, n_groups) = self.groups.codes, self.table.sizes.shape[1:]
+        counts, index = np.bincount(codes), group_index(self.groups)
+        accuracy = np.bincount(codes, self.true == self.predicted) / counts
+        selected = np.bincount(self.predicted * n_groups + codes, minlength=n_classes * n_groups)
+        low, high = rate_limits(self.table.rates, self.table.sizes)
+        tables = {}
+        for c, name in enumerate(self.classes):
+            columns: dict[str, NDArray[Any]] = {
+                "count": counts,
+                "positives": self.table.sizes[0, c],
+                "negatives": self.table.sizes[1, c],
+                "accuracy": accuracy,
+                "selection_rate": selected.reshape(n_classes, n_groups)[c] / counts,
+            }
+            for k, kind in enumerate(("tpr", "fpr")):
+                columns |= {
+                    kind: self.table.rates[k, c],
+                    f"{kind}_low": low[k, c],
+                    f"{kind}_high": high[k, c],
+                }
+            columns["small"] = self.table.sizes[:, c].min(axis=0) < SMALL_CELL
+            tables[name] = pd.DataFrame(columns, index=index)
+        return tables
+
+
+def group_index(groups: Groups) -> pd.Index:
+    """The groups as an index, with a level for each sensitive column."""
+    names = [name if isinstance(name, str) and name else None for name in groups.names]
+    if len(names) > 1:
+        return pd.MultiIndex.from_tuples(groups.labels, names=names)
+    return pd.Index(groups.labels, name=names[0], tupleize_cols=False)

@@ -1,0 +1,182 @@
+"""Error rates by group, for one model or several."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._groups import SMALL_CELL, encode_groups
+from .._labels import encode_labels
+from ..metrics._mutual_information import make_rng
+from ..metrics._rates import spreads_of
+from ._outcomes import Outcomes, predict_labels
+from ._plotting import axes_or_new, by_name, colours, literal
+from ._wording import RATE_NAMES, group_name
+
+_MARKERS = {"tpr": "o", "fpr": "s"}
+
+
+class GroupRatesDisplay:
+    """Each group's true and false positive rate with its 95% interval, for example before and after.
+
+    A band spans each rate's range over the groups: the wider one is the gap. A hollow marker rests on
+    under 30 rows. Make one with :meth:`from_estimator` or :meth:`from_predictions`.
+
+    Parameters
+    ----------
+    tables : dict of DataFrame
+        For each model's name, a table like :attr:`AuditReport.by_group`, all of the same groups.
+    pos_label : label, default=None
+        The class that the rates are of, for the axis label.
+
+    Attributes
+    ----------
+    errorbars_ : dict
+        The ``ErrorbarContainer`` of each ``(name, "tpr")`` and ``(name, "fpr")``.
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from sklearn_fairsift.inspection import GroupRatesDisplay
+    >>> y, groups = [1, 1, 0, 0] * 40, list("aaaabbbb") * 20
+    >>> predictions = {"before": [1, 1, 0, 0, 1, 0, 0, 0] * 20, "after": y}
+    >>> display = GroupRatesDisplay.from_predictions(y, predictions, sensitive_features=groups)
+    >>> display.tables["before"]["tpr"].tolist()
+    [1.0, 0.5]
+    """
+
+    def __init__(self, tables: Mapping[Any, pd.DataFrame], *, pos_label: Any = None) -> None:
+        self.tables = tables
+        self.pos_label = pos_label
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any,
+        pos_label: Any = None,
+        random_state: Any = None,
+        ax: Any = None,
+    ) -> Self:
+        """Plot the rates of fitted classifiers.
+
+        Parameters
+        ----------
+        estimator : fitted classifier, or dict of them by name
+            The models to compare.
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            Rows that the models were not fitted on.
+        y : array-like of shape (n_samples,)
+            True labels.
+        sensitive_features : array-like, DataFrame or dict of columns
+            Each row's group.
+        pos_label : label, default=None
+            None means the greater of two classes or, among more, the one that sets the first model's gap.
+        random_state : int, RandomState instance or None, default=None
+            Seeds a model that predicts at random.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        GroupRatesDisplay
+            The drawn display.
+        """
+        rng = make_rng(random_state)
+        predictions = {
+            name: predict_labels(model, X, sensitive_features, rng)
+            for name, model in by_name(estimator, "estimator", type(estimator).__name__).items()
+        }
+        return cls._tally(y, predictions, sensitive_features, pos_label, {"X": X, "y": y}).plot(ax)
+
+    @classmethod
+    def from_predictions(
+        cls, y_true: Any, y_pred: Any, *, sensitive_features: Any, pos_label: Any = None, ax: Any = None
+    ) -> Self:
+        """Plot the rates of predictions.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            True labels.
+        y_pred : array-like of shape (n_samples,), or dict of them by name
+            Predicted labels.
+        sensitive_features : array-like, DataFrame or dict of columns
+            Each row's group.
+        pos_label : label, default=None
+            As in :meth:`from_estimator`.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        GroupRatesDisplay
+            The drawn display.
+        """
+        predictions = by_name(y_pred, "y_pred", "Model")
+        others = {"y_true": y_true} | {f"y_pred {name!r}": values for name, values in predictions.items()}
+        return cls._tally(y_true, predictions, sensitive_features, pos_label, others).plot(ax)
+
+    @classmethod
+    def _tally(
+        cls, y: Any, predictions: Mapping[Any, Any], sensitive: Any, pos_label: Any, others: dict[str, Any]
+    ) -> Self:
+        groups = encode_groups(sensitive, n_rows=len(encode_labels(y)[0]), aligned_with=others)
+        tables = {}
+        for name, predicted in predictions.items():
+            outcomes = Outcomes(y, predicted, groups, pos_label, min_cell_size=1)
+            pos_label = outcomes.classes[outcomes.shown]
+            tables[name] = outcomes.tables()[pos_label]
+        return cls(tables, pos_label=pos_label)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        GroupRatesDisplay
+            This display.
+        """
+        index, n_models = next(iter(self.tables.values())).index, len(self.tables)
+        ax = axes_or_new(ax, (7.5, min(1.8 + len(index) * (0.15 + 0.2 * n_models), 60)))
+        self.errorbars_, legend = {}, []
+        for position, (name, colour) in enumerate(zip(self.tables, colours(n_models), strict=True)):
+            table = self.tables[name]
+            heights = np.arange(len(index)) + 0.6 * (position - (n_models - 1) / 2) / n_models
+            for kind in _MARKERS:
+                self.errorbars_[name, kind] = _draw_rates(ax, table, kind, heights, colour)
+            gap = np.fmax.reduce(spreads_of(table[list(_MARKERS)].to_numpy().T))
+            legend.append((*ax.plot([], [], color=colour, linewidth=4), f"{literal(name)}: gap {gap:.3f}"))
+        for kind, marker in _MARKERS.items():
+            legend.append((*ax.plot([], [], marker, color="0.3"), RATE_NAMES[kind]))
+        ax.legend(
+            *zip(*legend, strict=True), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False
+        )
+        ax.set_yticks(range(len(index)), [literal(group_name(label, index.names)) for label in index])
+        of_class = "" if self.pos_label is None else f" of class {literal(self.pos_label)}"
+        ax.set(xlim=(-0.02, 1.02), ylim=(len(index) - 0.5, -0.5), xlabel=f"Rate{of_class}, with 95% interval")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+
+def _draw_rates(ax: Any, table: pd.DataFrame, kind: str, heights: Any, colour: Any) -> Any:
+    rates = table[kind]
+    if rates.notna().any():
+        ax.axvspan(rates.min(), rates.max(), color=colour, alpha=0.12, linewidth=0)
+    margins = [rates - table[f"{kind}_low"], table[f"{kind}_high"] - rates]
+    bars = ax.errorbar(rates, heights, xerr=margins, fmt=_MARKERS[kind], color=colour, markersize=5)
+    small = table["positives" if kind == "tpr" else "negatives"].to_numpy() < SMALL_CELL
+    ax.plot(rates[small], heights[small], _MARKERS[kind], color=colour, markerfacecolor="white", zorder=3)
+    return bars

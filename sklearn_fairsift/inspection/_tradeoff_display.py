@@ -1,0 +1,198 @@
+"""Accuracy against the gap, over a search."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ..metrics._search_results import accuracy_and_gap
+from ._plotting import MAX_LEGEND, axes_or_new, literal
+
+
+class TradeoffDisplay:
+    """Each candidate's accuracy against its gap, with the front: those that no other beats on both.
+
+    Make one with :meth:`from_estimator` or :meth:`from_cv_results`.
+
+    Parameters
+    ----------
+    scores : array-like of shape (n_candidates,)
+        Each candidate's accuracy, or another score to maximise. A candidate with NaN is not drawn.
+    gaps : array-like of shape (n_candidates,)
+        Each candidate's gap.
+    labels : list of str, default=None
+        Each candidate's name. Past 20 candidates, only the front is named.
+    chosen : int, default=None
+        The index of the candidate to ring.
+    max_gap : float, default=None
+        Where to draw the limit on the gap.
+    score_name : str, default="accuracy"
+        The name of the score, for the axis label.
+
+    Attributes
+    ----------
+    front_ : ndarray of int
+        The indices of the candidates on the front, from the smallest gap up.
+    scatter_ : matplotlib PathCollection
+        The candidates.
+    line_ : matplotlib Line2D
+        The front.
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from sklearn_fairsift.inspection import TradeoffDisplay
+    >>> TradeoffDisplay([0.87, 0.84, 0.86], [0.15, 0.08, 0.05]).plot().front_
+    array([2, 0])
+    """
+
+    def __init__(
+        self,
+        scores: Any,
+        gaps: Any,
+        *,
+        labels: Sequence[str] | None = None,
+        chosen: int | None = None,
+        max_gap: float | None = None,
+        score_name: str = "accuracy",
+    ) -> None:
+        self.scores = scores
+        self.gaps = gaps
+        self.labels = labels
+        self.chosen = chosen
+        self.max_gap = max_gap
+        self.score_name = score_name
+
+    @classmethod
+    def from_estimator(
+        cls, search: Any, *, accuracy: str = "accuracy", fairness: str = "fairness", ax: Any = None
+    ) -> Self:
+        """Plot a fitted search, with the candidate that it chose and the limit that it chose by.
+
+        Parameters
+        ----------
+        search : fitted GridSearchCV or RandomizedSearchCV
+            A search with a ``scoring`` dict.
+        accuracy : str, default="accuracy"
+            The key in that dict of the score to maximise.
+        fairness : str, default="fairness"
+            The key of the score that is the negative of the gap.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        TradeoffDisplay
+            The drawn display.
+        """
+        check_is_fitted(search, "cv_results_", msg="TradeoffDisplay needs a fitted search; got %(name)s.")
+        display = cls._read(search.cv_results_, accuracy, fairness)
+        display.chosen = getattr(search, "best_index_", None)
+        if getattr(search.refit, "fairness", None) == fairness:
+            display.max_gap = search.refit.max_gap
+        return display.plot(ax)
+
+    @classmethod
+    def from_cv_results(
+        cls, cv_results: Any, *, accuracy: str = "accuracy", fairness: str = "fairness", ax: Any = None
+    ) -> Self:
+        """Plot the results of a search.
+
+        Parameters
+        ----------
+        cv_results : dict or DataFrame
+            A search's ``cv_results_``.
+        accuracy, fairness : str, default="accuracy" and "fairness"
+            As in :meth:`from_estimator`.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        TradeoffDisplay
+            The drawn display.
+        """
+        return cls._read(cv_results, accuracy, fairness).plot(ax)
+
+    @classmethod
+    def _read(cls, cv_results: Any, accuracy: str, fairness: str) -> Self:
+        labels = _describe(list(cv_results["params"])) if "params" in cv_results else None
+        return cls(*accuracy_and_gap(cv_results, accuracy, fairness), labels=labels, score_name=accuracy)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        TradeoffDisplay
+            This display.
+        """
+        scores, gaps = np.asarray(self.scores, dtype=float), np.asarray(self.gaps, dtype=float)
+        drawn = np.flatnonzero(np.isfinite(scores) & np.isfinite(gaps))
+        order = drawn[np.lexsort((-scores[drawn], gaps[drawn]))]
+        best_so_far = np.maximum.accumulate(np.r_[-np.inf, scores[order]])[:-1]
+        self.front_ = front = order[scores[order] > best_so_far]
+
+        ax = axes_or_new(ax, (7, 4.5))
+        self.scatter_ = ax.scatter(gaps[drawn], scores[drawn], color="0.6", label="candidate")
+        (self.line_,) = ax.plot(gaps[front], scores[front], "o-", drawstyle="steps-post", label="front")
+        if self.chosen is not None:
+            point = gaps[self.chosen], scores[self.chosen]
+            ax.plot(*point, "o", color="C1", markersize=14, fillstyle="none", mew=2, label="chosen")
+        if self.max_gap is not None:
+            ax.axvline(self.max_gap, color="0.4", linestyle=":", label=f"limit of {self.max_gap:g}")
+        ax.margins(0.2)
+        ax.set(xlim=(0, None), xlabel="Gap (lower is fairer)", ylabel=literal(self.score_name.capitalize()))
+        if self.labels is not None:
+            named = order if len(order) <= MAX_LEGEND else front
+            _annotate(ax, [(self.labels[i], (gaps[i], scores[i])) for i in named])
+        ax.legend()
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+
+def _describe(candidates: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Each candidate by the parameters that vary, without their steps' names where that is unambiguous."""
+    keys = list(dict.fromkeys(key for candidate in candidates for key in candidate))
+    keys = [key for key in keys if len({repr(candidate.get(key)) for candidate in candidates}) > 1]
+    short = [key.rpartition("__")[2] for key in keys]
+    names = dict(zip(keys, short if len(set(short)) == len(keys) else keys, strict=True))
+    return [
+        ", ".join(
+            f"{names[key]}={format(value, '.3g' if isinstance(value, float) else '')}"
+            for key, value in candidate.items()
+            if key in names
+        )
+        for candidate in candidates
+    ]
+
+
+def _annotate(ax: Any, points: Sequence[tuple[str, tuple[float, float]]]) -> None:
+    """Name each point, in the first place around it that is inside the axes and clear of what is there."""
+    taken: list[Any] = []
+    dots = ax.transData.transform([point for _, point in points])
+    places = [(x, y) for y in (9, -9, 20, -20, 31, -31) for x in (8, -8)]
+    for label, point in points:
+        leader = {"arrowstyle": "-", "color": "0.7", "linewidth": 0.6, "shrinkA": 0, "shrinkB": 4}
+        text = ax.annotate(
+            literal(label), point, (0, 0), textcoords="offset points", size="small", va="center"
+        )
+        for x, y in [*places, places[0]]:
+            text.set(position=(x, y), ha="left" if x > 0 else "right")
+            box = text.get_window_extent()
+            inside = ax.bbox.count_contains(box.corners()) == 4
+            if inside and not box.count_overlaps(taken) and not box.padded(4).count_contains(dots):
+                break
+        text.set_in_layout(False)
+        taken.append(box)
+        if abs(y) > 9:
+            ax.annotate("", point, (x, y), textcoords="offset points", arrowprops=leader)

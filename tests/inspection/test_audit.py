@@ -1,0 +1,220 @@
+import pickle
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from fairlearn import metrics as peer
+from fairlearn.postprocessing import ThresholdOptimizer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import accuracy_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from sklearn_fairsift import audit
+from sklearn_fairsift.exceptions import MergedSpellingsWarning, UndefinedRateWarning
+from sklearn_fairsift.metrics import make_equalized_odds_scorer
+from sklearn_fairsift.model_selection import most_accurate_within
+
+# Group a is predicted perfectly, and group b has half of its positives missed.
+TRUE = [1, 1, 0, 0, 1, 1, 0, 0] * 20
+PREDICTED = [1, 1, 0, 0, 1, 0, 0, 0] * 20
+GROUPS = list("aaaabbbb") * 20
+
+
+class Replay:
+    def predict(self, X):
+        return X
+
+
+def replay(y=TRUE, predicted=PREDICTED, groups=GROUPS, **options):
+    return audit(Replay(), predicted, y, sensitive_features=groups, random_state=0, **options)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.texts = set(), set(), []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attrs)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    s, y = rng.integers(2, size=(2, 600))
+    return pd.DataFrame({"x": y + rng.normal(size=600), "s": s}), y
+
+
+def test_figures_equal_fairlearns(adult):
+    X, y = (part[:12_000] for part in adult)
+    predicted, groups = (X["education-num"] > 12).astype(int), X[["sex", "race"]]
+    functions = {
+        "count": peer.count,
+        "accuracy": accuracy_score,
+        "selection_rate": peer.selection_rate,
+        "tpr": peer.true_positive_rate,
+        "fpr": peer.false_positive_rate,
+    }
+    frame = peer.MetricFrame(metrics=functions, y_true=y, y_pred=predicted, sensitive_features=groups)
+    report = replay(y, predicted, groups)
+    pd.testing.assert_frame_equal(report.by_group[list(functions)], frame.by_group, check_dtype=False)
+    assert report.accuracy == frame.overall["accuracy"]
+    assert report.majority_rate == pytest.approx(1 - y.mean())
+    assert report.gap == pytest.approx(frame.difference()[["tpr", "fpr"]].max())
+    assert report.gap_pair == ("tpr", 1, frame.by_group["tpr"].idxmax(), frame.by_group["tpr"].idxmin())
+    assert report.by_group["small"].tolist() == (y.groupby([X["sex"], X["race"]]).sum() < 30).tolist()
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("loss", [0, 0.3])
+def test_the_interval_and_the_chance_gap_in_simulation(n_classes, loss):
+    rng = np.random.default_rng(0)
+    groups, y = np.repeat([0, 1, 2], [800, 400, 80]), np.arange(1280) % n_classes
+    reports = []
+    for _ in range(60):
+        wrong = rng.random(1280) < 0.2 + loss * (groups == 1)
+        reports.append(replay(y, (y + wrong * rng.integers(1, n_classes, 1280)) % n_classes, groups))
+    low, high = np.transpose([report.gap_interval for report in reports])
+    assert np.mean((low <= loss) & (loss <= high)) >= 0.9
+    assert np.mean([("more than noise" in report.verdict) == (loss > 0) for report in reports]) >= 0.9
+    if loss == 0:
+        assert reports[0].chance_gap == pytest.approx(np.median([r.gap for r in reports]), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("predicted", "verdict"),
+    [
+        (PREDICTED, "more than noise: the true positive rate is higher for a than for b, by at least 0.2"),
+        (TRUE, "could be noise, but these rows cannot rule out a true gap of up to 0.088."),
+        ([0] * 160, "same class for every row"),
+        ([1, 0] * 80, "no more accurate than always predicting"),
+    ],
+)
+def test_verdicts_end_the_report(predicted, verdict):
+    report = replay(predicted=predicted)
+    assert verdict in report.verdict
+    assert str(report).endswith(report.verdict)
+    assert report.verdict in Page(report.to_html()).texts
+
+
+def test_a_small_cell_sets_the_gap_but_not_the_verdict():
+    rows = [*TRUE, 1, 0], [*PREDICTED, 0, 0], [*GROUPS, "c", "c"]
+    report = replay(*rows)
+    assert (report.gap, report.gap_pair.lower, report.established_pair.lower) == (1, "c", "b")
+    assert report.by_group["small"].tolist() == [False, False, True]
+    assert "0.000 [0.000, 0.975] *" in str(report)
+    assert replay(*rows, min_cell_size=30).gap_interval == replay().gap_interval
+
+
+def test_undefined_rates():
+    with pytest.warns(UndefinedRateWarning, match="'b'"):
+        report = replay([0, 1, 0, 0], [0, 1, 0, 0], list("aabb"))
+    assert report.gap == 0
+    assert "no rows" in str(report)
+    with pytest.warns(UndefinedRateWarning, match="NaN"):
+        report = replay([0, 0, 1, 1], [0, 1, 0, 1], list("aabb"))
+    assert np.isnan([report.gap, report.chance_gap, *report.gap_interval]).all()
+    assert "cannot tell" in report.verdict
+    assert "nan" not in str(report) + report.to_html()
+
+
+def test_pos_label_turns_the_table_and_not_the_gap():
+    names = np.array(["good", "bad"])
+    default, turned = (replay(names[TRUE], names[PREDICTED], pos_label=label) for label in (None, "bad"))
+    assert default.by_group["fpr"].tolist() == [0, 0.5]
+    assert turned.by_group["tpr"].tolist() == [1, 0.5]
+    assert default.gap_interval == pytest.approx(turned.gap_interval)
+
+
+def test_multiclass_shows_the_class_that_sets_the_gap():
+    y, predicted = list("xyzxyz") * 40, list("xyzxxz") * 20 + list("xyzxzz") * 20
+    report = replay(y, predicted, [0, 0, 0, 1, 1, 1] * 40)
+    assert (report.gap, report.pos_label) == (1, "y")
+    assert report.by_class["x"]["fpr"].tolist() == [0, 0.25]
+    assert "rate of class y is higher for group 0 than for group 1" in report.verdict
+    assert report.to_html().count("<table>") == 3
+
+
+def test_names_stay_text_in_a_page_that_needs_nothing_else(tmp_path):
+    name, labels = '<img src="x"> & Māori\n', np.array(["<u>", "<em>"])
+    groups = pd.DataFrame({"<script>": [name + "." if g == "a" else "b" for g in GROUPS], "all": 1})
+    report = replay(labels[TRUE], labels[PREDICTED], groups)
+    html = report.to_html(tmp_path / "audit.html")
+    assert (tmp_path / "audit.html").read_text(encoding="utf-8") == html
+    assert report._repr_html_() in html
+    page = Page(html)
+    assert not page.tags & {"img", "script", "link", "u", "em"}
+    assert not page.attributes & {"src", "href"}
+    assert {"<script>", '<img src="x"> & Māori\\n.'} <= set(page.texts)
+
+
+def test_leakage_of_a_search_with_a_callable_refit(data):
+    X, y = data
+    scoring = {"accuracy": "accuracy", "fairness": make_equalized_odds_scorer(sensitive_columns=["s"])}
+    model = make_pipeline(StandardScaler(), LogisticRegression()).set_output(transform="pandas")
+    search = GridSearchCV(model, {}, scoring=scoring, refit=most_accurate_within(1), cv=2).fit(X, y)
+    report = audit(search, pl.from_pandas(X), y, sensitive_features=pl.Series(X["s"]), random_state=0)
+    assert report.leakage == pytest.approx(np.log(2), abs=0.01)
+    assert report.leakage <= report.max_leakage
+    assert str(pickle.loads(pickle.dumps(report))) == str(report)
+    assert audit(search, X, y, sensitive_features=X["s"], measure_leakage=False).leakage is None
+
+
+def test_leakage_is_given_the_label_and_spellings_warn_once(data):
+    X, y = data[1][:, None], data[1]
+    groups = np.where(y ^ (np.arange(600) % 10 == 0), "male", "female").astype(object)
+    groups[0] = groups[0].upper()
+    model = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(X, y)
+    with pytest.warns(MergedSpellingsWarning) as caught:
+        assert audit(model, X, y, sensitive_features=groups, random_state=0).leakage < 0.005
+    assert len(caught) == 1
+
+
+def test_no_leakage_without_an_embedding_to_probe(data):
+    X, y = data
+    X = X.assign(gappy=X["x"].where(X["x"] > 0))
+    trees = HistGradientBoostingClassifier(max_iter=2)
+    for model, reason in [
+        (trees, "no embedding"),
+        (make_pipeline(StandardScaler(), trees), "finite numbers"),
+    ]:
+        report = audit(model.fit(X, y), X, y, sensitive_features=X["s"])
+        assert report.leakage is None
+        assert reason in str(report)
+
+
+def test_a_randomised_model_that_needs_the_groups(data):
+    X, y = data
+    model = ThresholdOptimizer(estimator=LogisticRegression(), constraints="equalized_odds")
+    model.fit(X, y, sensitive_features=X["s"])
+    first, second = (audit(model, X, y, sensitive_features=X["s"], random_state=0) for _ in range(2))
+    assert str(first) == str(second)
+    assert first.gap_interval[0] == 0
+
+
+def test_bad_input(data):
+    X, y = data
+    good = {"estimator": LogisticRegression().fit(X, y), "X": X, "y": y, "sensitive_features": X["s"]}
+    for change, error, message in [
+        ({"estimator": LogisticRegression()}, NotFittedError, "not fitted"),
+        ({"estimator": StandardScaler().fit(X)}, TypeError, "fitted classifier"),
+        ({"estimator": LinearRegression().fit(X, y)}, TypeError, "fitted classifier"),
+        ({"y": y[1:]}, ValueError, "inconsistent"),
+        ({"sensitive_features": X["s"][::-1]}, ValueError, "reordering"),
+        ({"sensitive_features": X["x"]}, ValueError, "Bin it"),
+        ({"sensitive_features": np.zeros(600)}, ValueError, "only one group"),
+        ({"pos_label": "yes"}, ValueError, "pos_label='yes' is not among"),
+    ]:
+        with pytest.raises(error, match=message):
+            audit(**good | change)

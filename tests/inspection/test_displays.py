@@ -1,0 +1,156 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import recall_score, silhouette_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from sklearn_fairsift import SAENeutralizer, SUPProjector
+from sklearn_fairsift.inspection import (
+    EmbeddingDisplay,
+    GroupRatesDisplay,
+    LatentActivationDisplay,
+    TradeoffDisplay,
+)
+from sklearn_fairsift.metrics import make_equalized_odds_scorer
+from sklearn_fairsift.model_selection import most_accurate_within
+
+plt = pytest.importorskip("matplotlib.pyplot")
+
+# matplotlib cannot draw the first as a formula, and hides a legend's entry that starts like the second.
+NAMES = np.array([r"$\under_$25k", "_other"])
+
+
+@pytest.fixture(autouse=True)
+def headless():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    s, y = rng.integers(2, size=(2, 300))
+    X = rng.normal(size=(300, 4)) + np.outer(s, [8, 0, 0, 0]) + np.outer(y, [3, 1, 0, 0])
+    return X, y, NAMES[s]
+
+
+def drawn(texts):
+    """The strings as they appear, after a real rendering."""
+    texts[0].figure.canvas.draw()
+    return [text.get_text().replace(r"\$", "$") for text in texts]
+
+
+def test_rates_before_and_after(data):
+    X, y, groups = data
+    models = {
+        "before": LogisticRegression(C=1e-3).fit(X, y),
+        "after": make_pipeline(SUPProjector(constraint="equalized_odds"), LogisticRegression()),
+    }
+    models["after"].fit(X, y, supprojector__sensitive_features=groups)
+    _, ax = plt.subplots()
+    display = GroupRatesDisplay.from_estimator(models, X, y, sensitive_features=groups, ax=ax)
+    assert display.ax_ is ax
+    assert drawn(ax.get_yticklabels()) == NAMES.tolist()
+    for (name, model), entry in zip(models.items(), ax.get_legend().get_texts(), strict=False):
+        recalls = [recall_score(y[groups == g], model.predict(X[groups == g]), average=None) for g in NAMES]
+        for kind, expected in (("fpr", 1 - np.array(recalls)[:, 0]), ("tpr", np.array(recalls)[:, 1])):
+            assert list(display.errorbars_[name, kind][0].get_xdata()) == pytest.approx(expected)
+        assert entry.get_text() == f"{name}: gap {np.ptp(recalls, axis=0).max():.3f}"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.UndefinedRateWarning")
+def test_rates_of_three_classes_with_an_empty_cell():
+    display = GroupRatesDisplay.from_predictions(
+        list("xyzxyy"), list("xyzxxz"), sensitive_features=list("aaabbb")
+    )
+    display.figure_.canvas.draw()
+    assert display.pos_label == "y"
+    assert display.tables["Model"]["tpr"].tolist() == [1, 0]
+
+
+def test_the_front_is_the_candidates_that_none_beats():
+    scores, gaps = np.random.default_rng(0).random((2, 40))
+    scores[np.argmin(gaps)] = np.nan
+    results = {"mean_test_f1": scores, "mean_test_fairness": -gaps}
+    results["params"] = [{"step__dial": i / 3, "fixed": None} for i in range(40)]
+    display = TradeoffDisplay.from_cv_results(results, accuracy="f1")
+    unbeaten = [
+        i for i in range(40) if scores[i] >= 0 and not ((scores > scores[i]) & (gaps < gaps[i])).any()
+    ]
+    assert sorted(display.front_) == unbeaten
+    np.testing.assert_array_equal(display.line_.get_xydata(), np.c_[gaps, scores][display.front_])
+    assert set(drawn(display.ax_.texts)) - {""} == {f"dial={i / 3:.3g}" for i in unbeaten}
+
+
+def test_tradeoff_of_a_search(data):
+    X, y, groups = data
+    scoring = {"accuracy": "accuracy", "fairness": make_equalized_odds_scorer(sensitive_columns=[4])}
+    grid = {"C": [0.01, 1], "class_weight": [None, {0: 2}]}
+    search = GridSearchCV(LogisticRegression(), grid, scoring=scoring, refit=most_accurate_within(0.9), cv=2)
+    with pytest.raises(NotFittedError, match="fitted search"):
+        TradeoffDisplay.from_estimator(search)
+    display = TradeoffDisplay.from_estimator(search.fit(np.c_[X, groups == "_other"], y))
+    assert drawn(display.ax_.get_legend().get_texts()) == ["candidate", "front", "chosen", "limit of 0.9"]
+    assert display.chosen == search.best_index_
+    np.testing.assert_array_equal(display.gaps, -search.cv_results_["mean_test_fairness"])
+
+
+def test_latent_with_named_words(data):
+    X, _, groups = data
+    sae = SAENeutralizer(n_latents=8, max_iter=3, random_state=0).fit(X, sensitive_features=groups)
+    words = {"$_$": X[0], "twin": X[0], "other": X[1]}
+    display = LatentActivationDisplay.from_estimator(sae, X, sensitive_features=groups, words=words)
+    values = sae.activations(X)[:, sae.sensitive_latents_[0]]
+    np.testing.assert_array_equal(display.activations["_other"], values[groups == "_other"])
+    assert display.words["other"] == pytest.approx(values[1])
+    assert drawn(display.ax_.get_legend().get_texts()) == [*NAMES, "neutral"]
+    assert set(drawn(display.ax_.texts)) == set(words)
+    boxes = [text.get_window_extent() for text in display.ax_.texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1, 1, 1]
+    for change, message in [({"latent": 8}, "below 8"), ({"words": ["nurse"]}, "its embedding")]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            LatentActivationDisplay.from_estimator(sae, X, sensitive_features=groups, **change)
+
+
+def test_groups_stand_apart_before_and_mix_after(data):
+    X, _, groups = data
+    table = pd.DataFrame(X, columns=list("abcd")).assign(group=groups)
+    model = SUPProjector(sensitive_columns=["group"]).fit(table)
+    display = EmbeddingDisplay.from_estimator(
+        model, table, sensitive_features=groups, max_samples=120, random_state=0
+    )
+    before, after = (silhouette_score(points.get_offsets(), display.groups) for points in display.scatters_)
+    assert before > 0.4 > 0.1 > after
+    assert len(display.groups) == 120
+    assert drawn(display.ax_[-1].get_legend().get_texts()) == NAMES.tolist()
+
+
+def test_maps_of_a_raw_table_and_of_degenerate_embeddings(adult):
+    X, y = (part[:60] for part in adult)
+    encoder = make_column_transformer((OneHotEncoder(), ["occupation", "education"]))
+    model = make_pipeline(encoder, LogisticRegression()).fit(X, y)
+    raw = EmbeddingDisplay.from_estimator(model, X, sensitive_features=X["sex"])
+    flat = EmbeddingDisplay.from_embeddings({"line": X["age"], "point": y * 0}, sensitive_features=X["sex"])
+    for points in (*raw.maps.values(), *flat.maps.values()):
+        assert points.shape == (60, 2)
+        assert np.isfinite(points).all()
+    with pytest.raises(ValueError, match="each of the 2 panels"):
+        raw.plot(plt.gca())
+    with pytest.raises(ValueError, match="same rows"):
+        EmbeddingDisplay.from_embeddings({"a": y, "b": y[1:]}, sensitive_features=X["sex"])
+    with pytest.raises(TypeError, match="no embedding"):
+        EmbeddingDisplay.from_estimator(model[-1], X, sensitive_features=X["sex"])
+
+
+def test_without_matplotlib(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match=r"sklearn_fairsift\[plot\]"):
+        TradeoffDisplay([0.9], [0.1]).plot()
