@@ -13,7 +13,7 @@ from ._moments import Floats, Moments
 #: A difference between means, in standard deviations, that is taken for rounding error.
 _NEGLIGIBLE = 1e-8
 #: Values in one block of ``Projection.apply``: few enough to stay in the processor's cache.
-_CACHED_VALUES = 2**15
+_CACHED_VALUES = 2**17
 
 
 class Whitening:
@@ -123,13 +123,17 @@ class Projection:
     def apply(self, rows: NumericRows) -> NDArray[Any]:
         """The projected rows, in their own float type. NaN and infinity are refused."""
         result = np.empty(rows.shape, dtype=rows.dtype)
-        step = max(_CACHED_VALUES // rows.shape[1], 2 * len(self.filters), 16)
-        for start in range(0, len(rows), step):
-            block = rows[start : start + step]
-            if not np.isfinite(block).all():
-                assert_all_finite(block, input_name="X")
-            scores = (block - self.center) @ self.filters.T
-            np.subtract(block, scores @ self.patterns, out=result[start : start + step])
+        offset, patterns = self.filters @ self.center, self.patterns.astype(rows.dtype)
+        step = max(_CACHED_VALUES // rows.shape[1], 16)
+        with np.errstate(invalid="ignore"):
+            for start in range(0, len(rows), step):
+                block = rows[start : start + step]
+                # Scores cancel large terms, so they are float64. NaN and infinity reach them.
+                scores = np.dot(block.astype(np.float64, copy=False), self.filters.T) - offset
+                if scores.size == 0 or not np.isfinite(scores).all():
+                    assert_all_finite(block, input_name="X")
+                change = np.dot(scores.astype(rows.dtype), patterns)
+                np.subtract(block, change, out=result[start : start + step])
         result[:, self.erased] = self.center[self.erased]
         return result
 

@@ -93,6 +93,7 @@ def slice_probabilities(
     sample = _sample(groups, weights, max(_CLASSIFIER_VALUES // rows.shape[1], 10_000), random_state)
     whiten = whitening.matrix[:, : whitening.rank]
     shares = np.ones(len(sample)) if weights is None else weights[sample]
+    shares = _independent(shares, regression.classes[sample], groups[sample])
     classifier = LogisticRegression(C=1 / (_PENALTY * len(sample)), max_iter=1000)
     classifier.fit((rows[sample] - whitening.mean) @ whiten, groups[sample], shares / shares.mean())
     slopes, intercepts = classifier.coef_ @ whiten.T, classifier.intercept_
@@ -119,6 +120,13 @@ def _sample(
         return counted
     drawn = check_random_state(random_state or 0).choice(counted, size, replace=False)
     return np.union1d(drawn, counted[np.unique(groups[counted], return_index=True)[1]])
+
+
+def _independent(weights: Floats, classes: NDArray[np.intp], groups: NDArray[np.intp]) -> Floats:
+    """Weights under which the class says nothing of the group, so that a classifier does not learn it."""
+    cells = Cells.of(classes, groups).codes
+    of_class, of_group, of_cell = (np.bincount(codes, weights)[codes] for codes in (classes, groups, cells))
+    return (weights / of_cell) * (of_class / weights.sum()) * of_group
 
 
 def _cut(slopes: Floats, intercepts: Floats, n_slices: int, joint: bool, rows: NumericRows) -> NDArray[Any]:

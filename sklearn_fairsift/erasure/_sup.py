@@ -37,9 +37,9 @@ class SUPProjector(FairTransformer):
         (sliced inverse regression), or one at a time and pooled (pooled marginal slicing). They agree on
         a single one. "auto" pools.
     projection : {"oblique", "orthogonal"}, default="oblique"
-        "oblique" erases. "orthogonal" is the published form, which under demographic parity leaves the
-        groups readable; it uses probability slices alone if ``method="pms"`` or if ``n_components``
-        exceeds the number of mean differences.
+        "oblique" erases. Under demographic parity "orthogonal" is the published form, which leaves the
+        groups readable; it takes all its directions from probability slices if ``method="pms"`` or
+        ``n_components >= n_groups``. Under equalized odds it removes the mean differences themselves.
     n_components : int, default=None
         The number of directions to remove. None takes those that equalise the means, at most
         ``n_classes * (n_groups - 1)``, and for continuous attributes those that stand above sampling
@@ -151,10 +151,9 @@ class SUPProjector(FairTransformer):
         directions = group_directions(tally.moments, tally.cell_classes, whitening)
         regression = InverseRegression(batch.rows, batch.classes, batch.weights, whitening)
         needs_slices = bool(batch.continuous) or self._needs_probabilities(tally)
-        if batch.continuous:
-            directions = self._add_value_directions(directions, regression, batch)
-        elif needs_slices:
-            directions = self._add_probability_directions(directions, regression, batch)
+        if needs_slices and whitening.rank:
+            add = self._add_value_directions if batch.continuous else self._add_probability_directions
+            directions = add(directions, regression, batch)
         directions = directions.first(self.n_components)
         if batch.continuous or tally.groups:
             self._warn_of_rank(directions, whitening)
@@ -250,7 +249,7 @@ class SUPProjector(FairTransformer):
 
     def _add_batch(self, earlier: Tally | None, *arguments: Any) -> Self:
         batch = self._read_batch(*arguments, whole=False, first=earlier is None)
-        if batch.continuous or (self.projection, self.method) == ("orthogonal", "pms"):
+        if batch.continuous or (self._is_published_form() and self.method == "pms"):
             raise ValueError(
                 "partial_fit covers hard labels only, and slices of probabilities or of a continuous "
                 "attribute need all the rows. Call fit; or, if the numbers in sensitive_features are codes, "
@@ -270,9 +269,12 @@ class SUPProjector(FairTransformer):
         self.moments_ = {**tally.to_state(), "shortfall": shortfall, "is_saved": True}
         return self
 
+    def _is_published_form(self) -> bool:
+        return self.projection == "orthogonal" and self.constraint == "demographic_parity"
+
     def _needs_probabilities(self, tally: Tally) -> bool:
-        is_published_form = (self.projection, self.method) == ("orthogonal", "pms")
-        return bool(tally.groups) and (is_published_form or (self.n_components or 0) > tally.n_contrasts)
+        wants_more = (self.n_components or 0) > tally.n_contrasts
+        return bool(tally.groups) and (wants_more or (self._is_published_form() and self.method == "pms"))
 
     def _add_value_directions(
         self, known: Directions, regression: InverseRegression, batch: Batch
@@ -289,7 +291,7 @@ class SUPProjector(FairTransformer):
         self, known: Directions, regression: InverseRegression, batch: Batch
     ) -> Directions:
         count = len(known) if self.n_components is None else self.n_components
-        if self.projection == "orthogonal" and self.constraint == "demographic_parity":
+        if self._is_published_form():
             known = known.first(0)
         n_slices, joint = self.n_slices or _PROBABILITY_SLICES, self.method == "sir"
         slicings = slice_probabilities(regression, batch.groups.codes, n_slices, joint, self.random_state)
@@ -318,9 +320,9 @@ class SUPProjector(FairTransformer):
     def _store(self, directions: Directions, whitening: Whitening, tally: Tally) -> None:
         projection = Projection.oblique(directions, whitening)
         if self.projection == "orthogonal":
-            # Within classes it is the mean differences themselves that must go: see the method's page.
-            by_class = self.constraint == "equalized_odds"
-            projection = Projection.orthogonal(projection.patterns if by_class else projection.filters)
+            # The patterns span the mean differences, which equalized odds must send to zero.
+            removed = projection.filters if self._is_published_form() else projection.patterns
+            projection = Projection.orthogonal(removed)
         self.center_, self.erased_features_ = projection.center, projection.erased
         self.components_, self.patterns_ = projection.filters, projection.patterns
         self.eigenvalues_, self.n_components_ = directions.eigenvalues.copy(), len(directions)

@@ -1,0 +1,101 @@
+"""Fair text classification: logistic regression on sentence embeddings, after SUPProjector or LEACE.
+
+With no arguments it runs on the biographies and the toxic comments. Pass a CSV or Parquet table of text,
+label and group to run on another data set, such as MOJI.
+"""
+
+import argparse
+import re
+
+import numpy as np
+import pandas as pd
+from _leace import fit_leace
+from _protocols import biographies, data_dir, distortion, embed, folds, print_table
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+
+from sklearn_fairsift import SUPProjector
+from sklearn_fairsift.metrics import max_equalized_odds_difference
+
+
+def projector(**parameters):
+    return lambda X, y, groups: SUPProjector(**parameters).fit(X, y, sensitive_features=groups).transform
+
+
+METHODS = {
+    "none": lambda X, y, groups: np.asarray,
+    "LEACE": lambda X, y, groups: fit_leace(X, groups),
+    "demographic parity": projector(),
+    "equalized odds": projector(constraint="equalized_odds"),
+    "equalized odds, orthogonal": projector(constraint="equalized_odds", projection="orthogonal"),
+}
+
+
+def toxic_comments():
+    """Embeddings of the comments, whether each is toxic, and whether it has an identity term."""
+    folder = data_dir() / "text"
+    names = ("toxic_wikipedia_comments", "toxic_dixon_test")
+    table = pd.concat(pd.read_csv(folder / f"{name}.csv.gz") for name in names).drop_duplicates("text")
+    terms = "|".join(map(re.escape, (folder / "toxic_identity_terms.txt").read_text().strip().splitlines()))
+    has_term = table["text"].str.contains(rf"\b(?:{terms})\b", case=False)
+    return embed(table["text"]), table["toxic"].to_numpy(int), np.where(has_term, "identity term", "none")
+
+
+def read_table(path, columns):
+    """Embeddings, labels and groups from the three named columns of a file."""
+    if path.endswith(".parquet"):
+        table = pd.read_parquet(path)
+    else:
+        table = pd.read_csv(
+            path,
+            sep=None,
+            engine="python",
+            encoding="utf-8-sig",
+            dtype=str,
+            keep_default_na=False,
+            na_values=[""],
+        )
+    table = table.rename(columns=str.strip).dropna(how="all")
+    if not set(columns) <= set(table):
+        raise SystemExit(
+            f"{path} has the columns {list(table)}. Name three with --text, --label and --group."
+        )
+    if gaps := [name for name in columns if table[name].isna().any()]:
+        raise SystemExit(f"{path} has empty cells in {gaps}. Drop those rows.")
+    text, label, group = (table[name].astype(str).str.strip() for name in columns)
+    return embed(text), label.str.casefold().to_numpy(), group.str.casefold().to_numpy()
+
+
+def report(title, X, y, groups):
+    rows = []
+    for name, fit in METHODS.items():
+        predicted, erased = np.empty_like(y), np.empty_like(X)
+        for train, test in folds(groups, y):
+            transform = fit(X[train], y[train], groups[train])
+            erased[test] = transform(X[test])
+            model = LogisticRegression(C=10, max_iter=1000).fit(transform(X[train]), y[train])
+            predicted[test] = model.predict(erased[test])
+        rows.append(
+            {
+                "Method": name,
+                "Accuracy": np.mean(predicted == y),
+                "Balanced": balanced_accuracy_score(y, predicted),
+                "Gap": max_equalized_odds_difference(y, predicted, sensitive_features=groups),
+                "Distortion": distortion(X, erased),
+            }
+        )
+    smallest = pd.crosstab(y, groups).min(axis=None)
+    print_table(f"{title}: {len(y)} rows, {smallest} in the smallest group and class", rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", nargs="?", help="a CSV or Parquet file")
+    for column in ("text", "label", "group"):
+        parser.add_argument(f"--{column}", default=column, help=f"the name of its {column} column")
+    given = parser.parse_args()
+    if given.table:
+        report(given.table, *read_table(given.table, [given.text, given.label, given.group]))
+    else:
+        report("Biographies", *biographies())
+        report("Toxic comments", *toxic_comments())
