@@ -13,13 +13,14 @@ _PATIENCE = 8
 
 
 def mine_information(data: ProbeData, rng: np.random.Generator) -> float:
-    """The Donsker-Varadhan bound on each fold's test rows, averaged."""
-    bounds = []
-    for fold in data.folds:
+    """The Donsker-Varadhan bound on each fold's test rows, averaged, for the better view."""
+
+    def bound(view: Any, fold: Fold) -> float:
         scorer = _HeldOutBound(fold)
-        _Critic(data, fold, make_generator(draw(rng)), scorer).train()
-        bounds.append(scorer.bound)
-    return float(np.mean(bounds))
+        _Critic(data, view, fold, make_generator(draw(rng)), scorer).train()
+        return scorer.bound
+
+    return max(float(np.mean([bound(view, fold) for fold in data.folds])) for view in data.views)
 
 
 class _Critic(Trainer):
@@ -29,8 +30,10 @@ class _Critic(Trainer):
     original shuffles the groups.
     """
 
-    def __init__(self, data: ProbeData, fold: Fold, generator: torch.Generator, scorer: Callback) -> None:
-        self.features = torch.from_numpy(data.with_classes(data.whitened))
+    def __init__(
+        self, data: ProbeData, view: Any, fold: Fold, generator: torch.Generator, scorer: Callback
+    ) -> None:
+        self.features = torch.from_numpy(data.with_classes(view))
         self.groups, self.classes = torch.from_numpy(data.groups), torch.from_numpy(data.classes)
         counts = torch.from_numpy(cell_counts(data.groups, data.classes))
         self.log_shares = (counts / counts.sum(dim=1, keepdim=True)).log()

@@ -11,6 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from .._rows import NumericRows
 
+NARROW = 32
 MAX_WIDTH = 2048
 REDUCED_WIDTH = 256
 
@@ -51,6 +52,11 @@ class ProbeData:
     @property
     def n_groups(self) -> int:
         return int(self.groups.max()) + 1
+
+    @property
+    def views(self) -> list[NDArray[np.float32]]:
+        """The views to try. With many columns, whitening buries a strong direction among the faint ones."""
+        return [self.whitened, self.scaled] if self.scaled.shape[1] > NARROW else [self.whitened]
 
     def with_classes(self, view: NDArray[np.float32]) -> NDArray[np.float32]:
         """The view with each row's class appended, one-hot, if there are several."""

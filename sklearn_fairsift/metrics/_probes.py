@@ -12,25 +12,20 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
-from ._probe_data import Fold, ProbeData, cell_counts, conditional_entropy, draw
+from ._probe_data import NARROW, Fold, ProbeData, cell_counts, conditional_entropy, draw
 
 #: Yields ever more flexible fitted classifiers, given features, groups, the fold and a seed.
 Probe = Callable[[NDArray[Any], NDArray[np.intp], Fold, int], Iterator[Any]]
 
-_NARROW = 32
 _MOST_BOOSTED_GROUPS = 12  # boosting grows a tree for each group in each round
 _FLOOR = 1e-7
 
 
 def probed_information(data: ProbeData, rng: np.random.Generator) -> float:
     """H(S | Y) less the lowest cross-fitted log-loss of any probe."""
-    # With many columns, whitening buries a strong direction among the faint ones, so both views are tried.
-    views = [data.whitened, data.scaled] if data.scaled.shape[1] > _NARROW else [data.whitened]
-    trials: list[tuple[Probe, NDArray[Any], int]] = [
-        (_trees, np.hstack([data.scaled, data.whitened[:, : _NARROW // 2]]), 1)
-    ]
-    for view in views:
-        trials += [(_linear, view, 1), (_network, view, 6)]
+    trials: list[tuple[Probe, NDArray[Any], int]] = [(_linear, view, 1) for view in data.views]
+    trials += [(_trees, np.hstack([data.scaled, data.whitened[:, : NARROW // 2]]), 1)]
+    trials += [(_network, view, 6) for view in data.views]
     losses = []
     for probe, view, patience in trials:
         features = data.with_classes(view)
@@ -39,6 +34,8 @@ def probed_information(data: ProbeData, rng: np.random.Generator) -> float:
             seen = _screen(features, view.shape[1], data.groups, fold) if probe is _trees else features
             scores[fold.test] = _held_out_scores(probe, seen, data, fold, patience, draw(rng))
         losses.append(_calibrated_loss(scores, data))
+        if losses[-1] < 1e-3:  # the groups are given away, and no other probe can do better
+            break
     return conditional_entropy(data.groups, data.classes) - min(losses)
 
 
@@ -50,7 +47,7 @@ def _linear(X: NDArray[Any], groups: NDArray[np.intp], fold: Fold, seed: int) ->
 
 def _network(X: NDArray[Any], groups: NDArray[np.intp], fold: Fold, seed: int) -> Iterator[Any]:
     rng, known = np.random.RandomState(seed), np.unique(groups[fold.train])
-    rate = 0.01 if X.shape[1] <= 2 * _NARROW else 0.003
+    rate = 0.01 if X.shape[1] <= 2 * NARROW else 0.003
     model = MLPClassifier((64,), alpha=0.05, batch_size=128, learning_rate_init=rate, random_state=rng)
     for _ in range(60):
         rows = rng.choice(fold.train, 128 * np.clip(len(fold.train) // 128, 8, 40))
@@ -81,7 +78,7 @@ def _trees(X: NDArray[Any], groups: NDArray[np.intp], fold: Fold, seed: int) -> 
 
 def _screen(X: NDArray[Any], width: int, groups: NDArray[np.intp], fold: Fold) -> NDArray[Any]:
     """Of the first ``width`` columns, those whose mean or size differs most by group; and all the rest."""
-    if width <= 2 * _NARROW:
+    if width <= 2 * NARROW:
         return X
     block, codes = X[fold.train, :width], groups[fold.train]
     members = (codes == np.unique(codes)[:, None]).astype(np.float32)
@@ -90,7 +87,7 @@ def _screen(X: NDArray[Any], width: int, groups: NDArray[np.intp], fold: Fold) -
         ((members @ (values - values.mean(axis=0))) ** 2).sum(axis=0) / (values.var(axis=0) + _FLOOR)
         for values in (block, np.abs(block))
     ]
-    return np.delete(X, np.argsort(np.maximum(*between))[: -2 * _NARROW], axis=1)
+    return np.delete(X, np.argsort(np.maximum(*between))[: -2 * NARROW], axis=1)
 
 
 def _held_out_scores(
