@@ -67,7 +67,7 @@ def audit(
     >>> model = HistGradientBoostingClassifier(random_state=0).fit(features[:5000], y[:5000])
     >>> report = audit(model, features[5000:], y[5000:], sensitive_features=X["sex"][5000:])
     >>> report.verdict
-    'The gap is more than noise: the ... rate is higher for Male than for Female, by at least ...'
+    'The groups differ by more than noise: the ... rate is higher for Male than for Female, by at least ...'
     """
     check_number("min_cell_size", min_cell_size, low=1, integer=True)
     labels, _ = encode_labels(y, n_rows=X.shape[0] if hasattr(X, "shape") else None)

@@ -1,6 +1,7 @@
 """Error rates by group, for one model or several."""
 
 from collections.abc import Mapping
+from textwrap import wrap
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +21,8 @@ _MARKERS = {"tpr": "o", "fpr": "s"}
 class GroupRatesDisplay:
     """Each group's true and false positive rate with its 95% interval, for example before and after.
 
-    A band spans each rate's range over the groups: the wider one is the gap. A hollow marker rests on
-    under 30 rows. Make one with :meth:`from_estimator` or :meth:`from_predictions`.
+    Dotted lines mark the two ends of each model's gap, and a hollow marker rests on under 30 rows.
+    Make one with :meth:`from_estimator` or :meth:`from_predictions`.
 
     Parameters
     ----------
@@ -155,26 +156,36 @@ class GroupRatesDisplay:
         for position, (name, colour) in enumerate(zip(self.tables, colours(n_models), strict=True)):
             table = self.tables[name]
             heights = np.arange(len(index)) + 0.6 * (position - (n_models - 1) / 2) / n_models
-            for kind in _MARKERS:
-                self.errorbars_[name, kind] = _draw_rates(ax, table, kind, heights, colour)
-            gap = np.fmax.reduce(spreads_of(table[list(_MARKERS)].to_numpy().T))
+            for kind, shift in zip(_MARKERS, (-0.03, 0.03), strict=True):  # two intervals may overlap
+                self.errorbars_[name, kind] = _draw_rates(ax, table, kind, heights + shift, colour)
+            gap = _draw_gap(ax, table, colour)
             legend.append((*ax.plot([], [], color=colour, linewidth=4), f"{literal(name)}: gap {gap:.3f}"))
         for kind, marker in _MARKERS.items():
             legend.append((*ax.plot([], [], marker, color="0.3"), RATE_NAMES[kind]))
         ax.legend(
             *zip(*legend, strict=True), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False
         )
-        ax.set_yticks(range(len(index)), [literal(group_name(label, index.names)) for label in index])
+        names = [wrap(group_name(label, index.names), 40) for label in index]
+        ax.set_yticks(range(len(index)), ["\n".join(map(literal, lines)) for lines in names])
         of_class = "" if self.pos_label is None else f" of class {literal(self.pos_label)}"
         ax.set(xlim=(-0.02, 1.02), ylim=(len(index) - 0.5, -0.5), xlabel=f"Rate{of_class}, with 95% interval")
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
 
+def _draw_gap(ax: Any, table: pd.DataFrame, colour: Any) -> float:
+    rates = table[list(_MARKERS)].to_numpy().T
+    spreads = spreads_of(rates)
+    if np.isnan(spreads).all():
+        return np.nan
+    widest = rates[np.nanargmax(spreads)]
+    for end in (np.nanmin(widest), np.nanmax(widest)):
+        ax.axvline(end, color=colour, linestyle=":", linewidth=1)
+    return float(np.nanmax(spreads))
+
+
 def _draw_rates(ax: Any, table: pd.DataFrame, kind: str, heights: Any, colour: Any) -> Any:
     rates = table[kind]
-    if rates.notna().any():
-        ax.axvspan(rates.min(), rates.max(), color=colour, alpha=0.12, linewidth=0)
     margins = [rates - table[f"{kind}_low"], table[f"{kind}_high"] - rates]
     bars = ax.errorbar(rates, heights, xerr=margins, fmt=_MARKERS[kind], color=colour, markersize=5)
     small = table["positives" if kind == "tpr" else "negatives"].to_numpy() < SMALL_CELL

@@ -44,7 +44,7 @@ def figures(report: "AuditReport") -> list[tuple[str, str, str]]:
         rows.append(("Chance gap", f"{report.chance_gap:.3f}", "typical of a fair model at these cell sizes"))
     if report.leakage is None:
         return [*rows, ("Leakage", "n/a", report._why_no_leakage)]
-    scale = f"nats about the groups, given the label, of at most {report.max_leakage:.3f}"
+    scale = f"nats about the groups, given the label; {report.max_leakage:.3f} gives them away"
     return [*rows, ("Leakage", f"{report.leakage:.3f}", scale)]
 
 
@@ -98,8 +98,8 @@ def verdict(report: "AuditReport") -> str:
     else:
         rate, higher, lower = _parts(report, report.established_pair)
         amount = f"{low:.3f}" if low >= 0.001 else np.format_float_positional(low, 1, fractional=False)
-        finding = f"The gap is more than noise: the {rate} is higher for {higher} than for {lower}, "
-        finding += f"by at least {amount}"
+        finding = f"The groups differ by more than noise: the {rate} is higher for {higher} than for "
+        finding += f"{lower}, by at least {amount}"
     if report.accuracy <= report.majority_rate:
         finding += ", and the model is no more accurate than always predicting the most common class"
     return finding + "."
