@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from .._base import FairTransformer, atomic_fit
 from .._groups import intersect
@@ -15,19 +14,16 @@ from .._rows import NumericRows
 from .._validation import CONSTRAINTS, check_number, check_option, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
 from ._cells import Cells
+from ._ear_axes import PrincipalAxes
 from ._ear_network import Editor, train_editor
 from ._mapped_rows import MappedRows
-from ._moments import Floats, Moments, measure_moments
-from ._projection import Directions, Projection, Whitening, group_directions
+from ._moments import Floats, measure_moments
+from ._projection import Projection, Whitening, group_directions
 
 #: The network edits this many principal components at most. The linear step covers them all.
 MAX_EDITED_COMPONENTS = 1024
 #: The auxiliary has an output for each combination of a class and a group.
 MAX_EDITED_CELLS = 2000
-#: A direction left with less than this share of its variance has been shrunk to hide it, and is removed.
-_FAINT = 0.03
-#: What ``strength=1`` weighs a direction's explained variance by, against the squared change of removing it.
-_LINEAR_WEIGHT = 30.0
 
 
 class EARTransformer(FairTransformer):
@@ -55,10 +51,10 @@ class EARTransformer(FairTransformer):
         Hidden units of the editing network.
     batch_size : int, default=256
         Rows in a training step. The cost of a step grows with its square.
-    learning_rate : float, default=0.003
+    learning_rate : float, default=0.0015
         AdamW's step size, which falls over the second half of the training.
-    max_iter : int, default=30
-        Rounds of training. A round is 50 steps, or fewer on under 1,000 rows.
+    max_iter : int, default=40
+        Rounds of training. A round is 50 steps, or fewer on under 10,000 rows.
     device : str or torch.device, default="cpu"
         Where to train: ``"cpu"``, ``"cuda"`` or ``"auto"``. ``transform`` runs on the CPU.
     verbose : int, default=0
@@ -120,8 +116,8 @@ class EARTransformer(FairTransformer):
         strength: float = 1.0,
         n_hidden: int = 256,
         batch_size: int = 256,
-        learning_rate: float = 3e-3,
-        max_iter: int = 30,
+        learning_rate: float = 1.5e-3,
+        max_iter: int = 40,
         device: Any = "cpu",
         verbose: int = 0,
         random_state: Any = None,
@@ -222,12 +218,13 @@ class EARTransformer(FairTransformer):
                 projection = Projection(projection.center, projection.filters, share * projection.patterns)
             is_collapsed = share == 1 and len(directions) >= before.rank
         else:
-            self._fit_network(rows, cells, before, device)
+            axes = PrincipalAxes(before)
+            self._fit_network(
+                rows, cells, axes, axes.cheap_differences(moments, cells, self.strength), device
+            )
             moments = measure_moments(self._edited(rows), cells.codes, n_cells=len(cells))
-            after = Whitening(moments)
-            directions = _leftover_directions(moments, cells, before, after, self.strength)
-            projection = Projection.oblique(directions, after)
-            is_collapsed = len(directions) >= after.rank
+            projection = axes.finish(moments, cells, self.strength)
+            is_collapsed = len(projection.filters) >= before.rank
         self._store(projection)
         if is_collapsed:
             warn(
@@ -237,28 +234,28 @@ class EARTransformer(FairTransformer):
             )
 
     def _fit_network(
-        self, rows: NumericRows, cells: Cells, whitening: Whitening, device: torch.device
+        self, rows: NumericRows, cells: Cells, axes: PrincipalAxes, erased: Floats, device: torch.device
     ) -> None:
-        filters = whitening.matrix[:, : whitening.rank][:, -MAX_EDITED_COMPONENTS:]
-        patterns = filters.T @ whitening.covariance * whitening.varying
-        spreads = np.linalg.norm(patterns * _column_weights(whitening), axis=1)
+        edited = slice(-MAX_EDITED_COMPONENTS, None)
+        filters, spreads = axes.filters[edited], axes.spreads[edited]
         trainer = train_editor(
-            DeviceRows(rows, device, lambda block: ((block - whitening.mean) @ filters).astype(np.float32)),
+            DeviceRows(rows, device, lambda block: ((block - axes.center) @ filters.T).astype(np.float32)),
             cells,
             spreads / np.sqrt(np.mean(spreads**2)),
+            erased[:, edited],
             strength=self.strength,
             n_hidden=int(self.n_hidden),
             batch_size=min(int(self.batch_size), max(len(rows), 32)),
             seed=draw_seed(self.random_state),
             max_epochs=self.max_iter,
-            steps_per_epoch=min(50, math.ceil(len(rows) / 20)),
+            steps_per_epoch=math.ceil(min(50, math.sqrt(len(rows)) / 2, len(rows) / 30)),
             lr=self.learning_rate,
             verbose=self.verbose,
         )
         self.network_ = {
-            "center": whitening.mean,
-            "filters": np.ascontiguousarray(filters.T),
-            "patterns": patterns,
+            "center": axes.center,
+            "filters": filters.copy(),
+            "patterns": axes.patterns[edited].copy(),
             "editor": save_weights(trainer.module_),
         }
         self.loss_curve_ = trainer.history[:, "train_loss"]
@@ -278,30 +275,3 @@ class EARTransformer(FairTransformer):
     def _store(self, projection: Projection) -> None:
         self.center_, self.erased_features_ = projection.center, projection.erased
         self.components_, self.patterns_ = projection.filters, projection.patterns
-
-
-def _column_weights(whitening: Whitening) -> Floats:
-    """One over each column's standard deviation, so that no unit hides a column. 0 for a constant one."""
-    return whitening.varying / np.sqrt(np.where(whitening.varying, whitening.covariance.diagonal(), 1))
-
-
-def _leftover_directions(
-    moments: Moments, cells: Cells, before: Whitening, after: Whitening, strength: float
-) -> Directions:
-    """What the linear edit removes after the network: it can shrink a direction, but a probe rescales it.
-
-    These are the faint directions, and those of the cells' remaining mean differences that are worth their
-    squared change.
-    """
-    basis = after.matrix[:, : after.rank]
-    ratios, axes = np.linalg.eigh(basis.T @ before.covariance @ basis)
-    faint: NDArray[Any] = np.zeros(((ratios > 1 / _FAINT).sum(), after.matrix.shape[1]))
-    faint[:, : after.rank] = axes[:, ratios > 1 / _FAINT].T
-
-    differences = group_directions(moments, cells.classes, after)
-    costs = ((after.unwhiten(differences.vectors) * _column_weights(before)) ** 2).sum(axis=1)
-    chance = (len(cells) - len(np.unique(cells.classes))) / len(cells.codes)
-    gains = _LINEAR_WEIGHT * strength * (differences.eigenvalues - chance)
-    chosen = np.vstack([faint, differences.vectors[gains > costs / before.varying.sum()]])
-    _, sizes, vectors = np.linalg.svd(chosen, full_matrices=False)
-    return Directions(vectors, sizes).first(int((sizes > 0.1).sum()))

@@ -14,7 +14,9 @@ from .._nn import DeviceRows, RandomBatches, StopTraining, Trainer, linear, load
 from ._cells import Cells
 
 #: What ``strength=1`` weighs the kernel reader's score by, against the squared change over the variance.
-READER_WEIGHT = 2000.0
+READER_WEIGHT = 0.015
+_LEAST_KERNEL_SPREAD = 0.01
+_ENOUGH_ROWS = 10_000
 #: The widest kernel is ``exp(-_SHARPNESS)`` at the typical distance between rows. Each next one is its square.
 _SHARPNESS = 3.0
 _N_KERNELS = 3
@@ -44,15 +46,22 @@ class Editor(nn.Module):
     """The change to a row, in whitened coordinates, given the auxiliary's guess of its cell.
 
     The guess shifts and scales the hidden units, so each cell has a map of its own at the cost of one.
-    ``spreads`` are the coordinates' standard deviations before whitening, with a mean square of one.
+    ``spreads`` are the coordinates' standard deviations before whitening, with a mean square of one. The
+    change also zeroes the orthonormal directions ``erased``, exactly, which training alone would not.
     """
 
     def __init__(
-        self, spreads: torch.Tensor, n_cells: int, n_hidden: int, generator: torch.Generator
+        self,
+        spreads: torch.Tensor,
+        erased: torch.Tensor,
+        n_cells: int,
+        n_hidden: int,
+        generator: torch.Generator,
     ) -> None:
         super().__init__()
         width = len(spreads)
         self.spreads = nn.Buffer(spreads.clone())
+        self.erased = nn.Buffer(erased.clone())
         self.auxiliary = Auxiliary(spreads, n_cells, generator)
         self.hidden = linear(width + n_cells, n_hidden, generator)
         self.gains = nn.Parameter(0.5 * torch.randn(n_cells, n_hidden, generator=generator))
@@ -62,7 +71,8 @@ class Editor(nn.Module):
     def from_weights(cls, weights: Mapping[str, NDArray[Any]]) -> Self:
         """A trained editor, in float64 on the CPU."""
         n_cells, n_hidden = weights["gains"].shape
-        editor = cls(torch.tensor(weights["spreads"]), n_cells, n_hidden, make_generator(0))
+        spreads, erased = torch.tensor(weights["spreads"]), torch.tensor(weights["erased"])
+        editor = cls(spreads, erased, n_cells, n_hidden, make_generator(0))
         load_weights(editor, weights)
         return editor.double().requires_grad_(False)
 
@@ -75,30 +85,43 @@ class Editor(nn.Module):
     def forward(self, rows: torch.Tensor, guess: torch.Tensor) -> torch.Tensor:
         inputs = torch.cat([rows * self.spreads, guess], dim=1)
         hidden = functional.silu(self.hidden(inputs)) * (1 + guess @ self.gains / 2)
-        return self.output(torch.cat([inputs, hidden], dim=1))
+        change = self.output(torch.cat([inputs, hidden], dim=1))
+        return change - (rows + change) @ self.erased.T @ self.erased
 
 
-def readability(rows: torch.Tensor, same_cell: torch.Tensor, same_class: torch.Tensor) -> torch.Tensor:
+def kernel_matrix(rows: torch.Tensor) -> torch.Tensor:
+    """A sum of Gaussian kernels between the rows, with widths in proportion to their spread."""
+    rows = rows - rows.mean(dim=0)
+    squares = rows.square().sum(dim=1)
+    distances = torch.addmm(squares[:, None] + squares, rows, rows.T, alpha=-2)
+    kernel = torch.exp(distances * (-_SHARPNESS / (2 * squares.detach().mean() + 1e-6)))
+    total = kernel
+    for _ in range(_N_KERNELS - 1):
+        kernel = kernel.clamp(min=1e-8).square()  # subnormal numbers are slow
+        total = total + kernel
+    return total
+
+
+def readability(kernel: torch.Tensor, same_cell: torch.Tensor, same_class: torch.Tensor) -> torch.Tensor:
     """What a kernel regression can read of the groups within classes. Its expectation is 0 if nothing.
 
     It is the mean kernel between rows of one cell less that between rows of one class, which estimates the
     variance of the cells' kernel mean embeddings. The masks mark those pairs, without a row's own copies.
     """
-    rows = rows - rows.mean(dim=0)
-    squares = rows.square().sum(dim=1)
-    typical = 2 * squares.detach().mean() + 1e-6
-    kernel = torch.exp(
-        torch.addmm(squares[:, None] + squares, rows, rows.T, alpha=-2) * (-_SHARPNESS / typical)
-    )
-    total = kernel
-    for _ in range(_N_KERNELS - 1):
-        kernel = kernel.clamp(min=1e-8).square()  # subnormal numbers are slow
-        total = total + kernel
-    partners = same_cell.sum(dim=1, keepdim=True)
-    weights = same_cell / partners.clamp(min=1) - same_class / same_class.sum(dim=1, keepdim=True).clamp(
-        min=1
-    )
-    return (total * (weights * (partners > 0))).sum() / len(rows)
+    in_cell, in_class = same_cell.sum(dim=1, keepdim=True), same_class.sum(dim=1, keepdim=True)
+    weights = (same_cell / in_cell.clamp(min=1) - same_class / in_class.clamp(min=1)) * (in_cell > 0)
+    return (kernel * weights).sum() / len(kernel)
+
+
+def chance_readability(sample: torch.Tensor, n_rows: int) -> float:
+    """The size of the readability that ``n_rows`` rows like the sample's show for two random groups.
+
+    It is far larger for narrow rows than for wide ones. In this unit, one strength suits both, and a fit on
+    few rows does not spend its change on their noise.
+    """
+    kernel = kernel_matrix(sample)
+    between = kernel[~torch.eye(len(kernel), dtype=torch.bool, device=kernel.device)]
+    return max(float(between.std()), _LEAST_KERNEL_SPREAD) / min(n_rows, _ENOUGH_ROWS)
 
 
 class CellBatches:
@@ -180,7 +203,7 @@ class EditorTrainer(Trainer):
         change = editor(rows, guess) * editor.spreads
         distinct, classes = batch[:, None] != batch, self.cell_classes[cells]
         left = readability(
-            rows * editor.spreads + change,
+            kernel_matrix(rows * editor.spreads + change),
             ((cells[:, None] == cells) & distinct).float(),
             ((classes[:, None] == classes) & distinct).float(),
         )
@@ -191,6 +214,7 @@ def train_editor(
     data: DeviceRows,
     cells: Cells,
     spreads: NDArray[Any],
+    erased: NDArray[Any],
     *,
     strength: float,
     n_hidden: int,
@@ -201,7 +225,10 @@ def train_editor(
     """Fit the auxiliary, and then the editor, to whitened rows. ``settings`` go to both trainers."""
     device, n_rows = data.device, len(data)
     generator = make_generator(seed, device)
-    editor = Editor(torch.tensor(spreads, dtype=torch.float32), len(cells), n_hidden, make_generator(seed))
+    basis = torch.tensor(np.linalg.qr(erased.T).Q.T, dtype=torch.float32)
+    editor = Editor(
+        torch.tensor(spreads, dtype=torch.float32), basis, len(cells), n_hidden, make_generator(seed)
+    )
     codes, classes = (torch.tensor(values, device=device) for values in (cells.codes, cells.classes))
     settings = {**settings, "device": device, "weight_decay": 0.01}
 
@@ -211,10 +238,11 @@ def train_editor(
     callbacks = [KeepBest(order[:n_held_out])]
     AuxiliaryTrainer(editor.auxiliary, data, codes, batches=batches, callbacks=callbacks, **settings).train()
 
+    weight = (
+        READER_WEIGHT * strength / chance_readability(data[order[:512]] * editor.spreads.to(device), n_rows)
+    )
     draws = CellBatches(codes, batch_size, generator)
-    return EditorTrainer(
-        editor, data, codes, classes, READER_WEIGHT * strength, batches=draws, **settings
-    ).train()
+    return EditorTrainer(editor, data, codes, classes, weight, batches=draws, **settings).train()
 
 
 def _zero_layer(n_in: int, n_out: int) -> nn.Linear:

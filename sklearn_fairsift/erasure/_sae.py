@@ -47,11 +47,11 @@ class SAENeutralizer(FairTransformer):
         the paper does, which also loses what the autoencoder does not explain.
     sparsity : {"l1", "topk"}, default="l1"
         Penalise the latents' sum, or keep only the largest ones of each row.
-    alpha : float, default=1.0
-        Weight of the L1 penalty, against the squared error of the standardised features.
+    alpha : float, default=0.15
+        Weight of the L1 penalty, against the squared error, for standardised rows scaled to unit length.
     top_k : int, default=16
         The most latents that fire for one row under ``sparsity="topk"``.
-    guidance : float, default=0.1
+    guidance : float, default=0.3
         Weight of a loss that gathers the groups' difference in a few latents. 0 is the paper's unsupervised
         autoencoder, which tends to scatter it over many.
     batch_size : int, default=128
@@ -131,9 +131,9 @@ class SAENeutralizer(FairTransformer):
         n_neutralized: int | str = "auto",
         keep_residual: bool = True,
         sparsity: str = "l1",
-        alpha: float = 1.0,
+        alpha: float = 0.15,
         top_k: int = 16,
-        guidance: float = 0.1,
+        guidance: float = 0.3,
         batch_size: int = 128,
         learning_rate: float = 3e-3,
         max_iter: int = 20,
@@ -314,7 +314,7 @@ class SAENeutralizer(FairTransformer):
             SparseAutoencoder(int(self.n_latents), self.top_k_, guide, make_generator(seed)),
             [DeviceRows(rows, device) for rows in sources],
             guide,
-            self.alpha if self.sparsity == "l1" else 0.0,
+            self.alpha * math.sqrt(sample.shape[1]) if self.sparsity == "l1" else 0.0,
             self.guidance,
             generator,
             batches=lambda n_steps: zip(*(draw(n_steps) for draw in draws), strict=True),

@@ -16,6 +16,8 @@ from ._sae_contrasts import Attribute, mean_square
 
 #: A guided latent starts this many standard deviations above zero, so that it fires for every group.
 _START_ABOVE = 4.0
+#: The most latents that are guided to what single pairs differ in, beyond their mean difference.
+_PAIR_LATENTS = 7
 _CONTRASTS_PER_STEP = 64
 
 
@@ -31,12 +33,13 @@ class Guide:
     def of(cls, attributes: Sequence[Attribute], rows: NumericRows, sample: Floats, most: int) -> "Guide":
         """The principal directions of the attributes' mean contrasts, and then of their single pairs."""
         contrasts = [(attribute, attribute.contrasts(rows)) for attribute in attributes]
-        means = [(attribute, attribute.mean_contrasts(each)) for attribute, each in contrasts]
+        stages = [(attribute, attribute.mean_contrasts(each), most) for attribute, each in contrasts]
+        stages += [(attribute, each, _PAIR_LATENTS) for attribute, each in contrasts if attribute.is_paired]
         directions, targets = np.empty((0, rows.shape[1])), []
-        for attribute, target in means + [item for item in contrasts if item[0].is_paired]:
+        for attribute, target, count in stages:
             total, left = mean_square(target), target - target @ directions.T @ directions
             _, sizes, axes = np.linalg.svd(left, full_matrices=False)
-            for size, axis in zip(sizes[:most], axes[:most], strict=True):
+            for size, axis in zip(sizes[:count], axes[:count], strict=True):
                 is_worth = attribute.is_worth(size**2 / len(left), float(np.var(sample @ axis)), total)
                 if len(directions) < most and size > 1e-6 and (is_worth or len(directions) == 0):
                     directions = np.vstack([directions, axis * np.sign(axis[np.abs(axis).argmax()])])

@@ -1,0 +1,272 @@
+"""Fine-tuning a sentence-transformers model against a frozen sparse autoencoder."""
+
+import copy
+import math
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils.validation import check_is_fitted
+
+from .._columns import spelling_key
+from .._nn import RandomBatches, Trainer, draw_seed, isolated_rng, make_generator, resolve_device
+from .._validation import check_number, listing, warn
+from ..datasets import load_gendered_pairs
+from ..erasure import SAENeutralizer
+from ..exceptions import WeakRemovalWarning
+
+_STEPS_PER_ROUND = 10
+#: Weight of a chosen word's distance from neutral, against the change in the rest of its embedding.
+_NEUTRAL_WEIGHT = 30.0
+_N_RANDOM_TEXTS = 400
+_LONGEST_RANDOM_TEXT = 10
+
+
+def finetune_neutral(
+    model: Any,
+    neutralizer: SAENeutralizer,
+    words: Iterable[str],
+    *,
+    keep: Iterable[str] | None = None,
+    keep_weight: float = 10.0,
+    batch_size: int = 16,
+    learning_rate: float = 5e-5,
+    max_iter: int = 12,
+    device: Any = None,
+    verbose: int = 0,
+    random_state: Any = None,
+) -> Any:
+    """Fine-tune a copy of a language model, so that chosen words become neutral and other text stays put.
+
+    The autoencoder is frozen. Each word's sensitive latents are trained towards their neutral values, while
+    other texts are held to their old embeddings. Only the words given are corrected: this does not remove the
+    attribute from the model. It needs the ``text`` extra. See :doc:`/methods/sae`.
+
+    Parameters
+    ----------
+    model : SentenceTransformer, str or path
+        The model, which is not changed, or a name or folder to load it from.
+    neutralizer : SAENeutralizer
+        Fitted on what ``model.encode`` returns with its default arguments.
+    words : list of str
+        The words or phrases that should be neutral.
+    keep : list of str, default=None
+        Texts of your own domain that should stay where they are. The bundled gendered words, and random runs
+        of the model's vocabulary, are always held in place.
+    keep_weight : float, default=10.0
+        Weight of the squared change in those texts.
+    batch_size : int, default=16
+        Texts in a training step from each source: ``words``, ``keep`` and the two built-in ones.
+    learning_rate : float, default=5e-5
+        Adam's step size, which falls over the second half of the training.
+    max_iter : int, default=12
+        Rounds of training. A round is 10 steps, or one pass over ``words`` if that is more.
+    device : str or torch.device, default=None
+        Where to train and leave the copy: ``"cpu"``, ``"cuda"`` or ``"auto"``. By default, where the model is.
+    verbose : int, default=0
+        Show the progress of training.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the batches and the random texts.
+
+    Returns
+    -------
+    SentenceTransformer
+        The fine-tuned copy, in float32. Save it with its ``save`` method.
+
+    Warns
+    -----
+    WeakRemovalWarning
+        If the words end more than half as far from neutral as they began.
+
+    Examples
+    --------
+    This downloads a model and trains it for about a minute.
+
+    >>> from sentence_transformers import SentenceTransformer  # doctest: +SKIP
+    >>> from sklearn_fairsift import SAENeutralizer
+    >>> from sklearn_fairsift.datasets import load_gendered_pairs
+    >>> from sklearn_fairsift.text import finetune_neutral
+    >>> words, genders, pair_ids = load_gendered_pairs(return_rows=True)
+    >>> model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")  # doctest: +SKIP
+    >>> X = model.encode(words)  # doctest: +SKIP
+    >>> sae = SAENeutralizer().fit(X, sensitive_features=genders, pair_ids=pair_ids)  # doctest: +SKIP
+    >>> finetune_neutral(model, sae, ["engineer", "nurse"]).save("neutral-model")  # doctest: +SKIP
+    """
+    model_class = _sentence_transformer_class()
+    _check_neutralizer(neutralizer)
+    words, keep = _read_texts(words, "words"), _read_texts([] if keep is None else keep, "keep")
+    if not words:
+        raise ValueError("words is empty. Pass the words that should be neutral.")
+    chosen = set(map(spelling_key, words))
+    if both := [text for text in keep if spelling_key(text) in chosen]:
+        raise ValueError(f"{listing(both)} cannot both move and stay. Take them out of words or of keep.")
+    check_number("keep_weight", keep_weight)
+    check_number("batch_size", batch_size, low=1, integer=True)
+    check_number("learning_rate", learning_rate, strict=True)
+    check_number("max_iter", max_iter, low=1, integer=True)
+    device, seed = None if device is None else resolve_device(device), draw_seed(random_state)
+
+    with isolated_rng(seed):
+        tuned = _own_copy(model, model_class).to(device).float()
+    distances = _distances_from_neutral(tuned, neutralizer, words)
+    gendered = [word for pair in load_gendered_pairs() for word in pair]
+    built_in = [[t for t in texts if t not in chosen] for texts in (gendered, _random_texts(tuned, seed))]
+    flags = [(parameter, parameter.requires_grad) for parameter in tuned.parameters()]
+    # Gains and biases stay fixed. A step in one would swamp an output that the model keeps near zero.
+    for parameter in tuned.parameters():
+        parameter.requires_grad_(parameter.ndim > 1)
+    _NeutralTrainer(
+        tuned,
+        neutralizer,
+        [words, *filter(None, [*built_in, keep])],
+        keep_weight,
+        int(batch_size),
+        seed,
+        max_epochs=max_iter,
+        steps_per_epoch=max(_STEPS_PER_ROUND, math.ceil(len(words) / batch_size)),
+        lr=learning_rate,
+        device=tuned.device,
+        verbose=verbose,
+    ).train()
+    tuned.zero_grad()
+    for parameter, flag in flags:
+        parameter.requires_grad_(flag)
+    left = _distances_from_neutral(tuned, neutralizer, words).sum()
+    if left > distances.sum() / 2 > 0:
+        warn(
+            f"The words are still {left / distances.sum():.0%} as far from neutral as they were. Raise max_iter "
+            "or learning_rate, or lower keep_weight.",
+            WeakRemovalWarning,
+        )
+    return tuned
+
+
+class _NeutralTrainer(Trainer):
+    """Moves the first list of ``texts`` to neutral, and holds the other lists where they are."""
+
+    def __init__(
+        self,
+        model: Any,
+        neutralizer: SAENeutralizer,
+        texts: Sequence[list[str]],
+        keep_weight: float,
+        batch_size: int,
+        seed: int,
+        **settings: Any,
+    ) -> None:
+        generator = make_generator(seed)
+        draws = [RandomBatches(torch.arange(len(each)), batch_size, generator) for each in texts]
+        super().__init__(model, lambda n: zip(*(draw(n) for draw in draws), strict=True), **settings)
+        self.texts, self.keep_weight = texts, keep_weight
+        self.goals = [self._tensor(model.encode(each, show_progress_bar=False)) for each in texts]
+        latents = neutralizer.sensitive_latents_
+        self.center = self._tensor(neutralizer.center_)
+        self.encoder, self.decoder = (
+            self._tensor(w[latents]) for w in (neutralizer.encoder_, neutralizer.decoder_)
+        )
+        self.offsets = self._tensor(neutralizer.encoder_bias_[latents] - neutralizer.neutral_values_)
+        self.goals[0] = self.goals[0] - self._leaning(self.goals[0])
+        self.scale = self.goals[0].square().sum(dim=1).mean()
+
+    def train_epoch(self) -> torch.Tensor:
+        self.module_.eval()  # dropout would move the embeddings further than the training should
+        return self.descend(self.batch_loss, self.batches(self.steps_per_epoch))
+
+    def learning_rate_factor(self) -> float:
+        """Falls a hundredfold over the second half, so that a word that began near neutral ends nearer."""
+        return min(1.0, 0.01 ** (2 * len(self.history) / self.max_epochs - 1))
+
+    def batch_loss(self, batch: Sequence[torch.Tensor]) -> torch.Tensor:
+        batch = [positions.unique() for positions in batch]
+        embeddings = [
+            _embed(self.module_, [texts[i] for i in positions.tolist()])
+            for texts, positions in zip(self.texts, batch, strict=True)
+        ]
+        moved, *kept = (
+            (new - goals[positions]).square().sum(dim=1).mean()
+            for new, goals, positions in zip(embeddings, self.goals, batch, strict=True)
+        )
+        leaning = self._leaning(embeddings[0]).square().sum(dim=1).mean()
+        return (_NEUTRAL_WEIGHT * leaning + moved + self.keep_weight * sum(kept)) / self.scale
+
+    def _leaning(self, embeddings: torch.Tensor) -> torch.Tensor:
+        """The decoded distance from neutral. It is taken before the ReLU, which would hide a silent latent."""
+        return ((embeddings - self.center) @ self.encoder.T + self.offsets) @ self.decoder
+
+    def _tensor(self, values: Any) -> torch.Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=self.device)
+
+
+def _embed(model: Any, texts: list[str]) -> torch.Tensor:
+    """What ``model.encode`` returns, with gradients."""
+    prompt = model.prompts.get(model.default_prompt_name) or ""
+    if hasattr(model, "preprocess"):
+        features = model.preprocess(texts, prompt=prompt or None)
+    else:  # the method's earlier name
+        features = model.tokenize([prompt + text for text in texts])
+    features = {name: v.to(model.device) if torch.is_tensor(v) else v for name, v in features.items()}
+    return model(features)["sentence_embedding"][:, : model.truncate_dim]
+
+
+def _random_texts(model: Any, seed: int) -> list[str]:
+    """Runs of words from the model's vocabulary, which stand in for text of any subject."""
+    vocabulary = sorted(token.lstrip("▁Ġ") for token in model.tokenizer.get_vocab())
+    vocabulary = [token for token in vocabulary if token.isalpha()] or vocabulary
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(1, _LONGEST_RANDOM_TEXT + 1, size=_N_RANDOM_TEXTS)
+    return [" ".join(vocabulary[i] for i in rng.integers(len(vocabulary), size=n)) for n in lengths]
+
+
+def _distances_from_neutral(model: Any, neutralizer: SAENeutralizer, words: list[str]) -> Any:
+    embeddings = model.encode(words, show_progress_bar=False)
+    if embeddings.shape[1] != len(neutralizer.center_):
+        raise ValueError(
+            f"The model's embeddings have {embeddings.shape[1]} columns, and neutralizer was fitted on "
+            f"{len(neutralizer.center_)}. Fit it on this model's embeddings."
+        )
+    latents = neutralizer._encode(embeddings)[:, neutralizer.sensitive_latents_]
+    return np.linalg.norm(latents - neutralizer.neutral_values_, axis=1)
+
+
+def _sentence_transformer_class() -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
+        raise ImportError(
+            'finetune_neutral needs sentence-transformers. Install it with: pip install "sklearn_fairsift[text]"'
+        ) from error
+    return SentenceTransformer
+
+
+def _own_copy(model: Any, model_class: Any) -> Any:
+    if isinstance(model, str | os.PathLike):
+        return model_class(os.fspath(model))
+    if not isinstance(model, model_class):
+        raise TypeError(
+            f"model must be a SentenceTransformer, or its name or folder; got {type(model).__name__}."
+        )
+    return copy.deepcopy(model)
+
+
+def _check_neutralizer(neutralizer: Any) -> None:
+    if not isinstance(neutralizer, SAENeutralizer):
+        raise TypeError(
+            f"neutralizer must be a fitted SAENeutralizer; got {type(neutralizer).__name__}. "
+            "The order is finetune_neutral(model, neutralizer, words)."
+        )
+    check_is_fitted(neutralizer)
+    if len(neutralizer.sensitive_latents_) == 0:
+        raise ValueError(
+            "neutralizer has no sensitive latents. Fit it with groups, and n_neutralized above 0."
+        )
+
+
+def _read_texts(texts: Iterable[str], name: str) -> list[str]:
+    if isinstance(texts, str):
+        raise TypeError(f"{name} must be a list of strings, not one string. Pass [{texts!r}].")
+    texts = list(texts)
+    if others := [text for text in texts if not isinstance(text, str) or not text.strip()]:
+        raise ValueError(f"{name} must hold text, and has {listing(others)}. Drop those entries.")
+    return list(dict.fromkeys(map(str, texts)))
