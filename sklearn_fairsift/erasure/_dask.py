@@ -78,6 +78,11 @@ def summarize(
     return parts[0].compute()
 
 
+def concatenate(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """The ``merge`` of a measure that gives a value for each row."""
+    return np.concatenate([first, second])
+
+
 def _measure_block(measure: Callable[..., Result], block: Any, *per_row: Any) -> Result:
     return measure(NumericRows(block), *per_row)
 

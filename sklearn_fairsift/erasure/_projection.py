@@ -133,8 +133,8 @@ class Projection:
                 if scores.size == 0 or not np.isfinite(scores).all():
                     assert_all_finite(block, input_name="X")
                 change = np.dot(scores.astype(rows.dtype), patterns)
-                np.subtract(block, change, out=result[start : start + step])
-        result[:, self.erased] = self.center[self.erased]
+                projected = np.subtract(block, change, out=result[start : start + step])
+                projected[:, self.erased] = self.center[self.erased]
         return result
 
 

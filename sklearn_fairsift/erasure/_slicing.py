@@ -14,14 +14,14 @@ from sklearn.utils import check_random_state
 
 from .._rows import NumericRows, row_slices
 from ._cells import Cells, cross
-from ._dask import DaskRows, summarize
+from ._dask import DaskRows, concatenate, summarize
 from ._moments import CellMeans, Floats, measure_means
 from ._projection import Directions, Whitening
 
-#: The classifier is fitted on a sample of about this many values. Every row is then sliced.
-_CLASSIFIER_VALUES = 2**24
-#: Its ridge penalty, against the mean loss on whitened rows, so that no unit and no row count matters.
-#: Without one the probabilities saturate, and the slices only repeat the groups.
+#: Models that cut the rows are fitted on a sample of about this many values. Every row is then cut.
+_SAMPLE_VALUES = 2**24
+#: The classifier's ridge penalty, against the mean loss on whitened rows, so that no unit and no row
+#: count matters. Without one the probabilities saturate, and the slices only repeat the groups.
 _PENALTY = 0.01
 
 
@@ -61,12 +61,20 @@ class InverseRegression:
         n_rows = len(self.classes) if weights is None else weights.sum() ** 2 / (weights**2).sum()
         return (math.sqrt(self.whitening.rank) + math.sqrt(n_slices) + 2) ** 2 / n_rows
 
+    def sample(self, groups: NDArray[np.intp], random_state: Any) -> NDArray[np.intp]:
+        """Sorted positions of rows that have weight, few enough to copy, with every group among them."""
+        size = max(_SAMPLE_VALUES // self.rows.shape[1], 10_000)
+        counted = np.arange(len(groups)) if self.weights is None else np.flatnonzero(self.weights)
+        if len(counted) <= size:
+            return counted
+        drawn = check_random_state(random_state or 0).choice(counted, size, replace=False)
+        return np.union1d(drawn, counted[np.unique(groups[counted], return_index=True)[1]])
+
     def _contrasts(self, slices: NDArray[Any]) -> Floats:
         cells = Cells.of(self.classes, slices)
         measure = partial(measure_means, n_cells=len(cells))
-        return summarize(self.rows, measure, CellMeans.merge, cells.codes, self.weights).contrasts(
-            cells.classes
-        )
+        means = summarize(self.rows, measure, CellMeans.merge, cells.codes, self.weights)
+        return means.contrasts(cells.classes)
 
 
 def slice_values(
@@ -83,14 +91,18 @@ def slice_values(
 
 
 def slice_probabilities(
-    regression: InverseRegression, groups: NDArray[np.intp], n_slices: int, joint: bool, random_state: Any
+    regression: InverseRegression,
+    groups: NDArray[np.intp],
+    sample: NDArray[np.intp],
+    n_slices: int,
+    *,
+    joint: bool,
 ) -> NDArray[Any]:
     """Cut a logistic regression's probabilities of the groups into slices of equal width.
 
     Gives a slicing for each group, or if ``joint`` a single one: the likeliest group and its probability.
     """
     rows, weights, whitening = regression.rows, regression.weights, regression.whitening
-    sample = _sample(groups, weights, max(_CLASSIFIER_VALUES // rows.shape[1], 10_000), random_state)
     whiten = whitening.matrix[:, : whitening.rank]
     shares = np.ones(len(sample)) if weights is None else weights[sample]
     shares = _independent(shares, regression.classes[sample], groups[sample])
@@ -100,7 +112,7 @@ def slice_probabilities(
     if len(slopes) == 1:  # two groups: the other's logit is zero, and both give the same slices
         slopes, intercepts, joint = np.vstack([0 * slopes, slopes]), np.append(0, intercepts), True
     cut = partial(_cut, slopes.T, intercepts - slopes @ whitening.mean, n_slices, joint)
-    return summarize(rows, cut, _stack).T
+    return summarize(rows, cut, concatenate).T
 
 
 def _equal_slices(values: Floats, weights: Floats | None, n_slices: int) -> NDArray[np.intp]:
@@ -109,17 +121,6 @@ def _equal_slices(values: Floats, weights: Floats | None, n_slices: int) -> NDAr
     mass = np.bincount(levels, weights)
     middles = (np.cumsum(mass) - mass / 2) / mass.sum()
     return (middles * n_slices).astype(np.intp)[levels]
-
-
-def _sample(
-    groups: NDArray[np.intp], weights: Floats | None, size: int, random_state: Any
-) -> NDArray[np.intp]:
-    """Sorted positions of about ``size`` rows that have weight, with every group among them."""
-    counted = np.arange(len(groups)) if weights is None else np.flatnonzero(weights)
-    if len(counted) <= size:
-        return counted
-    drawn = check_random_state(random_state or 0).choice(counted, size, replace=False)
-    return np.union1d(drawn, counted[np.unique(groups[counted], return_index=True)[1]])
 
 
 def _independent(weights: Floats, classes: NDArray[np.intp], groups: NDArray[np.intp]) -> Floats:
@@ -136,11 +137,7 @@ def _cut(slopes: Floats, intercepts: Floats, n_slices: int, joint: bool, rows: N
     for part in row_slices(len(rows), max(slopes.shape)):
         probabilities = softmax(rows[part] @ slopes + intercepts, axis=1)
         steps = np.minimum(probabilities * n_slices, n_slices - 1).astype(np.intp)
-        slices[part] = (
-            (probabilities.argmax(axis=1) * n_slices + steps.max(axis=1))[:, None] if joint else steps
-        )
+        if joint:
+            steps = probabilities.argmax(axis=1, keepdims=True) * n_slices + steps.max(axis=1, keepdims=True)
+        slices[part] = steps
     return slices
-
-
-def _stack(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    return np.concatenate([first, second])

@@ -1,5 +1,6 @@
 """Sufficient projection."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from sklearn.utils.validation import validate_data
@@ -9,13 +10,16 @@ from .._rows import NumericRows
 from .._validation import CONSTRAINTS, check_number, check_option, warn
 from ..exceptions import CollapseWarning, RankWarning, WeakRemovalWarning
 from ._batches import Batch, Tally
-from ._cells import MAX_CELLS
+from ._cells import MAX_CELLS, cross
 from ._dask import DaskRows, check_dask_table, is_dask_array, with_known_shape
 from ._projection import Directions, Projection, Whitening, group_directions
+from ._regions import find_regions
 from ._slicing import InverseRegression, slice_probabilities, slice_values
 
 _PROBABILITY_SLICES = 100
 _VALUE_SLICES = 10
+#: Slice means lie on a smooth curve for each probability. Past a few directions, they give only noise.
+_CLEAR_DIRECTIONS = 3
 
 
 class SUPProjector(FairTransformer):
@@ -44,7 +48,8 @@ class SUPProjector(FairTransformer):
         The number of directions to remove. None takes those that equalise the means, at most
         ``n_classes * (n_groups - 1)``, and for continuous attributes those that stand above sampling
         noise, at least one each. Fewer leave the means unequal. More come from slices of a logistic
-        regression's probabilities, and are capped at the numerical rank, with a warning.
+        regression's probabilities, then from the groups' differences within clusters of similar rows. They
+        are capped at the numerical rank, with a warning.
     n_slices : int, default=None
         Slices of each sliced variable. None is 100 of equal width for probabilities, and 10 of equal
         weight for a continuous attribute.
@@ -54,7 +59,7 @@ class SUPProjector(FairTransformer):
         "auto" takes a numeric column with more than 20 distinct values for continuous, unless they are
         codes that count up from 0 or 1.
     random_state : int, RandomState instance or None, default=None
-        Draws the rows that fit the logistic regression when ``X`` is large; nothing else is random. None
+        Draws the rows that fit the logistic regression and the clusters when ``X`` is large. None
         draws the same rows every time.
 
     Attributes
@@ -152,7 +157,7 @@ class SUPProjector(FairTransformer):
         regression = InverseRegression(batch.rows, batch.classes, batch.weights, whitening)
         needs_slices = bool(batch.continuous) or self._needs_probabilities(tally)
         if needs_slices and whitening.rank:
-            add = self._add_value_directions if batch.continuous else self._add_probability_directions
+            add = self._add_value_directions if batch.continuous else self._add_further_directions
             directions = add(directions, regression, batch)
         directions = directions.first(self.n_components)
         if batch.continuous or tally.groups:
@@ -188,7 +193,7 @@ class SUPProjector(FairTransformer):
         self._check_parameters()
         arguments = (X, y, sensitive_features, sample_weight)
         if not hasattr(self, "moments_"):
-            return atomic_fit(SUPProjector._add_batch)(self, None, *arguments)
+            return self._add_first_batch(*arguments)
         if self.moments_ is None:
             raise ValueError(
                 "partial_fit cannot continue this model: it was fitted on slices, or saved after fit, which "
@@ -247,6 +252,10 @@ class SUPProjector(FairTransformer):
         by_class = self.constraint == "equalized_odds"
         return Batch.read(self._rows(X), y, columns or [], weights, by_class=by_class, kind=kind, whole=whole)
 
+    @atomic_fit
+    def _add_first_batch(self, *arguments: Any) -> Self:
+        return self._add_batch(None, *arguments)
+
     def _add_batch(self, earlier: Tally | None, *arguments: Any) -> Self:
         batch = self._read_batch(*arguments, whole=False, first=earlier is None)
         if batch.continuous or (self._is_published_form() and self.method == "pms"):
@@ -287,21 +296,30 @@ class SUPProjector(FairTransformer):
             found = found.first(max(n_clear, len(batch.continuous)))
         return known.then(found)
 
-    def _add_probability_directions(
+    def _add_further_directions(
         self, known: Directions, regression: InverseRegression, batch: Batch
     ) -> Directions:
+        """Add the clear directions of probability slices, then those within regions, then the faint ones."""
         count = len(known) if self.n_components is None else self.n_components
+        groups, sample = batch.groups.codes, regression.sample(batch.groups.codes, self.random_state)
+        n_slices = self.n_slices or _PROBABILITY_SLICES
+        slicings = slice_probabilities(regression, groups, sample, n_slices, joint=self.method == "sir")
         if self._is_published_form():
-            known = known.first(0)
-        n_slices, joint = self.n_slices or _PROBABILITY_SLICES, self.method == "sir"
-        slicings = slice_probabilities(regression, batch.groups.codes, n_slices, joint, self.random_state)
-        return known.then(regression.directions(slicings, self.pms_weights, known)).first(count)
+            return regression.directions(slicings, self.pms_weights, known.first(0)).first(count)
+        found = regression.directions(slicings, self.pms_weights, known)
+        known = known.then(found.first(_CLEAR_DIRECTIONS * (batch.groups.n_groups - 1)))
+        if len(known) < count:
+            local = replace(regression, classes=cross(batch.classes, find_regions(regression, sample)))
+            known = known.then(local.directions([groups], self.pms_weights, known))
+        if len(known) < count:
+            known = known.then(regression.directions(slicings, self.pms_weights, known))
+        return known
 
     def _warn_of_rank(self, directions: Directions, whitening: Whitening) -> None:
         if len(directions) < (self.n_components or 0):
             warn(
                 f"n_components={self.n_components} exceeds the numerical rank of the features or of their "
-                f"slices, so {len(directions)} directions are removed. Lower it, or raise n_slices.",
+                f"slices, so it is capped at {len(directions)}. Lower it, or raise n_slices.",
                 RankWarning,
             )
         if len(directions) >= whitening.rank > 0:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -190,8 +191,8 @@ def _matrix(vectors: Any, name: str) -> NDArray[np.float64]:
 
 def _read_test(test: Any) -> dict[str, list[str]]:
     """The four lists of examples."""
-    source = "test"
-    if isinstance(test, str | os.PathLike):
+    source, is_file = "test", isinstance(test, str | os.PathLike)
+    if is_file:
         source = f"The file {os.fspath(test)!r}"
         try:
             test = json.loads(Path(test).read_bytes(), object_pairs_hook=_without_repeats)
@@ -207,7 +208,7 @@ def _read_test(test: Any) -> dict[str, list[str]]:
         examples = list(examples) if is_list else []
         if not examples or not all(isinstance(text, str) and text.strip() for text in examples):
             raise ValueError(f"{source} needs a list of texts, none blank, as the 'examples' of {name!r}.")
-        sets[name] = [str(text).strip() for text in examples]
+        sets[name] = [normalize("NFC", text).strip() if is_file else str(text) for text in examples]
     return sets
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._validation import listing
 
-_WORD = re.compile(r"\w+(?:-\w+)*")
+_WORD = re.compile(r'[^\s.,;:!?"()\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}]+')
 _POSSESSIVE = re.compile(r"['\N{RIGHT SINGLE QUOTATION MARK}]s\b")
 
 
@@ -49,7 +49,7 @@ def unit_rows(vectors: NDArray[np.float64], names: Sequence[Any], owner: str) ->
     if len(bad):
         raise ValueError(
             f"A cosine needs a finite vector that is not zero, and {owner} has a zero vector, NaN or "
-            f"infinity for {listing((names[row] for row in bad), 50)}. Leave those out."
+            f"infinity for {listing((names[row] for row in bad.tolist()), 50)}. Leave those out."
         )
     scaled = vectors / largest
     return scaled / np.linalg.norm(scaled, axis=1, keepdims=True)

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
-from sklearn_fairsift import SUPProjector
+from sklearn_fairsift import EARTransformer, SAENeutralizer, SUPProjector
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -46,10 +46,10 @@ def tasks_run(client):
     [
         ({}, GROUPS),
         ({"constraint": "equalized_odds", "projection": "orthogonal"}, GROUPS),
-        ({"n_components": 4}, GROUPS),
+        ({"n_components": 6}, GROUPS > 0),
         ({}, X[:, 0] + X[:, 1] ** 2),
     ],
-    ids=["default", "equalized odds", "probability slices", "continuous"],
+    ids=["default", "equalized odds", "probability slices and clusters", "continuous"],
 )
 def test_result_is_that_in_memory(client, parameters, attribute):
     weights = np.where(np.arange(900) < 201, 0, np.linspace(1, 2, 900))  # the first blocks weigh nothing
@@ -99,7 +99,11 @@ def test_bad_arrays(client):
 
 @pytest.mark.parametrize(
     ("estimator", "dial", "values"),
-    [(SUPProjector(), "n_components", [1, 4])],
+    [
+        (SUPProjector(), "n_components", [1, 4]),
+        (SAENeutralizer(n_latents=8, max_iter=2), "n_neutralized", [1, 4]),
+        (EARTransformer(n_hidden=8, max_iter=2), "strength", [0, 1]),
+    ],
     ids=lambda value: type(value).__name__ if hasattr(value, "fit") else "",
 )
 def test_search_on_the_dask_backend_equals_a_local_one(client, estimator, dial, values):

@@ -130,12 +130,12 @@ def test_weights_move_the_slices_as_repeats_do():
 
 def test_no_direction_is_invented_past_the_rank_of_the_slices():
     X, _, (first, _) = make(500)
-    with pytest.warns(RankWarning, match="2 directions"):
+    with pytest.warns(RankWarning, match="capped at 2"):
         SUPProjector(n_slices=3, n_components=5).fit(X, sensitive_features=first)
 
 
 def test_a_sampled_classifier_is_seeded_and_sees_every_group(monkeypatch):
-    monkeypatch.setattr("sklearn_fairsift.erasure._slicing._CLASSIFIER_VALUES", 1)
+    monkeypatch.setattr("sklearn_fairsift.erasure._slicing._SAMPLE_VALUES", 1)
     X, _, (first, _) = make(40_000)
     groups = np.where(np.arange(40_000) < 3, np.arange(40_000) + 2, first > 0)
     default, again, other = (
@@ -153,3 +153,24 @@ def test_a_sampled_classifier_is_seeded_and_sees_every_group(monkeypatch):
 def test_bad_continuous_attributes(attribute, message):
     with pytest.raises(ValueError, match=message):
         SUPProjector(sensitive_type="continuous").fit(np.eye(4), sensitive_features=attribute)
+
+
+def test_later_directions_find_differences_that_reverse_between_clusters():
+    rng = np.random.default_rng(0)
+    groups, cluster = rng.choice([-1, 1], size=(2, 6000))
+    X = rng.normal(size=(6000, 60))
+    X[:, 0] += 10 * cluster
+    X[:, 1] += 2 * groups
+    X[:, 2] = 0.5 * X[:, 2] + 0.4 * groups * cluster
+    four, five = (SUPProjector(n_components=q).fit_transform(X, sensitive_features=groups) for q in (4, 5))
+    left = [abs(np.mean(Z[:, 2] * groups * cluster)) for Z in (four, five)]
+    assert left[0] > 0.3 and left[1] < 0.05
+
+
+@pytest.mark.parametrize("n_rows", [4, 30])
+def test_many_directions_of_few_and_repeated_rows(n_rows):
+    X = np.tile(make(n_rows, 40)[0], (2, 1))
+    groups = np.arange(len(X)) % 2
+    with pytest.warns(RankWarning):
+        Z = SUPProjector(n_components=40).fit_transform(X, sensitive_features=groups)
+    assert_allclose(Z[::2].mean(axis=0), Z[1::2].mean(axis=0))

@@ -164,9 +164,9 @@ def test_large_float32_file_stays_on_disk_and_loses_a_faint_difference(tmp_path)
     assert spread(projector.transform(X)[:, :8], groups, X[:, :8]) < 1e-6
 
 
-@given(st.integers(0, 1000), st.sampled_from([None, 4]))
+@given(st.integers(0, 1000), st.sampled_from([None, 4, 10]))
 def test_weights_are_repeats(seed, n_components):
-    X, _, groups = make(seed)
+    X, _, groups = make(seed, width=12)
     counts = np.random.default_rng(seed).integers(3, size=len(X))
     projector = SUPProjector(n_components=n_components)
     weighted = projector.fit(X, sensitive_features=groups, sample_weight=counts / 7).transform(X)
@@ -217,7 +217,7 @@ def test_without_groups_nothing_is_removed():
 def test_past_the_rank_the_guarantee_holds():
     X, _, groups = make()
     X = np.hstack([X, X])
-    with pytest.warns(RankWarning, match="8 directions"), pytest.warns(CollapseWarning):
+    with pytest.warns(RankWarning, match="capped at 8"), pytest.warns(CollapseWarning):
         Z = SUPProjector(n_components=12).fit_transform(X, sensitive_features=groups)
     assert np.ptp(Z, axis=0).max() == 0
 

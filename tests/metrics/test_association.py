@@ -1,5 +1,6 @@
 import json
 from itertools import combinations
+from unicodedata import normalize
 
 import numpy as np
 import pytest
@@ -146,7 +147,8 @@ def test_bad_embed():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_files(tmp_path, encoding):
     path = tmp_path / "test.jsonl"
-    path.write_text(json.dumps(TEST, indent=1, ensure_ascii=False), encoding=encoding, newline="\r\n")
+    text = normalize("NFD", json.dumps(TEST, indent=1, ensure_ascii=False))
+    path.write_text(text, encoding=encoding, newline="\r\n")
     assert seat(path, VECTORS) == seat(str(path), VECTORS) == EXPECTED
 
 
