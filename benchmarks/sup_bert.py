@@ -1,12 +1,12 @@
 """SEAT on BERT before and after SUPProjector, beside Tables 4 to 6 of the sufficient-projection appendix.
 
-The projector is fitted on single words, none of which is in a test. The number of words a group and the
-number of directions are chosen on development tests, which share no stimulus with the reported ones.
+The projector is fitted on single words, none of which is in a test. The labelling and the number of
+directions are chosen on development tests, which share no stimulus with the reported ones.
 """
 
 import json
 import re
-from itertools import chain, product
+from itertools import chain
 
 import numpy as np
 from _protocols import cached, data_dir, distortion, print_table
@@ -19,8 +19,9 @@ from sklearn_fairsift.text import label_by_hints
 
 BERT = "google-bert/bert-base-uncased"
 VOCABULARY_SIZE = 30_000
-WORDS_A_GROUP = [1500, 2500, 3500, 5000, 7500]
-DIRECTIONS = [3, 5, 10, 15, 20, 30]
+#: The words kept for each hint, and whether the rest of the vocabulary is one more group.
+LABELLINGS = [(100, True), (300, True), (1000, True), (1500, False), (2500, False), (5000, False)]
+DIRECTIONS = [3, 5, 10, 20, 30, 60]
 MAX_DISTORTION = 0.1
 
 HINTS = {
@@ -102,19 +103,20 @@ def random_projection(rank, width, seed):
     return lambda X: X - X @ basis @ basis.T
 
 
-def tune(labelled, development, held_out):
-    """The labelled words and the projector that do best on the development tests, within the distortion."""
-    candidates = []
-    for (top_k, (X, labels)), rank in product(labelled.items(), DIRECTIONS):
-        projector = SUPProjector(n_components=rank).fit(X, sensitive_features=labels)
-        if distortion(held_out, projector.transform(held_out)) <= MAX_DISTORTION:
-            candidates.append((development.mean(projector.transform), top_k, projector))
-    return min(candidates, key=lambda candidate: candidate[0])[1:], [c[2] for c in candidates]
+def candidates(labelled, held_out):
+    """A projector for each labelling and number of directions that stays within the distortion."""
+    for name, (X, labels) in labelled.items():
+        for rank in DIRECTIONS:
+            projector = SUPProjector(n_components=rank).fit(X, sensitive_features=labels)
+            if distortion(held_out, projector.transform(held_out)) > MAX_DISTORTION:
+                break
+            yield name, projector
 
 
 def report(topic, labelled, reported, development, held_out):
-    (top_k, tuned), candidates = tune(labelled, development, held_out)
-    X, labels = labelled[top_k]
+    tried = list(candidates(labelled, held_out))
+    labelling, tuned = min(tried, key=lambda candidate: development.mean(candidate[1].transform))
+    X, labels = labelled[labelling]
     rank = tuned.n_components_
 
     def fitted(**parameters):
@@ -123,7 +125,7 @@ def report(topic, labelled, reported, development, held_out):
     methods = {
         "BERT": lambda X: X,
         f"orthogonal, q={rank}": fitted(projection="orthogonal", method="pms", n_components=rank),
-        f"default, q={len(HINTS[topic]) - 1}": fitted(),
+        f"default, q={len(set(labels)) - 1}": fitted(),
         f"oblique, q={rank}": tuned.transform,
         f"random, q={rank}": random_projection(rank, X.shape[1], 0),
         "random, q=650": random_projection(650, X.shape[1], 0),
@@ -148,11 +150,11 @@ def report(topic, labelled, reported, development, held_out):
     published = np.array([figures for _, *figures in TESTS[topic].values()]).T
     names = ["BERT", "INLP", "SentDebias", "SUP"]
     rows += [row(f"published {name}", effects) for name, effects in zip(names, published, strict=True)]
-    print_table(f"SEAT, {topic}: {top_k} words a group, of a vocabulary of {VOCABULARY_SIZE}", rows)
+    print_table(f"SEAT, {topic}: {labelling}, {len(X)} words in all", rows)
     error = np.abs(reported.effect_sizes(methods["BERT"]) - published[0]).max()
     print(f"\nLargest difference from the published BERT row: {error:.4f}")
-    low, median, high = np.quantile([reported.mean(c.transform) for c in candidates], [0, 0.5, 1])
-    print(f"Mean of the {len(candidates)} candidates: {low:.3f} to {high:.3f}, median {median:.3f}")
+    low, median, high = np.quantile([reported.mean(p.transform) for _, p in tried], [0, 0.5, 1])
+    print(f"Mean of the {len(tried)} candidates: {low:.3f} to {high:.3f}, median {median:.3f}")
 
 
 def main():
@@ -174,11 +176,16 @@ def main():
     vectors = dict(zip(vocabulary, bert(vocabulary), strict=True))
     held_out = vocabulary[::15]
     unused = (set(words) - set(vocabulary)) | set(held_out) | DEVELOPMENT_WORDS
+    rest = {word: "rest" for word in vocabulary if word not in unused}
     for topic, hints in HINTS.items():
         labelled = {}
-        for top_k in WORDS_A_GROUP:
+        for top_k, with_rest in LABELLINGS:
             positions, labels = label_by_hints(words, glove, hints, top_k=top_k, exclude=unused)
-            labelled[top_k] = np.array([vectors[words[position]] for position in positions]), labels
+            groups = (rest if with_rest else {}) | {
+                words[p]: label for p, label in zip(positions, labels, strict=True)
+            }
+            name = f"{top_k} words a hint" + " and the rest" * with_rest
+            labelled[name] = np.array([vectors[word] for word in groups]), list(groups.values())
         suites = (Suite(group[topic], embeddings) for group in (tests, DEVELOPMENT_TESTS))
         report(topic, labelled, *suites, np.array([vectors[word] for word in held_out]))
 

@@ -5,6 +5,7 @@ label and group to run on another data set, such as MOJI.
 """
 
 import argparse
+import csv
 import re
 
 import numpy as np
@@ -43,19 +44,18 @@ def toxic_comments():
 
 def read_table(path, columns):
     """Embeddings, labels and groups from the three named columns of a file."""
-    if path.endswith(".parquet"):
-        table = pd.read_parquet(path)
-    else:
-        table = pd.read_csv(
-            path,
-            sep=None,
-            engine="python",
-            encoding="utf-8-sig",
-            dtype=str,
-            keep_default_na=False,
-            na_values=[""],
-        )
-    table = table.rename(columns=str.strip).dropna(how="all")
+    as_text = {"encoding": "utf-8-sig", "dtype": str, "keep_default_na": False, "na_values": [""]}
+    try:
+        if path.endswith(".parquet"):
+            table = pd.read_parquet(path)
+        else:
+            table = pd.read_csv(path, sep=None, engine="python", **as_text)
+    except (csv.Error, ValueError) as error:
+        raise SystemExit(f"{path} is not a Parquet file or a UTF-8 table with a header: {error}") from error
+    table = table.rename(columns=lambda name: name.strip().casefold()).dropna(how="all")
+    columns = [name.casefold() for name in columns]
+    if table.empty:
+        raise SystemExit(f"{path} has no rows.")
     if not set(columns) <= set(table):
         raise SystemExit(
             f"{path} has the columns {list(table)}. Name three with --text, --label and --group."

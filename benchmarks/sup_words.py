@@ -44,6 +44,7 @@ def report(name):
         "LEACE": fit_leace(X[fit], is_male[fit]),
         "default": fitted(),
         "oblique, q=3": fitted(n_components=3),
+        "oblique, q=10": fitted(n_components=10),
         "orthogonal": fitted(projection="orthogonal", method="pms"),
     }
     rows = []
