@@ -80,18 +80,19 @@ def read_sensitive(
 def intersect(columns: Sequence[Column], *, allow_single: bool = False, force: bool = False) -> Groups:
     """Code the combinations of values that occur in ``columns``.
 
-    ``allow_single`` accepts one group, as in one batch of many. ``force`` takes numbers for categories
-    even where they look like a measurement.
+    ``allow_single`` is for one batch of many: it accepts one group, or one row a group. ``force`` takes
+    numbers for categories even where they look like a measurement.
     """
     codes = np.zeros(len(columns[0].values), dtype=np.intp)
     labels: list[tuple[Any, ...]] = [()]
     merged: list[str] = []
+    n_rows = None if allow_single else len(codes)
     for column in columns:
-        level_codes, levels = _encode_column(column, force, merged)
+        level_codes, levels = _encode_column(column, force, n_rows, merged)
         codes = codes * len(levels) + level_codes
         occurs = np.bincount(codes) > 0
         pairs = (divmod(int(code), len(levels)) for code in np.flatnonzero(occurs))
-        _check_count(int(occurs.sum()), len(codes), [c.name for c in columns])
+        _check_count(int(occurs.sum()), n_rows, [c.name for c in columns])
         labels = [(*labels[before], levels[level]) for before, level in pairs]
         if not occurs.all():
             codes = (np.cumsum(occurs) - 1)[codes]
@@ -138,7 +139,9 @@ def label_order(label: Any) -> tuple[Any, ...]:
     return (1, spelling_key(str(label)), isinstance(label, str))
 
 
-def _encode_column(column: Column, force: bool, merged: list[str]) -> tuple[NDArray[np.intp], list[Any]]:
+def _encode_column(
+    column: Column, force: bool, n_rows: int | None, merged: list[str]
+) -> tuple[NDArray[np.intp], list[Any]]:
     """Codes into the column's sorted levels. Appends a phrase to ``merged`` for each respelt level."""
     if not force and is_continuous(column):
         raise ValueError(
@@ -148,7 +151,7 @@ def _encode_column(column: Column, force: bool, merged: list[str]) -> tuple[NDAr
         )
     codes, values = column.factorize()
     if len(values) > 10 * MAX_GROUPS:  # too many for respellings to explain: skip the work on each value
-        _check_count(len(values), len(codes), [column.name])
+        _check_count(len(values), n_rows, [column.name])
     n_missing, *counts = np.bincount(codes + 1, minlength=len(values) + 1).tolist()
     blank = sum(count for value, count in zip(values, counts, strict=True) if spelling_key(value) == "")
     _refuse_missing(column, n_missing + blank)
@@ -156,7 +159,7 @@ def _encode_column(column: Column, force: bool, merged: list[str]) -> tuple[NDAr
     spellings: dict[Any, list[int]] = {}
     for position, value in enumerate(values):
         spellings.setdefault(label_order(value), []).append(position)
-    _check_count(len(spellings), len(codes), [column.name])
+    _check_count(len(spellings), n_rows, [column.name])
     levels: list[Any] = []
     recode = np.empty(len(values), dtype=np.intp)
     for key in sorted(spellings):
@@ -187,10 +190,10 @@ def _is_measurement(distinct: Any) -> bool:
     return not are_codes
 
 
-def _check_count(n_groups: int, n_rows: int, names: list[Any]) -> None:
-    if n_groups > MAX_GROUPS or n_groups > max(MAX_NUMERIC_LEVELS, n_rows / 2):
+def _check_count(n_groups: int, n_rows: int | None, names: list[Any]) -> None:
+    if n_groups > MAX_GROUPS or (n_rows is not None and n_groups > max(MAX_NUMERIC_LEVELS, n_rows / 2)):
         raise ValueError(
-            f"sensitive_features ({listing(names)}) makes {n_groups} groups of {n_rows} rows, like an ID. "
+            f"sensitive_features ({listing(names)}) makes {n_groups} groups, like an ID. "
             f"The limit is {MAX_GROUPS} groups, with two rows a group on average. {_BIN_IT}, "
             "or use fewer columns."
         )
