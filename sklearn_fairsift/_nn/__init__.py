@@ -1,7 +1,7 @@
 """The skorch glue under the neural estimators."""
 
 from ._data import DeviceRows, RandomBatches
-from ._modules import linear, load_weights, mlp, save_weights
+from ._modules import linear, load_weights, mlp, save_weights, uniform
 from ._runtime import draw_seed, isolated_rng, make_generator, resolve_device
 from ._trainer import StopTraining, Trainer
 
@@ -18,4 +18,5 @@ __all__ = [
     "mlp",
     "resolve_device",
     "save_weights",
+    "uniform",
 ]

@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 from torch import nn
 
 
+def uniform(shape: tuple[int, ...], bound: float, generator: torch.Generator) -> nn.Parameter:
+    """A parameter that starts within ``bound`` of 0."""
+    return nn.Parameter(torch.empty(shape, dtype=torch.float32).uniform_(-bound, bound, generator=generator))
+
+
 def linear(n_in: int, n_out: int, generator: torch.Generator) -> nn.Linear:
     """``nn.Linear`` with torch's usual start, drawn from a CPU ``generator`` and not the global one."""
     layer = nn.Linear(n_in, n_out, device="meta")
-    bound = n_in**-0.5
-    layer.weight = nn.Parameter(torch.empty(n_out, n_in).uniform_(-bound, bound, generator=generator))
-    layer.bias = nn.Parameter(torch.empty(n_out).uniform_(-bound, bound, generator=generator))
+    layer.weight = uniform((n_out, n_in), n_in**-0.5, generator)
+    layer.bias = uniform((n_out,), n_in**-0.5, generator)
     return layer
 
 

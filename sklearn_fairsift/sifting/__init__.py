@@ -1,0 +1,5 @@
+"""The IterativeSifting classifier."""
+
+from ._classifier import IterativeSifting
+
+__all__ = ["IterativeSifting"]

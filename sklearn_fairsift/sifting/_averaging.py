@@ -1,0 +1,44 @@
+"""A running average of a network's weights.
+
+The fairness terms and the network chase each other, so the groups' rates swing by several points from one
+step to the next. The average sits at the centre of those swings.
+"""
+
+import copy
+from typing import Any
+
+import torch
+from skorch.callbacks import Callback
+
+from ._networks import Predictor
+
+WINDOW = 0.15
+
+
+def averaging_rate(n_steps: int) -> float:
+    """The weight of the newest step in an average that looks back over a fixed share of the steps so far."""
+    return min(1.0, 1 / (WINDOW * n_steps))
+
+
+class WeightAverage(Callback):
+    """Keeps ``average``, a copy of ``predictor`` in eval mode that follows it over the rounds."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor, self.average = predictor, copy.deepcopy(predictor).eval()
+        pairs = zip(self.average.parameters(), predictor.parameters(), strict=True)
+        self.pairs = [(mean.detach(), live.detach()) for mean, live in pairs if live.requires_grad]
+        self.n_steps = 0
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        if net.round == 0:
+            self._step()
+            self.hook = net.optimizer_.register_step_post_hook(self._step)
+        with torch.no_grad():
+            for mean, live in zip(self.average.buffers(), self.predictor.buffers(), strict=True):
+                mean.copy_(live)
+
+    def _step(self, *hook_arguments: Any) -> None:
+        self.n_steps += 1
+        rate = averaging_rate(self.n_steps)
+        for mean, live in self.pairs:
+            mean.lerp_(live, rate)

@@ -1,0 +1,426 @@
+"""The IterativeSifting estimator: its parameters, and scikit-learn's methods."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from .._base import FairEstimator, atomic_fit
+from .._columns import as_table
+from .._groups import intersect
+from .._labels import encode_labels
+from .._nn import draw_seed, isolated_rng, load_weights, make_generator, resolve_device
+from .._validation import warn
+from ..exceptions import CollapseWarning
+from ._cells import sort_by_cell
+from ._inference import embed_blocks, logits_of
+from ._inputs import open_rows, output_dtype, plan_input
+from ._networks import Predictor
+from ._parameters import PAPER, check_parameters, declared_categories
+from ._pruning import Pruning
+from ._training import build_trainer
+
+
+class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, FairEstimator):
+    """A neural classifier whose decisions and embedding carry as little as possible about the groups.
+
+    An encoder F maps a row to an embedding, and a head H predicts from that. A projection network G and a
+    codebook learn to read the groups from the embedding, and F learns, in alternate phases, to defeat them.
+    The defaults add terms that also defeat a fresh probe; :meth:`from_paper` leaves those out.
+
+    It takes pandas and polars frames with strings and gaps, dense arrays and sparse matrices as they come.
+    See :doc:`/methods/sifting` for the method.
+
+    Parameters
+    ----------
+    sensitive_columns : list of str or int, default=None
+        Names or positions of the columns of ``X`` that hold the groups. Several mean their intersections.
+        Otherwise pass ``sensitive_features`` to :meth:`fit`.
+    constraint : {"equalized_odds", "demographic_parity"}, default="equalized_odds"
+        Remove group information within each class of ``y``, or altogether.
+    lambda_sift : float, default=1.0
+        The one dial: it scales every fairness term. 0 is an ordinary network, and 0.1 to 3 is the range
+        worth searching.
+    lambda_align : float, default=0.1
+        Weight of the loss that draws each projection to its group's code.
+    lambda_margin : float, default=0.1
+        Weight of the loss that keeps the codes apart.
+    margin : float, default=1.0
+        The distance that the codes keep.
+    codebook_weight : float, default=1.0
+        Weight of the paper's sifting loss, which makes a projection equally far from all codes.
+    kernel_weight : float, default=4.0
+        Weight of the term that gives the groups' embeddings one distribution.
+    gap_weight : float, default=20.0
+        Weight of the term that equalises the groups' rates.
+    bottleneck : float, default=0.005
+        Weight of the penalty that switches off dimensions that the task does not need. 0 also turns off
+        the noise on the embedding and the pruning, which leaves a richer embedding that leaks more.
+    filter_input : bool, default=True
+        Leave ``sensitive_columns`` out of the encoder's input. If False, ``predict`` needs them.
+    train_head : bool, default=True
+        If False, there are no updates of the head and no task loss after initialisation: the paper's
+        Unconstrained variant.
+    n_components : int, default=8
+        Width of the embedding.
+    encoder : torch.nn.Module or callable, default=None
+        F, as a module, or as a function of the input and output widths that returns one. A module is
+        copied, never changed. Numeric ``X`` of any shape reaches it unchanged, except that floats take its
+        precision. A table with strings or gaps reaches it encoded.
+    head : torch.nn.Module or callable, default=None
+        H, in the same way. It gives a logit for each class, or a single one for two classes.
+    projection_network : torch.nn.Module or callable, default=None
+        G, in the same way.
+    hidden_layer_sizes : sequence of int, default=(64,)
+        Hidden layers of the built-in encoder.
+    categorical_features : "from_dtype", list of str or int, or boolean mask, default="from_dtype"
+        Columns to treat as categories although they hold numbers. Strings and categoricals always are.
+    n_bins : int, default=32
+        The most quantile bins in a number's piecewise-linear code. Few rows or many columns get fewer.
+        0 standardises only.
+    input_noise : float, default=1.0
+        Scales the noise on the built-in encoder's inputs in training, which prevents overfitting. The noise
+        already shrinks as rows grow.
+    alpha : float, default=0.01
+        Weight decay, for each pass over the training rows.
+    batch_size : int, default=512
+        Rows in a step. Each combination of class and group gets at least two.
+    balance_cells : bool, default=True
+        Draw more often from small groups, in batches and in held-out rows, and keep those with only a
+        handful of rows from steering training.
+    learning_rate : float, default=0.01
+        AdamW's step size. It falls over the second half of the rounds.
+    validation_fraction : float or None, default=0.1
+        The most rows to hold out, as a share. They give ``history_``, drive the stopping rule, and correct
+        the gap term for overfitting. With none, training rows stand in.
+    max_iter : int, default=20
+        The most rounds of sifting and refinement. 0 stops after initialisation.
+    n_iter_no_change : int or None, default=10
+        Stop when the held-out nearest-code accuracy has not fallen for this many rounds since the ramp
+        ended. An ordinary network watches its held-out loss instead.
+    steps_per_round : int or "auto", default="auto"
+        Sifting steps in a round; refinement takes a fifth as many. "auto" grows with the root of the rows.
+    init_rounds : int, default=1
+        Length of the joint initialisation, in rounds.
+    ramp_fraction : float, default=0.3
+        Share of ``max_iter`` over which the fairness terms grow to their full weight.
+    average : bool, default=True
+        Keep a running average of the weights, and not those of the last step.
+    keep_best : bool, default=True
+        If held-out rows show that the last rounds overfitted, keep the last round before that.
+    device : str or torch.device, default="cpu"
+        Where to train: "cpu", "cuda", or "auto" for CUDA where there is one. A fitted model needs no GPU.
+    verbose : int, default=0
+        Show a progress bar.
+    random_state : int, RandomState or None, default=None
+        Seeds the whole fit.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    groups_ : list
+        The groups: values for one sensitive column, tuples for several.
+    history_ : list of dict
+        A row for initialisation and one for each round, with ``round``, the held-out ``loss``,
+        ``accuracy``, ``gap`` and ``code_accuracy``, and ``train_loss``. Training steers by those rows, so
+        judge the model on others.
+    n_iter_ : int
+        Rounds run.
+    kept_round_ : int
+        The row of ``history_`` that describes the fitted model.
+    n_active_components_ : int
+        Columns of the embedding that were not pruned. They come first.
+    n_features_in_ : int
+        Columns of ``X``, sensitive ones included.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` had any.
+
+    See Also
+    --------
+    sklearn_fairsift.audit : Judge the result on unseen rows.
+
+    Examples
+    --------
+    >>> from sklearn_fairsift import IterativeSifting
+    >>> from sklearn_fairsift.datasets import load_adult
+    >>> X, y = load_adult(return_X_y=True)
+    >>> model = IterativeSifting(sensitive_columns=["sex"], random_state=0).fit(X[:4000], y[:4000])
+    >>> model.groups_
+    ['Female', 'Male']
+    >>> model.score(X[4000:].drop(columns="sex"), y[4000:]) > 0.83
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        sensitive_columns: Any = None,
+        constraint: str = "equalized_odds",
+        lambda_sift: float = 1.0,
+        lambda_align: float = 0.1,
+        lambda_margin: float = 0.1,
+        margin: float = 1.0,
+        codebook_weight: float = 1.0,
+        kernel_weight: float = 4.0,
+        gap_weight: float = 20.0,
+        bottleneck: float = 0.005,
+        filter_input: bool = True,
+        train_head: bool = True,
+        n_components: int = 8,
+        encoder: Any = None,
+        head: Any = None,
+        projection_network: Any = None,
+        hidden_layer_sizes: Any = (64,),
+        categorical_features: Any = "from_dtype",
+        n_bins: int = 32,
+        input_noise: float = 1.0,
+        alpha: float = 0.01,
+        batch_size: int = 512,
+        balance_cells: bool = True,
+        learning_rate: float = 0.01,
+        validation_fraction: float | None = 0.1,
+        max_iter: int = 20,
+        n_iter_no_change: int | None = 10,
+        steps_per_round: int | str = "auto",
+        init_rounds: int = 1,
+        ramp_fraction: float = 0.3,
+        average: bool = True,
+        keep_best: bool = True,
+        device: Any = "cpu",
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.sensitive_columns = sensitive_columns
+        self.constraint = constraint
+        self.lambda_sift = lambda_sift
+        self.lambda_align = lambda_align
+        self.lambda_margin = lambda_margin
+        self.margin = margin
+        self.codebook_weight = codebook_weight
+        self.kernel_weight = kernel_weight
+        self.gap_weight = gap_weight
+        self.bottleneck = bottleneck
+        self.filter_input = filter_input
+        self.train_head = train_head
+        self.n_components = n_components
+        self.encoder = encoder
+        self.head = head
+        self.projection_network = projection_network
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.categorical_features = categorical_features
+        self.n_bins = n_bins
+        self.input_noise = input_noise
+        self.alpha = alpha
+        self.batch_size = batch_size
+        self.balance_cells = balance_cells
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.max_iter = max_iter
+        self.n_iter_no_change = n_iter_no_change
+        self.steps_per_round = steps_per_round
+        self.init_rounds = init_rounds
+        self.ramp_fraction = ramp_fraction
+        self.average = average
+        self.keep_best = keep_best
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @classmethod
+    def from_paper(cls, **params: Any) -> Self:
+        """Make the estimator that runs the paper's Algorithm 1 and nothing more.
+
+        It hides the groups from its own codebook, and a fresh probe still reads them: it is for research.
+        As in the paper, the sensitive columns are among the inputs. ``filter_input=True`` gives its
+        Filtered Input variant, and ``train_head=False`` its Unconstrained one.
+
+        Parameters
+        ----------
+        **params : dict
+            Constructor parameters, which override the paper's.
+
+        Returns
+        -------
+        IterativeSifting
+            An unfitted estimator.
+        """
+        return cls(**(PAPER | params))
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
+        """Train the networks.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The rows. With a custom ``encoder``, an array of any shape.
+        y : array-like of shape (n_samples,)
+            Class labels.
+        sensitive_features : array-like, DataFrame or dict of columns, default=None
+            Each row's group, unless ``sensitive_columns`` is set.
+
+        Returns
+        -------
+        IterativeSifting
+            This estimator.
+        """
+        check_parameters(self)
+        device = resolve_device(self.device)
+        X, sensitive = self._read_fit_input(X, y, sensitive_features)
+        labels = self._read_labels(y, X.shape[0])
+        groups = intersect(sensitive) if sensitive else None
+        self.groups_ = groups.labels if groups else []
+        seed = draw_seed(self.random_state)
+        cell_rows = sort_by_cell(labels, groups.codes if groups else np.zeros_like(labels), seed)
+
+        used, declared = self._feature_indices(), declared_categories(X, self.categorical_features)
+        if not self.filter_input:
+            used = np.arange(self.n_features_in_)
+        plan = plan_input(X, used, declared, self.sensitive_indices_, self.n_bins, self.encoder is not None)
+        self.design_ = {
+            "input": plan,
+            "hidden_layer_sizes": [int(size) for size in np.atleast_1d(self.hidden_layer_sizes)],
+            "n_components": int(self.n_components),
+            "n_classes": len(self.classes_),
+            "needs_sensitive": not self.filter_input,
+            "seed": seed,
+        }
+        with self._isolation(device):
+            trainer, monitor = build_trainer(self, self.design_, X, cell_rows, device)
+            trainer.train()
+
+        figures = ("loss", "accuracy", "gap", "code_accuracy", "train_loss")
+        self.history_ = [
+            {"round": i, **{k: row[k] for k in figures}} for i, row in enumerate(trainer.history)
+        ]
+        self.n_iter_, self.kept_round_ = trainer.round, monitor.kept.round
+        self.weights_, (self.center_, self.components_) = monitor.kept.weights, monitor.kept.pruning
+        self.n_active_components_ = int(self.components_.any(axis=1).sum())
+        if monitor.kept.is_constant:
+            warn(
+                "The model predicts one class for every row tried, so its gap of 0 says nothing. Lower "
+                "lambda_sift or learning_rate; if the classes are very unequal, threshold predict_proba.",
+                CollapseWarning,
+            )
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict each row's class.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The rows. A DataFrame may lack the ``sensitive_columns``, unless ``filter_input`` is False.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels, as they were given to ``fit``.
+        """
+        chosen = self._forward(X, "logits").argmax(axis=1)
+        return self.classes_[chosen]
+
+    def predict_proba(self, X: Any) -> NDArray[Any]:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, as for :meth:`predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return np.exp(log_softmax(self._forward(X, "logits"), axis=1))
+
+    def decision_function(self, X: Any) -> NDArray[Any]:
+        """Compute the logits.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, as for :meth:`predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, the log-odds of ``classes_[1]``.
+        """
+        logits = self._forward(X, "logits")
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+
+    def transform(self, X: Any) -> NDArray[Any]:
+        """Compute the embedding from which ``predict`` decides.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, as for :meth:`predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            Columns past ``n_active_components_`` are zero.
+        """
+        return self._forward(X, "embedding")
+
+    def _forward(self, X: Any, wanted: str) -> NDArray[Any]:
+        X = self._read_input(X, needs_sensitive=getattr(self, "design_", {}).get("needs_sensitive", False))
+        design, pruning = self.design_, Pruning(self.center_, self.components_)
+        width = design["n_classes" if wanted == "logits" else "n_components"]
+        output = np.empty((X.shape[0], width), dtype=output_dtype(X))
+        is_built_in = self.encoder is None and self.head is None
+        on_gpu = not is_built_in and str(self.device) != "cpu" and torch.cuda.is_available()
+        device = resolve_device(self.device if on_gpu else "cpu")
+        with self._isolation(device):
+            predictor = Predictor(design, self.encoder, self.head, make_generator(0))
+            load_weights(predictor, self.weights_)
+            predictor.eval().to(device)
+            if is_built_in:  # so that rounding does not make a row's result depend on its neighbours
+                predictor.double().precision = torch.float64
+            rows = open_rows(X, design["input"], device, predictor.input_dtype, keep=False)
+            for block, z in embed_blocks(predictor, rows, torch.arange(len(rows))):
+                output[block] = (
+                    logits_of(predictor, pruning, z, device) if wanted == "logits" else pruning.project(z)
+                )
+        return output
+
+    def _read_labels(self, y: Any, n_rows: int) -> NDArray[np.intp]:
+        labels, self.classes_ = encode_labels(y, n_rows=n_rows)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y has only one class, {self.classes_[0]!r}. A classifier needs at least two.")
+        if isinstance(y, np.ndarray) and y.ndim == 2:
+            warn(
+                "A column-vector y was passed when a 1d array was expected. Use ravel.", DataConversionWarning
+            )
+        return labels
+
+    def _check_table(self, X: Any, *, reset: bool) -> Any:
+        X = as_table(X, allow_nd=self.encoder is not None)
+        validate_data(self, X if len(X.shape) > 1 else X[:, None], reset=reset, skip_check_array=True)
+        return X
+
+    def _isolation(self, device: torch.device) -> AbstractContextManager[None]:
+        """A user's modules draw on the global random states, so those are seeded and then restored."""
+        is_built_in = self.encoder is None and self.head is None and self.projection_network is None
+        return nullcontext() if is_built_in else isolated_rng(self.design_["seed"], device)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,52 @@
+"""What the gap term remembers of each group's rates."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ._averaging import averaging_rate
+from ._cells import Layout
+
+#: A short memory damps the rates' swings. A long one, weighted more, takes out what the short one leaves.
+FAST_RATE, SLOW_RATE, SLOW_WEIGHT = 0.2, 0.002, 8.0
+#: How far a rate on training rows is expected to be from the same rate on unseen rows.
+OVERFIT = 0.04
+
+
+class GapMemory:
+    """Running means of the deviations of the groups' rates, for hard decisions."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.n_steps = layout, 0
+        n_classes, n_groups, _ = layout.counts.shape
+        self.one_hot = torch.eye(n_classes, dtype=layout.counts.dtype, device=layout.counts.device)
+        self.rates = layout.counts.new_zeros(n_classes, n_groups, n_classes)
+        self.correction = torch.zeros_like(self.rates)
+        self.fast, self.slow = layout.deviations(self.rates), layout.deviations(self.rates)
+
+    def update(self, logits: Tensor) -> Tensor:
+        """Take in a batch's decisions. Returns the remembered deviations, (strata, groups, classes)."""
+        self.n_steps += 1
+        rates = self.layout.cell_means(self.one_hot.index_select(0, logits.argmax(1)))
+        self.rates.lerp_(rates, averaging_rate(self.n_steps))
+        deviations = self.layout.deviations(rates + self.correction)
+        self.fast.lerp_(deviations, FAST_RATE)
+        self.slow.lerp_(deviations, SLOW_RATE)
+        return self.fast.add(self.slow, alpha=SLOW_WEIGHT)
+
+    def correct(
+        self, held_out_rates: NDArray[np.float64], n_held_out: NDArray[np.intp], n_training: NDArray[np.intp]
+    ) -> None:
+        """Allow for overfitting, which flatters a small group's rates on the training rows most.
+
+        Each cell's rates move towards those on held-out rows, as far as minimises their expected error.
+        """
+        if self.n_steps == 0:
+            return
+        differences = held_out_rates - self.rates.cpu().numpy()
+        doubt = OVERFIT**2 + 0.2 / np.maximum(n_training, 1)  # 0.2: a typical variance of one decision
+        trust = (doubt * n_held_out / (doubt * n_held_out + 0.2))[..., None]
+        # What all groups of a class share is no gap, and must not become one by being trusted unequally.
+        shared = (trust * differences).sum(1, keepdims=True) / np.maximum(trust.sum(1, keepdims=True), 1e-12)
+        self.correction.copy_(torch.from_numpy(trust * (differences - shared)))

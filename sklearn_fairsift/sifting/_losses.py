@@ -1,0 +1,68 @@
+"""The losses: equations 1 to 5 of the paper, then the terms that the default adds.
+
+Each takes row ``weights`` that sum to 1 where the paper takes an expectation.
+"""
+
+import torch
+from torch import Tensor
+
+from ._cells import Layout
+
+#: Frequencies of the kernel term's random features, in units of the embedding's standard deviation.
+KERNEL_SCALES = (0.5, 1.0, 2.0, 4.0)
+_TINY = 1e-12
+
+
+def task_loss(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    """Equation 1: the cross-entropy."""
+    return torch.nn.functional.cross_entropy(logits, labels, reduction="none") @ weights
+
+
+def align_loss(projected: Tensor, own_codes: Tensor, weights: Tensor) -> Tensor:
+    """Equation 2: the squared distance from each projection to its own group's code."""
+    return (projected - own_codes).square().sum(1) @ weights
+
+
+def margin_loss(codes: Tensor, margin: float) -> Tensor:
+    """Equation 3, for codes of shape (strata, groups, width): over ordered pairs, averaged over strata."""
+    shortfall = (margin - torch.cdist(codes, codes)).relu()
+    return (shortfall * (1 - torch.eye(codes.shape[1], device=codes.device))).sum() / len(codes)
+
+
+def sift_loss(distances: Tensor, code_weights: Tensor, weights: Tensor) -> Tensor:
+    """Equations 4 and 5: the variance of each row's distances to the codes. Both are (rows, groups)."""
+    mean = (distances * code_weights).sum(1, keepdim=True)
+    return ((distances - mean).square() * code_weights).sum(1) @ weights
+
+
+def bottleneck_loss(embedding: Tensor, weights: Tensor) -> Tensor:
+    """A group lasso: the sum over dimensions of the root mean square."""
+    return (weights @ embedding.square() + _TINY).sqrt().sum()
+
+
+def kernel_loss(embedding: Tensor, frequencies: Tensor, layout: Layout) -> Tensor:
+    """The variance, over groups, of the mean random Fourier features, less what sampling alone would give.
+
+    Its expectation is 0 exactly when the groups' embeddings have one distribution within each stratum.
+    """
+    centred = embedding - embedding.mean(0)
+    angles = centred @ (frequencies * (centred.square().sum() / len(centred) + _TINY).rsqrt())
+    means = torch.cat([layout.cell_means(angles.cos()), layout.cell_means(angles.sin())], dim=2)
+    n_features = frequencies.shape[1]  # the squared length of every row's features
+    spread = layout.deviations(means).square().sum(2)
+    noise = (n_features - means.square().sum(2, keepdim=True)) / (layout.counts - 1)
+    if layout.class_shares is not None:
+        noise = (layout.class_shares.square() * noise).sum(0, keepdim=True)
+    per_group = layout.group_weights * (spread - (1 - layout.group_weights) * noise.squeeze(2))
+    return per_group.sum(1) @ layout.stratum_weights / n_features
+
+
+def gap_loss(predictions: Tensor, remembered: Tensor, layout: Layout) -> Tensor:
+    """Has the gradient of the mean squared difference between each group's rates and their stratum's.
+
+    One factor of the square comes from the batch's soft ``predictions``. The other, of shape (strata, groups,
+    classes), is ``remembered`` from earlier batches: one batch's square would mostly be noise, and
+    shrinking noise rewards a constant model.
+    """
+    deviations = layout.deviations(layout.cell_means(predictions))
+    return ((deviations * remembered).sum(2) * layout.group_weights).sum(1) @ layout.stratum_weights

@@ -1,0 +1,73 @@
+"""Algorithm 1: joint initialisation, then rounds of sifting and refinement."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._nn import Trainer
+from ._objective import Objective
+
+_SIFTING_STEPS_PER_REFINEMENT_STEP = 5
+
+
+class SiftingTrainer(Trainer):
+    """The first epoch is the initialisation, as long as ``init_rounds`` rounds. Each later one is a round."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        batches: Callable[[int], Iterable[Any]],
+        *,
+        init_rounds: int,
+        ramp_rounds: int,
+        **options: Any,
+    ) -> None:
+        super().__init__(nn.ModuleList([objective.predictor, objective.codebook]), batches, **options)
+        self.objective, self.init_rounds, self.ramp_rounds = objective, init_rounds, ramp_rounds
+        self.parts = {
+            "F": objective.predictor.encoder,
+            "H": objective.predictor.head,
+            "G": objective.codebook,
+        }
+        # What a user froze stays frozen.
+        self.trainable = {k: [p for p in m.parameters() if p.requires_grad] for k, m in self.parts.items()}
+
+    @property
+    def round(self) -> int:
+        """The current round, or 0 during initialisation."""
+        return len(self.history) - 1
+
+    def train_epoch(self) -> Tensor:
+        if self.round == 0:
+            return self.initialise(self.init_rounds * self.steps_per_epoch)
+        self.objective.ramp = min(1.0, self.round / max(self.ramp_rounds, 1))
+        loss = self.sift(self.steps_per_epoch)
+        self.refine(-(-self.steps_per_epoch // _SIFTING_STEPS_PER_REFINEMENT_STEP))
+        return loss
+
+    def initialise(self, n_steps: int) -> Tensor:
+        """Step 1: train every part."""
+        return self._run("FHG", self.objective.joint_loss, n_steps)
+
+    def sift(self, n_steps: int) -> Tensor:
+        """Step 2: freeze G and the codes."""
+        weights = self.objective.weights
+        learners = "FH" if weights.train_head else "F" if weights.sifts else ""
+        return self._run(learners, self.objective.sifting_loss, n_steps)
+
+    def refine(self, n_steps: int) -> Tensor:
+        """Step 3: freeze F."""
+        learners = "HG" if self.objective.weights.train_head else "G"
+        return self._run(learners, self.objective.refinement_loss, n_steps)
+
+    def _run(self, learners: str, loss_of: Callable[[Any], Tensor], n_steps: int) -> Tensor:
+        """Train some parts. The others get no gradient and no weight decay, and keep their batch norms."""
+        for name, part in self.parts.items():
+            part.train(name in learners)
+            for parameter in self.trainable[name]:
+                parameter.requires_grad_(name in learners)
+        if not any(self.trainable[name] for name in learners):
+            return torch.zeros(())
+        return self.descend(loss_of, self.batches(n_steps))

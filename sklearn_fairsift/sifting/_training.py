@@ -1,0 +1,124 @@
+"""One fit: put the networks, batches, losses and callbacks together from the estimator's parameters."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._nn import make_generator, mlp
+from ._averaging import WeightAverage
+from ._cells import CellBatches, CellRows, held_out_sizes
+from ._inputs import open_rows
+from ._monitor import Monitor, StoppingRule
+from ._networks import CODE_WIDTH, Codebook, Predictor, user_module
+from ._objective import Objective, Weights
+from ._phases import SiftingTrainer
+
+STEPS = (0.2, 12, 300)
+
+
+def build_trainer(
+    params: Any, design: dict[str, Any], X: Any, everything: CellRows, device: torch.device
+) -> tuple[SiftingTrainer, Monitor]:
+    """A trainer that is ready to run, and the callback that will hold its result.
+
+    ``params`` has the estimator's parameters as attributes.
+    """
+    start, generator = make_generator(design["seed"]), make_generator(design["seed"] + 1, device)
+    totals = everything.sizes
+    held_out, training = everything.split(
+        held_out_sizes(totals, params.validation_fraction or 0, params.balance_cells)
+    )
+    batches = CellBatches(
+        training,
+        totals,
+        conditional=params.constraint == "equalized_odds",
+        balance=params.balance_cells,
+        batch_size=params.batch_size,
+        generator=generator,
+    )
+    predictor = Predictor(design, params.encoder, params.head, start).to(device)
+    rows = open_rows(X, design["input"], device, predictor.input_dtype, keep=True)
+    embedding = _try_predictor(predictor, rows[batches.rows[:2]], design)
+    codebook = _build_codebook(params, embedding, batches.layout.group_weights.shape, start)
+    weights = _weights(params, has_groups=totals.shape[1] > 1)
+    objective = Objective(predictor, codebook, weights, batches.layout, generator)
+
+    average = [WeightAverage(predictor)] if params.average else []
+    if params.encoder is None and params.input_noise:
+        predictor.encoder[0].add_noise(params.input_noise, len(training.rows), generator)  # type: ignore[index]
+    model = average[0].average if average else predictor
+    monitor = Monitor(objective, model, rows, (held_out, training), params.keep_best)
+    figure, patience = "code_accuracy" if weights.sifts else "loss", params.n_iter_no_change
+    passes_per_step = min(1, params.batch_size / len(training.rows))
+    trainer = SiftingTrainer(
+        objective,
+        lambda n_steps: (rows[batch] for batch in batches(n_steps)),
+        init_rounds=params.init_rounds,
+        ramp_rounds=round(params.ramp_fraction * params.max_iter) if weights.sifts else 0,
+        max_epochs=params.max_iter + 1,
+        steps_per_epoch=_steps_per_round(params.steps_per_round, len(training.rows)),
+        lr=params.learning_rate,
+        weight_decay=-math.expm1(-params.alpha * passes_per_step) / params.learning_rate,
+        device=device,
+        verbose=params.verbose,
+        callbacks=[*average, monitor, *([StoppingRule(figure, patience)] if patience else [])],
+    )
+    return trainer, monitor
+
+
+def _weights(params: Any, has_groups: bool) -> Weights:
+    dial = params.lambda_sift if has_groups else 0.0
+    return Weights(
+        align=params.lambda_align,
+        margin_weight=params.lambda_margin,
+        margin=params.margin,
+        codebook=dial * params.codebook_weight,
+        kernel=dial * params.kernel_weight,
+        gap=dial * params.gap_weight,
+        bottleneck=dial * params.bottleneck,
+        train_head=params.train_head,
+    )
+
+
+def _steps_per_round(given: Any, n_rows: int) -> int:
+    """More rows repay more steps, though far less than in proportion."""
+    return int(np.clip(STEPS[0] * n_rows**0.5, *STEPS[1:]) if given == "auto" else given)
+
+
+def _try_predictor(predictor: Predictor, inputs: Any, design: dict[str, Any]) -> torch.Tensor:
+    """Z for a few rows, having checked that a user's modules fit together."""
+    predictor.eval()
+    embedding = _try("encoder", predictor.embed, inputs)
+    if embedding.shape[1:] != (design["n_components"],):
+        raise ValueError(
+            f"encoder gives rows of shape {tuple(embedding.shape[1:])}, and n_components is "
+            f"{design['n_components']}. It must give one flat row of n_components values for each row of X."
+        )
+    width = _try("head", predictor.logits, embedding).shape[1]
+    if width != design["n_classes"]:
+        raise ValueError(f"head must give one logit for each of the {design['n_classes']} classes of y.")
+    return embedding
+
+
+def _build_codebook(params: Any, embedding: torch.Tensor, shape: Any, start: torch.Generator) -> Codebook:
+    n_in = embedding.shape[1]
+    if params.projection_network is None:
+        projection: torch.nn.Module = mlp([n_in, 4 * CODE_WIDTH, CODE_WIDTH], start)
+    else:
+        projection = user_module("projection_network", params.projection_network, n_in, CODE_WIDTH)
+    width = _try("projection_network", projection.float().to(embedding.device).eval(), embedding).shape[1]
+    return Codebook(projection, width, tuple(shape), start).to(embedding.device)
+
+
+def _try(name: str, forward: Callable[[Any], torch.Tensor], inputs: Any) -> torch.Tensor:
+    try:
+        with torch.no_grad():
+            return forward(inputs)
+    except RuntimeError as error:
+        raise ValueError(
+            f"{name} failed on {inputs.dtype} rows of shape {tuple(inputs.shape[1:])}: {error}. A function "
+            "of the input and output widths that returns a module always gets the right widths."
+        ) from error
