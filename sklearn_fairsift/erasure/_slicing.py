@@ -117,10 +117,13 @@ def slice_probabilities(
 
 def _equal_slices(values: Floats, weights: Floats | None, n_slices: int) -> NDArray[np.intp]:
     """Equal values share a slice: the one that holds the middle of their weight."""
-    levels = np.unique(values, return_inverse=True)[1]
-    mass = np.bincount(levels, weights)
-    middles = (np.cumsum(mass) - mass / 2) / mass.sum()
-    return (middles * n_slices).astype(np.intp)[levels]
+    if weights is None:  # a plain sort is several times faster than one that keeps positions
+        levels, mass = np.unique(values, return_counts=True)
+    else:
+        levels, positions = np.unique(values, return_inverse=True)
+        mass = np.bincount(positions, weights)
+    slices = np.floor((np.cumsum(mass) - mass / 2) / mass.sum() * n_slices)
+    return np.searchsorted(levels[1:][np.diff(slices) > 0], values, side="right")
 
 
 def _independent(weights: Floats, classes: NDArray[np.intp], groups: NDArray[np.intp]) -> Floats:

@@ -64,13 +64,13 @@ class SUPProjector(FairTransformer):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, n_features_out)
+    components_ : ndarray of shape (n_components, n_features_out)
         The directions. ``transform`` makes ``(X - center_) @ components_.T`` zero.
-    patterns_ : ndarray of shape (n_components_, n_features_out)
+    patterns_ : ndarray of shape (n_components, n_features_out)
         What is subtracted from a row for one unit along each direction.
     center_ : ndarray of shape (n_features_out,)
         The mean row, or zero for the orthogonal form.
-    eigenvalues_ : ndarray of shape (n_components_,)
+    eigenvalues_ : ndarray of shape (n_components,)
         The share of each direction's variance that lies between groups or slices.
     n_components_ : int
         The number of directions removed.

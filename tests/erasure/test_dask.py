@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
-from sklearn_fairsift import EARTransformer, SAENeutralizer, SUPProjector
+from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer, SUPProjector
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -103,8 +103,9 @@ def test_bad_arrays(client):
         (SUPProjector(), "n_components", [1, 4]),
         (SAENeutralizer(n_latents=8, max_iter=2), "n_neutralized", [1, 4]),
         (EARTransformer(n_hidden=8, max_iter=2), "strength", [0, 1]),
+        (IterativeSifting(max_iter=2, steps_per_round=40, batch_size=64), "lambda_sift", [0, 1]),
     ],
-    ids=lambda value: type(value).__name__ if hasattr(value, "fit") else "",
+    ids=["SUP", "SAE", "EAR", "sifting"],
 )
 def test_search_on_the_dask_backend_equals_a_local_one(client, estimator, dial, values):
     table = pd.DataFrame(X).add_prefix("x").assign(group=np.array(list("abc"))[GROUPS])

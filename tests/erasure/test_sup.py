@@ -312,6 +312,14 @@ def test_partial_fit_continues_a_fit_and_merges_spellings():
         pickle.loads(saved).partial_fit(X, sensitive_features=names)
 
 
+def test_partial_fit_on_batches_smaller_than_the_number_of_groups():
+    X, _, groups = make(n_rows=400, width=60, n_groups=50)
+    projector = SUPProjector(sensitive_type="categorical")
+    for rows in np.split(np.arange(400), 10):
+        projector.partial_fit(X[rows], sensitive_features=groups[rows])
+    assert spread(projector.transform(X), groups, X) < 1e-10
+
+
 def test_one_group_so_far_cannot_transform():
     X, _, _ = make()
     projector = SUPProjector().partial_fit(X, sensitive_features=["a"] * 600)
