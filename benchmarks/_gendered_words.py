@@ -1,4 +1,4 @@
-"""Pairs of gendered words for evaluation, which share no word with the bundled pairs."""
+"""Pairs of gendered words for evaluation."""
 
 import json
 
@@ -16,7 +16,7 @@ def _spelt(entry):
 
 
 def held_out_pairs():
-    """The (male, female) pairs of ecmonsen's list, in order. No word occurs twice."""
+    """The (male, female) pairs of ecmonsen's list that share no word with each other or the bundled ones."""
     seen, pairs = {word for pair in load_gendered_pairs() for word in pair}, []
     for entry in _entries():
         if entry["gender"] == "m" and "f" in entry.get("gender_map", {}):
@@ -25,6 +25,14 @@ def held_out_pairs():
                 seen.update(pair)
                 pairs.append(pair)
     return sorted(pairs)
+
+
+def equalize_pairs():
+    """The pairs of Bolukbasi et al. that share no word with ``held_out_pairs``."""
+    pairs = json.loads((data_dir() / "gendered_words" / "equalize_pairs.json").read_text(encoding="utf-8"))
+    pairs = [tuple(word.lower().replace("_", " ") for word in pair) for pair in pairs]
+    taken = {word for pair in held_out_pairs() for word in pair}
+    return [pair for pair in pairs if taken.isdisjoint(pair)]
 
 
 def neutral_words():

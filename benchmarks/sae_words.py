@@ -1,10 +1,9 @@
 """SAENeutralizer on MiniLM's embeddings of gendered words, beside a projection and LEACE."""
 
 import numpy as np
-import torch
-from _gendered_words import held_out_pairs, neutral_words
+from _gendered_words import equalize_pairs, held_out_pairs, neutral_words
+from _leace import fit_leace
 from _protocols import distortion, embed, print_table
-from concept_erasure import LeaceEraser
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_score
@@ -53,11 +52,10 @@ def measure(transform, test, neutral):
 def compare(title, train, test, neutral):
     X, genders, pair_ids = as_rows(train)
     axis = mean_difference(X) / np.linalg.norm(mean_difference(X))
-    leace = LeaceEraser.fit(torch.tensor(X), torch.tensor(genders))
     peers = {
         "nothing": lambda rows: rows,
         "projection": lambda rows: rows - np.outer((rows - X.mean(axis=0)) @ axis, axis),
-        "LEACE": lambda rows: leace(torch.tensor(rows)).numpy(),
+        "LEACE": fit_leace(X, genders),
     }
     removal = [{"method": name, **measure(transform, test, neutral)} for name, transform in peers.items()]
     autoencoders = []
@@ -89,6 +87,7 @@ def main():
     compare("The bundled pairs", embed_pairs(load_gendered_pairs()), held_out, neutral)
     halves = np.array_split(np.random.default_rng(0).permutation(held_out), 2)
     compare("One list, split at random", *halves, neutral)
+    compare("From one list to another", held_out, embed_pairs(equalize_pairs()), neutral)
 
 
 if __name__ == "__main__":

@@ -93,7 +93,7 @@ class EARTransformer(FairTransformer):
 
     Examples
     --------
-    Each group lies in two opposite quadrants, so their means are equal and a projection has nothing to remove.
+    Each group lies in two opposite quadrants, so their means are equal and a projection does nothing.
 
     >>> import numpy as np
     >>> from sklearn.svm import SVC
@@ -202,8 +202,8 @@ class EARTransformer(FairTransformer):
     def _fit_edit(self, rows: NumericRows, cells: Cells, device: torch.device) -> None:
         if self.auxiliary == "mlp" and len(cells) > MAX_EDITED_CELLS:
             raise ValueError(
-                f"The classes and groups make {len(cells)} combinations, and the limit is {MAX_EDITED_CELLS}. "
-                "Use fewer sensitive columns, fewer classes in y, or auxiliary='linear'."
+                f"The classes and groups make {len(cells)} combinations, and the limit is "
+                f"{MAX_EDITED_CELLS}. Use fewer sensitive columns, fewer classes, or auxiliary='linear'."
             )
         moments = measure_moments(rows, cells.codes, n_cells=len(cells))
         before = Whitening(moments)
@@ -249,7 +249,7 @@ class EARTransformer(FairTransformer):
             seed=draw_seed(self.random_state),
             max_epochs=self.max_iter,
             steps_per_epoch=math.ceil(min(50, math.sqrt(len(rows)) / 2, len(rows) / 30)),
-            lr=self.learning_rate,
+            learning_rate=self.learning_rate,
             verbose=self.verbose,
         )
         self.network_ = {

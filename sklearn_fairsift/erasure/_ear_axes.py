@@ -57,5 +57,7 @@ class PrincipalAxes:
         contrasts = moments.cells.contrasts(cells.classes) @ self.filters.T @ axes.T / scales
         _, sizes, directions = np.linalg.svd(contrasts, full_matrices=False)
         costs = ((directions * scales @ axes * self.spreads) ** 2).sum(axis=1) / (self.spreads**2).sum()
-        chance = (len(cells) - len(np.unique(cells.classes))) / len(cells.codes)
+        # Sampling noise in many cells' means spreads over many directions: this is its largest share of one.
+        n_contrasts = len(cells) - len(np.unique(cells.classes))
+        chance = (n_contrasts**0.5 + min(n_contrasts, len(axes)) ** 0.5) ** 2 / len(cells.codes)
         return directions[_LINEAR_WEIGHT * strength * (sizes**2 - chance) > costs]

@@ -1,4 +1,4 @@
-"""The nonlinear edit of ``EARTransformer``: an auxiliary that guesses the cell, and an editor that it steers."""
+"""``EARTransformer``'s networks: an auxiliary that guesses a row's cell, and an editor that it steers."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -13,11 +13,12 @@ from torch.nn import functional
 from .._nn import DeviceRows, RandomBatches, StopTraining, Trainer, linear, load_weights, make_generator
 from ._cells import Cells
 
-#: What ``strength=1`` weighs the kernel reader's score by, against the squared change over the variance.
-READER_WEIGHT = 0.015
-_LEAST_KERNEL_SPREAD = 0.01
+#: What ``strength=1`` weighs readability by, in units of its chance level, against the relative change.
+_READABILITY_WEIGHT = 0.015
+#: Past this many rows, the noise of a batch and not that of the sample limits what training can see.
 _ENOUGH_ROWS = 10_000
-#: The widest kernel is ``exp(-_SHARPNESS)`` at the typical distance between rows. Each next one is its square.
+_LEAST_KERNEL_SPREAD = 0.01
+#: The widest kernel is ``exp(-_SHARPNESS)`` at the typical distance. Each next one is the last one's square.
 _SHARPNESS = 3.0
 _N_KERNELS = 3
 #: Noise on the editor's input in training, in standard deviations. It keeps single rows from being fitted.
@@ -26,6 +27,8 @@ _ROWS_PER_DRAW = 4
 _AUXILIARY_UNITS = 64
 _MOST_VALIDATION_ROWS = 4096
 _PATIENCE = 3
+#: The auxiliary's gradients are far less noisy than the editor's, so its steps are this many times longer.
+_AUXILIARY_PACE = 3
 
 
 class Auxiliary(nn.Module):
@@ -113,15 +116,15 @@ def readability(kernel: torch.Tensor, same_cell: torch.Tensor, same_class: torch
     return (kernel * weights).sum() / len(kernel)
 
 
-def chance_readability(sample: torch.Tensor, n_rows: int) -> float:
-    """The size of the readability that ``n_rows`` rows like the sample's show for two random groups.
+def chance_readability(sample: torch.Tensor, n_rows: int, n_contrasts: int) -> float:
+    """The size of the readability that ``n_rows`` rows like the sample's show for random groups.
 
-    It is far larger for narrow rows than for wide ones. In this unit, one strength suits both, and a fit on
-    few rows does not spend its change on their noise.
+    It is far larger for narrow rows than for wide ones, and grows with ``n_contrasts``, the cells less the
+    classes. In this unit one strength suits them all, and few rows do not spend their change on noise.
     """
     kernel = kernel_matrix(sample)
     between = kernel[~torch.eye(len(kernel), dtype=torch.bool, device=kernel.device)]
-    return max(float(between.std()), _LEAST_KERNEL_SPREAD) / min(n_rows, _ENOUGH_ROWS)
+    return max(float(between.std()), _LEAST_KERNEL_SPREAD) * n_contrasts**0.5 / min(n_rows, _ENOUGH_ROWS)
 
 
 class CellBatches:
@@ -159,7 +162,7 @@ class AuxiliaryTrainer(Trainer):
 
 
 class KeepBest(Callback):
-    """Ends on the weights with the lowest loss on ``held_out``: a guess from memory is useless on new rows."""
+    """Ends on the weights with the lowest loss on ``held_out``: a memorised guess fails on new rows."""
 
     def __init__(self, held_out: torch.Tensor) -> None:
         self.held_out = held_out
@@ -219,6 +222,7 @@ def train_editor(
     strength: float,
     n_hidden: int,
     batch_size: int,
+    learning_rate: float,
     seed: int,
     **settings: Any,
 ) -> Trainer:
@@ -235,14 +239,15 @@ def train_editor(
     order = torch.randperm(n_rows, generator=generator, device=device)
     n_held_out = min(max(n_rows // 10, 1), _MOST_VALIDATION_ROWS)
     batches = RandomBatches(order[n_held_out:], batch_size, generator)
-    callbacks = [KeepBest(order[:n_held_out])]
-    AuxiliaryTrainer(editor.auxiliary, data, codes, batches=batches, callbacks=callbacks, **settings).train()
+    first = {"lr": _AUXILIARY_PACE * learning_rate, "callbacks": [KeepBest(order[:n_held_out])], **settings}
+    AuxiliaryTrainer(editor.auxiliary, data, codes, batches=batches, **first).train()
 
-    weight = (
-        READER_WEIGHT * strength / chance_readability(data[order[:512]] * editor.spreads.to(device), n_rows)
-    )
-    draws = CellBatches(codes, batch_size, generator)
-    return EditorTrainer(editor, data, codes, classes, weight, batches=draws, **settings).train()
+    sample = data[order[:512]] * editor.spreads.to(device)
+    chance = chance_readability(sample, n_rows, len(cells) - len(np.unique(cells.classes)))
+    second = {"lr": learning_rate, "batches": CellBatches(codes, batch_size, generator), **settings}
+    return EditorTrainer(
+        editor, data, codes, classes, _READABILITY_WEIGHT * strength / chance, **second
+    ).train()
 
 
 def _zero_layer(n_in: int, n_out: int) -> nn.Linear:

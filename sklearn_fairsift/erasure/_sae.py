@@ -4,7 +4,6 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
@@ -29,8 +28,8 @@ class SAENeutralizer(FairTransformer):
     """Find the latents of a sparse autoencoder that carry an attribute, and clamp them to a neutral value.
 
     The latents can be read as well as clamped: :meth:`activations` shows how far each row leans. It suits
-    embeddings for which there are contrasting examples, such as "actor" and "actress". It reduces what a probe
-    can read, with no guarantee. See :doc:`/methods/sae`.
+    embeddings for which there are contrasting examples, such as "actor" and "actress". It reduces what a
+    probe can read, with no guarantee. See :doc:`/methods/sae`.
 
     Parameters
     ----------
@@ -51,7 +50,7 @@ class SAENeutralizer(FairTransformer):
         Weight of the L1 penalty, against the squared error, for standardised rows scaled to unit length.
     top_k : int, default=16
         The most latents that fire for one row under ``sparsity="topk"``.
-    guidance : float, default=0.3
+    guidance : float, default=0.5
         Weight of a loss that gathers the groups' difference in a few latents. 0 is the paper's unsupervised
         autoencoder, which tends to scatter it over many.
     batch_size : int, default=128
@@ -133,7 +132,7 @@ class SAENeutralizer(FairTransformer):
         sparsity: str = "l1",
         alpha: float = 0.15,
         top_k: int = 16,
-        guidance: float = 0.3,
+        guidance: float = 0.5,
         batch_size: int = 128,
         learning_rate: float = 3e-3,
         max_iter: int = 20,
@@ -199,10 +198,7 @@ class SAENeutralizer(FairTransformer):
         standard = [MappedRows(source, lambda block: (block - self.center_) * weights) for source in sources]
         positions = np.sort(np.random.default_rng(seed).permutation(len(rows))[:_SAMPLE_ROWS])
         module = self._train(standard, attributes, standard[0][positions], device, seed)
-        encoder, self.encoder_bias_, decoder, bias = (
-            value.detach().cpu().numpy().astype(np.float64)
-            for value in (module.encoder, module.encoder_bias, *module.decoder())
-        )
+        encoder, self.encoder_bias_, decoder, bias = module.export()
         self.encoder_, self.decoder_ = encoder * weights, decoder * spread
         self.decoder_bias_ = self.center_ + bias * spread
 
@@ -275,13 +271,7 @@ class SAENeutralizer(FairTransformer):
             return []
         groups = intersect(columns)
         self.groups_ = groups.labels
-        groupings = [groups.codes]
-        if len(columns) > 1:
-            # From the intersections' labels, so that a warning about a column's spellings comes once.
-            levels = (pd.factorize(pd.Series(values))[0] for values in zip(*groups.labels, strict=True))
-            groupings = [codes[groups.codes] for codes in levels if codes.any()]
-            groupings += [groups.codes] if self.n_neutralized == "auto" else []
-        attributes = find_attributes(groupings, ids, seed)
+        attributes = find_attributes(groups, ids, seed, with_intersections=self.n_neutralized == "auto")
         if pair_ids is not None and not any(attribute.is_paired for attribute in attributes):
             warn(
                 "No id in pair_ids is shared by rows of different groups, so the latents are ranked by the "
@@ -334,7 +324,9 @@ class SAENeutralizer(FairTransformer):
             for part, latents in MappedRows(rows, self._encode).chunks():
                 fires |= latents.any(axis=0)
                 error += (((latents @ self.decoder_ + self.decoder_bias_ - rows[part]) * weights) ** 2).sum()
-        self.unexplained_variance_ = float(error / sum(map(len, sources)) / max(np.count_nonzero(weights), 1))
+        self.unexplained_variance_ = float(
+            error / sum(map(len, sources)) / max(int(np.count_nonzero(weights)), 1)
+        )
         self.n_dead_latents_ = int((~fires).sum())
 
     def _choose(
@@ -362,8 +354,8 @@ class SAENeutralizer(FairTransformer):
         before, after = (block * weights for block in (sample, self._neutralize(sample)))
         if mean_square(after - before) == 0:
             warn(
-                "No latent tells the groups apart, so nothing is removed. If X is not constant, lower alpha or "
-                "raise n_latents.",
+                "No latent tells the groups apart, so nothing is removed. If X is not constant, lower "
+                "alpha or raise n_latents.",
                 WeakRemovalWarning,
             )
         elif after.var(axis=0).sum() < 0.01 * before.var(axis=0).sum():

@@ -1,6 +1,5 @@
 """What tells the groups of an attribute apart: contrasting pairs of rows, or else the groups' means."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._columns import columns_of
-from .._groups import SMALL_CELL
+from .._groups import SMALL_CELL, Groups
 from .._rows import NumericRows
 from ._moments import Floats, measure_means
 
@@ -78,9 +77,16 @@ def read_pair_ids(pair_ids: Any, n_rows: int) -> NDArray[np.intp]:
 
 
 def find_attributes(
-    groupings: Sequence[NDArray[np.intp]], ids: NDArray[np.intp], seed: int
+    groups: Groups, ids: NDArray[np.intp], seed: int, *, with_intersections: bool
 ) -> list[Attribute]:
-    """An attribute for each grouping. Rows of one id and of different groups are paired, each with the next."""
+    """An attribute for each sensitive column that varies, and on request one for their intersections.
+
+    Rows that share an id and differ in the attribute are paired, each with that of the next group.
+    """
+    groupings = [groups.codes]
+    if len(groups.names) > 1:
+        levels = (pd.factorize(pd.Series(values))[0] for values in zip(*groups.labels, strict=True))
+        groupings = [codes[groups.codes] for codes in levels if codes.any()] + groupings * with_intersections
     attributes, marked = [], np.flatnonzero(ids >= 0)
     for codes in groupings:
         order = marked[np.lexsort((codes[marked], ids[marked]))]

@@ -68,7 +68,7 @@ class SparseAutoencoder(nn.Module):
         resting[:n_guided] = torch.from_numpy(_START_ABOVE * guide.spreads)
         gains = torch.full((n_latents, 1), min(1.0, width / n_latents))
         gains[:n_guided] = 1
-        self.top_k, self.resting = top_k, nn.Buffer(resting)
+        self.top_k, self.n_guided, self.resting = top_k, n_guided, nn.Buffer(resting)
         self.encoder, self.directions = nn.Parameter(start * gains), nn.Parameter(start)
         self.encoder_bias = nn.Parameter(resting.clone())
         self.decoder_bias = nn.Parameter(torch.zeros(width))
@@ -81,11 +81,25 @@ class SparseAutoencoder(nn.Module):
         weights = functional.normalize(self.directions, dim=1)
         return weights, self.decoder_bias - self.resting @ weights
 
+    def export(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The weights and the bias of the encoder, and of the decoder.
+
+        Training makes the guided latents read back nearly what they write, and here that is made exact.
+        Otherwise clamping would shrink their directions without removing them, and a probe would rescale.
+        """
+        values = (self.encoder, self.encoder_bias, *self.decoder())
+        encoder, encoder_bias, decoder, bias = (value.detach().cpu().double().numpy() for value in values)
+        guided = slice(self.n_guided)
+        read_back = encoder[guided] @ decoder[guided].T
+        if self.n_guided and np.linalg.svdvals(read_back).min() > 0.1:
+            encoder[guided] = np.linalg.solve(read_back, encoder[guided])
+        return encoder, encoder_bias, decoder, bias
+
 
 class AutoencoderTrainer(Trainer):
     """Minimises the squared error, the L1 penalty, and what the guided latents miss of the contrasts.
 
-    A batch has positions in each of ``sources``, so that a few labelled rows are not lost among unlabelled ones.
+    A batch has positions in each of ``sources``, so that unlabelled rows cannot drown a few labelled ones.
     """
 
     def __init__(
@@ -100,7 +114,6 @@ class AutoencoderTrainer(Trainer):
     ) -> None:
         super().__init__(module, **settings)
         self.sources, self.penalty, self.generator = sources, penalty, generator
-        self.n_guided = len(guide.directions)
         width = guide.directions.shape[1]
         self.targets = [
             (
@@ -115,7 +128,7 @@ class AutoencoderTrainer(Trainer):
         rows = torch.cat([source[positions] for source, positions in zip(self.sources, batch, strict=True)])
         latents, (decoder, bias) = self.module_(rows), self.module_.decoder()
         errors = torch.addmm(bias - rows, latents, decoder)
-        loss = (errors.square().sum() + self.penalty * latents[:, self.n_guided :].sum()) / len(rows)
+        loss = (errors.square().sum() + self.penalty * latents[:, self.module_.n_guided :].sum()) / len(rows)
         some = slice(None, None, max(len(rows) // _CONTRASTS_PER_STEP, 1))
         rows, latents = rows[some], latents[some]
         for target, count, weight in self.targets:

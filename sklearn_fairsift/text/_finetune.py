@@ -64,7 +64,7 @@ def finetune_neutral(
     max_iter : int, default=12
         Rounds of training. A round is 10 steps, or one pass over ``words`` if that is more.
     device : str or torch.device, default=None
-        Where to train and leave the copy: ``"cpu"``, ``"cuda"`` or ``"auto"``. By default, where the model is.
+        Where to train and leave the copy: ``"cpu"``, ``"cuda"`` or ``"auto"``. None is where the model is.
     verbose : int, default=0
         Show the progress of training.
     random_state : int, RandomState instance or None, default=None
@@ -136,8 +136,8 @@ def finetune_neutral(
     left = _distances_from_neutral(tuned, neutralizer, words).sum()
     if left > distances.sum() / 2 > 0:
         warn(
-            f"The words are still {left / distances.sum():.0%} as far from neutral as they were. Raise max_iter "
-            "or learning_rate, or lower keep_weight.",
+            f"The words are still {left / distances.sum():.0%} as far from neutral as they were. Raise "
+            "max_iter or learning_rate, or lower keep_weight.",
             WeakRemovalWarning,
         )
     return tuned
@@ -192,7 +192,7 @@ class _NeutralTrainer(Trainer):
         return (_NEUTRAL_WEIGHT * leaning + moved + self.keep_weight * sum(kept)) / self.scale
 
     def _leaning(self, embeddings: torch.Tensor) -> torch.Tensor:
-        """The decoded distance from neutral. It is taken before the ReLU, which would hide a silent latent."""
+        """The decoded distance from neutral. It is taken before the ReLU, so a silent latent can move."""
         return ((embeddings - self.center) @ self.encoder.T + self.offsets) @ self.decoder
 
     def _tensor(self, values: Any) -> torch.Tensor:
@@ -235,7 +235,7 @@ def _sentence_transformer_class() -> Any:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
         raise ImportError(
-            'finetune_neutral needs sentence-transformers. Install it with: pip install "sklearn_fairsift[text]"'
+            'finetune_neutral needs sentence-transformers. Install it: pip install "sklearn_fairsift[text]"'
         ) from error
     return SentenceTransformer
 
