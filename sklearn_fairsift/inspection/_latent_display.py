@@ -10,6 +10,8 @@ from .._validation import check_number
 from ..metrics._embedding import unwrap
 from ._plotting import MAX_LEGEND, axes_or_new, colours, group_names, literal
 
+_TOP = 0.58  # the share of the axes' height that the histograms keep below the words
+
 
 class LatentActivationDisplay:
     """A histogram of one latent's activations for each group, with a line for each named word.
@@ -134,7 +136,7 @@ class LatentActivationDisplay:
         ]
         handles, labels = list(self.histograms_), [literal(name) for name in self.activations]
         if self.neutral is not None:
-            handles.append(ax.axvline(self.neutral, ymax=0.62, color="black", linestyle="--"))
+            handles.append(ax.axvline(self.neutral, ymax=_TOP, color="black", linestyle="--"))
             labels.append("neutral")
         if self.words:
             _mark(ax, self.words)
@@ -151,8 +153,8 @@ def _mark(ax: Any, words: Mapping[Any, float]) -> None:
     names = sorted(words, key=words.__getitem__)
     values = np.array([words[name] for name in names], dtype=float)
     for value in values:
-        ax.axvline(value, ymax=0.62, color="0.3", linewidth=0.8)
-    ax.set_ylim(0, ax.get_ylim()[1] / 0.62)
+        ax.axvline(value, ymax=_TOP, color="0.3", linewidth=0.8)
+    ax.set_ylim(0, ax.get_ylim()[1] / _TOP)
     left, right = ax.get_xlim()
     steps = np.arange(len(names)) * (right - left) / max(30, len(names) + 1)
     pushed_right = np.maximum.accumulate(values - steps)
@@ -161,10 +163,10 @@ def _mark(ax: Any, words: Mapping[Any, float]) -> None:
     spots = np.clip((pushed_right + pushed_left) / 2, left + margin, right - margin - steps[-1]) + steps
     coordinates, leader = ax.get_xaxis_transform(), {"color": "0.3", "linewidth": 0.8, "scalex": False}
     for name, value, spot in zip(names, values, spots, strict=True):
-        ax.plot([value, spot], [0.62, 0.66], transform=coordinates, **leader)
+        ax.plot([value, spot], [_TOP, _TOP + 0.04], transform=coordinates, **leader)
         ax.text(
             spot,
-            0.67,
+            _TOP + 0.05,
             literal(name),
             transform=coordinates,
             rotation=90,
