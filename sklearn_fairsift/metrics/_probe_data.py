@@ -9,7 +9,7 @@ from scipy import linalg, sparse, special
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.extmath import randomized_svd
 
-from .._rows import NumericRows
+from .._rows import NumericRows, row_slices
 
 NARROW = 32
 MAX_WIDTH = 2048
@@ -44,7 +44,7 @@ class ProbeData:
     ) -> Self:
         groups, classes = (np.unique(codes, return_inverse=True)[1] for codes in (groups, classes))
         if Z.shape[1] > MAX_WIDTH:
-            Z = randomized_svd(Z, min(REDUCED_WIDTH, Z.shape[0]), random_state=draw(rng))[0]
+            Z = _reduce(Z, draw(rng))
         scaled = _standardise(Z.toarray() if sparse.issparse(Z) else Z)
         whitened = _whiten(scaled).astype(np.float32)
         return cls(scaled.astype(np.float32), whitened, groups, classes, _split(groups, classes, rng))
@@ -95,6 +95,13 @@ def conditional_entropy(groups: NDArray[np.intp], classes: NDArray[np.intp]) -> 
     counts = cell_counts(groups, classes)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     return float(np.abs(special.xlogy(counts, shares).sum()) / len(groups))
+
+
+def _reduce(Z: Any, seed: int) -> NDArray[np.float32]:
+    # Not the left singular vectors: past the rank of Z they follow the rows' order, which may give the group.
+    _, strengths, axes = randomized_svd(Z, min(REDUCED_WIDTH, Z.shape[0]), random_state=seed)
+    axes = axes[strengths > 1e-5 * strengths[0]].astype(np.float64) / (strengths[0] or 1)
+    return np.vstack([Z[rows] @ axes.T for rows in row_slices(*Z.shape)]).astype(np.float32)
 
 
 def _standardise(Z: NDArray[Any]) -> NDArray[np.float64]:

@@ -104,6 +104,11 @@ def test_very_wide_sparse_input(rng):
     assert mutual_information(Z, s, random_state=0) > 0.5
 
 
+@pytest.mark.parametrize("value", [0, 0.1])
+def test_the_order_of_very_wide_rows_is_not_read(value):
+    assert mutual_information(np.full((100, 2100), value, dtype=np.float32), np.arange(100) // 50) == 0
+
+
 @both_methods
 def test_groups_of_one_row(method, rng):
     s = np.r_[np.zeros(200), np.ones(200), 2, 3]
