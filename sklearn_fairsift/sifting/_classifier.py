@@ -54,11 +54,11 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         Weight of the loss that keeps the codes apart.
     margin : float, default=1.0
         The distance that the codes keep.
-    codebook_weight : float, default=1.0
+    codebook_weight : float, default=0.2
         Weight of the paper's sifting loss, which makes a projection equally far from all codes.
-    kernel_weight : float, default=4.0
+    kernel_weight : float, default=3.0
         Weight of the term that gives the groups' embeddings one distribution.
-    gap_weight : float, default=20.0
+    gap_weight : float, default=10.0
         Weight of the term that equalises the groups' rates.
     bottleneck : float, default=0.005
         Weight of the penalty that switches off dimensions that the task does not need. 0 also turns off
@@ -102,7 +102,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         the gap term for overfitting. With none, training rows stand in.
     max_iter : int, default=20
         The most rounds of sifting and refinement. 0 stops after initialisation.
-    n_iter_no_change : int or None, default=10
+    n_iter_no_change : int or None, default=12
         Stop when the held-out nearest-code accuracy has not fallen for this many rounds since the ramp
         ended. An ordinary network watches its held-out loss instead.
     steps_per_round : int or "auto", default="auto"
@@ -168,9 +168,9 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         lambda_align: float = 0.1,
         lambda_margin: float = 0.1,
         margin: float = 1.0,
-        codebook_weight: float = 1.0,
-        kernel_weight: float = 4.0,
-        gap_weight: float = 20.0,
+        codebook_weight: float = 0.2,
+        kernel_weight: float = 3.0,
+        gap_weight: float = 10.0,
         bottleneck: float = 0.005,
         filter_input: bool = True,
         train_head: bool = True,
@@ -188,7 +188,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         learning_rate: float = 0.01,
         validation_fraction: float | None = 0.1,
         max_iter: int = 20,
-        n_iter_no_change: int | None = 10,
+        n_iter_no_change: int | None = 12,
         steps_per_round: int | str = "auto",
         init_rounds: int = 1,
         ramp_fraction: float = 0.3,

@@ -12,7 +12,7 @@ from .._nn import uniform
 from ._table import Plan
 
 #: The noise's strength, as the number of rows that it takes to outweigh it.
-PRIOR_ROWS = 20.0
+TOKEN_ROWS, NUMBER_ROWS = 60.0, 30.0
 #: Past this many plain numbers, each one's weights learn more slowly, so that their sum moves no faster.
 _FULL_SPEED_WIDTH = 16
 _NOISE_RANK = 16
@@ -60,11 +60,11 @@ class FirstLayer(nn.Module):
     def add_noise(self, strength: float, n_rows: int, generator: torch.Generator) -> None:
         """From now on, train with noise on the inputs: more on rare tokens, and less with more rows."""
         self.generator = generator
-        variances = np.minimum(PRIOR_ROWS / np.maximum(self.token_counts, 1), 9.0)
+        variances = np.minimum(TOKEN_ROWS / np.maximum(self.token_counts, 1), 9.0)
         self.token_noise = torch.tensor(
             strength * variances**0.5, dtype=torch.float32, device=generator.device
         )
-        self.noise_per_number = strength * (PRIOR_ROWS / n_rows) ** 0.5
+        self.noise_per_number = strength * (NUMBER_ROWS / n_rows) ** 0.5
 
     @property
     def is_noisy(self) -> bool:

@@ -4,14 +4,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import softshrink
 
 from ._averaging import averaging_rate
 from ._cells import Layout
 
 #: A short memory damps the rates' swings. A long one, weighted more, takes out what the short one leaves.
-FAST_RATE, SLOW_RATE, SLOW_WEIGHT = 0.2, 0.002, 8.0
+FAST_RATE, SLOW_RATE, SLOW_WEIGHT = 0.2, 0.002, 30.0
 #: How far a rate on training rows is expected to be from the same rate on unseen rows.
 OVERFIT = 0.04
+TOL, TOLSE = 0.025, 0.8
 
 
 class GapMemory:
@@ -19,6 +21,7 @@ class GapMemory:
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.n_steps = layout, 0
+        self.tolerance = min(TOL, TOLSE * layout.standard_error)
         n_classes, n_groups, _ = layout.counts.shape
         self.one_hot = torch.eye(n_classes, dtype=layout.counts.dtype, device=layout.counts.device)
         self.rates = layout.counts.new_zeros(n_classes, n_groups, n_classes)
@@ -32,7 +35,7 @@ class GapMemory:
         self.rates.lerp_(rates, averaging_rate(self.n_steps))
         deviations = self.layout.deviations(rates + self.correction)
         self.fast.lerp_(deviations, FAST_RATE)
-        self.slow.lerp_(deviations, SLOW_RATE)
+        self.slow = softshrink(self.slow.lerp(deviations, SLOW_RATE), SLOW_RATE * self.tolerance)
         return self.fast.add(self.slow, alpha=SLOW_WEIGHT)
 
     def correct(

@@ -23,7 +23,7 @@ from ._networks import Codebook, Predictor
 #: Frequencies drawn at each of the kernel's scales, for each step.
 _FREQUENCIES = 8
 #: The gap term's gradient is that of softmax(SHARPNESS x logits).
-SHARPNESS = 2.0
+SHARPNESS = 1.0
 
 
 @dataclass(frozen=True)
