@@ -1,5 +1,6 @@
 """Sphinx settings. The build needs no network, and runs each example whose inputs are at hand."""
 
+import logging
 import os
 from importlib.metadata import version as installed_version
 from importlib.util import find_spec
@@ -27,9 +28,12 @@ def has_language_model():
     return isinstance(try_to_load_from_cache("sentence-transformers/all-MiniLM-L6-v2", "config.json"), str)
 
 
+os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
 # An example that is not run is still shown, without its output. FAIRSIFT_DATA asks for all of them.
 not_run = []
 if not os.environ.get("FAIRSIFT_DATA"):
+    os.environ.setdefault("HF_HUB_OFFLINE", "1")
     not_run = ["graph_encoder"] if has_language_model() else ["graph_encoder", "sentence_embeddings"]
 
 sphinx_gallery_conf = {
@@ -40,3 +44,8 @@ sphinx_gallery_conf = {
     "download_all_examples": False,
     "write_computation_times": False,
 }
+
+
+def setup(app):
+    # The theme's code styles turn on INFO logging, which fills the examples' output with progress bars.
+    app.connect("builder-inited", lambda app: logging.getLogger().setLevel(logging.WARNING), priority=100)
