@@ -36,7 +36,7 @@ search = GridSearchCV(
     pipeline,
     {"sifting__lambda_sift": [0, 0.1, 0.3, 1, 3]},
     scoring={"accuracy": "accuracy", "fairness": make_equalized_odds_scorer(sensitive_columns=["sex"])},
-    refit=most_accurate_within(0.04),
+    refit=most_accurate_within(0.05),
     cv=2,
 ).fit(X_train, y_train)
 
