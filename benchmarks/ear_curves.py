@@ -19,7 +19,7 @@ from sklearn_fairsift.metrics import max_equalized_odds_difference
 
 PROBES = {
     "Linear": LogisticRegression(max_iter=1000),
-    "MLP": MLPClassifier((128,), max_iter=500, random_state=0),
+    "MLP": MLPClassifier((128,), max_iter=1000, random_state=0),
     "RBF SVM": SVC(),
 }
 PEERS = {"none": lambda X, y, groups: np.asarray, "LEACE": lambda X, y, groups: fit_leace(X, groups)}

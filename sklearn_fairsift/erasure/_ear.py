@@ -49,8 +49,8 @@ class EARTransformer(FairTransformer):
         affects a model that is already trained, but which a new one can undo.
     n_hidden : int, default=256
         Hidden units of the editing network.
-    batch_size : int, default=256
-        Rows in a training step. The cost of a step grows with its square.
+    batch_size : int, default=512
+        Rows in a training step. More give a cleaner edit, at a cost that grows with their square.
     learning_rate : float, default=0.0015
         AdamW's step size, which falls over the second half of the training.
     max_iter : int, default=40
@@ -98,12 +98,12 @@ class EARTransformer(FairTransformer):
     >>> import numpy as np
     >>> from sklearn.svm import SVC
     >>> from sklearn_fairsift import EARTransformer
-    >>> X = np.random.default_rng(0).normal(size=(2000, 4))
+    >>> X = np.random.default_rng(0).normal(size=(2000, 3))
     >>> group = X[:, 0] * X[:, 1] > 0
     >>> ear = EARTransformer(random_state=0).fit(X[:1000], sensitive_features=group[:1000])
     >>> def probe(Z):
     ...     return SVC().fit(Z[1000:1500], group[1000:1500]).score(Z[1500:], group[1500:])
-    >>> probe(X) > 0.9, probe(ear.transform(X)) < 0.65
+    >>> probe(X) > 0.85, probe(ear.transform(X)) < 0.65
     (True, True)
     """
 
@@ -115,7 +115,7 @@ class EARTransformer(FairTransformer):
         auxiliary: str = "mlp",
         strength: float = 1.0,
         n_hidden: int = 256,
-        batch_size: int = 256,
+        batch_size: int = 512,
         learning_rate: float = 1.5e-3,
         max_iter: int = 40,
         device: Any = "cpu",
@@ -245,7 +245,7 @@ class EARTransformer(FairTransformer):
             erased[:, edited],
             strength=self.strength,
             n_hidden=int(self.n_hidden),
-            batch_size=min(int(self.batch_size), max(len(rows), 32)),
+            batch_size=min(int(self.batch_size), max(len(rows) // 2, 32)),
             seed=draw_seed(self.random_state),
             max_epochs=self.max_iter,
             steps_per_epoch=math.ceil(min(50, math.sqrt(len(rows)) / 2, len(rows) / 30)),

@@ -14,7 +14,7 @@ from .._nn import DeviceRows, RandomBatches, StopTraining, Trainer, linear, load
 from ._cells import Cells
 
 #: What ``strength=1`` weighs readability by, in units of its chance level, against the relative change.
-_READABILITY_WEIGHT = 0.015
+_READABILITY_WEIGHT = 0.03
 #: Past this many rows, the noise of a batch and not that of the sample limits what training can see.
 _ENOUGH_ROWS = 10_000
 _LEAST_KERNEL_SPREAD = 0.01
