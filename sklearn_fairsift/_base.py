@@ -59,9 +59,9 @@ class FairEstimator(VersionedEstimator):
         X = self._check_table(X, reset=reset)
         if reset:
             self.sensitive_indices_ = column_positions(X, self.sensitive_columns, "sensitive_columns")
-            if len(self.sensitive_indices_) == X.shape[1] > 0:
-                raise ValueError("sensitive_columns names every column of X, which leaves no features.")
         if len(self.sensitive_indices_):
+            if len(self.sensitive_indices_) == X.shape[1]:
+                raise ValueError("sensitive_columns names every column of X, which leaves no features.")
             if sensitive_features is not None:
                 raise ValueError(
                     "The groups were given twice, as sensitive_columns and as sensitive_features. Pass one. "

@@ -31,10 +31,15 @@ def mlp(widths: Sequence[int], generator: torch.Generator) -> nn.Sequential:
 
 
 def save_weights(module: nn.Module) -> dict[str, NDArray[Any]]:
-    """A copy of the module's state, free of torch and of its device."""
-    return {name: value.detach().cpu().numpy().copy() for name, value in module.state_dict().items()}
+    """A copy of the module's state, free of torch and of its device.
+
+    Sparse tensors, such as a graph's adjacency, are constants that come with the module, and are left out.
+    """
+    dense = {name: value for name, value in module.state_dict().items() if value.layout == torch.strided}
+    return {name: value.detach().cpu().numpy().copy() for name, value in dense.items()}
 
 
 def load_weights(module: nn.Module, weights: Mapping[str, NDArray[Any]]) -> None:
     """Undo :func:`save_weights`."""
-    module.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    sparse = {name: v for name, v in module.state_dict(keep_vars=True).items() if v.layout != torch.strided}
+    module.load_state_dict(sparse | {name: torch.tensor(value) for name, value in weights.items()})

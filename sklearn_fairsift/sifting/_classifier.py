@@ -140,7 +140,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         Columns of the embedding that were not pruned. They come first.
     n_features_in_ : int
         Columns of ``X``, sensitive ones included.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of str
         Their names, if ``X`` had any.
 
     See Also

@@ -4,6 +4,8 @@ Noise on an input acts as a ridge penalty on its weights. It also keeps training
 ones, without which a network meets every fairness term by learning the small groups' rows by heart.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,10 +14,15 @@ from .._nn import uniform
 from ._table import Plan
 
 #: The noise's strength, as the number of rows that it takes to outweigh it.
-TOKEN_ROWS, NUMBER_ROWS = 60.0, 30.0
+TOKEN_ROWS, NUMBER_ROWS = 100.0, 36.0
 #: Past this many plain numbers, each one's weights learn more slowly, so that their sum moves no faster.
 _FULL_SPEED_WIDTH = 16
 _NOISE_RANK = 16
+
+
+def _crowding(size: Any) -> Any:
+    """From 0 to 1: the more numbers a row has, or categories a column, the less each can be worth."""
+    return size / (size + 64)
 
 
 class SpreadTable(nn.Module):
@@ -53,6 +60,13 @@ class FirstLayer(nn.Module):
     def __init__(self, plan: Plan, width: int, bound: float, generator: torch.Generator) -> None:
         super().__init__()
         self.token_counts = plan["token_counts"]
+        sizes = (
+            [len(known) + 1 for known in plan["categories"]]
+            if "categories" in plan
+            else [len(self.token_counts)]
+        )
+        self.family_sizes = np.array(sizes, dtype=np.intp)
+        self.n_plain = len(plan.get("numeric", [])) + len(plan.get("flagged", []))
         self.tokens = uniform((len(self.token_counts), width), bound, generator)
         self.bias = uniform((width,), bound, generator)
         self.generator: torch.Generator | None = None
@@ -60,11 +74,12 @@ class FirstLayer(nn.Module):
     def add_noise(self, strength: float, n_rows: int, generator: torch.Generator) -> None:
         """From now on, train with noise on the inputs: more on rare tokens, and less with more rows."""
         self.generator = generator
-        variances = np.minimum(TOKEN_ROWS / np.maximum(self.token_counts, 1), 9.0)
+        variances = (TOKEN_ROWS * _crowding(self.family_sizes)).repeat(self.family_sizes)
+        variances = np.minimum(variances / np.maximum(self.token_counts, 1), 9.0)
         self.token_noise = torch.tensor(
             strength * variances**0.5, dtype=torch.float32, device=generator.device
         )
-        self.noise_per_number = strength * (NUMBER_ROWS / n_rows) ** 0.5
+        self.noise_per_number = strength * (NUMBER_ROWS * _crowding(self.n_plain) / n_rows) ** 0.5
 
     @property
     def is_noisy(self) -> bool:
@@ -104,7 +119,7 @@ class TableLayer(FirstLayer):
         self.gains = nn.Buffer(torch.ones(len(self.weight), 1))
         self.gains[:n_plain] = (_FULL_SPEED_WIDTH / max(n_plain, _FULL_SPEED_WIDTH)) ** 0.5
         # The token for rare and unseen categories may never be trained, so it starts neutral.
-        self.tokens.data[np.cumsum([0, *(len(known) + 1 for known in plan["categories"])])[:-1]] = 0
+        self.tokens.data[self.family_sizes.cumsum() - self.family_sizes] = 0
 
     def forward(self, rows: Tensor) -> Tensor:
         numbers, tokens = self.spread.split(rows)

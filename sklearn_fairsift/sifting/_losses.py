@@ -36,8 +36,12 @@ def sift_loss(distances: Tensor, code_weights: Tensor, weights: Tensor) -> Tenso
 
 
 def bottleneck_loss(embedding: Tensor, weights: Tensor) -> Tensor:
-    """A group lasso: the sum over dimensions of the root mean square."""
-    return (weights @ embedding.square() + _TINY).sqrt().sum()
+    """A group lasso: the sum of the dimensions' standard deviations.
+
+    The largest goes free. Otherwise a weak signal would not pay for even one, and the model would be constant.
+    """
+    deviations = (weights @ (embedding - weights @ embedding).square() + _TINY).sqrt()
+    return deviations.sum() - deviations.max()
 
 
 def kernel_loss(embedding: Tensor, frequencies: Tensor, layout: Layout) -> Tensor:

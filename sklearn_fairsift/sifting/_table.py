@@ -162,7 +162,8 @@ def _plan_numbers(numbers: _Numbers, n_bins: int) -> Plan:
         two_valued = (high > low) & np.isclose(scaler.var_, (high - mean) * (mean - low), atol=0)
     scale[two_valued] = (high - low)[two_valued] / 2
     plan |= {"mean": mean, "scale": scale}
-    plan["flagged"] = np.flatnonzero(np.broadcast_to(scaler.n_samples_seen_, width) < n_rows).tolist()
+    n_present = np.broadcast_to(scaler.n_samples_seen_, width)
+    plan["flagged"] = np.flatnonzero((n_present > 0) & (n_present < n_rows)).tolist()
 
     candidates = np.flatnonzero((high > low) & ~two_valued).tolist()
     n_bins = min(n_bins, min(n_rows // _ROWS_PER_BIN, _MOST_BINS) // max(len(candidates), 1))

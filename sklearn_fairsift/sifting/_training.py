@@ -16,7 +16,7 @@ from ._networks import CODE_WIDTH, Codebook, Predictor, user_module
 from ._objective import Objective, Weights
 from ._phases import SiftingTrainer
 
-STEPS = (0.2, 12, 300)
+STEPS = (0.018, 12, 300)
 
 
 def build_trainer(
@@ -85,7 +85,7 @@ def _weights(params: Any, has_groups: bool) -> Weights:
 
 def _steps_per_round(given: Any, n_rows: int) -> int:
     """More rows repay more steps, though far less than in proportion."""
-    return int(np.clip(STEPS[0] * n_rows**0.5, *STEPS[1:]) if given == "auto" else given)
+    return int(np.clip(STEPS[0] * n_rows**0.75, *STEPS[1:]) if given == "auto" else given)
 
 
 def _try_predictor(predictor: Predictor, inputs: Any, design: dict[str, Any]) -> torch.Tensor:

@@ -1,0 +1,232 @@
+"""Awkward tables, sparse and memory-mapped matrices, and the limits on them."""
+
+import tracemalloc
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from sklearn_fairsift import IterativeSifting
+from sklearn_fairsift.exceptions import FairsiftWarning, IgnoredColumnWarning
+from sklearn_fairsift.sifting._first_layer import SpreadTable, TableLayer
+from sklearn_fairsift.sifting._table import TableRows, plan_table
+
+N = 600
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "text": RNG.choice(np.array(["Red", "Green", None]), N),
+        "category": pd.Categorical(RNG.choice([10, 20, 30], N)),
+        "flag": RNG.random(N) < 0.5,
+        "nullable": pd.array(RNG.choice(np.array([1, 2, 3, None]), N), dtype="Int64"),
+        "maybe": pd.array(RNG.choice(np.array([True, False, None]), N), dtype="boolean"),
+        "number": np.where(RNG.random(N) < 0.2, np.nan, RNG.normal(size=N)),
+        "empty": np.nan,
+        "constant": 0.1,
+        "sex": RNG.choice(["F", "M"], N),
+    }
+)
+Y = ((TABLE["text"] == "Red") | (TABLE["category"] == 20)).to_numpy()
+GROUPS = TABLE["sex"].to_numpy()
+DENSE = RNG.normal(size=(N, 5))
+SIGN = DENSE[:, 0] > 0
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def quick(**params):
+    return IterativeSifting(**{"max_iter": 5, "random_state": 0, **params})
+
+
+@pytest.fixture(scope="module")
+def model():
+    with warnings.catch_warnings(action="error"):
+        return quick(sensitive_columns=["sex"]).fit(TABLE, Y)
+
+
+@pytest.mark.parametrize(
+    "signal",
+    [TABLE["text"].isna(), TABLE["flag"], TABLE["nullable"].isna(), TABLE["maybe"].fillna(False), Y],
+    ids=["gap in text", "boolean", "gap in integers", "nullable boolean", "categories"],
+)
+def test_it_learns_from_every_kind_of_column(signal):
+    y = np.asarray(signal, dtype=bool)
+    assert quick(sensitive_columns=["sex"]).fit(TABLE[:400], y[:400]).score(TABLE[400:], y[400:]) > 0.97
+
+
+def test_polars_and_object_arrays_give_what_pandas_gives(model):
+    frame = pl.from_pandas(TABLE.astype({"category": str})).cast({"category": pl.Categorical})
+    expected = model.predict_proba(TABLE)
+    assert np.allclose(model.predict_proba(frame), expected)
+    assert np.allclose(
+        quick(sensitive_columns=["sex"]).fit(frame, Y).predict_proba(frame.drop("sex")), expected
+    )
+    array = TABLE.to_numpy(dtype=object)
+    assert np.allclose(
+        quick(sensitive_columns=[8], categorical_features=[1]).fit(array, Y).predict_proba(array), expected
+    )
+
+
+def test_respelt_categories_predict_the_same_and_unseen_ones_count_as_rare(model):
+    respelt = TABLE.assign(text=" " + TABLE["text"].str.upper(), category=TABLE["category"].astype(float))
+    assert np.array_equal(model.predict_proba(respelt), model.predict_proba(TABLE))
+
+    with_rare = TABLE.assign(text=["Mauve", *TABLE["text"][1:]])
+    fitted = quick(sensitive_columns=["sex"]).fit(with_rare, Y)
+    rare, unseen, seen = (fitted.predict_proba(TABLE.assign(text=t)) for t in ("Mauve", "Teal", "Red"))
+    assert np.array_equal(rare, unseen)
+    assert not np.allclose(rare, seen)
+
+
+def test_a_column_that_never_varied_has_no_say(model):
+    assert np.array_equal(
+        model.predict_proba(TABLE.assign(constant=9e9, empty=3.0)), model.predict_proba(TABLE)
+    )
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [f"note number {i}" for i in range(N)],
+        pd.date_range("2020-01-01", periods=N),
+        pd.date_range("2020-01-01", periods=N, tz="UTC"),
+        pd.date_range("2020-01-01", periods=N).date,
+        pd.to_timedelta(np.arange(N), unit="D"),
+    ],
+)
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas])
+def test_free_text_and_dates_are_left_out_by_name(values, container):
+    X = container(TABLE[["text", "flag"]].assign(extra=values))
+    with pytest.warns(IgnoredColumnWarning, match="'extra'"):
+        fitted = quick(max_iter=1).fit(X, Y, GROUPS)
+    without = quick(max_iter=1).fit(X[["text", "flag"]], Y, GROUPS)
+    assert np.array_equal(fitted.predict_proba(X), without.predict_proba(X[["text", "flag"]]))
+
+
+def test_a_numeric_id_is_named():
+    with pytest.warns(FairsiftWarning, match="'customer'.*ID"):
+        quick(sensitive_columns="sex", max_iter=1).fit(TABLE.assign(customer=RNG.permutation(2 * N)[:N]), Y)
+
+
+@pytest.mark.parametrize(
+    ("X", "error", "message"),
+    [
+        (TABLE.assign(number=np.inf), ValueError, "'number'.*infinity"),
+        (TABLE.assign(tags=[["a"]] * N), TypeError, "'tags' of X holds lists"),
+        (pl.DataFrame({"tags": [[1, 2]] * N}), TypeError, "'tags' of X holds lists"),
+        (pd.DataFrame({"id": np.arange(N).astype(str)}), ValueError, "no column to learn from"),
+        (sparse.csr_array(np.full((N, 2), np.nan)), ValueError, "NaN"),
+        (
+            sparse.csr_array((np.ones(120_000), np.arange(120_000), 200 * np.arange(N + 1))),
+            ValueError,
+            "limit",
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.IgnoredColumnWarning")
+def test_refusals_name_the_cause(X, error, message):
+    with pytest.raises(error, match=message):
+        quick().fit(X, Y, GROUPS)
+
+
+def test_bad_values_at_predict_name_the_column(model):
+    with pytest.raises(ValueError, match=r"'number'.*infinity"):
+        model.predict(TABLE.assign(number=-np.inf))
+    with pytest.raises(ValueError, match="'number' of X held numbers"):
+        model.predict(TABLE.assign(number="many"))
+
+
+def test_too_many_categories_or_cells_are_refused():
+    rows = np.arange(505_000)
+    with pytest.raises(ValueError, match="'shop' has 101000 categories"):
+        quick().fit(pd.DataFrame({"shop": pd.Categorical(rows // 5)}), rows % 2, rows % 3)
+    with pytest.raises(ValueError, match="6000 cells, and the limit is 5000"):
+        quick().fit(rows[:, None], rows % 30, rows % 200)
+
+
+@pytest.mark.parametrize("declared", [["code"], [0], [True, False]])
+def test_categorical_features_turns_codes_into_categories(declared):
+    X = pd.DataFrame({"code": RNG.integers(30, size=2 * N), "noise": RNG.normal(size=2 * N)})
+    fitted = quick(categorical_features=declared).fit(X, X["code"] % 2, np.tile(GROUPS, 2))
+    assert fitted.score(X.assign(noise=RNG.normal(size=2 * N)), X["code"] % 2) > 0.97
+
+
+def test_float32_with_wild_scales_and_copies_stays_float32_and_learns():
+    X = np.c_[DENSE, DENSE[:, 1] * 1e5 + 1e6, DENSE[:, :2], np.ones(N)].astype(np.float32)
+    fitted = quick().fit(X[:400], SIGN[:400], GROUPS[:400])
+    assert fitted.transform(X).dtype == fitted.predict_proba(X).dtype == np.float32
+    assert fitted.score(X[400:], SIGN[400:]) > 0.9
+
+
+def test_more_columns_than_rows():
+    y = np.arange(260) % 2
+    X = RNG.normal(size=(260, 500)) + 0.6 * y[:, None] * RNG.normal(size=500)
+    assert IterativeSifting(random_state=0).fit(X[:60], y[:60], GROUPS[:60]).score(X[60:], y[60:]) > 0.9
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+def test_sparse_input_is_learned_without_a_dense_copy(kind):
+    words = sparse.random_array((N, 500_000), density=4e-6, rng=0)
+    X = kind(sparse.hstack([np.c_[GROUPS == "F", SIGN].astype(float), words]))
+    quick(max_iter=0, steps_per_round=1).fit(DENSE, SIGN, GROUPS)  # imports count as memory
+    fitted, peak = peak_bytes(lambda: quick(sensitive_columns=[0]).fit(X, SIGN))
+    assert peak < N * X.shape[1] * 4 / 20
+    unseen = np.zeros((2, X.shape[1]))
+    unseen[1, 1] = 1
+    assert fitted.predict(unseen).tolist() == fitted.predict(kind(unseen)).tolist() == [False, True]
+
+
+def test_a_large_memory_map_stays_on_disk(tmp_path, monkeypatch):
+    np.save(tmp_path / "X.npy", RNG.normal(size=(40_000, 50)))
+    X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    y, groups = X[:, 0] > 0, X[:, 1] > 0
+    expected = quick(max_iter=1, n_bins=0).fit(np.array(X), y, groups).predict_proba(X)
+    monkeypatch.setattr("sklearn_fairsift._nn._data._HOST_BUDGET", 2**20)
+    monkeypatch.setattr("sklearn_fairsift._rows._CHUNK_VALUES", 2**16)
+    result, peak = peak_bytes(lambda: quick(max_iter=1, n_bins=0).fit(X, y, groups).predict_proba(X))
+    assert peak < X.nbytes / 3
+    assert np.allclose(result, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [1, 2], [-1, 1], [0.0, 1.0]])
+@pytest.mark.parametrize("container", [list, pd.Series, pd.Categorical, pl.Series, pd.DataFrame])
+def test_labels_come_back_as_given(labels, container):
+    y = [labels[int(sign)] for sign in SIGN]
+    with warnings.catch_warnings(action="error", category=DataConversionWarning):
+        predicted = quick(max_iter=2).fit(DENSE, container(y), GROUPS).predict(DENSE).tolist()
+    assert {type(label) for label in predicted} == {type(labels[0])}
+    assert np.mean(np.array(predicted) == y) > 0.9
+
+
+@given(st.integers(0, 50))
+def test_the_first_layer_is_linear_in_a_piecewise_linear_one_hot_code(seed):
+    rng = np.random.default_rng(seed)
+    gains = rng.exponential(size=N) * (rng.random(N) < 0.3)
+    X = pd.DataFrame({"gain": gains, "colour": rng.choice(list("abc"), N)})
+    plan = plan_table(X, np.arange(2), np.arange(0), n_bins=4)
+    rows = torch.tensor(TableRows(X, plan)[:], dtype=torch.float32)
+
+    edges = np.r_[0, np.quantile(gains[gains > 0], np.linspace(0, 1, 5), method="nearest")]
+    bins = ((gains[:, None] - edges[:-1]) / np.diff(edges)).clip(0, 1)
+    standard = ((gains - gains.mean()) / gains.std()).clip(max=6)
+    expected = np.c_[standard, bins - bins.mean(0), np.zeros(N), pd.get_dummies(X["colour"])]
+    assert np.allclose(SpreadTable(plan)(rows), expected, atol=1e-5)
+
+    layer = TableLayer(plan, 3, torch.Generator()).requires_grad_(False)
+    weights = torch.cat([layer.weight, layer.tokens]).numpy()
+    assert np.allclose(layer(rows), expected @ weights + layer.bias.numpy(), atol=1e-5)

@@ -1,0 +1,259 @@
+"""What holds for every estimator. A new one joins by being added to ESTIMATORS."""
+
+import io
+import pickle
+import pickletools
+import random
+import subprocess
+import sys
+import warnings
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn
+import skops.io
+import torch
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer, SUPProjector
+from sklearn_fairsift.exceptions import MergedSpellingsWarning, ModelFormatError, NoSensitiveFeaturesWarning
+from sklearn_fairsift.metrics import make_equalized_odds_scorer
+
+#: Each estimator, with parameters that keep a fit short.
+ESTIMATORS = {
+    IterativeSifting: {"max_iter": 3},
+    SUPProjector: {},
+    SAENeutralizer: {"max_iter": 2},
+    EARTransformer: {"max_iter": 2},
+}
+
+RNG = np.random.default_rng(0)
+SEX, RACE = RNG.choice(["Female", "Male"], 300), RNG.choice(["Black", "White"], 300)
+X = RNG.normal(size=(300, 6)) + np.outer(SEX == "Male", [2, 1, 0, 0, 0, 0])
+Y = (X[:, 2] + 0.3 * X[:, 0] > 0).astype(int)
+FRAME = pd.DataFrame(X, columns=list("abcdef")).assign(sex=SEX, race=RACE)
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.FairsiftWarning")
+
+
+def groups_for(X):
+    """Two groups that follow a row's values, so that repeating a row equals weighting it."""
+    try:
+        first = np.asarray(X.toarray() if sparse.issparse(X) else X)[:, 0].astype(np.float32)
+    except (TypeError, ValueError, IndexError):
+        return None  # the estimator should refuse this X by itself
+    groups = np.array([zlib.crc32(value.tobytes()) % 2 for value in first])
+    return groups if len(set(groups)) == 2 else np.arange(len(first)) % 2
+
+
+class InjectsGroups:
+    def _read_fit_input(self, X, y, sensitive_features, **options):
+        with warnings.catch_warnings(action="ignore"):
+            groups = groups_for(X)
+        return super()._read_fit_input(X, y, groups, **options)
+
+
+WITH_GROUPS = [
+    type(f"{cls.__name__}WithGroups", (InjectsGroups, cls), {"__module__": __name__}) for cls in ESTIMATORS
+]
+globals().update({cls.__name__: cls for cls in WITH_GROUPS})  # so that they can be pickled
+INJECTED = [cls(**params) for cls, params in zip(WITH_GROUPS, ESTIMATORS.values(), strict=True)]
+
+
+@pytest.fixture(params=ESTIMATORS, ids=lambda cls: cls.__name__)
+def estimator(request):
+    return request.param(random_state=0, **ESTIMATORS[request.param])
+
+
+def fit(estimator, X=X, groups=SEX):
+    return clone(estimator).fit(X, Y, sensitive_features=groups)
+
+
+@estimator_checks.parametrize_with_checks([cls() for cls in ESTIMATORS] + INJECTED)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("injected", INJECTED, ids=lambda e: type(e).__name__)
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_dataframe_column_names_consistency",
+        "check_get_feature_names_out_error",
+        "check_global_output_transform_pandas",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+def test_scikit_learns_checks_on_names_and_output(injected, check):
+    getattr(estimator_checks, check)(type(injected).__name__, injected)
+
+
+def test_both_ways_in_and_every_container_agree(estimator):
+    by_name = clone(estimator).set_params(sensitive_columns=["sex", "race"]).fit(FRAME, Y)
+    expected = by_name.transform(FRAME)
+    assert by_name.groups_ == [(s, r) for s in ("Female", "Male") for r in ("Black", "White")]
+    assert by_name.feature_names_in_.tolist() == list(FRAME)
+    assert np.array_equal(by_name.transform(FRAME.drop(columns=["sex", "race"])), expected)
+    assert np.array_equal(by_name.transform(FRAME.assign(sex="Male", race=None)), expected)
+
+    groups = FRAME[["sex", "race"]]
+    for given in (groups, groups.to_numpy(), groups.astype("category"), dict(groups), pl.from_pandas(groups)):
+        assert np.allclose(fit(estimator, groups=given).transform(X), expected, atol=1e-6)
+    coded = np.c_[X, SEX == "Male", RACE == "White"]
+    by_position = clone(estimator).set_params(sensitive_columns=[6, 7]).fit(coded, Y)
+    assert np.allclose(by_position.transform(coded), expected, atol=1e-6)
+
+
+def test_no_groups_warns_and_removes_nothing(estimator):
+    with pytest.warns(NoSensitiveFeaturesWarning, match="sensitive_columns.*sensitive_features"):
+        output = clone(estimator).fit(X, Y).transform(X)
+    if is_classifier(estimator):
+        ordinary = clone(estimator).set_params(lambda_sift=0).fit(X, Y)
+        assert np.array_equal(output, ordinary.transform(X)) and ordinary.n_active_components_ == 8
+    else:
+        assert np.allclose(output, X)
+
+
+def test_respelt_groups_give_the_clean_result_and_one_warning(estimator):
+    respelt = np.where(np.arange(300) % 7, SEX, np.char.add(" ", np.char.upper(SEX)))
+    with pytest.warns(MergedSpellingsWarning) as caught:
+        output = fit(estimator, groups=respelt).transform(X)
+    assert sum(w.category is MergedSpellingsWarning for w in caught) == 1
+    assert np.array_equal(output, fit(estimator).transform(X))
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        (["Male"] * 300, "only one group"),
+        ([None, *SEX[1:]], "1 missing value"),
+        (SEX[1:], "length 299"),
+        (FRAME["sex"][::-1], "reordering"),
+        ([f"id{i}" for i in range(300)], "Bin it"),
+    ],
+)
+def test_a_refused_fit_leaves_the_data_and_the_earlier_fit_alone(estimator, groups, message):
+    features = FRAME[list("abcdef")].copy()
+    fitted = fit(estimator, features)
+    before = fitted.transform(features)
+    with pytest.raises(ValueError, match=message):
+        fitted.fit(features, Y, sensitive_features=groups)
+    assert np.array_equal(features, X) and np.array_equal(fitted.transform(features), before)
+
+
+def test_groups_given_twice_and_wrong_columns_are_refused(estimator):
+    estimator.set_params(sensitive_columns=["sex", "race"])
+    with pytest.raises(ValueError, match="given twice"):
+        estimator.fit(FRAME, Y, sensitive_features=SEX)
+    with pytest.raises(ValueError, match="'race', which is not a column"):
+        estimator.fit(FRAME.drop(columns="race"), Y)
+    estimator.fit(FRAME, Y)
+    for wrong in (FRAME[FRAME.columns[::-1]], FRAME.drop(columns="a"), FRAME.drop(columns=["a", "sex"])):
+        with pytest.raises(ValueError, match="feature names should match"):
+            estimator.transform(wrong)
+
+
+def test_results_repeat_row_by_row_and_in_threads_and_global_state_is_untouched(estimator):
+    def state():
+        numpy_state = np.random.get_state()  # noqa: NPY002
+        return pickle.dumps(
+            [random.getstate(), numpy_state, torch.get_rng_state().numpy(), torch.get_num_threads()]
+        )
+
+    before = state()
+    fitted = fit(estimator)
+    expected = fitted.transform(X)
+    fit(clone(estimator).set_params(random_state=None))
+    assert state() == before
+    assert np.array_equal(fitted.fit(X, Y, sensitive_features=SEX).transform(X), expected)
+    assert np.allclose([fitted.transform(row[None])[0] for row in X[:20]], expected[:20], atol=1e-9, rtol=0)
+    with ThreadPoolExecutor(2) as pool:
+        assert all(np.array_equal(f.transform(X), expected) for f in pool.map(fit, [estimator] * 2))
+
+
+def test_pickle_joblib_and_skops_give_the_same_output(estimator):
+    fitted = estimator.set_params(sensitive_columns=["sex", "race"]).fit(FRAME, Y)
+    buffer = io.BytesIO()
+    joblib.dump(fitted, buffer)
+    buffer.seek(0)
+    archive = skops.io.dumps(fitted)
+    own_class = f"{type(fitted).__module__}.{type(fitted).__name__}"
+    for loaded in (
+        pickle.loads(pickle.dumps(fitted)),
+        joblib.load(buffer),
+        skops.io.loads(archive, [own_class]),
+    ):
+        assert np.array_equal(loaded.transform(FRAME), fitted.transform(FRAME))
+        assert loaded.groups_ == fitted.groups_
+
+
+def test_a_saved_model_names_nothing_but_its_own_class_and_numpy(estimator):
+    saved = pickle.dumps(estimator.set_params(sensitive_columns=["sex", "race"]).fit(FRAME, Y), protocol=3)
+    names = {argument for opcode, argument, _ in pickletools.genops(saved) if opcode.name == "GLOBAL"}
+    own_class = f"{type(estimator).__module__} {type(estimator).__name__}"
+    assert {name for name in names if not name.startswith("numpy")} == {own_class}
+
+
+def test_a_newer_format_is_refused(estimator, monkeypatch):
+    fitted = fit(estimator)
+    with monkeypatch.context() as patch:
+        patch.setattr("sklearn_fairsift._saving.FORMAT_VERSION", 99)
+        saved = pickle.dumps(fitted)
+    with pytest.raises(ModelFormatError, match=r"format version 99.*Upgrade"):
+        pickle.loads(saved)
+
+
+@pytest.mark.parametrize(("routing", "n_jobs"), [(True, None), (False, 2)])
+def test_grid_search_over_a_pipeline(estimator, routing, n_jobs):
+    columns = None if routing else ["sex", "race"]
+    search = GridSearchCV(
+        make_pipeline(estimator.set_params(sensitive_columns=columns), LogisticRegression()),
+        {"logisticregression__C": [0.1, 1]},
+        scoring={"accuracy": "accuracy", "fairness": make_equalized_odds_scorer(sensitive_columns=columns)},
+        refit="accuracy",
+        cv=2,
+        n_jobs=n_jobs,
+        error_score="raise",
+    )
+    with sklearn.config_context(enable_metadata_routing=routing):
+        search.fit(X, Y, sensitive_features=FRAME[["sex", "race"]]) if routing else search.fit(FRAME, Y)
+    assert (search.cv_results_["mean_test_fairness"] <= 0).all()
+    assert search.best_score_ > 0.6
+    assert len(search.best_estimator_[0].groups_) == 4
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("cls", [IterativeSifting, SAENeutralizer, EARTransformer])
+def test_a_model_fitted_on_a_gpu_loads_without_one(cls, tmp_path, monkeypatch):
+    fitted = fit(cls(device="cuda", random_state=0))
+    joblib.dump((fitted, X, fitted.transform(X)), tmp_path / "saved")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    code = "import joblib, numpy; m, X, Z = joblib.load('saved'); assert numpy.allclose(m.transform(X), Z, atol=1e-5)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 0
+
+
+def test_the_linear_tools_do_not_import_torch():
+    code = """
+import sys, numpy as np
+from sklearn_fairsift import SUPProjector, audit, datasets, metrics, model_selection
+X, groups = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 2
+metrics.mutual_information(SUPProjector().fit_transform(X, sensitive_features=groups), groups)
+metrics.weat, metrics.make_equalized_odds_scorer(), datasets.load_adult
+print("torch" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
