@@ -12,12 +12,12 @@ from skorch.callbacks import Callback
 
 from ._networks import Predictor
 
-WINDOW = 0.15
+_WINDOW = 0.15
 
 
 def averaging_rate(n_steps: int) -> float:
     """The weight of the newest step in an average that looks back over a fixed share of the steps so far."""
-    return min(1.0, 1 / (WINDOW * n_steps))
+    return min(1.0, 1 / (_WINDOW * n_steps))
 
 
 class WeightAverage(Callback):

@@ -73,7 +73,7 @@ class Layout:
     class_shares: torch.Tensor | None  #: (C, K, 1) each group's class shares, under demographic parity
     group_weights: torch.Tensor  #: (S, K) a group's say within its stratum; rows sum to 1
     stratum_weights: torch.Tensor  #: (S,) sums to 1
-    standard_error: float  #: of a middling rate in the smallest group that is compared
+    standard_error: float  #: of a middling rate in the smallest cell
 
     def cell_means(self, values: torch.Tensor) -> torch.Tensor:
         """(B, F) to (C, K, F)."""
@@ -137,7 +137,7 @@ class CellBatches:
             class_shares=None if conditional else floats(class_shares[..., None]),
             group_weights=floats(group_weights),
             stratum_weights=floats(stratum_weights),
-            standard_error=0.5 / compared[compared > 0].min() ** 0.5,
+            standard_error=0.5 / totals[totals > 0].min() ** 0.5,
         )
         self.rows, self.generator = torch.as_tensor(rows, device=device), generator
         self.starts = integers((np.cumsum(sizes) - sizes.ravel())[cells])

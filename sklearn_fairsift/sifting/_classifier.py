@@ -56,7 +56,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         The distance that the codes keep.
     codebook_weight : float, default=0.2
         Weight of the paper's sifting loss, which makes a projection equally far from all codes.
-    kernel_weight : float, default=3.0
+    kernel_weight : float, default=3.5
         Weight of the term that gives the groups' embeddings one distribution.
     gap_weight : float, default=10.0
         Weight of the term that equalises the groups' rates.
@@ -97,19 +97,23 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         handful of rows from steering training.
     learning_rate : float, default=0.01
         AdamW's step size. It falls over the second half of the rounds.
+    first_layer_rate : float or "auto", default="auto"
+        Share of ``learning_rate`` that the built-in encoder's first layer keeps once sifting starts. At full
+        speed it meets the fairness terms by learning a small group's rows by heart. "auto" slows it more the
+        longer a round is.
     validation_fraction : float or None, default=0.1
         The most rows to hold out, as a share. They give ``history_``, drive the stopping rule, and correct
         the gap term for overfitting. With none, training rows stand in.
-    max_iter : int, default=20
+    max_iter : int, default=12
         The most rounds of sifting and refinement. 0 stops after initialisation.
-    n_iter_no_change : int or None, default=12
+    n_iter_no_change : int or None, default=10
         Stop when the held-out nearest-code accuracy has not fallen for this many rounds since the ramp
         ended. An ordinary network watches its held-out loss instead.
     steps_per_round : int or "auto", default="auto"
-        Sifting steps in a round; refinement takes a fifth as many. "auto" grows with the root of the rows.
-    init_rounds : int, default=1
+        Sifting steps in a round; refinement takes a fifth as many. "auto" grows with the rows, to 300.
+    init_rounds : int, default=8
         Length of the joint initialisation, in rounds.
-    ramp_fraction : float, default=0.3
+    ramp_fraction : float, default=0.15
         Share of ``max_iter`` over which the fairness terms grow to their full weight.
     average : bool, default=True
         Keep a running average of the weights, and not those of the last step.
@@ -169,7 +173,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         lambda_margin: float = 0.1,
         margin: float = 1.0,
         codebook_weight: float = 0.2,
-        kernel_weight: float = 3.0,
+        kernel_weight: float = 3.5,
         gap_weight: float = 10.0,
         bottleneck: float = 0.005,
         filter_input: bool = True,
@@ -186,12 +190,13 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         batch_size: int = 512,
         balance_cells: bool = True,
         learning_rate: float = 0.01,
+        first_layer_rate: float | str = "auto",
         validation_fraction: float | None = 0.1,
-        max_iter: int = 20,
-        n_iter_no_change: int | None = 12,
+        max_iter: int = 12,
+        n_iter_no_change: int | None = 10,
         steps_per_round: int | str = "auto",
-        init_rounds: int = 1,
-        ramp_fraction: float = 0.3,
+        init_rounds: int = 8,
+        ramp_fraction: float = 0.15,
         average: bool = True,
         keep_best: bool = True,
         device: Any = "cpu",
@@ -222,6 +227,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         self.batch_size = batch_size
         self.balance_cells = balance_cells
         self.learning_rate = learning_rate
+        self.first_layer_rate = first_layer_rate
         self.validation_fraction = validation_fraction
         self.max_iter = max_iter
         self.n_iter_no_change = n_iter_no_change

@@ -14,7 +14,7 @@ from .._nn import uniform
 from ._table import Plan
 
 #: The noise's strength, as the number of rows that it takes to outweigh it.
-TOKEN_ROWS, NUMBER_ROWS = 100.0, 36.0
+_TOKEN_ROWS, _NUMBER_ROWS = 100.0, 36.0
 #: Past this many plain numbers, each one's weights learn more slowly, so that their sum moves no faster.
 _FULL_SPEED_WIDTH = 16
 _NOISE_RANK = 16
@@ -57,16 +57,12 @@ class SpreadTable(nn.Module):
 class FirstLayer(nn.Module):
     """Looks tokens up, so that their number costs little. It adds no noise before :meth:`add_noise`."""
 
-    def __init__(self, plan: Plan, width: int, bound: float, generator: torch.Generator) -> None:
+    def __init__(
+        self, plan: Plan, families: list[int], width: int, bound: float, generator: torch.Generator
+    ) -> None:
+        """``families`` counts the tokens of each column."""
         super().__init__()
-        self.token_counts = plan["token_counts"]
-        sizes = (
-            [len(known) + 1 for known in plan["categories"]]
-            if "categories" in plan
-            else [len(self.token_counts)]
-        )
-        self.family_sizes = np.array(sizes, dtype=np.intp)
-        self.n_plain = len(plan.get("numeric", [])) + len(plan.get("flagged", []))
+        self.token_counts, self.families = plan["token_counts"], np.array(families, dtype=np.intp)
         self.tokens = uniform((len(self.token_counts), width), bound, generator)
         self.bias = uniform((width,), bound, generator)
         self.generator: torch.Generator | None = None
@@ -74,12 +70,9 @@ class FirstLayer(nn.Module):
     def add_noise(self, strength: float, n_rows: int, generator: torch.Generator) -> None:
         """From now on, train with noise on the inputs: more on rare tokens, and less with more rows."""
         self.generator = generator
-        variances = (TOKEN_ROWS * _crowding(self.family_sizes)).repeat(self.family_sizes)
-        variances = np.minimum(variances / np.maximum(self.token_counts, 1), 9.0)
-        self.token_noise = torch.tensor(
-            strength * variances**0.5, dtype=torch.float32, device=generator.device
-        )
-        self.noise_per_number = strength * (NUMBER_ROWS * _crowding(self.n_plain) / n_rows) ** 0.5
+        prior_rows = (_TOKEN_ROWS * _crowding(self.families)).repeat(self.families)
+        deviations = np.sqrt(prior_rows / np.maximum(self.token_counts, 1)).clip(max=3)
+        self.token_noise = self.bias.new_tensor(strength * deviations)
 
     @property
     def is_noisy(self) -> bool:
@@ -101,7 +94,8 @@ class SparseLayer(FirstLayer):
     """A linear layer on sparse rows, given as tokens, offsets and weights."""
 
     def __init__(self, plan: Plan, width: int, generator: torch.Generator) -> None:
-        super().__init__(plan, width, len(plan["columns"]) ** -0.5, generator)
+        n_in = len(plan["columns"])
+        super().__init__(plan, [n_in], width, n_in**-0.5, generator)
 
     def forward(self, rows: tuple[Tensor, Tensor, Tensor]) -> Tensor:
         return self.look_up(*rows) + self.bias
@@ -113,13 +107,18 @@ class TableLayer(FirstLayer):
     def __init__(self, plan: Plan, width: int, generator: torch.Generator) -> None:
         n_plain = len(plan["numeric"]) + len(plan["flagged"])
         bound = 0.3 * (n_plain + len(plan["binned"]) + len(plan["categories"])) ** -0.5
-        super().__init__(plan, width, bound, generator)
+        super().__init__(plan, [len(known) + 1 for known in plan["categories"]], width, bound, generator)
         self.spread = SpreadTable(plan)
         self.weight = uniform((len(self.spread.sources), width), bound, generator)
         self.gains = nn.Buffer(torch.ones(len(self.weight), 1))
         self.gains[:n_plain] = (_FULL_SPEED_WIDTH / max(n_plain, _FULL_SPEED_WIDTH)) ** 0.5
         # The token for rare and unseen categories may never be trained, so it starts neutral.
-        self.tokens.data[self.family_sizes.cumsum() - self.family_sizes] = 0
+        self.tokens.data[self.families.cumsum() - self.families] = 0
+
+    def add_noise(self, strength: float, n_rows: int, generator: torch.Generator) -> None:
+        super().add_noise(strength, n_rows, generator)
+        n_plain = self.spread.n_plain
+        self.number_noise = strength * (_NUMBER_ROWS * _crowding(n_plain) * n_plain / n_rows) ** 0.5
 
     def forward(self, rows: Tensor) -> Tensor:
         numbers, tokens = self.spread.split(rows)
@@ -130,6 +129,6 @@ class TableLayer(FirstLayer):
         if self.is_noisy and n_plain:
             # Noise of low rank has the same covariance, on average, for far fewer random numbers.
             noise = self.normal(_NOISE_RANK, n_plain) @ weight[:n_plain]
-            size = self.noise_per_number * (n_plain / _NOISE_RANK) ** 0.5
+            size = self.number_noise / _NOISE_RANK**0.5
             output = output.addmm(self.normal(len(rows), _NOISE_RANK), noise, alpha=size)
         return output

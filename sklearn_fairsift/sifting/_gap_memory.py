@@ -10,10 +10,12 @@ from ._averaging import averaging_rate
 from ._cells import Layout
 
 #: A short memory damps the rates' swings. A long one, weighted more, takes out what the short one leaves.
-FAST_RATE, SLOW_RATE, SLOW_WEIGHT = 0.2, 0.002, 30.0
+_FAST_RATE, _SLOW_RATE, _SLOW_WEIGHT = 0.2, 0.002, 30.0
 #: How far a rate on training rows is expected to be from the same rate on unseen rows.
-OVERFIT = 0.04
-TOL, TOLSE = 0.025, 0.8
+_OVERFIT = 0.04
+#: The long memory ignores a deviation within the smallest cell's sampling error, up to this much: removing
+#: it would cost accuracy, and could not show on new rows.
+_TOLERANCE = 0.02
 
 
 class GapMemory:
@@ -21,7 +23,7 @@ class GapMemory:
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.n_steps = layout, 0
-        self.tolerance = min(TOL, TOLSE * layout.standard_error)
+        self.tolerance = min(_TOLERANCE, layout.standard_error)
         n_classes, n_groups, _ = layout.counts.shape
         self.one_hot = torch.eye(n_classes, dtype=layout.counts.dtype, device=layout.counts.device)
         self.rates = layout.counts.new_zeros(n_classes, n_groups, n_classes)
@@ -34,9 +36,9 @@ class GapMemory:
         rates = self.layout.cell_means(self.one_hot.index_select(0, logits.argmax(1)))
         self.rates.lerp_(rates, averaging_rate(self.n_steps))
         deviations = self.layout.deviations(rates + self.correction)
-        self.fast.lerp_(deviations, FAST_RATE)
-        self.slow = softshrink(self.slow.lerp(deviations, SLOW_RATE), SLOW_RATE * self.tolerance)
-        return self.fast.add(self.slow, alpha=SLOW_WEIGHT)
+        self.fast.lerp_(deviations, _FAST_RATE)
+        self.slow = softshrink(self.slow.lerp(deviations, _SLOW_RATE), _SLOW_RATE * self.tolerance)
+        return self.fast.add(self.slow, alpha=_SLOW_WEIGHT)
 
     def correct(
         self, held_out_rates: NDArray[np.float64], n_held_out: NDArray[np.intp], n_training: NDArray[np.intp]
@@ -48,7 +50,7 @@ class GapMemory:
         if self.n_steps == 0:
             return
         differences = held_out_rates - self.rates.cpu().numpy()
-        doubt = OVERFIT**2 + 0.2 / np.maximum(n_training, 1)  # 0.2: a typical variance of one decision
+        doubt = _OVERFIT**2 + 0.2 / np.maximum(n_training, 1)  # 0.2: a typical variance of one decision
         trust = (doubt * n_held_out / (doubt * n_held_out + 0.2))[..., None]
         # What all groups of a class share is no gap, and must not become one by being trusted unequally.
         shared = (trust * differences).sum(1, keepdims=True) / np.maximum(trust.sum(1, keepdims=True), 1e-12)

@@ -21,7 +21,7 @@ from ._pruning import Pruning
 
 _SAMPLE_ROWS = 2000
 #: A held-out loss this many times the lowest so far, beside a lower training loss, is overfitting.
-OVERFIT_RATIO = 1.02
+_OVERFIT_RATIO = 1.04
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Monitor(Callback):
         """Later rounds are fairer, so keep the latest unless it has overfitted."""
         best = self.best
         overfits = (
-            best and latest.loss > OVERFIT_RATIO * best.loss and latest.training_loss < best.training_loss
+            best and latest.loss > _OVERFIT_RATIO * best.loss and latest.training_loss < best.training_loss
         )
         if not (self.keep_best and overfits):
             self.kept = latest

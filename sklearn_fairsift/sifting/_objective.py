@@ -22,8 +22,6 @@ from ._networks import Codebook, Predictor
 
 #: Frequencies drawn at each of the kernel's scales, for each step.
 _FREQUENCIES = 8
-#: The gap term's gradient is that of softmax(SHARPNESS x logits).
-SHARPNESS = 1.0
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ class Objective:
                 remembered = self.memory.update(
                     self.predictor.logits(embedding) if weights.bottleneck else logits
                 )
-            term = gap_loss((SHARPNESS * logits).softmax(1), remembered, layout)
+            term = gap_loss(logits.softmax(1), remembered, layout)
             loss = loss.add(term, alpha=ramp * weights.gap)
         if weights.bottleneck:
             loss = loss.add(bottleneck_loss(embedding, layout.true_weights), alpha=ramp * weights.bottleneck)

@@ -13,7 +13,7 @@ PAPER: dict[str, Any] = {
     "constraint": "demographic_parity",
     "lambda_align": 1.0,
     "lambda_margin": 1.0,
-    "codebook_weight": 1.0,
+    "codebook_weight": 30.0,
     "kernel_weight": 0.0,
     "gap_weight": 0.0,
     "bottleneck": 0.0,
@@ -21,7 +21,8 @@ PAPER: dict[str, Any] = {
     "n_bins": 0,
     "input_noise": 0.0,
     "balance_cells": False,
-    "init_rounds": 10,
+    "first_layer_rate": 1.0,
+    "max_iter": 20,
     "ramp_fraction": 0.0,
     "average": False,
     "keep_best": False,
@@ -46,6 +47,7 @@ def check_parameters(estimator: Any) -> None:
         check_number(name, params[name], integer=True)
     for size in np.atleast_1d(params["hidden_layer_sizes"]).tolist():
         check_number("Each of hidden_layer_sizes", size, low=1, integer=True)
+    check_number("first_layer_rate", params["first_layer_rate"], also=["auto"])
     check_number("validation_fraction", params["validation_fraction"], high=1, also=[None])
     check_number("ramp_fraction", params["ramp_fraction"], high=1)
     check_number("n_iter_no_change", params["n_iter_no_change"], low=1, integer=True, also=[None])

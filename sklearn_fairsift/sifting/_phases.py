@@ -22,6 +22,7 @@ class SiftingTrainer(Trainer):
         *,
         init_rounds: int,
         ramp_rounds: int,
+        first_layer_rate: float,
         **options: Any,
     ) -> None:
         super().__init__(nn.ModuleList([objective.predictor, objective.codebook]), batches, **options)
@@ -31,6 +32,9 @@ class SiftingTrainer(Trainer):
             "H": objective.predictor.head,
             "G": objective.codebook,
         }
+        self.first_layer_rate = first_layer_rate
+        if first_layer_rate != 1:
+            self.optimizer__param_groups = [("0.encoder.0.*", {})]  # skorch lists this group first
         # What a user froze stays frozen.
         self.trainable = {k: [p for p in m.parameters() if p.requires_grad] for k, m in self.parts.items()}
 
@@ -42,6 +46,7 @@ class SiftingTrainer(Trainer):
     def train_epoch(self) -> Tensor:
         if self.round == 0:
             return self.initialise(self.init_rounds * self.steps_per_epoch)
+        self.optimizer_.param_groups[0]["lr"] *= self.first_layer_rate
         self.objective.ramp = min(1.0, self.round / max(self.ramp_rounds, 1))
         loss = self.sift(self.steps_per_epoch)
         self.refine(-(-self.steps_per_epoch // _SIFTING_STEPS_PER_REFINEMENT_STEP))

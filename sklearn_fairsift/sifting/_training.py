@@ -16,7 +16,8 @@ from ._networks import CODE_WIDTH, Codebook, Predictor, user_module
 from ._objective import Objective, Weights
 from ._phases import SiftingTrainer
 
-STEPS = (0.018, 12, 300)
+#: Under "auto", the first layer moves as far in a round as this many steps at full speed would take it.
+_FIRST_LAYER_STEPS = 6
 
 
 def build_trainer(
@@ -53,13 +54,18 @@ def build_trainer(
     monitor = Monitor(objective, model, rows, (held_out, training), params.keep_best)
     figure, patience = "code_accuracy" if weights.sifts else "loss", params.n_iter_no_change
     passes_per_step = min(1, params.batch_size / len(training.rows))
+    steps = _steps_per_round(params.steps_per_round, len(training.rows))
+    first_layer_rate = params.first_layer_rate
+    if first_layer_rate == "auto":
+        first_layer_rate = min(1, _FIRST_LAYER_STEPS / steps)
     trainer = SiftingTrainer(
         objective,
         lambda n_steps: (rows[batch] for batch in batches(n_steps)),
         init_rounds=params.init_rounds,
         ramp_rounds=round(params.ramp_fraction * params.max_iter) if weights.sifts else 0,
+        first_layer_rate=first_layer_rate if params.encoder is None and weights.sifts else 1,
         max_epochs=params.max_iter + 1,
-        steps_per_epoch=_steps_per_round(params.steps_per_round, len(training.rows)),
+        steps_per_epoch=steps,
         lr=params.learning_rate,
         weight_decay=-math.expm1(-params.alpha * passes_per_step) / params.learning_rate,
         device=device,
@@ -84,8 +90,8 @@ def _weights(params: Any, has_groups: bool) -> Weights:
 
 
 def _steps_per_round(given: Any, n_rows: int) -> int:
-    """More rows repay more steps, though far less than in proportion."""
-    return int(np.clip(STEPS[0] * n_rows**0.75, *STEPS[1:]) if given == "auto" else given)
+    """More rows repay more steps, though less than in proportion."""
+    return int(np.clip(0.018 * n_rows**0.75, 12, 300) if given == "auto" else given)
 
 
 def _try_predictor(predictor: Predictor, inputs: Any, design: dict[str, Any]) -> torch.Tensor:

@@ -21,8 +21,8 @@ def proxies(n_rows, signal=1.0, n_classes=2, seed=0):
     groups = rng.choice(4, n_rows, p=[0.4, 0.3, 0.2, 0.1])
     sex, race = groups % 2, groups // 2
     X = rng.normal(size=(n_rows, 4))
-    score = signal * (2 * X[:, 0] + 1.5 * sex - race) + rng.logistic(size=n_rows)
-    X[:, 1:3] += 2 * np.c_[sex, race]
+    score = signal * (2 * X[:, 0] + 2 * sex - 1.5 * race) + rng.logistic(size=n_rows)
+    X[:, 1:3] += 3 * np.c_[sex, race]
     return X, pd.qcut(score, n_classes, labels=False), groups
 
 
