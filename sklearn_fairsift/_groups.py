@@ -111,7 +111,12 @@ def intersect(columns: Sequence[Column], *, allow_single: bool = False, force: b
 
 def is_continuous(column: Column) -> bool:
     """Whether the column is a measurement such as age, and not a set of category codes."""
-    return not column.is_declared_categorical and _is_measurement(pd.unique(column.values))
+    if column.is_declared_categorical or column.values.dtype.kind in "US":
+        return False
+    # If the first rows already hold more values than codes can have, the rest need not be hashed.
+    head = pd.unique(column.values[: 10 * MAX_GROUPS])
+    is_settled = column.values.dtype.kind in "iuf" and len(head) > MAX_GROUPS + 1
+    return _is_measurement(head if is_settled else pd.unique(column.values))
 
 
 def continuous_values(column: Column) -> NDArray[np.float64]:
@@ -214,4 +219,4 @@ def _is_reordering(index: Any, other: Any) -> bool:
         return False
     codes, labels = pd.factorize(index.to_flat_index().append(other.to_flat_index()), use_na_sentinel=False)
     ours, theirs = (np.bincount(half, minlength=len(labels)) for half in np.split(codes, 2))
-    return np.array_equal(ours, theirs) and not np.array_equal(*np.split(codes, 2))
+    return np.array_equal(ours, theirs) and not np.array_equal(codes[: len(index)], codes[len(index) :])
