@@ -64,7 +64,7 @@ def word_vectors(name, n_each):
 
 
 def task(title, X, y, groups, methods, measure_leak):
-    """Fit on two folds of three. The third is scored; probes train on two thirds of it and test on the rest."""
+    """Fit on two folds of three and score the third. Probes train on two thirds of that one."""
     fit, held_out = folds(groups, y)[0]
     train, test = (held_out[part] for part in folds(groups[held_out], y[held_out])[0])
     rows = []
@@ -99,7 +99,8 @@ def main():
     word_vectors("word2vec_googlenews_300d", 7171)
 
     X, y, genders = biographies()
-    title = f"Biographies, demographic parity (chance {pd.Series(genders).value_counts(normalize=True).max():.3f})"
+    chance = pd.Series(genders).value_counts(normalize=True).max()
+    title = f"Biographies, demographic parity (chance {chance:.3f})"
     task(title, X, y, genders, PEERS | curve(), lambda Z, *parts: probe_scores(Z, genders, *parts))
     within_classes("Biographies", X, y, genders)
 

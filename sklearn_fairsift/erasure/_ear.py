@@ -100,7 +100,7 @@ class EARTransformer(FairTransformer):
     >>> from sklearn_fairsift import EARTransformer
     >>> X = np.random.default_rng(0).normal(size=(2000, 3))
     >>> group = X[:, 0] * X[:, 1] > 0
-    >>> ear = EARTransformer(random_state=0).fit(X[:1000], sensitive_features=group[:1000])
+    >>> ear = EARTransformer(batch_size=256, random_state=0).fit(X[:1000], sensitive_features=group[:1000])
     >>> def probe(Z):
     ...     return SVC().fit(Z[1000:1500], group[1000:1500]).score(Z[1500:], group[1500:])
     >>> probe(X) > 0.85, probe(ear.transform(X)) < 0.65

@@ -198,6 +198,10 @@ class EditorTrainer(Trainer):
         super().__init__(module, **settings)
         self.data, self.codes, self.cell_classes, self.weight = data, codes, classes, weight
         self.generator, self.importance = settings["batches"].generator, settings["batches"].importance()
+        self.recent, self.easing = (
+            torch.zeros((), device=data.device),
+            (len(classes) - len(classes.unique())) ** -0.5,
+        )
 
     def batch_loss(self, batch: torch.Tensor) -> torch.Tensor:
         editor, rows, cells = self.module_, self.data[batch], self.codes[batch]
@@ -210,7 +214,10 @@ class EditorTrainer(Trainer):
             ((cells[:, None] == cells) & distinct).float(),
             ((classes[:, None] == classes) & distinct).float(),
         )
-        return (change.square().mean(dim=1) * self.importance[cells]).mean() + self.weight * left
+        # Below chance, more cells mean more sampling noise to fit, so training eases off.
+        weight = self.weight * torch.where(self.recent >= 0, 1.0, self.easing)
+        self.recent = self.recent.lerp(left.detach(), 0.05)
+        return (change.square().mean(dim=1) * self.importance[cells]).mean() + weight * left
 
 
 def train_editor(

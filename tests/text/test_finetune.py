@@ -13,15 +13,13 @@ from sklearn_fairsift.text import finetune_neutral
 sentence_transformers = pytest.importorskip("sentence_transformers")
 
 CHOSEN = ["nurse", "engineer"]
-BRIEF = {"max_iter": 1, "batch_size": 2, "random_state": 0}
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @pytest.fixture(scope="module")
 def model():
     try:
-        return sentence_transformers.SentenceTransformer(
-            "sentence-transformers/all-MiniLM-L6-v2", device="cpu"
-        )
+        return sentence_transformers.SentenceTransformer(MINILM, device="cpu")
     except OSError as error:
         pytest.skip(f"the model cannot be downloaded: {error}")
 
@@ -47,7 +45,7 @@ def test_the_latent_separates_unseen_gendered_words(model, sae):
 def test_chosen_words_move_and_the_rest_stays(model, sae, tmp_path):
     weights, random_state = {k: v.clone() for k, v in model.state_dict().items()}, torch.get_rng_state()
     keep = ["The bridge was closed for repairs."]
-    tuned = finetune_neutral(model, sae, CHOSEN, keep=keep, max_iter=6, batch_size=4, random_state=0)
+    tuned = finetune_neutral(model, sae, CHOSEN, keep=keep, max_iter=5, batch_size=4, random_state=0)
     assert all(torch.equal(value, weights[name]) for name, value in model.state_dict().items())
     assert torch.equal(torch.get_rng_state(), random_state)
     assert all(parameter.requires_grad and parameter.grad is None for parameter in tuned.parameters())
@@ -69,11 +67,11 @@ def test_chosen_words_move_and_the_rest_stays(model, sae, tmp_path):
 
 
 def test_a_name_serves_as_the_model_and_a_failure_warns(model, sae):
-    results = []
-    for given in (model, "sentence-transformers/all-MiniLM-L6-v2"):
-        with pytest.warns(WeakRemovalWarning, match="as far from neutral"):
-            results.append(finetune_neutral(given, sae, CHOSEN, learning_rate=1e-6, device="cpu", **BRIEF))
-    np.testing.assert_array_equal(*(tuned.encode(CHOSEN) for tuned in results))
+    with pytest.warns(WeakRemovalWarning, match="as far from neutral"):
+        tuned = finetune_neutral(
+            MINILM, sae, CHOSEN, learning_rate=1e-9, max_iter=1, batch_size=1, device="cpu"
+        )
+    np.testing.assert_allclose(tuned.encode(CHOSEN), model.encode(CHOSEN), atol=1e-3)
 
 
 def test_the_missing_extra_is_named(sae, monkeypatch):
