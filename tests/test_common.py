@@ -243,7 +243,7 @@ def test_a_model_fitted_on_a_gpu_loads_without_one(cls, tmp_path, monkeypatch):
     fitted = fit(cls(device="cuda", random_state=0))
     joblib.dump((fitted, X, fitted.transform(X)), tmp_path / "saved")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    code = "import joblib, numpy; m, X, Z = joblib.load('saved'); assert numpy.allclose(m.transform(X), Z, atol=1e-5)"
+    code = "import joblib; m, X, Z = joblib.load('saved'); assert abs(m.transform(X) - Z).max() < 1e-5"
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 0
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -153,5 +154,5 @@ def _say(sizes: NDArray[np.intp]) -> NDArray[np.float64]:
     return sizes**2.0 / (sizes**2.0 + SMALL_CELL**2)
 
 
-def _shares(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+def _shares(weights: NDArray[Any]) -> NDArray[np.float64]:
     return weights / weights.sum(axis=-1, keepdims=True)

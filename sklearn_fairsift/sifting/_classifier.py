@@ -291,7 +291,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         if not self.filter_input:
             used = np.arange(self.n_features_in_)
         plan = plan_input(X, used, declared, self.sensitive_indices_, self.n_bins, self.encoder is not None)
-        self.design_ = {
+        self.design_: dict[str, Any] = {
             "input": plan,
             "hidden_layer_sizes": [int(size) for size in np.atleast_1d(self.hidden_layer_sizes)],
             "n_components": int(self.n_components),

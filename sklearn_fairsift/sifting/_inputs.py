@@ -33,10 +33,11 @@ def plan_input(
     else:
         _check_width(len(used), "")
         plan = plan_table(X, used, np.union1d(declared, sensitive), n_bins)
-    sizes = [len(known) for known in plan.get("categories", [])]
-    widest = plan["categorical"][int(np.argmax(sizes))] if sizes else None
-    name = list(X.columns)[widest] if sizes and is_frame(X) else widest
-    _check_width(input_width(plan), f" (column {name!r} has {max(sizes)} categories)" if sizes else "")
+    detail = ""
+    if sizes := [len(known) for known in plan.get("categories", [])]:
+        widest = plan["categorical"][int(np.argmax(sizes))]
+        detail = f" (column {X.columns[widest] if is_frame(X) else widest!r} has {max(sizes)} categories)"
+    _check_width(input_width(plan), detail)
     return plan
 
 

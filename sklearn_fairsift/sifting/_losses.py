@@ -38,7 +38,7 @@ def sift_loss(distances: Tensor, code_weights: Tensor, weights: Tensor) -> Tenso
 def bottleneck_loss(embedding: Tensor, weights: Tensor) -> Tensor:
     """A group lasso: the sum of the dimensions' standard deviations.
 
-    The largest goes free. Otherwise a weak signal would not pay for even one, and the model would be constant.
+    The largest goes free. A weak signal might not pay for even one, which would leave a constant model.
     """
     deviations = (weights @ (embedding - weights @ embedding).square() + _TINY).sqrt()
     return deviations.sum() - deviations.max()

@@ -28,9 +28,10 @@ class Predictor(nn.Module):
         if encoder is not None:
             self.encoder = user_module("encoder", encoder, input_width(plan), width)
         else:
-            first, *rest = [*hidden, width]
+            widths: list[int] = [*hidden, width]
+            first, *rest = widths
             layer = (TableLayer if plan["kind"] == "table" else SparseLayer)(plan, first, generator)
-            later = [nn.ReLU(), *mlp([first, *rest], generator)] if rest else []
+            later = [nn.ReLU(), *mlp(widths, generator)] if rest else []
             self.encoder = nn.Sequential(layer, *later).float()
         if head is not None:
             self.head = user_module("head", head, width, design["n_classes"])

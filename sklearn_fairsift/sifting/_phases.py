@@ -34,7 +34,7 @@ class SiftingTrainer(Trainer):
         }
         self.first_layer_rate = first_layer_rate
         if first_layer_rate != 1:
-            self.optimizer__param_groups = [("0.encoder.0.*", {})]  # skorch lists this group first
+            self.optimizer__param_groups = [("0.encoder.0.*", {"lr": self.lr})]  # skorch lists it first
         # What a user froze stays frozen.
         self.trainable = {k: [p for p in m.parameters() if p.requires_grad] for k, m in self.parts.items()}
 
