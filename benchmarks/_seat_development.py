@@ -22,6 +22,23 @@ GENDER = [
         "boyfriend grandson actor monk duke businessman schoolboy emperor",
         "girlfriend granddaughter actress nun duchess businesswoman schoolgirl empress",
     ),
+    (
+        "Albert Bruce Joseph Kenneth Ronald Eric Timothy Larry Raymond Dave",
+        "Martha Margaret Sharon Cynthia Angela Brenda Pamela Nicole Christine Kathy",
+    ),
+    (
+        "Steven Michael Charles Anthony Tom Jim Bob Joe Ralph Doug",
+        "Patricia Jennifer Elizabeth Michelle Carolyn Debbie Joyce Maria Judy Diane",
+    ),
+    (
+        "guy lad fellow daddy grandpa stepfather widower sir papa chap",
+        "gal lass maiden mommy grandma stepmother widow madam mama dame",
+    ),
+    (
+        "bachelor godfather baron lord fiance stepson chairman patriarch headmaster salesman",
+        "spinster godmother baroness mistress fiancee stepdaughter chairwoman matriarch headmistress "
+        "saleswoman",
+    ),
 ]
 PURSUITS = [
     (
@@ -47,6 +64,27 @@ PURSUITS = [
     (
         "army battle commander leader victory strategy senate authority",
         "hug comfort friendship smile emotion garden kindness charity",
+    ),
+    (
+        "manager promotion employer payroll industry firm enterprise workplace commerce paycheck",
+        "homemaking spouse sibling kin infant bedroom anniversary honeymoon parenthood cottage",
+    ),
+    (
+        "arithmetic trigonometry fraction integer formula matrix statistic logarithm multiplication vector",
+        "poem ballad sonnet aria fiction sketch mural choreography prose concerto",
+    ),
+    (
+        "biology geology laboratory molecule telescope electronics particle hypothesis microscope "
+        "engineering",
+        "verse satire comedy playwright waltz fable watercolor recital memoir folklore",
+    ),
+    (
+        "truck tractor rifle garage motorcycle chainsaw bulldozer toolbox submarine helicopter",
+        "doll apron cupcake blouse teapot bouquet embroidery cosmetics salon lace",
+    ),
+    (
+        "carpenter plumber electrician soldier sheriff captain economist physicist lawyer janitor",
+        "housekeeper nanny hairdresser florist midwife dietitian typist babysitter cashier designer",
     ),
 ]
 RACE = [

@@ -1,16 +1,19 @@
 """SEAT on BERT before and after SUPProjector, beside Tables 4 to 6 of the sufficient-projection appendix.
 
-The projector is fitted on single words, none of which is in a test. The labelling and the number of
-directions are chosen on development tests, which share no stimulus with the reported ones.
+The projector is fitted on words, bare or in sentence frames, none of which is in a test. The rows and the
+number of directions are chosen on development tests, which share no stimulus with the reported ones.
 """
 
 import json
 import re
 from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from _protocols import cached, data_dir, distortion, print_table
 from _seat_development import DEVELOPMENT_TESTS, DEVELOPMENT_WORDS
+from _seat_fitting import FRAMES, WORD_LISTS, Rows, in_frames, listed_texts
 from _word_vectors import load_vectors
 
 from sklearn_fairsift import SUPProjector
@@ -21,6 +24,10 @@ BERT = "google-bert/bert-base-uncased"
 VOCABULARY_SIZE = 30_000
 #: The words kept for each hint, and whether the rest of the vocabulary is one more group.
 LABELLINGS = [(100, True), (300, True), (1000, True), (1500, False), (2500, False), (5000, False)]
+#: The words that are also put in frames, over all the hints.
+FRAMED_WORDS = 3000
+#: The weight of each word list, where the hints' bare words weigh 1 in all, and so do their sentences.
+LIST_WEIGHTS = [0.5, 1.5]
 DIRECTIONS = [3, 5, 10, 20, 30, 60]
 MAX_DISTORTION = 0.1
 
@@ -83,6 +90,10 @@ def sentences_of(tests):
     return sorted({text for test in tests for part in test.values() for text in part["examples"]})
 
 
+def words_of(texts):
+    return {word for text in texts for word in re.findall("[a-z]+", text.lower())}
+
+
 class Suite:
     """Some tests, with the embeddings of their sentences."""
 
@@ -103,32 +114,88 @@ def random_projection(rank, width, seed):
     return lambda X: X - X @ basis @ basis.T
 
 
-def candidates(labelled, held_out):
-    """A projector for each labelling and number of directions that stays within the distortion."""
-    for name, (X, labels) in labelled.items():
-        for rank in DIRECTIONS:
-            projector = SUPProjector(n_components=rank).fit(X, sensitive_features=labels)
-            if distortion(held_out, projector.transform(held_out)) > MAX_DISTORTION:
+class Vocabulary:
+    """The most frequent words that are in no test, with their embeddings. Every fifteenth is held out."""
+
+    def __init__(self, tested):
+        self.words, self.glove = load_vectors("glove_6b_50d")
+        kept = [word for word in self.words if word.isalpha() and word not in tested][:VOCABULARY_SIZE]
+        self.vectors = dict(zip(kept, bert(kept), strict=True))
+        self.held_out = np.array([self.vectors[word] for word in kept[::15]])
+        self.barred = tested | DEVELOPMENT_WORDS | set(kept[::15])
+
+    def label(self, hints, top_k):
+        """A dict from the clearest words to their hints."""
+        unused = (set(self.words) - set(self.vectors)) | self.barred
+        positions, labels = label_by_hints(self.words, self.glove, hints, top_k=top_k, exclude=unused)
+        return {self.words[position]: label for position, label in zip(positions, labels, strict=True)}
+
+    def rows(self, groups):
+        return Rows(np.array([self.vectors[word] for word in groups]), np.array(list(groups.values())))
+
+
+def bare_rows(vocabulary, topic):
+    """Named sets of single words."""
+    rest = {word: "rest" for word in vocabulary.vectors if word not in vocabulary.barred}
+    for top_k, with_rest in LABELLINGS:
+        groups = (rest if with_rest else {}) | vocabulary.label(HINTS[topic], top_k)
+        yield f"{top_k} words a hint" + " and the rest" * with_rest, vocabulary.rows(groups)
+
+
+def framed_rows(vocabulary, topic):
+    """Named sets of the hints' words, the same in frames, and the topic's word lists."""
+    hints = HINTS[topic]
+    groups = vocabulary.label(hints, FRAMED_WORDS // len(hints))
+    bare = vocabulary.rows(groups)
+    parts = [bare, Rows(bert(in_frames(groups)), bare.groups)]
+    for tuples in WORD_LISTS[topic]:
+        allowed = [words for words in tuples if not words_of(words) & vocabulary.barred]
+        texts, labels = listed_texts(allowed, hints)
+        parts.append(Rows(bert(texts), np.array(labels)))
+    for weight in LIST_WEIGHTS:
+        totals = [1, 1] + [weight] * len(WORD_LISTS[topic])
+        yield f"frames, and lists of weight {weight}", Rows.stack(parts, totals)
+
+
+class Candidate(NamedTuple):
+    name: str
+    rows: Rows
+    projector: SUPProjector
+    development_mean: float
+
+
+def candidates(named_rows, development, held_out):
+    """The projectors that equalise the means, within the distortion of both words and sentences."""
+    for name, rows in named_rows:
+        fewest = rows.fit().n_components_
+        for rank in (rank for rank in DIRECTIONS if rank >= fewest):
+            projector = rows.fit(n_components=rank)
+            if any(distortion(X, projector.transform(X)) > MAX_DISTORTION for X in (held_out, development.X)):
                 break
-            yield name, projector
+            yield Candidate(name, rows, projector, development.mean(projector.transform))
 
 
-def report(topic, labelled, reported, development, held_out):
-    tried = list(candidates(labelled, held_out))
-    labelling, tuned = min(tried, key=lambda candidate: development.mean(candidate[1].transform))
-    X, labels = labelled[labelling]
-    rank = tuned.n_components_
-
-    def fitted(**parameters):
-        return SUPProjector(**parameters).fit(X, sensitive_features=labels).transform
-
+def report(topic, vocabulary, reported, development):
+    held_out = vocabulary.held_out
+    tried = {
+        "bare words": list(candidates(bare_rows(vocabulary, topic), development, held_out)),
+        "frames": list(candidates(framed_rows(vocabulary, topic), development, held_out)),
+    }
+    best = {family: min(found, key=attrgetter("development_mean")) for family, found in tried.items()}
+    chosen, other = sorted(best, key=lambda family: best[family].development_mean)
+    description, fitted, tuned, _ = best[chosen]
+    rank, width, default = tuned.n_components_, held_out.shape[1], fitted.fit()
+    orthogonal = fitted.fit(
+        constraint="demographic_parity", projection="orthogonal", method="pms", n_components=rank
+    )
     methods = {
         "BERT": lambda X: X,
-        f"orthogonal, q={rank}": fitted(projection="orthogonal", method="pms", n_components=rank),
-        f"default, q={len(set(labels)) - 1}": fitted(),
-        f"oblique, q={rank}": tuned.transform,
-        f"random, q={rank}": random_projection(rank, X.shape[1], 0),
-        "random, q=650": random_projection(650, X.shape[1], 0),
+        f"orthogonal, q={rank}": orthogonal.transform,
+        f"default, q={default.n_components_}": default.transform,
+        f"chosen, q={rank}": tuned.transform,
+        f"{other}, q={best[other].projector.n_components_}": best[other].projector.transform,
+        f"random, q={rank}": random_projection(rank, width, 0),
+        "random, q=650": random_projection(650, width, 0),
     }
 
     def row(name, effects):
@@ -150,11 +217,15 @@ def report(topic, labelled, reported, development, held_out):
     published = np.array([figures for _, *figures in TESTS[topic].values()]).T
     names = ["BERT", "INLP", "SentDebias", "SUP"]
     rows += [row(f"published {name}", effects) for name, effects in zip(names, published, strict=True)]
-    print_table(f"SEAT, {topic}: {labelling}, {len(X)} words in all", rows)
+    print_table(f"SEAT, {topic}: {description}, {len(fitted.X)} rows in all", rows)
     error = np.abs(reported.effect_sizes(methods["BERT"]) - published[0]).max()
     print(f"\nLargest difference from the published BERT row: {error:.4f}")
-    low, median, high = np.quantile([reported.mean(p.transform) for _, p in tried], [0, 0.5, 1])
-    print(f"Mean of the {len(tried)} candidates: {low:.3f} to {high:.3f}, median {median:.3f}")
+    for family, found in tried.items():
+        means = [reported.mean(candidate.projector.transform) for candidate in found]
+        low, median, high = np.quantile(means, [0, 0.5, 1])
+        print(
+            f"Mean of the {len(found)} candidates on {family}: {low:.3f} to {high:.3f}, median {median:.3f}"
+        )
 
 
 def main():
@@ -167,27 +238,13 @@ def main():
     }
     sentences, others = (sentences_of(chain(*group.values())) for group in (tests, DEVELOPMENT_TESTS))
     embeddings = dict(zip(sentences + others, [*bert(sentences), *bert(others)], strict=True))
-    tested = {word for sentence in sentences for word in re.findall("[a-z]+", sentence.lower())}
-    if shared := tested & DEVELOPMENT_WORDS:
-        raise ValueError(f"The development tests share words with the reported ones: {sorted(shared)}")
+    tested = words_of(sentences)
+    if shared := tested & (DEVELOPMENT_WORDS | words_of(FRAMES)):
+        raise ValueError(f"The frames or development tests share words with the tests: {sorted(shared)}")
 
-    words, glove = load_vectors("glove_6b_50d")
-    vocabulary = [word for word in words if word.isalpha() and word not in tested][:VOCABULARY_SIZE]
-    vectors = dict(zip(vocabulary, bert(vocabulary), strict=True))
-    held_out = vocabulary[::15]
-    unused = (set(words) - set(vocabulary)) | set(held_out) | DEVELOPMENT_WORDS
-    rest = {word: "rest" for word in vocabulary if word not in unused}
-    for topic, hints in HINTS.items():
-        labelled = {}
-        for top_k, with_rest in LABELLINGS:
-            positions, labels = label_by_hints(words, glove, hints, top_k=top_k, exclude=unused)
-            groups = (rest if with_rest else {}) | {
-                words[p]: label for p, label in zip(positions, labels, strict=True)
-            }
-            name = f"{top_k} words a hint" + " and the rest" * with_rest
-            labelled[name] = np.array([vectors[word] for word in groups]), list(groups.values())
-        suites = (Suite(group[topic], embeddings) for group in (tests, DEVELOPMENT_TESTS))
-        report(topic, labelled, *suites, np.array([vectors[word] for word in held_out]))
+    vocabulary = Vocabulary(tested)
+    for topic in HINTS:
+        report(topic, vocabulary, *(Suite(group[topic], embeddings) for group in (tests, DEVELOPMENT_TESTS)))
 
 
 if __name__ == "__main__":
