@@ -114,6 +114,7 @@ def cpu_seconds(work):
     return result, time.process_time() - start
 
 
-def print_table(title, rows):
+def print_table(title, rows, digits=3):
     """Print a list of dicts as a reStructuredText table, ready for the manual."""
-    print(f"\n{title}\n\n{tabulate(rows, headers='keys', tablefmt='rst', floatfmt='.3f')}", flush=True)
+    table = tabulate(rows, headers="keys", tablefmt="rst", floatfmt=f".{digits}f")
+    print(f"\n{title}\n\n{table}", flush=True)

@@ -81,12 +81,13 @@ def census():
         "lambda_sift=0": {"lambda_sift": 0},
         "defaults": {},
         "filter_input=False": {"filter_input": False},
+        "the same, lambda_sift=3": {"filter_input": False, "lambda_sift": 3},
     }
     rows = [
         {"": label, **measure(X, y, X[names], [(train, test)], sensitive_columns=names, **params)}
         for label, params in settings.items()
     ]
-    print_table("ACSIncome", rows)
+    print_table("ACSIncome", rows, digits=4)
 
 
 def others():
@@ -134,9 +135,15 @@ def speed():
     rows = []
     for label, (model, data, given) in contenders.items():
         seconds = cpu_seconds(lambda: model.fit(rows_of(data, train), y[train], **given))[1]  # noqa: B023
-        predicted = model.predict(rows_of(data, test), **({"random_state": 0} if given else {}))
-        gap = max_equalized_odds_difference(y[test], predicted, sensitive_features=codes[test])
-        rows.append({"": label, "accuracy": np.mean(predicted == y[test]), "gap": gap, "fit (s)": seconds})
+        draws = (
+            [{"random_state": seed} for seed in range(20)] if given else [{}]
+        )  # one peer predicts at random
+        predictions = [model.predict(rows_of(data, test), **draw) for draw in draws]
+        gaps = [
+            max_equalized_odds_difference(y[test], p, sensitive_features=codes[test]) for p in predictions
+        ]
+        accuracy = np.mean(np.equal(predictions, y[test]))
+        rows.append({"": label, "accuracy": accuracy, "gap": np.mean(gaps), "fit (s)": seconds})
     print_table("Speed", [{**row, "times ours": row["fit (s)"] / rows[0]["fit (s)"]} for row in rows])
     subprocess.run([sys.executable, __file__, "memory"], check=True)
 
