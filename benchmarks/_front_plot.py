@@ -1,0 +1,51 @@
+"""The picture of the accuracy-against-gap front."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+SIFTING = "IterativeSifting, same columns"
+FILTERED = "IterativeSifting, filtered"
+REDUCTION = "ExponentiatedGradient"
+THRESHOLDS = "ThresholdOptimizer"
+ADVERSARIAL = "Adversarial classifier"
+TREES = "Boosted trees"
+
+#: Colours of Okabe and Ito, which colour-blind readers can tell apart.
+_STYLES = {
+    SIFTING: {"color": "#0072B2", "marker": "o", "linewidth": 2.4, "zorder": 4},
+    FILTERED: {"color": "#0072B2", "marker": "o", "markerfacecolor": "white", "linestyle": "--", "zorder": 3},
+    REDUCTION: {"color": "#D55E00", "marker": "s", "zorder": 5},
+    THRESHOLDS: {"color": "#009E73", "marker": "^"},
+    ADVERSARIAL: {"color": "#CC79A7", "marker": "D", "linestyle": "none"},
+    TREES: {"color": "#444444", "marker": "*", "markersize": 12, "linestyle": "none"},
+}
+_LEGEND = {
+    SIFTING: "IterativeSifting, same columns as the peers",
+    FILTERED: "IterativeSifting, without sex and race (default)",
+    REDUCTION: "fairlearn ExponentiatedGradient",
+    THRESHOLDS: "fairlearn ThresholdOptimizer",
+    ADVERSARIAL: "fairlearn adversarial",
+    TREES: "Boosted trees, unmitigated",
+}
+
+
+def draw(tables, path):
+    """One panel for each data set's rows. A line joins a method's settings in the order of its dial."""
+    figure = Figure(figsize=(10, 4.6), layout="constrained")
+    for ax, (name, rows) in zip(figure.subplots(1, len(tables)), tables.items(), strict=True):
+        for method, points in pd.DataFrame(rows).groupby("Method", sort=False):
+            ax.plot(points["Gap"], points["Accuracy"], label=_LEGEND[method], **_STYLES[method])
+        ax.set_title(name, fontsize=13, fontweight="bold", loc="left")
+        ax.set_xlabel("Equalized-odds gap over sex and race (lower is fairer)", fontsize=11)
+        ax.set_xlim(left=0)
+        ax.yaxis.set_major_formatter("{x:.3f}")
+        ax.grid(color="#E6E6E6")
+        ax.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].set_ylabel("Accuracy on unseen rows", fontsize=11)
+    handles = dict(zip(*figure.axes[0].get_legend_handles_labels()[::-1], strict=True))
+    labels = list(_LEGEND.values())
+    figure.legend(
+        [handles[label] for label in labels], labels, loc="outside lower center", ncols=3, frameon=False
+    )
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path, dpi=140)
