@@ -56,7 +56,7 @@ def test_each_phase_moves_its_own_parts_and_no_others(make, network, train_head,
 @pytest.mark.parametrize("train_head", [True, False])
 def test_equations_6_to_8(train_head):
     weights = {"lambda_align": 0.7, "lambda_margin": 0.3, "lambda_sift": 2.5, "margin": 4.0}
-    trainer = trainer_for(IterativeSifting.from_paper(train_head=train_head, **weights))
+    trainer = trainer_for(IterativeSifting.from_paper(train_head=train_head, codebook_weight=1, **weights))
     objective, inputs = trainer.objective, next(trainer.batches(1))
     with torch.no_grad():
         z = objective.predictor.encoder(inputs)
