@@ -9,3 +9,5 @@ from .erasure import SAENeutralizer as SAENeutralizer
 from .erasure import SUPProjector as SUPProjector
 from .inspection import audit as audit
 from .sifting import IterativeSifting as IterativeSifting
+
+__version__: str
