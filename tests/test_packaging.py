@@ -11,7 +11,8 @@ JOB = """
 import sklearn_fairsift as fairsift
 X, y = fairsift.datasets.load_adult(return_X_y=True)
 model = fairsift.IterativeSifting(sensitive_columns=["sex"], random_state=0).fit(X[:2000], y[:2000])
-report = fairsift.audit(model, X[-2000:], y[-2000:], sensitive_features=X["sex"][-2000:], measure_leakage=False)
+X, y = X[-2000:], y[-2000:]
+report = fairsift.audit(model, X, y, sensitive_features=X["sex"], measure_leakage=False)
 assert report.accuracy > 0.8 and "Female" in report.to_html()
 assert fairsift.datasets.load_weat(6) and fairsift.datasets.load_gendered_pairs()
 print(fairsift.__file__)

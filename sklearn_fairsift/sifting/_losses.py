@@ -10,6 +10,7 @@ from ._cells import Layout
 
 #: Frequencies of the kernel term's random features, in units of the embedding's standard deviation.
 KERNEL_SCALES = (0.5, 1.0, 2.0, 4.0)
+_FREE_DEVIATION = 20.0
 _TINY = 1e-12
 
 
@@ -39,9 +40,11 @@ def bottleneck_loss(embedding: Tensor, weights: Tensor) -> Tensor:
     """A group lasso: the sum of the dimensions' standard deviations.
 
     The largest goes free. A weak signal might not pay for even one, which would leave a constant model.
+    It is only kept from outgrowing the others so far that the kernel term, which is scale-free, misses them.
     """
     deviations = (weights @ (embedding - weights @ embedding).square() + _TINY).sqrt()
-    return deviations.sum() - deviations.max()
+    largest = deviations.max()
+    return deviations.sum() - largest + (largest - _FREE_DEVIATION).relu().square()
 
 
 def kernel_loss(embedding: Tensor, frequencies: Tensor, layout: Layout) -> Tensor:

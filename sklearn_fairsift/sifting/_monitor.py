@@ -81,7 +81,9 @@ class Monitor(Callback):
         seen, unseen = (embed(self.model, self.rows, s.positions) for s in (training, held_out))
         if not (np.isfinite(seen).all() and np.isfinite(unseen).all()):
             raise DivergenceError("Training diverged: the embedding is not finite. Lower learning_rate.")
-        pruning = Pruning.of(seen, training.weights) if weights.bottleneck else Pruning.none(seen.shape[1])
+        pruning = Pruning.none(seen.shape[1])
+        if weights.bottleneck:
+            pruning = Pruning.of(seen, training.weights, n_classes=len(training.sizes))
         training_logits, logits = (logits_of(self.model, pruning, z, self.device) for z in (seen, unseen))
         predicted = logits.argmax(axis=1)
 

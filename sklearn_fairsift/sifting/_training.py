@@ -18,6 +18,9 @@ from ._phases import SiftingTrainer
 
 #: Under "auto", the first layer moves as far in a round as this many steps at full speed would take it.
 _FIRST_LAYER_STEPS = 6
+#: In longer rounds than this the gap term builds up enough to pay for a dimension that carries the groups,
+#: so the bottleneck grows with them.
+_SHORT_ROUND = 50
 
 
 def build_trainer(
@@ -44,7 +47,8 @@ def build_trainer(
     rows = open_rows(X, design["input"], device, predictor.input_dtype, keep=True)
     embedding = _try_predictor(predictor, rows[batches.rows[:2]], design)
     codebook = _build_codebook(params, embedding, batches.layout.group_weights.shape, start)
-    weights = _weights(params, has_groups=totals.shape[1] > 1)
+    steps = _steps_per_round(params.steps_per_round, len(training.rows))
+    weights = _weights(params, steps, has_groups=totals.shape[1] > 1)
     objective = Objective(predictor, codebook, weights, batches.layout, generator)
 
     average = [WeightAverage(predictor)] if params.average else []
@@ -54,7 +58,6 @@ def build_trainer(
     monitor = Monitor(objective, model, rows, (held_out, training), params.keep_best)
     figure, patience = "code_accuracy" if weights.sifts else "loss", params.n_iter_no_change
     passes_per_step = min(1, params.batch_size / len(training.rows))
-    steps = _steps_per_round(params.steps_per_round, len(training.rows))
     first_layer_rate = params.first_layer_rate
     if first_layer_rate == "auto":
         first_layer_rate = min(1, _FIRST_LAYER_STEPS / steps)
@@ -75,7 +78,7 @@ def build_trainer(
     return trainer, monitor
 
 
-def _weights(params: Any, has_groups: bool) -> Weights:
+def _weights(params: Any, steps_per_round: int, has_groups: bool) -> Weights:
     dial = params.lambda_sift if has_groups else 0.0
     return Weights(
         align=params.lambda_align,
@@ -84,7 +87,7 @@ def _weights(params: Any, has_groups: bool) -> Weights:
         codebook=dial * params.codebook_weight,
         kernel=dial * params.kernel_weight,
         gap=dial * params.gap_weight,
-        bottleneck=dial * params.bottleneck,
+        bottleneck=dial * params.bottleneck * max(1, steps_per_round / _SHORT_ROUND),
         train_head=params.train_head,
     )
 

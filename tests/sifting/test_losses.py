@@ -65,6 +65,11 @@ def test_the_bottleneck_sums_all_standard_deviations_but_the_largest():
     assert ours.item() == pytest.approx(3 + 0 + 2, abs=1e-5)
 
 
+def test_the_largest_deviation_pays_past_twenty():
+    ours = losses.bottleneck_loss(tensor([[23, 1], [-23, -1]]), tensor([0.5, 0.5]))
+    assert ours.item() == pytest.approx(3**2 + 1)
+
+
 @pytest.mark.parametrize("conditional", [True, False])
 def test_the_kernel_term_is_the_u_statistic_over_distinct_rows(conditional):
     sizes = np.array([[900, 100, 20], [300, 200, 500]])
