@@ -11,8 +11,9 @@ from .._validation import check_number
 from ..metrics._embedding import embedding_of, transformers_in, unwrap
 from ..metrics._mutual_information import MIN_ROWS, make_rng, mutual_information
 from ..metrics._probe_data import as_embedding, conditional_entropy, draw
-from ._outcomes import Outcomes, predict_labels
-from ._report import AuditReport, Comparison
+from ._findings import Comparison
+from ._outcomes import Outcomes, predict_labels, threshold_of
+from ._report import AuditReport
 from ._uncertainty import Difference, chance_gap, gap_limits, observed_gap
 
 
@@ -95,11 +96,14 @@ def audit(
         model_name=type(unwrap(estimator)).__name__,
         accuracy=float(np.mean(outcomes.true == outcomes.predicted)),
         majority_rate=float(np.bincount(labels).max() / len(labels)),
+        balanced_accuracy=outcomes.balanced_accuracy,
+        threshold=threshold_of(estimator),
         gap=outcomes.gap,
         gap_interval=interval,
         chance_gap=chance,
         gap_pair=widest,
         established_pair=established,
+        left_out=outcomes.left_out,
         leakage=leakage,
         max_leakage=conditional_entropy(groups.codes, labels),
         by_class=outcomes.tables(),

@@ -17,7 +17,7 @@ from .._validation import check_number
 from ..metrics._embedding import embedding_of, transformers_in
 from ..metrics._mutual_information import make_rng
 from ..metrics._probe_data import as_embedding, draw
-from ._plotting import MAX_LEGEND, by_name, colours, group_names, literal, pyplot
+from ._plotting import MAX_LEGEND, add_legend, by_name, colours, group_names, pyplot, wrapped
 
 
 class EmbeddingDisplay:
@@ -78,8 +78,8 @@ class EmbeddingDisplay:
         ----------
         estimator : fitted estimator, or dict of them by name
             Anything with ``transform``, or a Pipeline or search that holds it. One model is shown after its
-            input, less its ``sensitive_columns``. An input with strings or gaps is one-hot encoded and
-            standardised for that. A dict gives a panel for each model, and none for the input.
+            input, less its ``sensitive_columns``. An input with strings or missing values is one-hot
+            encoded and standardised for that. A dict gives a panel for each model, and none for the input.
         X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
             Rows that the models were not fitted on.
         sensitive_features : array-like, DataFrame or dict of columns
@@ -169,9 +169,9 @@ class EmbeddingDisplay:
         EmbeddingDisplay
             This display.
         """
-        n_panels = len(self.maps)
-        if ax is None:
-            _, ax = pyplot().subplots(1, n_panels, figsize=(4 * n_panels + 1.5, 4.2), layout="constrained")
+        n_panels, is_new = len(self.maps), ax is None
+        if is_new:
+            _, ax = pyplot().subplots(1, n_panels, figsize=(4 * n_panels + 0.3, 4.2), layout="constrained")
         axes = np.ravel(ax)
         if len(axes) != n_panels:
             raise ValueError(f"ax must hold one Axes for each of the {n_panels} panels; got {len(axes)}.")
@@ -180,24 +180,28 @@ class EmbeddingDisplay:
         self.scatters_ = []
         for panel, (name, points) in zip(axes, self.maps.items(), strict=True):
             self.scatters_.append(panel.scatter(*points.T, c=point_colours, s=12, alpha=0.75, linewidths=0))
-            panel.set(title=literal(name), xticks=[], yticks=[])
+            panel.set(title=wrapped(name), xticks=[], yticks=[])
         if len(self.names) <= MAX_LEGEND:
             handles = [axes[-1].plot([], [], "o", color=colour)[0] for colour in palette]
-            labels = [literal(name) for name in self.names]
-            axes[-1].legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+            add_legend(axes[-1], handles, self.names, above=False, resize=is_new)
         self.ax_, self.figure_ = axes, axes[0].figure
         return self
 
 
 def _tsne(Z: Any, seed: int) -> NDArray[Any]:
     if sparse.issparse(Z):
-        Z = TruncatedSVD(50, random_state=seed).fit_transform(Z) if min(Z.shape) > 50 else Z.toarray()
+        Z = _as_array(TruncatedSVD(50, random_state=seed), Z) if min(Z.shape) > 50 else Z.toarray()
     if not np.ptp(Z, axis=0).any():
         return np.zeros((len(Z), 2))
     Z = Z - Z.mean(axis=0)
     # A random start: from PCA's, an embedding with one live dimension would stay on a line.
     tsne = TSNE(perplexity=min(30, len(Z) / 4), max_iter=500, init="random", random_state=seed)
-    return tsne.fit_transform(Z / np.abs(Z).max())
+    return _as_array(tsne, Z / np.abs(Z).max())
+
+
+def _as_array(transformer: Any, X: Any) -> Any:
+    """``fit_transform``, whatever container the user has set scikit-learn to return."""
+    return transformer.set_output(transform="default").fit_transform(X)
 
 
 def _numeric_input(X: Any, first_step: Any) -> Any:
@@ -222,4 +226,4 @@ def _encode(column: pd.Series) -> Any:
     if column.dtype.kind in "biuf":
         numbers = column.astype(float)
         return sparse.csr_array(scale(numbers.fillna(numbers.mean()).fillna(0).to_numpy()[:, None]))
-    return OneHotEncoder(max_categories=100).fit_transform(pd.factorize(column)[0][:, None])
+    return _as_array(OneHotEncoder(max_categories=100), pd.factorize(column)[0][:, None])

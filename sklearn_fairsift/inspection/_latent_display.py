@@ -8,7 +8,7 @@ import numpy as np
 from .._groups import encode_groups
 from .._validation import check_number
 from ..metrics._embedding import unwrap
-from ._plotting import MAX_LEGEND, axes_or_new, colours, group_names, literal
+from ._plotting import MAX_LEGEND, add_legend, axes_or_new, colours, group_names, literal
 
 _TOP = 0.58  # the share of the axes' height that the histograms keep below the words
 
@@ -128,20 +128,20 @@ class LatentActivationDisplay:
         LatentActivationDisplay
             This display.
         """
-        ax = axes_or_new(ax, (8, 4.5))
+        is_new, ax = ax is None, axes_or_new(ax, (8, 4.2))
         edges = np.histogram_bin_edges(np.concatenate(list(self.activations.values())), bins=30)
         self.histograms_ = [
             ax.stairs(np.histogram(values, edges)[0] / len(values), edges, fill=True, alpha=0.5, color=colour)
             for values, colour in zip(self.activations.values(), colours(len(self.activations)), strict=True)
         ]
-        handles, labels = list(self.histograms_), [literal(name) for name in self.activations]
+        handles, labels = list(self.histograms_), list(self.activations)
         if self.neutral is not None:
             handles.append(ax.axvline(self.neutral, ymax=_TOP, color="black", linestyle="--"))
             labels.append("neutral")
         if self.words:
             _mark(ax, self.words)
         if len(self.activations) <= MAX_LEGEND:
-            ax.legend(handles, labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False)
+            add_legend(ax, handles, labels, above=True, resize=is_new)
         which = "" if self.latent is None else f" of latent {self.latent}"
         ax.set(xlabel=f"Activation{which}", ylabel="Share of the group")
         self.ax_, self.figure_ = ax, ax.figure

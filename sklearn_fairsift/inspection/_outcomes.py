@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_regressor
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
 
 from .._groups import SMALL_CELL, Groups
 from .._validation import listing
+from ..metrics._embedding import layers_of
 from ..metrics._equalized_odds import checked_gap
 from ..metrics._probe_data import draw
 from ..metrics._rates import encode_outcomes, group_rates
@@ -28,6 +31,18 @@ def predict_labels(estimator: Any, X: Any, sensitive_features: Any, rng: np.rand
     offered = {"sensitive_features": sensitive_features, "random_state": draw(rng)}
     asked = inspect.signature(estimator.predict).parameters
     return estimator.predict(X, **{name: value for name, value in offered.items() if name in asked})
+
+
+def threshold_of(estimator: Any) -> float | None:
+    """The threshold that the model was given or tuned to, through any searches and Pipelines."""
+    layers = layers_of(estimator)
+    for layer in layers:
+        if isinstance(layer, TunedThresholdClassifierCV):
+            return float(layer.best_threshold_)
+        if isinstance(layer, FixedThresholdClassifier):
+            on_probability = layer.response_method != "decision_function" and hasattr(layer, "predict_proba")
+            return (0.5 if on_probability else 0.0) if layer.threshold == "auto" else float(layer.threshold)
+    return threshold_of(layers[-1][-1]) if isinstance(layers[-1], Pipeline) else None
 
 
 class Outcomes:
@@ -53,6 +68,19 @@ class Outcomes:
         self.sizes = self.table.sizes[:, compared].reshape(self.rates.shape)
         if pos_label is None and np.isfinite(self.gap):
             self.shown = self.classes.index(self.kinds[observed_gap(self.rates, self.sizes).row][1])
+
+    @property
+    def left_out(self) -> list[Any]:
+        """The groups that lack a rate which some other group has rows for."""
+        missing = np.isnan(self.rates[self.sizes.any(axis=1)]).any(axis=0)
+        return [self.groups.labels[g] for g in np.flatnonzero(missing)]
+
+    @property
+    def balanced_accuracy(self) -> float:
+        sizes = np.bincount(self.true)
+        return float(
+            np.mean(np.bincount(self.true, self.true == self.predicted)[sizes > 0] / sizes[sizes > 0])
+        )
 
     def tables(self) -> dict[Any, pd.DataFrame]:
         """For each class, taken as the positive one, a table with a row for each group."""

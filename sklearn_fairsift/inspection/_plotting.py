@@ -1,16 +1,20 @@
 """What the displays share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
 
 from .._groups import Groups
+from ._markup import printable
 from ._outcomes import group_index
-from ._wording import group_name, printable
+from ._wording import group_name
 
 #: A legend with more entries than this would cover the plot, and its colours could not be told apart.
 MAX_LEGEND = 20
+#: Names are wrapped at this many letters, so that two fit side by side above a plot.
+LABEL_WIDTH = 32
 
 
 def pyplot() -> Any:
@@ -28,6 +32,33 @@ def axes_or_new(ax: Any, size: tuple[float, float]) -> Any:
 def literal(text: Any) -> str:
     """Text that matplotlib draws as it is, and does not take for a formula."""
     return printable(text).replace("$", r"\$")
+
+
+def wrapped(text: Any) -> str:
+    """Literal text on lines of at most ``LABEL_WIDTH`` letters. Nothing is cut."""
+    return "\n".join(map(literal, wrap(printable(text), LABEL_WIDTH)))
+
+
+def add_legend(ax: Any, handles: Sequence[Any], names: Sequence[Any], *, above: bool, resize: bool) -> None:
+    """A legend above the axes or beside them. ``resize`` enlarges the figure to make room for it."""
+    labels = [wrapped(name) for name in names]
+    if not above:
+        legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    else:
+        n_columns = 4 if max(map(len, labels)) <= LABEL_WIDTH / 3 else 2
+        place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": n_columns}
+        legend = ax.legend(handles, labels, frameon=False, **place)
+    if resize:
+        figure = ax.figure
+        (width, height), (across, down) = (
+            figure.get_size_inches(),
+            legend.get_window_extent().size / figure.dpi,
+        )
+        if above:
+            margin = ax.yaxis.get_tightbbox().width / figure.dpi
+            figure.set_size_inches(max(width, across + margin + 0.5), height + down)
+        else:
+            figure.set_size_inches(width + across, max(height, down + 1))
 
 
 def group_names(groups: Groups) -> list[str]:

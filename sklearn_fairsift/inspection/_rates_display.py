@@ -1,7 +1,6 @@
 """Error rates by group, for one model or several."""
 
 from collections.abc import Mapping
-from textwrap import wrap
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from .._labels import encode_labels
 from ..metrics._mutual_information import make_rng
 from ..metrics._rates import spreads_of
 from ._outcomes import Outcomes, predict_labels
-from ._plotting import axes_or_new, by_name, colours, literal
+from ._plotting import add_legend, axes_or_new, by_name, colours, literal, wrapped
 from ._wording import RATE_NAMES, group_name
 
 _MARKERS = {"tpr": "o", "fpr": "s"}
@@ -151,7 +150,9 @@ class GroupRatesDisplay:
             This display.
         """
         index, n_models = next(iter(self.tables.values())).index, len(self.tables)
-        ax = axes_or_new(ax, (7.5, min(1.8 + len(index) * (0.15 + 0.2 * n_models), 60)))
+        names, is_new = [wrapped(group_name(label, index.names)) for label in index], ax is None
+        n_lines = max(n_models, *(name.count("\n") + 1 for name in names))
+        ax = axes_or_new(ax, (7.5, min(1.3 + len(index) * (0.15 + 0.2 * n_lines), 60)))
         self.errorbars_, legend = {}, []
         for position, (name, colour) in enumerate(zip(self.tables, colours(n_models), strict=True)):
             table = self.tables[name]
@@ -159,14 +160,11 @@ class GroupRatesDisplay:
             for kind, shift in zip(_MARKERS, (-0.03, 0.03), strict=True):  # two intervals may overlap
                 self.errorbars_[name, kind] = _draw_rates(ax, table, kind, heights + shift, colour)
             gap = _draw_gap(ax, table, colour)
-            legend.append((*ax.plot([], [], color=colour, linewidth=4), f"{literal(name)}: gap {gap:.3f}"))
+            legend.append((*ax.plot([], [], color=colour, linewidth=4), f"{name}: gap {gap:.3f}"))
         for kind, marker in _MARKERS.items():
             legend.append((*ax.plot([], [], marker, color="0.3"), RATE_NAMES[kind]))
-        ax.legend(
-            *zip(*legend, strict=True), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False
-        )
-        names = [wrap(group_name(label, index.names), 40) for label in index]
-        ax.set_yticks(range(len(index)), ["\n".join(map(literal, lines)) for lines in names])
+        ax.set_yticks(range(len(index)), names)
+        add_legend(ax, *zip(*legend, strict=True), above=True, resize=is_new)
         of_class = "" if self.pos_label is None else f" of class {literal(self.pos_label)}"
         ax.set(xlim=(-0.02, 1.02), ylim=(len(index) - 0.5, -0.5), xlabel=f"Rate{of_class}, with 95% interval")
         self.ax_, self.figure_ = ax, ax.figure

@@ -1,25 +1,12 @@
 """The result of an audit."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import pandas as pd
-
-from . import _html, _wording
+from . import _html, _markup, _wording
+from ._findings import Findings
 
 
-class Comparison(NamedTuple):
-    """Two groups, and the rate (``"tpr"`` or ``"fpr"``) of the class in which they differ."""
-
-    rate: str
-    label: Any
-    higher: Any
-    lower: Any
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class AuditReport:
+class AuditReport(Findings):
     """What :func:`~sklearn_fairsift.audit` found. It prints as text, and shows itself in a notebook.
 
     Attributes
@@ -30,6 +17,10 @@ class AuditReport:
         The share of rows predicted rightly.
     majority_rate : float
         The accuracy of always predicting the most common class.
+    balanced_accuracy : float
+        The mean, over the classes, of the share of their rows predicted rightly.
+    threshold : float or None
+        The score at which the model decides, if it has a threshold of its own.
     gap : float
         The maximum equalized-odds difference. NaN if no two groups can be compared.
     gap_interval : tuple of float
@@ -42,6 +33,8 @@ class AuditReport:
     established_pair : named tuple or None
         The same for the interval's lower end, or None if that is 0. Where a small cell sets the gap, this
         is often another pair.
+    left_out : list
+        The groups with a rate that the gap does not cover, because it rests on too few rows or on none.
     leakage : float or None
         What fresh probes read about the groups from the embedding, given the label, in nats. The embedding
         is the output of ``transform``, or what the last step of a Pipeline receives. None if there is none.
@@ -55,34 +48,9 @@ class AuditReport:
         Rates that rest on fewer rows were left out of the gap.
     """
 
-    model_name: str
-    accuracy: float
-    majority_rate: float
-    gap: float
-    gap_interval: tuple[float, float]
-    chance_gap: float
-    gap_pair: Comparison | None
-    established_pair: Comparison | None
-    leakage: float | None
-    max_leakage: float
-    by_class: dict[Any, pd.DataFrame]
-    pos_label: Any
-    min_cell_size: int
-    _why_no_leakage: str
-
-    @property
-    def by_group(self) -> pd.DataFrame:
-        """A DataFrame with a row for each group, and ``pos_label`` as the positive class.
-
-        Its columns are ``count``, ``positives``, ``negatives``, ``accuracy``, ``selection_rate``, ``tpr``
-        and ``fpr``, the ends of their 95% intervals (``tpr_low``, ``tpr_high``, ``fpr_low``, ``fpr_high``),
-        and ``small``, which is true where a rate rests on under 30 rows.
-        """
-        return self.by_class[self.pos_label]
-
     @property
     def verdict(self) -> str:
-        """The finding, in one sentence."""
+        """The finding, and what limits it, in words."""
         return _wording.verdict(self)
 
     def to_html(self, path: Any = None) -> str:
@@ -98,10 +66,7 @@ class AuditReport:
         str
             The page.
         """
-        page = _html.page(self)
-        if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
-        return page
+        return _markup.document(_wording.title(self), _html.fragment(self), path)
 
     def _repr_html_(self) -> str:
         return _html.fragment(self)

@@ -6,6 +6,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
@@ -28,12 +29,14 @@ def rate_limits(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Jeffreys limits, with the exact ones at rates of 0 and 1, where Jeffreys' are too narrow."""
 
-    def lower(hits: NDArray[np.float64]) -> NDArray[np.float64]:
-        jeffreys = special.betaincinv(hits + 0.5, sizes - hits + 0.5, tail)
-        return np.select([hits == 0, hits == sizes], [0.0, tail ** (1 / np.maximum(sizes, 1))], jeffreys)
+    def lower(hits: NDArray[np.float64], n: NDArray[np.float64]) -> NDArray[np.float64]:
+        jeffreys = special.betaincinv(hits + 0.5, n - hits + 0.5, tail)
+        return np.select([hits == 0, hits == n], [0.0, tail ** (1 / np.maximum(n, 1))], jeffreys)
 
-    hits = np.round(rates * sizes)
-    return lower(hits), 1 - lower(sizes - hits)
+    # Many cells are small ones with the same counts, and a quantile is slow: take each once.
+    positions, counts = pd.factorize((np.round(rates * sizes) + 1j * sizes).ravel(), use_na_sentinel=False)
+    hits, n, positions = counts.real, counts.imag, positions.reshape(rates.shape)
+    return lower(hits, n)[positions], 1 - lower(n - hits, n)[positions]
 
 
 def observed_gap(rates: NDArray[np.float64], sizes: NDArray[np.intp]) -> Difference:
@@ -62,7 +65,8 @@ def gap_limits(rates: NDArray[np.float64], sizes: NDArray[np.intp]) -> tuple[Dif
 
 def chance_gap(rates: NDArray[np.float64], sizes: NDArray[np.intp], rng: np.random.Generator) -> float:
     """The median gap of a model that gives every group the pooled rates, at these cell sizes."""
-    gaps = np.zeros(int(np.clip(2e7 // rates.size, 101, 4001)))
+    # The largest of very many differences hardly varies, so a few draws are enough for it.
+    gaps = np.zeros(int(np.clip(5e6 // rates.size, 5, 4001)))
     for row in np.flatnonzero(np.isfinite(spreads_of(rates))):
         defined = np.isfinite(rates[row])
         counts = sizes[row, defined]
@@ -77,8 +81,24 @@ def _largest(
     """The largest difference after moving it by its two margins, added in squares as Newcombe does."""
     found = []
     for row in np.flatnonzero(np.isfinite(spreads_of(rates))):
-        limits = rates[row, :, None] - rates[row] + sign * np.hypot(of_higher[row, :, None], of_lower[row])
-        np.fill_diagonal(limits, np.nan)
-        higher, lower = divmod(int(np.nanargmax(limits)), len(limits))
-        found.append(Difference(float(limits[higher, lower]), int(row), higher, lower))
+        rate, up, down = rates[row], of_higher[row], of_lower[row]
+        highs, lows = _contenders(rate, sign * up), _contenders(-rate, sign * down)
+        limits = rate[highs, None] - rate[lows] + sign * np.hypot(up[highs, None], down[lows])
+        limits[highs[:, None] == lows] = -np.inf
+        i, j = np.unravel_index(np.argmax(limits), limits.shape)
+        found.append(Difference(float(limits[i, j]), int(row), int(highs[i]), int(lows[j])))
     return max(found)
+
+
+def _contenders(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.intp]:
+    """The groups that can be one end of the best pair, if more of ``first`` and of ``second`` is better.
+
+    They are those that no other beats on both, and then the same among the rest, since a group cannot be
+    both ends.
+    """
+    order = np.lexsort((-second, -first))[: np.isfinite(first).sum()]
+    kept = np.zeros(len(order), dtype=bool)
+    for _ in range(2):
+        values = np.where(kept, -np.inf, second[order])
+        kept |= values > np.maximum.accumulate(np.r_[-np.inf, values[:-1]])
+    return order[kept]

@@ -1,36 +1,121 @@
 """The representation inside a fitted model."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+from scipy import sparse
+from sklearn import ensemble, multiclass
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
+from sklearn.semi_supervised import SelfTrainingClassifier
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+#: Ensembles that give their whole input to each of ``estimators_``.
+_COMMITTEES = (
+    ensemble.VotingClassifier,
+    ensemble.VotingRegressor,
+    ensemble.StackingClassifier,
+    ensemble.StackingRegressor,
+    ensemble.AdaBoostClassifier,
+    ensemble.AdaBoostRegressor,
+    multiclass.OneVsRestClassifier,
+    multiclass.OneVsOneClassifier,
+    multiclass.OutputCodeClassifier,
+)
+_BAGS = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
+
+
+class _Member(NamedTuple):
+    """A model in an ensemble, and the columns of the ensemble's input that it reads. None means all."""
+
+    model: Any
+    columns: Any = None
+
+
+def layers_of(estimator: Any) -> list[Any]:
+    """The estimator, then each model that it wraps alone, as a search or a moved threshold does."""
+    if isinstance(estimator, FrozenEstimator):
+        inner = estimator.estimator
+    elif isinstance(
+        estimator, FixedThresholdClassifier | TunedThresholdClassifierCV | SelfTrainingClassifier
+    ):
+        inner = getattr(estimator, "estimator_", estimator.estimator)
+    elif hasattr(estimator, "best_estimator_"):
+        inner = estimator.best_estimator_
+    elif hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+        raise NotFittedError(f"This {type(estimator).__name__} holds no fitted model. Fit it with refit on.")
+    else:
+        return [estimator]
+    return [estimator, *layers_of(inner)]
 
 
 def unwrap(estimator: Any) -> Any:
     """The model inside a search, a frozen estimator or a classifier with a moved threshold."""
-    if isinstance(estimator, FrozenEstimator):
-        return unwrap(estimator.estimator)
-    if isinstance(estimator, FixedThresholdClassifier | TunedThresholdClassifierCV):
-        return unwrap(getattr(estimator, "estimator_", estimator.estimator))
-    if hasattr(estimator, "best_estimator_"):
-        return unwrap(estimator.best_estimator_)
-    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
-        raise NotFittedError(f"This {type(estimator).__name__} holds no fitted model. Fit it with refit on.")
-    return estimator
+    return layers_of(estimator)[-1]
 
 
 def transformers_in(estimator: Any) -> list[Any]:
     """The steps that transform, in order, through any nesting. A plain classifier has none."""
-    estimator = unwrap(estimator)
-    if isinstance(estimator, Pipeline):
-        return [inner for _, step in estimator.steps for inner in transformers_in(step)]
-    return [estimator] if hasattr(estimator, "transform") else []
+    before, last = _split(estimator)
+    members = _members(last)
+    if members is None:
+        return [*before, last] if hasattr(last, "transform") else before
+    return before + [step for member in members for step in transformers_in(member.model)]
 
 
 def embedding_of(estimator: Any, X: Any) -> Any:
-    """``X`` after every step that transforms: the model's embedding, or what a plain classifier receives."""
-    for step in transformers_in(estimator):
+    """``X`` after every step that transforms: the model's embedding, or what a plain classifier receives.
+
+    An ensemble's embedding is those of its members side by side. Its own ``transform`` gives their votes,
+    which hide what the members read.
+    """
+    before, last = _split(estimator)
+    for step in before:
         X = step.transform(X)
-    return X
+    members = _members(last)
+    if members is None:
+        return last.transform(X) if hasattr(last, "transform") else X
+    embedders = [member for member in members if transformers_in(member.model)]
+    parts = [embedding_of(model, _take(X, columns)) for model, columns in embedders]
+    if len(embedders) < len(members):
+        parts.append(X)
+    if len(parts) == 1:
+        return parts[0]
+    return sparse.hstack(parts, format="csr") if any(map(sparse.issparse, parts)) else np.hstack(parts)
+
+
+def _split(estimator: Any) -> tuple[list[Any], Any]:
+    """The steps that feed the model's last one, and that one."""
+    estimator = unwrap(estimator)
+    if not isinstance(estimator, Pipeline):
+        return [], estimator
+    *steps, final = (step for _, step in estimator.steps)
+    before, last = _split(final)
+    # Discriminant analysis that ends a Pipeline is its classifier, and transforms to the classes' scores.
+    last = None if isinstance(last, LinearDiscriminantAnalysis) else last
+    return [step for step in steps if hasattr(step, "transform")] + before, last
+
+
+def _members(estimator: Any) -> list[_Member] | None:
+    """The models in an ensemble, or None if it is not one."""
+    if not isinstance(estimator, (*_COMMITTEES, *_BAGS, CalibratedClassifierCV)):
+        return None
+    check_is_fitted(estimator)
+    if isinstance(estimator, CalibratedClassifierCV):
+        return [_Member(fold.estimator) for fold in estimator.calibrated_classifiers_]
+    if isinstance(estimator, _BAGS):
+        return list(map(_Member, estimator.estimators_, estimator.estimators_features_))
+    # With passthrough, a stack's final model reads the input too, as a plain member does.
+    passed_through = [_Member(None)] if getattr(estimator, "passthrough", False) else []
+    return [*map(_Member, estimator.estimators_), *passed_through]
+
+
+def _take(X: Any, columns: Any) -> Any:
+    if columns is None:
+        return X
+    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)[:, columns]

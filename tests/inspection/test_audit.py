@@ -10,8 +10,8 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import accuracy_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -218,3 +218,42 @@ def test_bad_input(data):
     ]:
         with pytest.raises(error, match=message):
             audit(**good | change)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.FairsiftWarning")
+@pytest.mark.parametrize(("extra", "min_cell_size"), [([1] * 5 + [0] * 35, 30), ([0] * 40, 1)])
+def test_the_verdict_names_a_group_that_was_left_out(extra, min_cell_size):
+    report = replay(TRUE + extra, TRUE + [0] * 40, GROUPS + ["never"] * 40, min_cell_size=min_cell_size)
+    assert (report.gap, report.left_out) == (0, ["never"])
+    assert "partial: a rate of never was left out" in report.verdict
+    assert "partial" not in replay(min_cell_size=30).verdict
+
+
+def test_the_verdict_says_why_it_cites_another_pair():
+    report = replay([*TRUE, 1, 0], [*PREDICTED, 0, 0], [*GROUPS, "c", "c"])
+    assert "higher for a than for b" in report.verdict
+    assert "rate of a and c, is larger but less certain" in report.verdict
+    assert "less certain" not in replay().verdict
+
+
+def test_a_model_that_almost_always_predicts_one_class():
+    assert "one class, 0 (all but 3 of 160 rows)" in replay(predicted=[1, 0, 0, 0] * 3 + [0] * 148).verdict
+    assert "one class" not in replay().verdict
+
+
+def test_a_cost_sensitive_model_is_judged_by_its_balanced_accuracy():
+    y, predicted = ([1] + [0] * 9) * 40, ([1] * 3 + [0] * 7) * 40
+    report = replay(y, predicted, list("ab") * 5 + list("ba") * 5 + ["a"] * 190 + ["b"] * 190)
+    assert report.accuracy < report.majority_rate
+    assert report.balanced_accuracy == pytest.approx(balanced_accuracy_score(y, predicted))
+    assert "no more accurate" not in report.verdict
+
+
+def test_the_threshold_is_named(data):
+    X, y = data
+    tuned = TunedThresholdClassifierCV(LogisticRegression(), cv=2, thresholds=9).fit(X, y)
+    fixed = make_pipeline(StandardScaler(), FixedThresholdClassifier(LogisticRegression(), threshold=0.23))
+    for model, threshold in [(tuned, tuned.best_threshold_), (fixed.fit(X, y), 0.23)]:
+        report = audit(model, X, y, sensitive_features=X["s"], measure_leakage=False)
+        assert report.threshold == threshold
+        assert f"threshold of {threshold:.4g}" in report.to_html()

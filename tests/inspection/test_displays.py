@@ -3,6 +3,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
@@ -154,3 +155,31 @@ def test_without_matplotlib(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"sklearn_fairsift\[plot\]"):
         TradeoffDisplay([0.9], [0.1]).plot()
+
+
+@pytest.mark.filterwarnings("error:constrained_layout")
+def test_long_names_leave_room_for_the_plot():
+    names = [
+        f"{i} American Indian or Alaska Native, not Hispanic or Latino, aged 65 or more" for i in range(12)
+    ]
+    codes, y = np.arange(96) // 8, np.arange(96) % 2
+    displays = [
+        EmbeddingDisplay({"map": np.c_[codes, y]}, codes, names).plot(),
+        LatentActivationDisplay({name: [0, 1] for name in names}).plot(),
+        GroupRatesDisplay.from_predictions(y, {names[0]: y}, sensitive_features=np.array(names)[codes]),
+    ]
+    for display in displays:
+        figure, ax = display.figure_, np.ravel(display.ax_)[-1]
+        figure.canvas.draw()
+        assert all(figure.bbox.contains(*corner) for corner in ax.get_legend().get_window_extent().corners())
+        assert (ax.get_window_extent().size / figure.dpi > 3).all()
+        assert " ".join(drawn(ax.get_legend().get_texts())[0].split()).startswith(names[0])
+
+
+def test_displays_when_transformers_return_frames(adult):
+    X, y = (part[:60] for part in adult)
+    with config_context(transform_output="pandas"):
+        encoder = make_column_transformer((OneHotEncoder(sparse_output=False), ["occupation"]))
+        model = make_pipeline(encoder, LogisticRegression()).fit(X, y)
+        display = EmbeddingDisplay.from_estimator(model, X, sensitive_features=X["sex"])
+    assert [points.get_offsets().shape for points in display.scatters_] == [(60, 2)] * 2

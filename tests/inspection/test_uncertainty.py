@@ -59,3 +59,13 @@ def test_the_chance_gap_of_two_groups_is_a_half_normals_median():
     rates, sizes = np.array([[0.2, 0.6, np.nan]]), np.array([[3000, 1000, 0]])
     expected = stats.halfnorm.median() * np.sqrt(0.3 * 0.7 * (1 / 3000 + 1 / 1000))
     assert chance_gap(rates, sizes, np.random.default_rng(0)) == pytest.approx(expected, rel=0.06)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([2, 5, 40]), st.sampled_from([2, 30, 5000]))
+def test_the_upper_limit_is_the_largest_over_all_pairs(seed, n_groups, most):
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(1, most + 1, size=(1, n_groups))
+    rates = rng.integers(sizes + 1) / sizes
+    low, high = rate_limits(rates, sizes)
+    pairs = rates.T - rates + np.hypot((high - rates).T, rates - low)
+    assert gap_limits(rates, sizes)[1].size == pytest.approx(pairs[~np.eye(n_groups, dtype=bool)].max())
