@@ -22,6 +22,14 @@ _STEPS_PER_ROUND = 10
 _NEUTRAL_WEIGHT = 30.0
 _N_RANDOM_TEXTS = 400
 _LONGEST_RANDOM_TEXT = 10
+#: The usual step for fine-tuning a transformer, in which every weight shares the work of moving a word.
+_TRANSFORMER_STEP = 5e-5
+#: In a static model a word's own vector must make the whole move, so the step is a share of a typical entry.
+_STATIC_STEP = 0.01
+#: How far the typical length of a neutralizer's training rows may read from 1 if they were normalised.
+_UNIT_LENGTH_TOLERANCE = 0.05
+#: Two sets of embeddings whose typical lengths differ by more than this factor are on different scales.
+_SAME_SCALE = 1.25
 
 
 def finetune_neutral(
@@ -32,7 +40,7 @@ def finetune_neutral(
     keep: Iterable[str] | None = None,
     keep_weight: float = 10.0,
     batch_size: int = 16,
-    learning_rate: float = 5e-5,
+    learning_rate: float | str = "auto",
     max_iter: int = 12,
     device: Any = None,
     verbose: int = 0,
@@ -47,9 +55,11 @@ def finetune_neutral(
     Parameters
     ----------
     model : SentenceTransformer, str or path
-        The model, which is not changed, or a name or folder to load it from.
+        The model, which is not changed, or a name or folder to load it from. It may be a transformer or a
+        static embedding, and may normalise its output.
     neutralizer : SAENeutralizer
-        Fitted on what ``model.encode`` returns with its default arguments.
+        Fitted on what ``model.encode`` returns with its default arguments. It is refused if its rows were
+        normalised and the model's are not, or the other way round.
     words : list of str
         The words or phrases that should be neutral.
     keep : list of str, default=None
@@ -59,8 +69,9 @@ def finetune_neutral(
         Weight of the squared change in those texts.
     batch_size : int, default=16
         Texts in a training step from each source: ``words``, ``keep`` and the two built-in ones.
-    learning_rate : float, default=5e-5
-        Adam's step size, which falls over the second half of the training.
+    learning_rate : float or "auto", default="auto"
+        Adam's step size, which falls over the second half of the training. ``"auto"`` is 5e-5 for a
+        transformer, and 1% of the size of a typical weight for a static embedding.
     max_iter : int, default=12
         Rounds of training. A round is 10 steps, or one pass over ``words`` if that is more.
     device : str or torch.device, default=None
@@ -104,7 +115,7 @@ def finetune_neutral(
         raise ValueError(f"{listing(both)} cannot both move and stay. Take them out of words or of keep.")
     check_number("keep_weight", keep_weight)
     check_number("batch_size", batch_size, low=1, integer=True)
-    check_number("learning_rate", learning_rate, strict=True)
+    check_number("learning_rate", learning_rate, strict=True, also=("auto",))
     check_number("max_iter", max_iter, low=1, integer=True)
     device, seed = None if device is None else resolve_device(device), draw_seed(random_state)
 
@@ -112,6 +123,7 @@ def finetune_neutral(
         tuned = _own_copy(model, model_class).to(device).float()
     distances = _distances_from_neutral(tuned, neutralizer, words)
     gendered = [word for pair in load_gendered_pairs() for word in pair]
+    _check_same_scale(tuned.encode(gendered, show_progress_bar=False), neutralizer)
     built_in = [[t for t in texts if t not in chosen] for texts in (gendered, _random_texts(tuned, seed))]
     flags = [(parameter, parameter.requires_grad) for parameter in tuned.parameters()]
     # Gains and biases stay fixed. A step in one would swamp an output that the model keeps near zero.
@@ -126,7 +138,7 @@ def finetune_neutral(
         seed,
         max_epochs=max_iter,
         steps_per_epoch=max(_STEPS_PER_ROUND, math.ceil(len(words) / batch_size)),
-        lr=learning_rate,
+        lr=_default_step(tuned) if isinstance(learning_rate, str) else learning_rate,
         device=tuned.device,
         verbose=verbose,
     ).train()
@@ -228,6 +240,28 @@ def _distances_from_neutral(model: Any, neutralizer: SAENeutralizer, words: list
         )
     latents = neutralizer._encode(embeddings)[:, neutralizer.sensitive_latents_]
     return np.linalg.norm(latents - neutralizer.neutral_values_, axis=1)
+
+
+def _default_step(model: Any) -> float:
+    tables = [part for part in model.modules() if isinstance(part, torch.nn.EmbeddingBag)]
+    if not tables:
+        return _TRANSFORMER_STEP
+    return _STATIC_STEP * float(tables[0].weight.detach().std(dim=1).median())
+
+
+def _check_same_scale(embeddings: Any, neutralizer: SAENeutralizer) -> None:
+    """Refuse a neutralizer of normalised rows for a model that does not normalise, and the reverse."""
+    squares = np.square(embeddings).sum(axis=1)
+    # A row of the decoder has unit length before it is multiplied by the columns' spreads.
+    variance = embeddings.shape[1] * np.square(neutralizer.decoder_).sum(axis=1).mean()
+    length, fitted = math.sqrt(squares.mean()), math.sqrt(np.square(neutralizer.center_).sum() + variance)
+    one_is_normalised = np.allclose(squares, 1, atol=1e-3) or abs(fitted - 1) < _UNIT_LENGTH_TOLERANCE
+    if one_is_normalised and max(length, fitted) > _SAME_SCALE * min(length, fitted):
+        raise ValueError(
+            f"The model's embeddings have a length of about {length:.2g}, and neutralizer was fitted on rows "
+            f"of length about {fitted:.2g}. Fit it on model.encode(texts), without normalize_embeddings or "
+            "other scaling. For normalised embeddings, first append a Normalize module to the model."
+        )
 
 
 def _sentence_transformer_class() -> Any:

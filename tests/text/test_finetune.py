@@ -13,6 +13,7 @@ from sklearn_fairsift.text import finetune_neutral
 sentence_transformers = pytest.importorskip("sentence_transformers")
 
 CHOSEN = ["nurse", "engineer"]
+UNRELATED = ["rain", "oven", "bridge"]
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -64,6 +65,55 @@ def test_chosen_words_move_and_the_rest_stays(model, sae, tmp_path):
     tuned.save(str(tmp_path), create_model_card=False)
     loaded = sentence_transformers.SentenceTransformer(str(tmp_path), device="cpu")
     np.testing.assert_allclose(loaded.encode(CHOSEN), tuned.encode(CHOSEN), atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def vectors(model):
+    """A few hundred words, each with the first 48 columns of its MiniLM embedding."""
+    words = list(dict.fromkeys(["[UNK]", *load_gendered_pairs(return_rows=True)[0], *CHOSEN, *UNRELATED]))
+    return words, model.encode(words)[:, :48]
+
+
+def static_model(vectors, scale, *, normalised):
+    tokenizers = pytest.importorskip("tokenizers")
+    modules = getattr(sentence_transformers, "sentence_transformer", None)
+    modules = modules.modules if modules else sentence_transformers.models  # their place in version 5.0
+    words, weights = vectors
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({word: i for i, word in enumerate(words)}, unk_token="[UNK]")
+    )
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    table = modules.StaticEmbedding(tokenizer, embedding_weights=scale * weights)
+    parts = [table, modules.Normalize()] if normalised else [table]
+    return sentence_transformers.SentenceTransformer(modules=parts, device="cpu")
+
+
+def fit_neutralizer(model, **encoding):
+    words, genders, pair_ids = load_gendered_pairs(return_rows=True)
+    return SAENeutralizer(n_latents=32, max_iter=5, random_state=0).fit(
+        model.encode(words, **encoding), sensitive_features=genders, pair_ids=pair_ids
+    )
+
+
+@pytest.mark.parametrize(("scale", "normalised"), [(1, False), (300, True)])
+def test_a_static_model_works_with_the_defaults(vectors, scale, normalised):
+    static = static_model(vectors, scale, normalised=normalised)
+    sae = fit_neutralizer(static)
+    tuned = finetune_neutral(static, sae, CHOSEN, random_state=0)
+    before, after = (np.abs(leaning(each, sae, CHOSEN)).max() for each in (static, tuned))
+    assert after < 0.1 * before
+    others = ["actress", "grandpa", *UNRELATED]
+    assert static.similarity_pairwise(static.encode(others), tuned.encode(others)).min() > 0.999
+
+
+def test_a_neutralizer_on_another_scale_is_refused(vectors):
+    plain, normalised = (static_model(vectors, 10, normalised=flag) for flag in (False, True))
+    for tuned, sae in [
+        (plain, fit_neutralizer(plain, normalize_embeddings=True)),
+        (normalised, fit_neutralizer(plain)),
+    ]:
+        with pytest.raises(ValueError, match="without normalize_embeddings"):
+            finetune_neutral(tuned, sae, CHOSEN)
 
 
 def test_a_name_serves_as_the_model_and_a_failure_warns(model, sae):
