@@ -1,21 +1,16 @@
 """The ACSIncome task, from the Census Bureau's files."""
 
-import os
-import tempfile
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from folktables import ACSIncome, adult_filter, state_list
-from folktables.load_acs import _STATE_CODES, download_and_extract
 from sklearn.datasets import get_data_home
 from sklearn.utils import Bunch
 
 from .._validation import check_number, check_option, listing
+from ._census_files import STATE_CODES, read_state
 
-_URL = "https://www2.census.gov/programs-surveys/acs/data/pums"
 _NUMERIC = ("AGEP", "WKHP")
 _TARGET = "PINCP_GT_50K"
 _DESCR = """\
@@ -24,6 +19,7 @@ Public Use Microdata Sample. Rows are people over 16 who worked and had an incom
 target is an income above 50,000 dollars. AGEP is age and WKHP weekly hours. The other columns are the
 Bureau's codes: COW class of worker, SCHL schooling, MAR marital status, OCCP occupation, POBP place of birth,
 RELP or RELSHIPP relationship, SEX (1 male, 2 female) and RAC1P race (1 White, 2 Black, 6 Asian, and others).
+As in folktables, incomes are not adjusted for inflation: the Bureau's factor ADJINC is not applied.
 """
 
 
@@ -39,19 +35,24 @@ def fetch_acs_income(
 ) -> Any:
     """Load the ACSIncome task of folktables, downloading the Census Bureau's files once.
 
+    As in folktables, incomes are compared with 50,000 dollars as they were reported. The Bureau's inflation
+    factor ``ADJINC`` is not applied, which matters most for the 5-Year files.
+
     Parameters
     ----------
     states : str or list of str, default=None
-        Two-letter codes such as ``"CA"``. None means the 50 states and Puerto Rico, a few gigabytes.
+        Two-letter codes such as ``"CA"``, ``"DC"`` or ``"PR"``. As in folktables, None means the 50 states
+        and Puerto Rico without DC, which take a few gigabytes.
     year : int, default=2018
-        The year of the survey, from 2014.
+        The year of the survey, from 2014. The 1-Year files of 2020 are the Bureau's experimental release.
     horizon : {"1-Year", "5-Year"}, default="1-Year"
         The period that the survey covers.
     data_home : str or path, default=None
         The cache, laid out as folktables' ``root_dir``: for example ``2018/1-Year/psam_p06.csv``. None is
         the folder ``acs`` in scikit-learn's data home.
     download_if_missing : bool, default=True
-        Download a file that is absent or incomplete. Otherwise raise an ``OSError``.
+        Download a file that is absent or cut short. Otherwise raise an ``OSError``. A file is replaced only
+        once the new one has been read whole. A download fails if the server is silent for 60 seconds.
     return_X_y : bool, default=False
         Return ``(data, target)`` instead of a Bunch.
     as_frame : bool, default=True
@@ -62,6 +63,8 @@ def fetch_acs_income(
     Bunch or tuple
         ``data`` has ten columns. All but ``AGEP`` and ``WKHP`` are categorical, and a missing value stays
         missing. From 2019 the Bureau's ``RELSHIPP``, which has other codes, stands in place of ``RELP``.
+        In the 5-Year files of 2014 and 2015, ``OCCP`` and ``POBP`` hold each row's code from the list of its
+        own year: ``OCCP10`` and ``POBP05`` before 2012, and then ``OCCP12`` and ``POBP12``.
         ``target`` is 1 for an income above 50,000 dollars and otherwise 0. The Bunch also has ``frame``,
         ``feature_names``, ``target_names`` and ``DESCR``.
 
@@ -76,18 +79,11 @@ def fetch_acs_income(
     root = Path(get_data_home()) / "acs" if data_home is None else Path(data_home).expanduser()
     features = ["RELSHIPP" if name == "RELP" and year >= 2019 else name for name in ACSIncome.features]
 
-    tables = []
-    for state in _check_states(states):
-        name = f"psam_p{_STATE_CODES[state]}.csv" if year >= 2017 else f"ss{year % 100}p{state.lower()}.csv"
-        path = root / str(year) / horizon / name
-        if _is_complete(path):
-            tables.append(_read(path, features))
-        elif download_if_missing:
-            tables.append(_download(f"{_URL}/{year}/{horizon}/csv_p{state.lower()}.zip", path, features))
-        elif path.exists():
-            raise OSError(f"{path} is cut short. Pass download_if_missing=True to replace it.")
-        else:
-            raise FileNotFoundError(f"{path} is not there. Pass download_if_missing=True to download it.")
+    columns = [*features, ACSIncome.target, "PWGTP"]
+    tables = [
+        adult_filter(read_state(root, state, year, horizon, columns, download=download_if_missing))
+        for state in _check_states(states)
+    ]
     table = pd.concat(tables, ignore_index=True)
 
     data = pd.DataFrame({name: _typed(table[name]) for name in features})
@@ -104,65 +100,12 @@ def fetch_acs_income(
 def _check_states(states: Any) -> list[str]:
     given = state_list if states is None else [states] if isinstance(states, str) else states
     codes = list(dict.fromkeys(str(state).strip().upper() for state in given))
-    unknown = [code for code in codes if code not in state_list]
+    unknown = [code for code in codes if code not in STATE_CODES]
     if unknown or not codes:
         raise ValueError(
             f"states must list two-letter codes of US states, such as 'CA'; got [{listing(unknown)}]."
         )
     return codes
-
-
-def _size_record(path: Path) -> Path:
-    return path.with_suffix(".size")
-
-
-def _is_complete(path: Path) -> bool:
-    """Whether the file has the size that it was downloaded at or, if it came by other means, ends a line."""
-    if not path.is_file() or path.stat().st_size == 0:
-        return False
-    if _size_record(path).exists():
-        return _size_record(path).read_text() == str(path.stat().st_size)
-    with path.open("rb") as file:
-        file.seek(-1, os.SEEK_END)
-        return file.read() in (b"\n", b"\r")
-
-
-def _download(url: str, path: Path, features: list[str]) -> pd.DataFrame:
-    """Fetch and read a state's file. It enters the cache only once it has been read without fault."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)
-    _size_record(path).unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        fresh = Path(scratch) / path.name
-        try:
-            # One level below ACSDataSource, which prints a failure and carries on, and reseeds `random`.
-            download_and_extract(url, scratch, "download.zip", path.name)
-            if not _is_complete(fresh):
-                raise ValueError(f"{path.name} is cut short")
-            table = _read(fresh, features)
-        except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise OSError(
-                f"Could not download {url} ({type(error).__name__}: {error}). Check the connection and that "
-                f"the Census Bureau has published that year, or unzip the file yourself as {path}."
-            ) from error
-        _size_record(path).write_text(str(fresh.stat().st_size))
-        fresh.replace(path)
-    return table
-
-
-def _read(path: Path, features: list[str]) -> pd.DataFrame:
-    """The task's rows and columns, as floats."""
-    wanted = [*features, ACSIncome.target, "PWGTP"]
-    try:
-        table = pd.read_csv(path, usecols=wanted, dtype="float64", skipinitialspace=True, index_col=False)
-        if table.empty:
-            raise ValueError("it has no rows")
-    except ValueError as error:
-        raise ValueError(
-            f"{path} is not a person file as the Census Bureau publishes them: {error}. "
-            "Delete it, so that it is downloaded again."
-        ) from error
-    return adult_filter(table)
 
 
 def _typed(column: pd.Series) -> Any:

@@ -2,6 +2,7 @@
 
 import io
 import random
+import socket
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 from folktables import ACSDataSource, ACSIncome
 
-from sklearn_fairsift.datasets import _acs, fetch_acs_income
+from sklearn_fairsift.datasets import _census_files, fetch_acs_income
 
 CSV = b"""\
 RT,SERIALNO,PWGTP,AGEP,COW,SCHL,MAR,OCCP,POBP,RELP,WKHP,SEX,RAC1P,PINCP,PWGTP80
@@ -21,7 +22,7 @@ P,2018HU04,15,70, ,16,2, ,036,00, ,1,6,20000,7
 P,2018HU05,18,52,,22,1,2310,036,01,50,2,6,50001,7
 P,2018HU06,18,33,1,22,1,2310,036,01,50,2,6,100,7
 """
-CALIFORNIA = "/2018/1-Year/csv_pca.zip"
+CALIFORNIA = "/data/pums/2018/1-Year/csv_pca.zip"
 
 
 def zipped(content, name="psam_p06.csv"):
@@ -34,11 +35,17 @@ def zipped(content, name="psam_p06.csv"):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
-        if self.server.files.get(self.path) == "hang up":
-            return
-        self.send_response(200 if self.path in self.server.files else 404)
-        self.end_headers()
-        self.wfile.write(self.server.files.get(self.path, b"<html>Not found</html>"))
+        reply = self.server.files.get(self.path, 404)
+        if reply == "stall":
+            self.send_response(200)
+            self.end_headers()
+            self.rfile.read()  # until the client gives up
+        elif isinstance(reply, int):
+            self.send_error(reply)
+        elif reply != "hang up":
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(reply)
 
     def log_message(self, *args):
         pass
@@ -48,7 +55,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests = {CALIFORNIA: zipped(CSV)}, []
-        monkeypatch.setattr(_acs, "_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr(_census_files, "_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -102,11 +109,15 @@ def test_states_share_their_categories(tmp_path):
     ("year", "name", "column"), [(2019, "psam_p06.csv", "RELSHIPP"), ("2015", "ss15pca.csv", "RELP")]
 )
 def test_other_years(tmp_path, server, year, name, column):
-    server.files[f"/{year}/1-Year/csv_pca.zip"] = zipped(CSV.replace(b"RELP", column.encode()), name)
+    server.files[f"/data/pums/{year}/1-Year/csv_pca.zip"] = zipped(
+        CSV.replace(b"RELP", column.encode()), name
+    )
     assert fetch_acs_income(states="CA", year=year, data_home=tmp_path).data[column].tolist() == [0, 2, 1]
 
 
-@pytest.mark.parametrize("content", [CSV[:200], b""], ids=["cut", "empty"])
+@pytest.mark.parametrize(
+    "content", [CSV[:200], CSV[:-2], CSV[:30], b""], ids=["row", "last field", "header", "empty"]
+)
 def test_a_truncated_file_is_refused_or_replaced(tmp_path, content):
     path = cache(tmp_path, content)
     with pytest.raises(OSError, match=r"psam_p06\.csv is cut short"):
@@ -123,14 +134,116 @@ def test_a_download_later_cut_at_the_end_of_a_line_is_replaced(tmp_path):
 
 @pytest.mark.parametrize(
     "reply",
-    [None, "hang up", zipped(CSV)[:-30], zipped(CSV, "other.csv"), zipped(CSV[:200]), zipped(b"a,b\n1,2\n")],
+    [404, "hang up", zipped(CSV)[:-30], zipped(CSV, "other.csv"), zipped(CSV[:200]), zipped(b"a,b\n1,2\n")],
     ids=["not found", "no answer", "cut archive", "other member", "cut member", "other columns"],
 )
 def test_a_failed_download_leaves_no_file(tmp_path, server, reply):
-    server.files = {} if reply is None else {CALIFORNIA: reply}
+    server.files = {CALIFORNIA: reply}
     with pytest.raises(OSError, match=r"Could not download .*csv_pca\.zip"):
         fetch_acs_income(states="CA", data_home=tmp_path)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize("reply", [503, "hang up", zipped(CSV)[:-30], zipped(CSV[:200])], ids=range(4))
+def test_a_failed_download_leaves_the_old_file(tmp_path, server, reply):
+    path, server.files[CALIFORNIA] = cache(tmp_path, CSV[:-20]), reply
+    with pytest.raises(OSError, match="Could not download"):
+        fetch_acs_income(states="CA", data_home=tmp_path)
+    assert list(path.parent.iterdir()) == [path]
+    assert path.read_bytes() == CSV[:-20]
+
+
+@pytest.mark.parametrize("status", [403, 404, 503])
+def test_an_http_error_is_reported_as_one(tmp_path, server, status):
+    server.files[CALIFORNIA] = status
+    with pytest.raises(OSError, match=f"HTTP Error {status}") as caught:
+        fetch_acs_income(states="CA", data_home=tmp_path)
+    assert caught.value.__cause__.code == status
+
+
+def test_a_silent_server_times_out(tmp_path, server, monkeypatch):
+    server.files[CALIFORNIA] = "stall"
+    monkeypatch.setattr(_census_files, "_TIMEOUT", 0.2)
+    with pytest.raises(OSError, match="timed out"):
+        fetch_acs_income(states="CA", data_home=tmp_path)
+    assert socket.getdefaulttimeout() is None
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV.rstrip(),
+        CSV.replace(b"\n", b"\r\n").rstrip(),
+        CSV.replace(b"\n", b"\r"),
+        b"\xef\xbb\xbf" + CSV + b"\n,,,\n",
+        CSV.replace(b",7\n", b",7,\n"),
+        CSV.replace(b"2018HU01", b'"2018,HU01"'),
+    ],
+    ids=["no final newline", "CRLF", "CR", "BOM and empty rows", "trailing commas", "quotes"],
+)
+def test_a_file_saved_again_is_read_and_kept(tmp_path, server, content):
+    expected = fetch_acs_income(states="CA", data_home=tmp_path).frame
+    path = cache(tmp_path, content)
+    assert fetch_acs_income(states="CA", data_home=tmp_path).frame.equals(expected)
+    assert path.read_bytes() == content
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("ending", [b"", b"\n"])
+def test_a_cut_anywhere_before_the_last_field_is_noticed(tmp_path, ending):
+    for end in range(CSV.index(b"P,2018HU06") + 1, CSV.rindex(b",") + 1):
+        cache(tmp_path, CSV[:end] + ending)
+        with pytest.raises(OSError, match="is cut short"):
+            fetch_acs_income(states="CA", data_home=tmp_path, download_if_missing=False)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b"90000,7", b"900", "line 2 has 14 fields"),
+        (b"90000", b"90,000", "line 2 has 16 fields"),
+        (b"50001", b"50.001", "PINCP has 50.001"),
+        (b",", b";", "no column 'AGEP'"),
+    ],
+)
+def test_a_damaged_file_is_refused_and_kept(tmp_path, old, new, message):
+    path = cache(tmp_path, CSV.replace(old, new))
+    with pytest.raises(ValueError, match=message):
+        fetch_acs_income(states="CA", data_home=tmp_path)
+    assert path.read_bytes() == CSV.replace(old, new)
+
+
+@pytest.mark.parametrize(
+    ("state", "year", "horizon", "url", "name"),
+    [
+        ("dc", 2018, "1-Year", "/data/pums/2018/1-Year/csv_pdc.zip", "psam_p11.csv"),
+        ("DC", 2016, "1-Year", "/data/pums/2016/1-Year/csv_pdc.zip", "ss16pdc.csv"),
+        ("CA", 2020, "1-Year", "/experimental/2020/data/pums/1-Year/csv_pca.zip", "psam_p06.csv"),
+        ("CA", 2020, "5-Year", "/data/pums/2020/5-Year/csv_pca.zip", "psam_p06.csv"),
+    ],
+)
+def test_where_files_are_published(tmp_path, server, state, year, horizon, url, name):
+    server.files = {url: zipped(CSV.replace(b"RELP", b"RELSHIPP") if year >= 2019 else CSV, name)}
+    assert len(fetch_acs_income(states=state, year=year, horizon=horizon, data_home=tmp_path).data) == 3
+    assert (tmp_path / str(year) / horizon / name).is_file()
+
+
+@pytest.mark.parametrize("year", [2014, 2015])
+@pytest.mark.parametrize(("no_job", "no_place"), [("N.A.", "-09"), ("-9", "-9"), ("", "")])
+def test_two_lists_of_codes_make_one_column(tmp_path, year, no_job, no_place):
+    content = f"""\
+PWGTP,AGEP,COW,SCHL,MAR,OCCP10,OCCP12,POBP05,POBP12,RELP,WKHP,SEX,RAC1P,PINCP,ADJINC
+20,45,1,21,1,0010,{no_job},006,{no_place},00,40,1,1,49000,1094136
+31,29,2,16,5,{no_job},4720,{no_place},303,02,35,2,2,51000,1008425
+18,52,1,22,1,{no_job},,{no_place},036,01,50,2,6,20000,1008425
+"""
+    cache(tmp_path, content.encode(), f"{year}/5-Year/ss{year % 100}pca.csv")
+    bunch = fetch_acs_income(states="CA", year=year, horizon="5-Year", data_home=tmp_path)
+    assert list(bunch.data) == ACSIncome.features
+    np.testing.assert_array_equal(bunch.data["OCCP"].astype(float), [10, 4720, np.nan])
+    assert bunch.data["POBP"].tolist() == [6, 303, 36]
+    assert bunch.target.tolist() == [0, 1, 0]  # ADJINC would take the first above 50,000
+    assert "ADJINC is not applied" in bunch.DESCR
 
 
 def test_faults_that_need_no_download(tmp_path, server):
