@@ -52,10 +52,11 @@ $(VENV)/.all: $(VENV)/.core
 	touch $@
 
 # A package with no lower bound in setup.cfg, such as pytest, is installed at the newest version that fits.
+# So is setuptools, which only builds the package, and on which torch sets a bound of its own.
 $(LOWEST_STAMP): setup.cfg
 	$(PYTHON) -m venv $(LOWEST_VENV)
 	rm -f $(LOWEST_VENV)/.torch-*
-	printf '%s\n' $(filter-out torch==%,$(LOWEST_PINS)) $(LOWEST_TORCH) > $(LOWEST_VENV)/pins.txt
+	printf '%s\n' $(filter-out torch==% setuptools==%,$(LOWEST_PINS)) $(LOWEST_TORCH) > $(LOWEST_VENV)/pins.txt
 	$(LOWEST_VENV)/bin/python -m pip install $(TORCH_INDEX) $(LOWEST_TORCH)
 	$(LOWEST_VENV)/bin/python -m pip install --constraint $(LOWEST_VENV)/pins.txt --editable ".[plot,text,dask,test,bench]"
 	touch $@
