@@ -23,6 +23,8 @@ _TIMEOUT = 60.0
 #: The 5-Year files of 2014 and 2015 span a change of codes. A row fills one column of each of these pairs,
 #: and has "N.A.", a negative number or nothing in the other.
 _VINTAGES = {"OCCP": ["OCCP12", "OCCP10"], "POBP": ["POBP12", "POBP05"]}
+#: The Bureau caps ages here, so a row above it is not a person: a spreadsheet's totals, for example.
+_OLDEST = 99
 
 
 class _CutShort(OSError):
@@ -109,6 +111,8 @@ def _read(path: Path, columns: list[str]) -> pd.DataFrame:
         values = table[name].dropna()
         if len(fractions := values[values % 1 != 0]):
             raise ValueError(f"{name} has {fractions.iloc[0]}, which is not a whole number")
+    if (oldest := table["AGEP"].max()) > _OLDEST:
+        raise ValueError(f"a row has the age {oldest:.0f}, and may be a row of totals")
     return table[columns]
 
 

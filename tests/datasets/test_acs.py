@@ -203,6 +203,7 @@ def test_a_cut_anywhere_before_the_last_field_is_noticed(tmp_path, ending):
         (b"90000,7", b"900", "line 2 has 14 fields"),
         (b"90000", b"90,000", "line 2 has 16 fields"),
         (b"50001", b"50.001", "PINCP has 50.001"),
+        (b"100,7\n", b"100,7\nTotal,,114,245,5,109,19,14070,423,8,185,11,22,213101,42\n", "row of totals"),
         (b",", b";", "no column 'AGEP'"),
     ],
 )
