@@ -1,5 +1,6 @@
 """What holds for every estimator. A new one joins by being added to ESTIMATORS."""
 
+import functools
 import io
 import pickle
 import pickletools
@@ -56,16 +57,31 @@ def groups_for(X):
     return groups if len(set(groups)) == 2 else np.arange(len(first)) % 2
 
 
-class InjectsGroups:
-    def _read_fit_input(self, X, y, sensitive_features, **options):
+class GroupsDidNotArrive(BaseException):
+    """Not an Exception, so that no check can take it for the refusal that it expects."""
+
+
+def injecting(method):
+    """The public ``method``, given groups that follow the rows. It fails unless they reach the model."""
+
+    @functools.wraps(method)
+    def with_groups(self, X, y=None, **params):
         with warnings.catch_warnings(action="ignore"):
             groups = groups_for(X)
-        return super()._read_fit_input(X, y, groups, **options)
+        method(self, X, y, **{"sensitive_features": groups, **params})
+        if not self.groups_:
+            raise GroupsDidNotArrive
+        return self
+
+    return with_groups
 
 
-WITH_GROUPS = [
-    type(f"{cls.__name__}WithGroups", (InjectsGroups, cls), {"__module__": __name__}) for cls in ESTIMATORS
-]
+def with_injected_groups(cls):
+    methods = {name: injecting(getattr(cls, name)) for name in ("fit", "partial_fit") if hasattr(cls, name)}
+    return type(f"{cls.__name__}WithGroups", (cls,), {"__module__": __name__, **methods})
+
+
+WITH_GROUPS = [with_injected_groups(cls) for cls in ESTIMATORS]
 globals().update({cls.__name__: cls for cls in WITH_GROUPS})  # so that they can be pickled
 INJECTED = [cls(**params) for cls, params in zip(WITH_GROUPS, ESTIMATORS.values(), strict=True)]
 
@@ -101,6 +117,14 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.filterwarnings("ignore:X .* feature names")
 def test_scikit_learns_checks_on_names_and_output(injected, check):
     getattr(estimator_checks, check)(type(injected).__name__, injected)
+
+
+@pytest.mark.parametrize("injected", INJECTED, ids=lambda e: type(e).__name__)
+def test_the_injected_checks_fail_if_no_groups_arrive(injected, monkeypatch):
+    assert clone(injected).fit(X, Y).groups_ == [0, 1]
+    monkeypatch.setitem(globals(), "groups_for", lambda X: None)
+    with pytest.raises(GroupsDidNotArrive):
+        estimator_checks.check_estimators_dtypes(type(injected).__name__, injected)
 
 
 def test_both_ways_in_and_every_container_agree(estimator):

@@ -1,4 +1,7 @@
-"""Save one small model of each kind, with its output, in the current format. Run it once for each format."""
+"""Save small models of each kind, with their output, in the current format.
+
+A file that exists is left alone: the models of a released format are never made again.
+"""
 
 import pickle
 from pathlib import Path
@@ -6,43 +9,119 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.model_selection import GridSearchCV
 from torch import nn
 
 from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer, SUPProjector
 from sklearn_fairsift._saving import FORMAT_VERSION
+from sklearn_fairsift.metrics import make_equalized_odds_scorer, make_mutual_information_scorer
+from sklearn_fairsift.model_selection import most_accurate_within
+
+METHODS = ("transform", "predict", "predict_proba", "decision_function", "activations")
+RNG = np.random.default_rng(0)
+SEX = RNG.choice(["F", "M"], 1000)
+NUMBERS = (RNG.normal(size=(1000, 3)) + np.outer(SEX == "M", [1, 0, 2])).round(2)
+Y = np.where(NUMBERS[:, 0] + NUMBERS[:, 1] > 0.5, "yes", "no")
+PLAIN = pd.DataFrame(NUMBERS, columns=["a", "b", "c"]).assign(sex=SEX)
+TABLE = PLAIN.assign(job=RNG.choice(["clerk", "nurse", "pilot"], 1000), b=PLAIN["b"].mask(PLAIN["c"] > 3))
+CODED = np.c_[NUMBERS, SEX == "M"]
+NAMED = {"sensitive_columns": ["sex"], "random_state": 0}
+PLACED = {"sensitive_columns": [3], "random_state": 0}
+SMALL = {"hidden_layer_sizes": (8,)}
+
+
+def ordinary_cases():
+    return {
+        "sifting_table": (IterativeSifting(**NAMED, **SMALL).fit(TABLE, Y), TABLE),
+        "sifting_paper": (IterativeSifting.from_paper(**NAMED, **SMALL).fit(TABLE, Y), TABLE),
+        "sifting_sparse": (IterativeSifting(**PLACED, **SMALL).fit(sparse.csr_array(CODED), Y), CODED),
+        "sifting_custom": (IterativeSifting(**PLACED, encoder=nn.Linear).fit(CODED, Y), CODED),
+        "sup": (SUPProjector(**NAMED).fit(PLAIN), PLAIN),
+        "sup_partial": (SUPProjector(**NAMED).partial_fit(PLAIN), PLAIN),
+        "sae": (SAENeutralizer(**NAMED, n_latents=8).fit(PLAIN), PLAIN),
+        "ear": (EARTransformer(**NAMED, n_hidden=8).fit(PLAIN), PLAIN),
+    }
+
+
+def awkward_tables():
+    """A table to fit on, and later rows with missing values, unseen categories and values out of range."""
+    towns = ["Zürich", "Zu\u0308rich", "São\u00a0Paulo", "São Paulo", "東京", "Straße", None]
+    table = TABLE.assign(
+        town=RNG.choice(np.array(towns), 1000),
+        children=RNG.choice(["0", "1", "2", "3", "N"], 1000),
+        debt=RNG.lognormal(0, 3, 1000).round(2),
+        flag=RNG.random(1000) < 0.1,
+        constant=1.5,
+    )
+    later = table[:40].copy()
+    later.loc[:3, "town"] = ["Łódź", " ZÜRICH", "STRASSE", ""]
+    later.loc[4:5, "job"], later.loc[6:7, "children"] = [None, "astronaut"], ["7", None]
+    later.loc[8:11, "a"], later.loc[12:14, "debt"] = [np.nan, -999, 1e12, 7], [np.nan, -5, 1e30]
+    later.loc[15, "constant"] = 9.0
+    return table, later
+
+
+def classifier_cases():
+    table, later = awkward_tables()
+    three = np.digitize(NUMBERS[:, 0] + NUMBERS[:, 1], [-0.3, 1])
+    search = GridSearchCV(
+        IterativeSifting(**NAMED, **SMALL, max_iter=2),
+        {"lambda_sift": [0, 1]},
+        scoring={
+            "accuracy": "accuracy",
+            "fairness": make_equalized_odds_scorer(sensitive_columns=["sex"], min_cell_size=5),
+            "leakage": make_mutual_information_scorer(sensitive_columns=["sex"], conditional=True),
+        },
+        refit=most_accurate_within(0.5),
+        cv=2,
+    )
+    deep = IterativeSifting(**NAMED, hidden_layer_sizes=(8, 6), constraint="demographic_parity")
+    return {
+        "sifting_awkward": (IterativeSifting(**NAMED, **SMALL).fit(table, Y), later),
+        "sifting_multiclass": (deep.fit(table, three), later),
+        "sifting_unfiltered": (IterativeSifting(**NAMED, **SMALL, filter_input=False).fit(table, Y), later),
+        "sifting_linear": (IterativeSifting(**NAMED, hidden_layer_sizes=(), n_bins=0).fit(table, Y), later),
+        "sifting_custom_table": (IterativeSifting(**NAMED, encoder=nn.Linear).fit(table, Y), later),
+        "sifting_custom_head": (
+            IterativeSifting(**NAMED, **SMALL, head=nn.Linear(8, 1)).fit(table, Y),
+            later,
+        ),
+        "search": (search.fit(TABLE, Y), TABLE),
+    }
+
+
+def eraser_cases():
+    wide = PLAIN.assign(d=RNG.normal(size=1000) * np.where(SEX == "M", 2, 0.5), constant=3.0)
+    later = wide[:40].copy()
+    later.loc[:2, "a"] = [-999, 1e4, 30]
+    by_class = {"constraint": "equalized_odds", **NAMED}
+    topk = SAENeutralizer(**NAMED, n_latents=8, sparsity="topk", top_k=3, keep_residual=False)
+    return {
+        "sae_topk": (topk.fit(wide), later),
+        "ear_nonlinear": (EARTransformer(**by_class, n_hidden=8, max_iter=10).fit(wide, Y), later),
+        "ear_linear": (EARTransformer(**NAMED, auxiliary="linear", strength=0.5).fit(wide), later),
+        "sup_orthogonal": (SUPProjector(**NAMED, projection="orthogonal", n_components=2).fit(wide), later),
+        "sup_midway": (SUPProjector(**by_class).partial_fit(wide[40:70], Y[40:70]), later),
+    }
 
 
 def main():
-    rng = np.random.default_rng(0)
-    sex = rng.choice(["F", "M"], 1000)
-    numbers = (rng.normal(size=(1000, 3)) + np.outer(sex == "M", [1, 0, 2])).round(2)
-    y = np.where(numbers[:, 0] + numbers[:, 1] > 0.5, "yes", "no")
-    plain = pd.DataFrame(numbers, columns=["a", "b", "c"]).assign(sex=sex)
-    table = plain.assign(job=rng.choice(["clerk", "nurse", "pilot"], 1000), b=plain["b"].mask(plain["c"] > 3))
-    coded = np.c_[numbers, sex == "M"]
-
-    named, small = {"sensitive_columns": ["sex"], "random_state": 0}, {"hidden_layer_sizes": (8,)}
-    placed = {"sensitive_columns": [3], "random_state": 0}
-    cases = {
-        "sifting_table": (IterativeSifting(**named, **small).fit(table, y), table),
-        "sifting_paper": (IterativeSifting.from_paper(**named, **small).fit(table, y), table),
-        "sifting_sparse": (IterativeSifting(**placed, **small).fit(sparse.csr_array(coded), y), coded),
-        "sifting_custom": (IterativeSifting(**placed, encoder=nn.Linear).fit(coded, y), coded),
-        "sup": (SUPProjector(**named).fit(plain), plain),
-        "sup_partial": (SUPProjector(**named).partial_fit(plain), plain),
-        "sae": (SAENeutralizer(**named, n_latents=8).fit(plain), plain),
-        "ear": (EARTransformer(**named, n_hidden=8).fit(plain), plain),
-    }
     folder = Path(__file__).parent / f"format_{FORMAT_VERSION}"
-    folder.mkdir()  # fails if it exists: the models of a released format are never made again
-    for name, (model, X) in cases.items():
-        methods = [m for m in ("transform", "predict", "predict_proba", "activations") if hasattr(model, m)]
+    folder.mkdir(exist_ok=True)
+    for name, (model, X) in (ordinary_cases() | classifier_cases() | eraser_cases()).items():
+        X, path = X[:40], folder / f"{name}.pickle"
         record = {
-            "model": model,
-            "X": X[:40].to_dict("list") if isinstance(X, pd.DataFrame) else X[:40].tolist(),
-            "outputs": {method: getattr(model, method)(X[:40]).tolist() for method in methods},
+            "model": pickle.loads(pickle.dumps(model)),
+            "X": X.to_dict("list") if isinstance(X, pd.DataFrame) else X.tolist(),
+            "y": Y[:40].tolist(),
+            "outputs": {m: getattr(model, m)(X).tolist() for m in METHODS if hasattr(model, m)},
         }
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps(record, protocol=4))
+        if name == "search":
+            record["gap"] = -model.scorer_["fairness"](model, X, Y[:40])
+        if name == "sup_midway":
+            record["continued"] = model.partial_fit(X[3:], Y[3:40]).transform(X).tolist()
+        if not path.exists():
+            path.write_bytes(pickle.dumps(record, protocol=4))
 
 
 if __name__ == "__main__":

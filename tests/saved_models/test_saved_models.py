@@ -11,37 +11,52 @@ from sklearn.base import clone
 from sklearn_fairsift._saving import FORMAT_VERSION
 
 HERE = Path(__file__).parent
+PATHS = sorted(HERE.glob("format_*/*.pickle"))
+VERSIONS = range(1, FORMAT_VERSION + 1)
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
 def load(path):
     record = pickle.loads(path.read_bytes())
     X = pd.DataFrame(record["X"]) if isinstance(record["X"], dict) else np.array(record["X"])
-    return record["model"], X, record["outputs"]
+    return record["model"], X, record
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", VERSIONS)
 def test_every_format_has_a_model_of_each_estimator(version):
     kinds = {type(load(path)[0]).__name__ for path in HERE.glob(f"format_{version}/*.pickle")}
     assert kinds >= {"IterativeSifting", "SUPProjector", "SAENeutralizer", "EARTransformer"}
 
 
-@pytest.mark.parametrize(
-    "path", sorted(HERE.glob("format_*/*.pickle")), ids=lambda p: f"{p.parent.name}-{p.stem}"
-)
-def test_the_output_is_unchanged(path):
-    model, X, outputs = load(path)
-    assert len(model.groups_) == 2 and clone(model).get_params() == model.get_params()
-    for method, expected in outputs.items():
-        if method == "predict":
-            assert model.predict(X).tolist() == expected
-        else:
-            np.testing.assert_allclose(getattr(model, method)(X), expected, atol=1e-5)
+@pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.name}-{p.stem}")
+def test_the_output_is_unchanged_also_after_saving_again(path):
+    first, X, record = load(path)
+    inner = getattr(first, "best_estimator_", first)
+    assert len(inner.groups_) == 2 and repr(clone(inner)) == repr(inner)
+    for model in (first, pickle.loads(pickle.dumps(first))):
+        for method, expected in record["outputs"].items():
+            if method == "predict":
+                assert model.predict(X).tolist() == expected
+            else:
+                np.testing.assert_allclose(getattr(model, method)(X), expected, atol=1e-5)
 
 
-def test_a_saved_partial_fit_can_continue():
-    model, X, outputs = load(HERE / "format_1" / "sup_partial.pickle")
-    change = np.abs(model.partial_fit(X).transform(X) - outputs["transform"]).max()
-    assert 0 < change < 0.1  # 40 more rows beside the 1,000 that it remembers
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_saved_partial_fit_continues_as_it_would_have(version):
+    model, X, record = load(HERE / f"format_{version}" / "sup_midway.pickle")
+    continued = model.partial_fit(X[3:], record["y"][3:]).transform(X)
+    np.testing.assert_allclose(continued, record["continued"], atol=1e-5)
+    assert not np.allclose(continued, record["outputs"]["transform"], atol=0.01)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.FairsiftWarning")
+def test_a_saved_search_keeps_its_scorers_and_its_refit_rule(version):
+    search, X, record = load(HERE / f"format_{version}" / "search.pickle")
+    assert -search.scorer_["fairness"](search, X, record["y"]) == pytest.approx(record["gap"])
+    assert -np.log(2) <= search.scorer_["leakage"](search, X, record["y"]) <= 0
+    assert search.refit(search.cv_results_) == search.best_index_ and search.refit.max_gap == 0.5
 
 
 def test_a_parameter_that_is_newer_than_a_saved_model_takes_its_default():
