@@ -32,6 +32,7 @@ lint: $(VENV)/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 docs: $(VENV)/.all
 	$(BIN)/sphinx-build -W --keep-going -b html docs docs/_build/html

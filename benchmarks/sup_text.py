@@ -60,8 +60,8 @@ def read_table(path, columns):
         raise SystemExit(
             f"{path} has the columns {list(table)}. Name three with --text, --label and --group."
         )
-    if gaps := [name for name in columns if table[name].isna().any()]:
-        raise SystemExit(f"{path} has empty cells in {gaps}. Drop those rows.")
+    if incomplete := [name for name in columns if table[name].isna().any()]:
+        raise SystemExit(f"{path} has empty cells in {incomplete}. Drop those rows.")
     text, label, group = (table[name].astype(str).str.strip() for name in columns)
     return embed(text), label.str.casefold().to_numpy(), group.str.casefold().to_numpy()
 

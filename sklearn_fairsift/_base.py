@@ -4,21 +4,27 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._columns import Column, as_table, column_positions, columns_of, is_frame, take_columns
-from ._groups import TWO_WAYS_IN, read_sensitive
-from ._labels import encode_labels
-from ._rows import NumericRows
+from ._criteria import CONSTRAINTS, DEMOGRAPHIC_PARITY, Criterion, get_criterion
+from ._data import (
+    TWO_WAYS_IN,
+    Rows,
+    Sample,
+    Table,
+    read_sample,
+    warn_if_amount,
+    warn_if_groups_in_features,
+    warn_if_weights,
+    with_known_shape,
+)
 from ._saving import VersionedEstimator
 from ._validation import listing, warn
-from .exceptions import NoSensitiveFeaturesWarning
+from .exceptions import AmbiguousInputWarning, NoSensitiveFeaturesWarning
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -42,91 +48,120 @@ def atomic_fit(fit: Method) -> Method:
     return cast(Method, wrapper)
 
 
+def groups_come_third(fit: Method) -> Method:
+    """For a ``fit`` that takes groups where scikit-learn's takes weights: warn of weights there."""
+
+    @wraps(fit)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if len(args) > 2 and args[2] is not None:
+            warn_if_weights(args[2], args[1])
+        return fit(self, *args, **kwargs)
+
+    return cast(Method, wrapper)
+
+
 class FairEstimator(VersionedEstimator):
-    """Base of the estimators. A subclass has a ``sensitive_columns`` parameter."""
+    """Base of the estimators. A subclass has a ``sensitive_columns`` parameter.
+
+    It may also have ``constraint``, ``pos_label``, ``missing_groups`` and ``filter_input``, which are read
+    here.
+    """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
 
     sensitive_columns: Any
+    #: The labels of the columns of a frame in ``fit``, where they are numbers, which scikit-learn does not
+    #: keep.
+    _column_labels: list[Any] | None = None
 
-    def _read_fit_input(
-        self, X: Any, y: Any, sensitive_features: Any, *, reset: bool = True
-    ) -> tuple[Any, list[Column] | None]:
-        """``X`` as a frame, an array or a sparse matrix, and the sensitive columns, or None with a warning.
+    def _as_table(self, X: Any) -> Table:
+        """``X`` in the containers that this estimator takes."""
+        return Table(X)
+
+    def _read_sample(
+        self, X: Any, y: Any, sensitive_features: Any, *, reset: bool = True, **options: Any
+    ) -> Sample:
+        """The arguments of ``fit``, with a warning if they hold no groups. ``options`` go to ``read_sample``.
 
         With ``reset``, records the names and number of the columns, and ``sensitive_indices_``.
         """
-        X = self._check_table(X, reset=reset)
+        table = self._as_table(with_known_shape(X))
+        self._check_columns(table, reset=reset)
         if reset:
-            self.sensitive_indices_ = column_positions(X, self.sensitive_columns, "sensitive_columns")
+            self.sensitive_indices_ = table.positions(self.sensitive_columns, "sensitive_columns")
+            are_numbers = table.names is not None and all(isinstance(n, int | float) for n in table.names)
+            self._column_labels = table.names if are_numbers else None
+        given = sensitive_features
         if len(self.sensitive_indices_):
-            if len(self.sensitive_indices_) == X.shape[1]:
+            if len(self.sensitive_indices_) == table.shape[1]:
                 raise ValueError("sensitive_columns names every column of X, which leaves no features.")
-            if sensitive_features is not None:
+            if given is not None:
                 raise ValueError(
                     "The groups were given twice, as sensitive_columns and as sensitive_features. Pass one. "
                     "If sensitive_features is routed for another step or a scorer, call "
                     "set_fit_request(sensitive_features=False) on this estimator."
                 )
-            sensitive_features = take_columns(X, self.sensitive_indices_)
-        elif sensitive_features is None:
+            sensitive_features = table.select(self.sensitive_indices_)
+        elif given is None and options.get("group_probabilities") is None:
             message = f"{type(self).__name__} was given no groups, so it removes nothing. {TWO_WAYS_IN}"
             warn(message, NoSensitiveFeaturesWarning)
-            return X, None
-        return X, read_sensitive(sensitive_features, n_rows=X.shape[0], aligned_with={"X": X, "y": y})
+        missing_groups = getattr(self, "missing_groups", "error")
+        sample = read_sample(
+            table, y, sensitive_features, needs_groups=False, missing_groups=missing_groups, **options
+        )
+        if reset:
+            warn_if_amount(sample.labels, sample.classes)
+            if given is not None and getattr(self, "filter_input", True):
+                warn_if_groups_in_features(table, given)
+        return sample
 
-    def _read_input(self, X: Any, *, needs_sensitive: bool = False) -> Any:
-        """``X`` after ``fit``, checked against it. A frame gets placeholders for absent sensitive columns."""
-        check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", None)
-        if is_frame(X) and names is not None and not needs_sensitive:
-            frame = nw.from_native(X)
-            absent = [name for name in names[self.sensitive_indices_] if name not in frame.columns]
-            if absent and frame.columns == [name for name in names if name not in absent]:
-                X = frame.with_columns(nw.lit(0).alias(name) for name in absent).select(*names).to_native()
-        return self._check_table(X, reset=False)
+    def _read_table(self, X: Any, *, needs_sensitive: bool = False) -> Table:
+        """``X`` after ``fit``, checked against it. A frame may lack the sensitive columns."""
+        if "sensitive_indices_" not in vars(self):
+            check_is_fitted(self)
+        table = self._as_table(X)
+        names = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else self._column_labels
+        if names is not None and table.names is not None:
+            optional = [] if needs_sensitive else [names[j] for j in self.sensitive_indices_]
+            if table.names == [name for name in names if name not in optional or name in table.names]:
+                if len(table.names) < len(names):
+                    table.number_as(names)
+                return table
+            if self._column_labels and set(table.names) == set(names):
+                message = (
+                    f"The columns of X were {listing(names)} in fit, and are read by position. Reorder them."
+                )
+                warn(message, AmbiguousInputWarning)
+        self._check_columns(table, reset=False)
+        return table
 
-    def _check_table(self, X: Any, *, reset: bool) -> Any:
-        X = as_table(X)
+    def _check_columns(self, table: Table, *, reset: bool) -> None:
+        X = table.native if len(table.shape) > 1 else table.native[:, None]
         validate_data(self, X, reset=reset, skip_check_array=True)
-        return X
 
     def _feature_indices(self) -> NDArray[np.intp]:
         """Positions of the columns that are not sensitive."""
         return np.delete(np.arange(self.n_features_in_), self.sensitive_indices_)
 
+    @property
+    def _criterion(self) -> Criterion:
+        return get_criterion(self.constraint) if hasattr(self, "constraint") else DEMOGRAPHIC_PARITY
+
+    def _strata(self, classes: Any) -> NDArray[np.intp]:
+        """For each of the classes, the set of rows within which its groups are compared."""
+        return self._criterion.strata(np.asarray(classes).tolist(), getattr(self, "pos_label", None))
+
 
 class FairTransformer(TransformerMixin, FairEstimator):
     """Base of the transformers, which return their input's columns less the sensitive ones."""
 
-    def _numeric_rows(self, X: Any) -> NumericRows:
-        """The features in a table from ``_read_fit_input`` or ``_read_input``, not yet checked as finite."""
-        name = type(self).__name__
-        if sparse.issparse(X):
-            raise TypeError(
-                f"{name} does not support sparse X, because its output is dense. Pass X.toarray(), "
-                "or reduce X first, for example with TruncatedSVD."
-            )
-        kept = self._feature_indices() if len(self.sensitive_indices_) else None
-        if not is_frame(X):
-            return NumericRows(X, kept, self)
-        X = X if kept is None else take_columns(X, kept)
-        try:
-            return NumericRows(X, None, self)
-        except (TypeError, ValueError) as error:
-            others = [c.name for c in columns_of(X, "X") if c.values.dtype.kind not in "biuf"]
-            if not others:
-                raise
-            raise ValueError(
-                f"{name} needs numbers, and these columns of X are not numeric: {listing(others)}. "
-                "Encode them first, for example with OneHotEncoder, or list them in sensitive_columns."
-            ) from error
+    def _read_sample(self, X: Any, y: Any, sensitive_features: Any, **options: Any) -> Sample:
+        options.setdefault("needs_labels", self._criterion.needs_labels)
+        return super()._read_sample(X, y, sensitive_features, **options)
 
-    def _class_codes(self, y: Any, n_rows: int) -> NDArray[np.intp]:
-        """The class within which each row is compared: one for all rows under demographic parity."""
-        if self.constraint != "equalized_odds":
-            return np.zeros(n_rows, dtype=np.intp)
-        return encode_labels(y, n_rows=n_rows)[0]
+    def _rows(self, table: Table) -> Rows:
+        """The features, not yet checked as finite."""
+        return table.numeric_rows(self._feature_indices(), type(self).__name__)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Get the names of the output columns: those of the input, less ``sensitive_columns``.
@@ -146,5 +181,6 @@ class FairTransformer(TransformerMixin, FairEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        tags.target_tags.required = getattr(self, "constraint", None) == "equalized_odds"
+        criterion = CONSTRAINTS.get(str(getattr(self, "constraint", None)), DEMOGRAPHIC_PARITY)
+        tags.target_tags.required = criterion.needs_labels
         return tags

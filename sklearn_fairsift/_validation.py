@@ -8,9 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-
-CONSTRAINTS = ("demographic_parity", "equalized_odds")
+from sklearn.utils import check_random_state, check_scalar
 
 _LIBRARIES = ("sklearn_fairsift", "sklearn", "skorch", "joblib", "contextlib")
 
@@ -49,9 +47,15 @@ def check_number(
     """Refuse a value outside ``[low, high)``, or ``(low, high)`` if ``strict``, unless it is in ``also``."""
     if (value is None or isinstance(value, str)) and value in also:
         return
-    number: Any = value
-    is_number = isinstance(value, Integral if integer else Real) and not isinstance(value, bool)
-    if not (is_number and (low < number if strict else low <= number) and number < high):
+    try:
+        ends = "neither" if strict else "left"
+        check_scalar(
+            value, name, Integral if integer else Real, min_val=low, max_val=high, include_boundaries=ends
+        )
+        is_valid = not isinstance(value, bool) and not math.isnan(value)
+    except (TypeError, ValueError):
+        is_valid = False
+    if not is_valid:
         wanted = "an integer" if integer else "a finite number"
         wanted += f" above {low}" if strict else f" of at least {low}"
         wanted += f" and below {high}" if high < math.inf else ""
@@ -59,17 +63,7 @@ def check_number(
         raise ValueError(f"{name} must be {wanted}; got {value!r}.")
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
-    """``sample_weight`` as one finite, non-negative float a row, or None."""
-    if sample_weight is None:
-        return None
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}; pass one weight a row, ({n_rows},).")
-    if not np.isfinite(weights).all() or (weights < 0).any():
-        raise ValueError("sample_weight must be finite and not negative.")
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero; at least one weight must be non-zero.")
-    return weights
+def draw_seed(random_state: Any) -> int:
+    """One seed for a whole fit. None draws fresh entropy, and leaves NumPy's global state alone."""
+    source = np.random.RandomState() if random_state is None else check_random_state(random_state)
+    return int(source.randint(2**31 - 1))

@@ -1,15 +1,23 @@
 """The warnings and errors of this package. Every warning is a :class:`FairsiftWarning`."""
 
 __all__ = [
+    "AlignmentWarning",
+    "AmbiguousInputWarning",
     "CollapseWarning",
+    "ColumnDriftWarning",
     "DivergenceError",
     "FairsiftWarning",
     "IgnoredColumnWarning",
+    "LabelWarning",
+    "ManyGroupsWarning",
     "MergedSpellingsWarning",
     "ModelFormatError",
     "NoSensitiveFeaturesWarning",
+    "OutlierWarning",
     "RankWarning",
+    "SensitiveColumnWarning",
     "SmallCellWarning",
+    "ToleranceWarning",
     "UndefinedRateWarning",
     "WeakRemovalWarning",
 ]
@@ -24,11 +32,11 @@ class NoSensitiveFeaturesWarning(FairsiftWarning):
 
 
 class MergedSpellingsWarning(FairsiftWarning):
-    """Group names that differ only in case or outer spaces were taken as one group."""
+    """Group names that differ only in case, outer spaces or Unicode form were taken as one group."""
 
 
 class UndefinedRateWarning(FairsiftWarning):
-    """A group has no rows in some class, so one of its rates was left out."""
+    """A group has no rows in some class, or fewer than ``min_cell_size``, so a rate was left out."""
 
 
 class SmallCellWarning(FairsiftWarning):
@@ -40,7 +48,7 @@ class RankWarning(FairsiftWarning):
 
 
 class IgnoredColumnWarning(FairsiftWarning):
-    """A column of ``X`` cannot be learned from, and was left out."""
+    """A column of ``X`` cannot be learned from, and was left out in whole or in large part."""
 
 
 class CollapseWarning(FairsiftWarning):
@@ -49,6 +57,38 @@ class CollapseWarning(FairsiftWarning):
 
 class WeakRemovalWarning(FairsiftWarning):
     """A fit found little or nothing to remove with, so the groups may stay readable."""
+
+
+class AlignmentWarning(FairsiftWarning):
+    """Two arguments have the same pandas index in different orders, and are matched by position."""
+
+
+class AmbiguousInputWarning(FairsiftWarning):
+    """An argument can be read in two ways, and the one taken may not be the one meant."""
+
+
+class ColumnDriftWarning(FairsiftWarning):
+    """A column of ``X`` is mostly missing or unseen now, and was not in ``fit``."""
+
+
+class LabelWarning(FairsiftWarning):
+    """Labels are spelt in several ways, or look like an amount and not like classes."""
+
+
+class ManyGroupsWarning(FairsiftWarning):
+    """The sensitive features make so many groups that hiding them costs much of the data."""
+
+
+class OutlierWarning(FairsiftWarning):
+    """A few extreme values outweigh the rest of a column, so an eraser may miss the groups in it."""
+
+
+class SensitiveColumnWarning(FairsiftWarning):
+    """A column that was passed as ``sensitive_features`` is also among the features."""
+
+
+class ToleranceWarning(FairsiftWarning):
+    """The fitted rule was outside its tolerance on held-out rows."""
 
 
 class DivergenceError(ValueError):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sklearn_fairsift._groups import encode_groups
+from sklearn_fairsift._data import encode_groups
 from sklearn_fairsift.exceptions import MergedSpellingsWarning
 
 CONTAINERS = [

@@ -1,16 +1,18 @@
-"""The skorch glue under the neural estimators."""
+"""Training, on skorch: batches, layers, the loop and its stopping rule. A fitted model needs none of it."""
 
-from ._data import DeviceRows, RandomBatches
-from ._modules import linear, load_weights, mlp, save_weights, uniform
-from ._runtime import draw_seed, isolated_rng, make_generator, resolve_device
-from ._trainer import StopTraining, Trainer
+from ._batches import CellSampler, DeviceRows
+from ._modules import copy_module, floats, linear, load_weights, mlp, save_weights, uniform
+from ._runtime import isolated_rng, make_generator, resolve_device, standard_torch
+from ._trainer import EarlyStopping, StopTraining, Trainer
 
 __all__ = [
+    "CellSampler",
     "DeviceRows",
-    "RandomBatches",
+    "EarlyStopping",
     "StopTraining",
     "Trainer",
-    "draw_seed",
+    "copy_module",
+    "floats",
     "isolated_rng",
     "linear",
     "load_weights",
@@ -18,5 +20,6 @@ __all__ = [
     "mlp",
     "resolve_device",
     "save_weights",
+    "standard_torch",
     "uniform",
 ]

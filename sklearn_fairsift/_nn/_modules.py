@@ -1,5 +1,6 @@
 """Layers that start from a private generator, and weights as NumPy arrays."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -7,6 +8,11 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 from torch import nn
+
+
+def floats(values: Any, device: Any = "cpu") -> torch.Tensor:
+    """A float32 copy of an array, whatever torch's default dtype."""
+    return torch.tensor(values, dtype=torch.float32, device=device)
 
 
 def uniform(shape: tuple[int, ...], bound: float, generator: torch.Generator) -> nn.Parameter:
@@ -28,6 +34,21 @@ def mlp(widths: Sequence[int], generator: torch.Generator) -> nn.Sequential:
     for n_in, n_out in pairwise(widths):
         layers += [linear(n_in, n_out, generator), nn.ReLU()]
     return nn.Sequential(*layers[:-1])
+
+
+def copy_module(module: nn.Module) -> nn.Module:
+    """A deep copy, also of a module that holds computed tensors or something with no copy, such as a lock."""
+    memo: dict[int, Any] = {}
+    for part in module.modules():
+        for name, value in vars(part).items():
+            if isinstance(value, torch.Tensor) and not value.is_leaf:
+                memo[id(value)] = value.detach().clone()
+            elif name not in ("_modules", "_parameters") and not isinstance(value, torch.Tensor):
+                try:
+                    copy.deepcopy(value, dict(memo))
+                except (TypeError, RuntimeError):
+                    memo[id(value)] = value
+    return copy.deepcopy(module, memo)
 
 
 def save_weights(module: nn.Module) -> dict[str, NDArray[Any]]:

@@ -1,14 +1,13 @@
-"""Devices and seeds."""
+"""Devices, seeds and the rest of torch's global state."""
 
 import random
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils import check_random_state
 
 _GLOBAL_RNG_LOCK = threading.RLock()
 
@@ -28,15 +27,21 @@ def resolve_device(device: Any) -> torch.device:
     return resolved
 
 
-def draw_seed(random_state: Any) -> int:
-    """One seed for a whole fit. None draws fresh entropy, and leaves NumPy's global state alone."""
-    source = np.random.RandomState() if random_state is None else check_random_state(random_state)
-    return int(source.randint(2**31 - 1))
-
-
 def make_generator(seed: int, device: Any = "cpu") -> torch.Generator:
     """A private stream of random numbers, so that fits in different threads do not disturb each other."""
     return torch.Generator(device).manual_seed(seed)
+
+
+@contextmanager
+def standard_torch() -> Iterator[None]:
+    """Work as if the caller had chosen no inference mode, no autocast and no default device.
+
+    These belong to the thread. The default dtype belongs to the process, so our tensors state theirs.
+    """
+    # A device context slows every call, so it is entered only where it is needed.
+    on_cpu = nullcontext() if torch.empty(0).is_cpu else torch.device("cpu")
+    with torch.inference_mode(False), torch.autocast("cpu", enabled=False), on_cpu:
+        yield
 
 
 @contextmanager

@@ -1,32 +1,27 @@
 """Editing with an auxiliary regression."""
 
-import math
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
-from .._base import FairTransformer, atomic_fit
-from .._groups import intersect
-from .._nn import DeviceRows, draw_seed, resolve_device, save_weights
-from .._rows import NumericRows
-from .._validation import CONSTRAINTS, check_number, check_option, warn
+from .._base import atomic_fit
+from .._criteria import get_criterion
+from .._data import MappedRows, Occupied, Rows, Sample
+from .._maps import LowRankEdit, NetworkEdit
+from .._validation import check_number, check_option, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
-from ._cells import Cells
+from ._base import Eraser
 from ._ear_axes import PrincipalAxes
-from ._ear_network import Editor, train_editor
-from ._mapped_rows import MappedRows
-from ._moments import Floats, measure_moments
-from ._projection import Projection, Whitening, group_directions
+from ._moments import Moments, measure_moments
+from ._projection import Whitening, check_shrinkage, count_contrasts, group_directions, oblique
 
-#: The network edits this many principal components at most. The linear step covers them all.
-MAX_EDITED_COMPONENTS = 1024
 #: The auxiliary has an output for each combination of a class and a group.
 MAX_EDITED_CELLS = 2000
 
 
-class EARTransformer(FairTransformer):
+class EARTransformer(Eraser):
     """Edit rows, as little as possible, until an auxiliary model cannot tell their group.
 
     The default also removes what a nonlinear model such as an MLP or a kernel machine reads, which a
@@ -37,8 +32,10 @@ class EARTransformer(FairTransformer):
     ----------
     sensitive_columns : list of str or int, default=None
         Columns of ``X`` that hold the groups, instead of ``sensitive_features``. The output lacks them.
-    constraint : {"demographic_parity", "equalized_odds"}, default="demographic_parity"
-        Remove all group information, or that within each class of ``y``.
+    constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, default="demographic_parity"
+        Remove all group information, that within each class of ``y``, or that within the class ``pos_label``.
+    pos_label : label, default=None
+        The class that "equal_opportunity" is about. None means the greater of two.
     auxiliary : {"mlp", "linear"}, default="mlp"
         With ``"mlp"``, a network guesses each row's group and steers an edit that makes the groups'
         distributions alike. ``"linear"`` edits until a linear regression predicts the group shares for every
@@ -47,6 +44,11 @@ class EARTransformer(FairTransformer):
         The weight of what is left to read against the squared change. 0 leaves the input as it is; 0.3 to 3
         is the useful range. The linear edit is complete at 1. Below that it goes part of the way, which
         affects a model that is already trained, but which a new one can undo.
+    shrinkage : "auto", float or None, default="auto"
+        How far the correlations are shrunk towards 0, which keeps the edit of new rows small when ``X`` has
+        few rows for its width. "auto" is columns / (rows + columns), and 0 or None is no shrinkage.
+    missing_groups : {"error", "ignore"}, default="error"
+        With "ignore", a row whose group is missing still describes the features, and is compared with none.
     n_hidden : int, default=256
         Hidden units of the editing network.
     batch_size : int, default=512
@@ -55,6 +57,8 @@ class EARTransformer(FairTransformer):
         AdamW's step size, which falls over the second half of the training.
     max_iter : int, default=40
         Rounds of training. A round is 50 steps, or fewer on under 10,000 rows.
+    callbacks : list of skorch callbacks, default=None
+        They follow the training of the editing network, in which an epoch is a round. See :doc:`/callbacks`.
     device : str or torch.device, default="cpu"
         Where to train: ``"cpu"``, ``"cuda"`` or ``"auto"``. ``transform`` runs on the CPU.
     verbose : int, default=0
@@ -112,24 +116,32 @@ class EARTransformer(FairTransformer):
         *,
         sensitive_columns: Any = None,
         constraint: str = "demographic_parity",
+        pos_label: Any = None,
         auxiliary: str = "mlp",
         strength: float = 1.0,
+        shrinkage: float | str | None = "auto",
+        missing_groups: str = "error",
         n_hidden: int = 256,
         batch_size: int = 512,
         learning_rate: float = 1.5e-3,
         max_iter: int = 40,
+        callbacks: Any = None,
         device: Any = "cpu",
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
         self.sensitive_columns = sensitive_columns
         self.constraint = constraint
+        self.pos_label = pos_label
         self.auxiliary = auxiliary
         self.strength = strength
+        self.shrinkage = shrinkage
+        self.missing_groups = missing_groups
         self.n_hidden = n_hidden
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.max_iter = max_iter
+        self.callbacks = callbacks
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
@@ -143,7 +155,7 @@ class EARTransformer(FairTransformer):
         X : array-like or DataFrame of shape (n_samples, n_features)
             Numeric features, and ``sensitive_columns`` of any type.
         y : array-like of shape (n_samples,), default=None
-            Class labels. Read only under ``constraint="equalized_odds"``.
+            Class labels. Not read under demographic parity.
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's group. Several columns mean their intersections.
 
@@ -153,22 +165,16 @@ class EARTransformer(FairTransformer):
             The fitted transformer.
         """
         self._check_parameters()
-        device = resolve_device(self.device)
-        X, columns = self._read_fit_input(X, y, sensitive_features)
-        rows = self._numeric_rows(X)
-        classes = self._class_codes(y, len(rows))
-        self.groups_: list[Any] = []
+        sample = self._read_sample(X, y, sensitive_features)
+        rows = self._rows(sample.X)
+        self.groups_, self.n_iter_ = sample.groups.labels, 1
         self.network_: dict[str, Any] | None = None
         self.loss_curve_: list[float] = []
-        self.n_iter_ = 1
-        self._store(Projection(np.zeros(rows.shape[1]), *np.empty((2, 0, rows.shape[1]))))
-        if columns is not None:
-            groups = intersect(columns)
-            self.groups_ = groups.labels
-        if columns is None or self.strength == 0:
-            rows.check_finite()
+        self._linear_edit = LowRankEdit.identity(rows.shape[1])
+        if self.groups_ and self.strength:
+            self._fit_edit(sample, rows)
         else:
-            self._fit_edit(rows, Cells.of(classes, groups.codes), device)
+            rows.check_finite()
         return self
 
     def transform(self, X: Any) -> Any:
@@ -184,14 +190,15 @@ class EARTransformer(FairTransformer):
         ndarray of shape (n_samples, n_features_out)
             The edited columns of ``X``, less ``sensitive_columns``.
         """
-        rows = self._numeric_rows(self._read_input(X))
-        projection = Projection(self.center_, self.components_, self.patterns_, self.erased_features_)
+        rows, linear = self._rows(self._read_table(X)), self._linear_edit
         if self.network_ is None:
-            return projection.apply(rows)
-        return self._edited(rows, lambda block: projection.apply(NumericRows(block))).to_array(rows.dtype)
+            return linear(rows)
+        network = NetworkEdit(**self.network_)
+        return MappedRows(rows, lambda block: linear(network(block)), network.work_width).to_array(rows.dtype)
 
     def _check_parameters(self) -> None:
-        check_option("constraint", self.constraint, CONSTRAINTS)
+        get_criterion(self.constraint)
+        check_shrinkage(self.shrinkage)
         check_option("auxiliary", self.auxiliary, ("mlp", "linear"))
         check_number("strength", self.strength)
         check_number("n_hidden", self.n_hidden, low=1, integer=True)
@@ -199,34 +206,31 @@ class EARTransformer(FairTransformer):
         check_number("learning_rate", self.learning_rate, strict=True)
         check_number("max_iter", self.max_iter, low=1, integer=True)
 
-    def _fit_edit(self, rows: NumericRows, cells: Cells, device: torch.device) -> None:
-        if self.auxiliary == "mlp" and len(cells) > MAX_EDITED_CELLS:
+    def _fit_edit(self, sample: Sample, rows: Rows) -> None:
+        cells = sample.cells.occupied()
+        strata = cells.strata(self._strata(sample.classes))
+        if self.auxiliary == "mlp" and cells.n_cells > MAX_EDITED_CELLS:
             raise ValueError(
-                f"The classes and groups make {len(cells)} combinations, and the limit is "
+                f"The classes and groups make {cells.n_cells} combinations, and the limit is "
                 f"{MAX_EDITED_CELLS}. Use fewer sensitive columns, fewer classes, or auxiliary='linear'."
             )
-        moments = measure_moments(rows, cells.codes, n_cells=len(cells))
-        before = Whitening(moments)
-        if before.rank == 0 or len(cells) == len(np.unique(cells.classes)):
+        moments = measure_moments(rows, cells.codes, n_cells=cells.n_cells)
+        before = Whitening(moments, self.shrinkage)
+        if before.rank == 0 or count_contrasts(moments, strata) == 0:
             cause = "X is constant" if before.rank == 0 else "No class of y holds two groups"
             warn(f"{cause}, so nothing is removed. Check X, y and the groups.", WeakRemovalWarning)
             return
-        if self.auxiliary == "linear":
-            directions, share = group_directions(moments, cells.classes, before), min(self.strength, 1)
-            projection = Projection.oblique(directions, before)
-            if share < 1:
-                projection = Projection(projection.center, projection.filters, share * projection.patterns)
-            is_collapsed = share == 1 and len(directions) >= before.rank
+        if self.auxiliary == "mlp":
+            edit = self._fit_network(rows, cells, strata, moments, before)
         else:
-            axes = PrincipalAxes(before)
-            self._fit_network(
-                rows, cells, axes, axes.cheap_differences(moments, cells, self.strength), device
-            )
-            moments = measure_moments(self._edited(rows), cells.codes, n_cells=len(cells))
-            projection = axes.finish(moments, cells, self.strength)
-            is_collapsed = len(projection.filters) >= before.rank
-        self._store(projection)
-        if is_collapsed:
+            edit = oblique(group_directions(moments, strata, before), before)
+        is_partial = self.auxiliary == "linear" and self.strength < 1
+        if is_partial:
+            edit = replace(edit, patterns=self.strength * edit.patterns, erased=np.flatnonzero(before.dead))
+        self._linear_edit = edit
+        sample.groups.warn_if_many(len(edit.filters) if self.auxiliary == "linear" else None)
+        self._warn_of_outliers(sample.X, before.covariance.diagonal(), moments.deviations)
+        if len(edit.filters) >= before.rank and not is_partial:
             warn(
                 "The edit removes every direction in which X varies, so nothing is left of the rows. "
                 "Use more features, fewer groups or a lower strength.",
@@ -234,44 +238,15 @@ class EARTransformer(FairTransformer):
             )
 
     def _fit_network(
-        self, rows: NumericRows, cells: Cells, axes: PrincipalAxes, erased: Floats, device: torch.device
-    ) -> None:
-        edited = slice(-MAX_EDITED_COMPONENTS, None)
-        filters, spreads = axes.filters[edited], axes.spreads[edited]
-        trainer = train_editor(
-            DeviceRows(rows, device, lambda block: ((block - axes.center) @ filters.T).astype(np.float32)),
-            cells,
-            spreads / np.sqrt(np.mean(spreads**2)),
-            erased[:, edited],
-            strength=self.strength,
-            n_hidden=int(self.n_hidden),
-            batch_size=min(int(self.batch_size), max(len(rows) // 2, 32)),
-            seed=draw_seed(self.random_state),
-            max_epochs=self.max_iter,
-            steps_per_epoch=math.ceil(min(50, math.sqrt(len(rows)) / 2, len(rows) / 30)),
-            learning_rate=self.learning_rate,
-            verbose=self.verbose,
+        self, rows: Rows, cells: Occupied, strata: NDArray[np.intp], moments: Moments, whitening: Whitening
+    ) -> LowRankEdit:
+        """Train the nonlinear edit, and return the linear one that follows it."""
+        from ._ear_network import train_editor
+
+        axes = PrincipalAxes(whitening, strata, self.strength)
+        network, self.loss_curve_ = train_editor(
+            self, rows, cells.codes, axes, axes.cheap_differences(moments)
         )
-        self.network_ = {
-            "center": axes.center,
-            "filters": filters.copy(),
-            "patterns": axes.patterns[edited].copy(),
-            "editor": save_weights(trainer.module_),
-        }
-        self.loss_curve_ = trainer.history[:, "train_loss"]
-        self.n_iter_ = len(self.loss_curve_)
-
-    def _edited(self, rows: NumericRows, then: Callable[[Floats], Floats] = np.asarray) -> MappedRows:
-        """The rows after the nonlinear edit."""
-        network: Any = self.network_
-        editor = Editor.from_weights(network["editor"])
-
-        def edit(block: Floats) -> Floats:
-            whitened = torch.from_numpy((block - network["center"]) @ network["filters"].T)
-            return then(block + editor(whitened, editor.guess(whitened)).numpy() @ network["patterns"])
-
-        return MappedRows(rows, edit, 4 * editor.output.in_features)
-
-    def _store(self, projection: Projection) -> None:
-        self.center_, self.erased_features_ = projection.center, projection.erased
-        self.components_, self.patterns_ = projection.filters, projection.patterns
+        self.network_, self.n_iter_ = vars(network), len(self.loss_curve_)
+        edited = MappedRows(rows, network, network.work_width)
+        return axes.finish(measure_moments(edited, cells.codes, n_cells=cells.n_cells))

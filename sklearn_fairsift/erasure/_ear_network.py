@@ -1,32 +1,54 @@
 """``EARTransformer``'s networks: an auxiliary that guesses a row's cell, and an editor that it steers."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+import math
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from skorch.callbacks import Callback
 from torch import nn
 from torch.nn import functional
 
-from .._nn import DeviceRows, RandomBatches, StopTraining, Trainer, linear, load_weights, make_generator
-from ._cells import Cells
+from .._data import Floats, MappedRows, Rows
+from .._maps import NetworkEdit
+from .._nn import (
+    CellSampler,
+    DeviceRows,
+    EarlyStopping,
+    Trainer,
+    floats,
+    linear,
+    make_generator,
+    resolve_device,
+    save_weights,
+    standard_torch,
+)
+from .._stopping import Stopper
+from .._validation import draw_seed
+from ._ear_axes import PrincipalAxes
 
+#: The network edits this many principal components at most. The linear step covers them all.
+MAX_EDITED_COMPONENTS = 1024
 #: What ``strength=1`` weighs readability by, in units of its chance level, against the relative change.
 _READABILITY_WEIGHT = 0.03
 #: Past this many rows, the noise of a batch and not that of the sample limits what training can see.
 _ENOUGH_ROWS = 10_000
+#: A floor under the kernel's spread, without which very wide rows would get an unbounded weight.
 _LEAST_KERNEL_SPREAD = 0.01
 #: The widest kernel is ``exp(-_SHARPNESS)`` at the typical distance. Each next one is the last one's square.
 _SHARPNESS = 3.0
 _N_KERNELS = 3
 #: Noise on the editor's input in training, in standard deviations. It keeps single rows from being fitted.
 _JITTER = 0.2
+#: Rows drawn from a cell at once, so that a row has others of its cell beside it however many cells there
+#: are.
 _ROWS_PER_DRAW = 4
-_AUXILIARY_UNITS = 64
-_MOST_VALIDATION_ROWS = 4096
-_PATIENCE = 3
+#: The auxiliary only steers, so it is small, and stops early: a memorised guess fails on new rows.
+_AUXILIARY_UNITS, _MOST_VALIDATION_ROWS, _PATIENCE = 64, 4096, 3
+#: The most steps in a round. Few rows get fewer, which they would only be memorised by.
+_MOST_STEPS = 50
+#: The weight of the newest batch in the running mean of the readability, whose sign one batch cannot tell.
+_RUNNING_RATE = 0.05
 #: The auxiliary's gradients are far less noisy than the editor's, so its steps are this many times longer.
 _AUXILIARY_PACE = 3
 
@@ -67,17 +89,10 @@ class Editor(nn.Module):
         self.erased = nn.Buffer(erased.clone())
         self.auxiliary = Auxiliary(spreads, n_cells, generator)
         self.hidden = linear(width + n_cells, n_hidden, generator)
-        self.gains = nn.Parameter(0.5 * torch.randn(n_cells, n_hidden, generator=generator))
+        self.gains = nn.Parameter(
+            0.5 * torch.randn(n_cells, n_hidden, generator=generator, dtype=spreads.dtype)
+        )
         self.output = _zero_layer(width + n_cells + n_hidden, width)
-
-    @classmethod
-    def from_weights(cls, weights: Mapping[str, NDArray[Any]]) -> Self:
-        """A trained editor, in float64 on the CPU."""
-        n_cells, n_hidden = weights["gains"].shape
-        spreads, erased = torch.tensor(weights["spreads"]), torch.tensor(weights["erased"])
-        editor = cls(spreads, erased, n_cells, n_hidden, make_generator(0))
-        load_weights(editor, weights)
-        return editor.double().requires_grad_(False)
 
     def guess(self, rows: torch.Tensor) -> torch.Tensor:
         """The probabilities of the cells, centred, with a range of two."""
@@ -127,27 +142,23 @@ def chance_readability(sample: torch.Tensor, n_rows: int, n_contrasts: int) -> f
     return max(float(between.std()), _LEAST_KERNEL_SPREAD) * n_contrasts**0.5 / min(n_rows, _ENOUGH_ROWS)
 
 
-class CellBatches:
-    """Row positions, a few at a time from cells drawn in proportion to the square root of their size.
+def balanced_sampler(
+    codes: torch.Tensor, batch_size: int, generator: torch.Generator
+) -> tuple[CellSampler, torch.Tensor]:
+    """Draws cells in proportion to the square root of their size, so that small groups are seen often.
 
-    So small groups are seen often, and a row has others of its cell beside it however many cells there are.
+    Also gives each cell's importance: the weight that turns a batch's mean back into a mean over the rows.
     """
+    sizes, n_draws = codes.bincount(), max(batch_size // _ROWS_PER_DRAW, 2)
+    chances = sizes.float().sqrt() / sizes.float().sqrt().sum()
 
-    def __init__(self, codes: torch.Tensor, batch_size: int, generator: torch.Generator) -> None:
-        self.order, self.sizes = codes.argsort(stable=True), codes.bincount()
-        self.starts = self.sizes.cumsum(dim=0) - self.sizes
-        self.chances = self.sizes.sqrt() / self.sizes.sqrt().sum()
-        self.n_draws, self.generator = max(batch_size // _ROWS_PER_DRAW, 2), generator
+    def slots(n_steps: int) -> torch.Tensor:
+        cells = torch.multinomial(chances, n_steps * n_draws, True, generator=generator)
+        return cells.view(n_steps, -1).repeat_interleave(_ROWS_PER_DRAW, dim=1)
 
-    def __call__(self, n_steps: int) -> Iterator[torch.Tensor]:
-        cells = torch.multinomial(self.chances, n_steps * self.n_draws, True, generator=self.generator)
-        cells = cells.view(n_steps, -1).repeat_interleave(_ROWS_PER_DRAW, dim=1)
-        draws = torch.randint(2**62, cells.shape, generator=self.generator, device=cells.device)
-        return iter(self.order[self.starts[cells] + draws % self.sizes[cells]])
-
-    def importance(self) -> torch.Tensor:
-        """For each cell, the weight that turns a batch's mean back into a mean over the rows."""
-        return self.sizes / self.sizes.sum() / self.chances
+    return CellSampler(
+        codes.argsort(stable=True), sizes, slots, generator
+    ), sizes.float() / sizes.sum() / chances
 
 
 class AuxiliaryTrainer(Trainer):
@@ -161,28 +172,6 @@ class AuxiliaryTrainer(Trainer):
         return functional.cross_entropy(self.module_(self.data[batch]), self.codes[batch])
 
 
-class KeepBest(Callback):
-    """Ends on the weights with the lowest loss on ``held_out``: a memorised guess fails on new rows."""
-
-    def __init__(self, held_out: torch.Tensor) -> None:
-        self.held_out = held_out
-
-    def on_train_begin(self, net: Trainer, **kwargs: Any) -> None:
-        self.losses_: list[float] = []
-
-    def on_epoch_end(self, net: Trainer, **kwargs: Any) -> None:
-        with torch.no_grad():
-            self.losses_.append(float(net.batch_loss(self.held_out)))
-        since_best = len(self.losses_) - 1 - np.argmin(self.losses_)
-        if since_best == 0:
-            self.best_ = {name: value.clone() for name, value in net.module_.state_dict().items()}
-        elif since_best >= _PATIENCE:
-            raise StopTraining
-
-    def on_train_end(self, net: Trainer, **kwargs: Any) -> None:
-        net.module_.load_state_dict(self.best_)
-
-
 class EditorTrainer(Trainer):
     """Minimises the squared change plus ``weight`` times what is left to read."""
 
@@ -191,70 +180,87 @@ class EditorTrainer(Trainer):
         module: Editor,
         data: DeviceRows,
         codes: torch.Tensor,
-        classes: torch.Tensor,
+        strata: torch.Tensor,
         weight: float,
+        batch_size: int,
+        generator: torch.Generator,
         **settings: Any,
     ) -> None:
-        super().__init__(module, **settings)
-        self.data, self.codes, self.cell_classes, self.weight = data, codes, classes, weight
-        self.generator, self.importance = settings["batches"].generator, settings["batches"].importance()
-        self.recent, self.easing = (
-            torch.zeros((), device=data.device),
-            (len(classes) - len(classes.unique())) ** -0.5,
+        batches, self.importance = balanced_sampler(codes, batch_size, generator)
+        super().__init__(module, batches, **settings)
+        self.data, self.codes, self.strata, self.weight, self.generator = (
+            data,
+            codes,
+            strata,
+            weight,
+            generator,
         )
+        self.running_readability = floats(0, data.device)
+        # Below chance, more cells mean more sampling noise to fit, so the penalty is scaled down.
+        self.below_chance_scale = (len(strata) - len(strata.unique())) ** -0.5
 
     def batch_loss(self, batch: torch.Tensor) -> torch.Tensor:
         editor, rows, cells = self.module_, self.data[batch], self.codes[batch]
         guess = editor.guess(rows)
-        rows = rows + _JITTER * torch.randn(rows.shape, generator=self.generator, device=rows.device)
+        rows = rows + _JITTER * torch.empty_like(rows).normal_(generator=self.generator)
         change = editor(rows, guess) * editor.spreads
-        distinct, classes = batch[:, None] != batch, self.cell_classes[cells]
+        distinct, classes = batch[:, None] != batch, self.strata[cells]
         left = readability(
             kernel_matrix(rows * editor.spreads + change),
             ((cells[:, None] == cells) & distinct).float(),
             ((classes[:, None] == classes) & distinct).float(),
         )
-        # Below chance, more cells mean more sampling noise to fit, so training eases off.
-        weight = self.weight * torch.where(self.recent >= 0, 1.0, self.easing)
-        self.recent = self.recent.lerp(left.detach(), 0.05)
+        weight = self.weight * torch.where(self.running_readability >= 0, 1.0, self.below_chance_scale)
+        self.running_readability = self.running_readability.lerp(left.detach(), _RUNNING_RATE)
         return (change.square().mean(dim=1) * self.importance[cells]).mean() + weight * left
 
 
+@standard_torch()
 def train_editor(
-    data: DeviceRows,
-    cells: Cells,
-    spreads: NDArray[Any],
-    erased: NDArray[Any],
-    *,
-    strength: float,
-    n_hidden: int,
-    batch_size: int,
-    learning_rate: float,
-    seed: int,
-    **settings: Any,
-) -> Trainer:
-    """Fit the auxiliary, and then the editor, to whitened rows. ``settings`` go to both trainers."""
-    device, n_rows = data.device, len(data)
-    generator = make_generator(seed, device)
-    basis = torch.tensor(np.linalg.qr(erased.T).Q.T, dtype=torch.float32)
+    params: Any, rows: Rows, cells: NDArray[np.intp], axes: PrincipalAxes, erased: Floats
+) -> tuple[NetworkEdit, list[float]]:
+    """Fit the auxiliary and then the editor, in the damped ``axes``. Returns the edit and its loss curve.
+
+    ``params`` has the estimator's parameters as attributes, and ``cells`` each row's cell.
+    """
+    device, seed, n_rows = resolve_device(params.device), draw_seed(params.random_state), len(rows)
+    edited = slice(-MAX_EDITED_COMPONENTS, None)
+    damping = axes.damping[edited]
+    filters, patterns = axes.filters[edited] * damping[:, None], axes.patterns[edited] / damping[:, None]
+    spreads = axes.spreads[edited] / np.sqrt(np.mean(axes.spreads[edited] ** 2)) / damping
+    basis = np.linalg.qr((erased[:, edited] * damping).T).Q.T
     editor = Editor(
-        torch.tensor(spreads, dtype=torch.float32), basis, len(cells), n_hidden, make_generator(seed)
+        floats(spreads), floats(basis), len(axes.strata), int(params.n_hidden), make_generator(seed)
     )
-    codes, classes = (torch.tensor(values, device=device) for values in (cells.codes, cells.classes))
-    settings = {**settings, "device": device, "weight_decay": 0.01}
+    data = DeviceRows(MappedRows(rows, lambda block: (block - axes.center) @ filters.T), device)
+    codes, strata = (torch.tensor(values, device=device) for values in (cells, axes.strata))
+    generator, batch_size = make_generator(seed, device), min(int(params.batch_size), max(n_rows // 2, 32))
+    settings = {
+        "max_epochs": params.max_iter,
+        "steps_per_epoch": math.ceil(min(_MOST_STEPS, math.sqrt(n_rows) / 2, n_rows / 30)),
+        "weight_decay": 0.01,
+        "device": device,
+        "verbose": params.verbose,
+    }
 
     order = torch.randperm(n_rows, generator=generator, device=device)
-    n_held_out = min(max(n_rows // 10, 1), _MOST_VALIDATION_ROWS)
-    batches = RandomBatches(order[n_held_out:], batch_size, generator)
-    first = {"lr": _AUXILIARY_PACE * learning_rate, "callbacks": [KeepBest(order[:n_held_out])], **settings}
-    AuxiliaryTrainer(editor.auxiliary, data, codes, batches=batches, **first).train()
+    held_out = order[: min(max(n_rows // 10, 1), _MOST_VALIDATION_ROWS)]
+    AuxiliaryTrainer(
+        editor.auxiliary,
+        data,
+        codes,
+        batches=CellSampler.uniform(order[len(held_out) :], batch_size, generator),
+        lr=_AUXILIARY_PACE * params.learning_rate,
+        callbacks=[EarlyStopping(lambda net: net.batch_loss(held_out), Stopper(_PATIENCE), restore=True)],
+        **settings,
+    ).train()
 
     sample = data[order[:512]] * editor.spreads.to(device)
-    chance = chance_readability(sample, n_rows, len(cells) - len(np.unique(cells.classes)))
-    second = {"lr": learning_rate, "batches": CellBatches(codes, batch_size, generator), **settings}
-    return EditorTrainer(
-        editor, data, codes, classes, _READABILITY_WEIGHT * strength / chance, **second
-    ).train()
+    chance = chance_readability(sample, n_rows, len(strata) - len(strata.unique()))
+    weight = _READABILITY_WEIGHT * params.strength / chance
+    settings |= {"lr": params.learning_rate, "user_callbacks": params.callbacks}
+    trainer = EditorTrainer(editor, data, codes, strata, weight, batch_size, generator, **settings).train()
+    return NetworkEdit(axes.center, filters, patterns, save_weights(editor)), trainer.history[:, "train_loss"]
 
 
 def _zero_layer(n_in: int, n_out: int) -> nn.Linear:

@@ -8,16 +8,21 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
-from .._rows import NumericRows
-
-Floats = NDArray[np.float64]
+from .._data import Floats, Rows, middle_and_deviation
+from .._saving import Saved
 
 #: The covariance is a square of this side in memory, and its eigenvectors take cubic time.
 MAX_FEATURES = 10_000
+#: The variance, relative to the largest, below which a scatter multiplied in each type is rounding error.
+_RESOLUTION = {np.dtype(np.float32): 1e-6, np.dtype(np.float64): 1e-11}
+#: Rows are multiplied in float32 only if they are this wide, and the product takes this many operations.
+_COSTLY_WIDTH, _COSTLY_PRODUCT = 128, 2**32
+#: Rows that are enough to find the middle of each column.
+_TYPICAL_ROWS = 256
 
 
 @dataclass(frozen=True)
-class CellMeans:
+class CellMeans(Saved, kind="cell_means"):
     """The total weight and the mean row of each cell. An empty cell has zeros."""
 
     weights: Floats
@@ -34,29 +39,44 @@ class CellMeans:
         step = _share(other.weights, weights)[:, None]
         return CellMeans(weights, self.means + step * (other.means - self.means))
 
-    def contrasts(self, classes: NDArray[np.intp]) -> Floats:
-        """Each cell's mean less that of its class, times the root of its share of the rows.
+    def contrasts(self, strata: NDArray[np.intp]) -> Floats:
+        """Each cell's mean less that of its stratum, times the root of its share of the rows.
 
-        ``classes`` gives each cell's class. With ``D`` the result, ``D.T @ D`` is the covariance between
-        cells within classes.
+        ``strata`` gives each cell's stratum. With ``D`` the result, ``D.T @ D`` is the covariance between
+        cells within strata.
         """
         contrasts = np.zeros_like(self.means)
-        for code in np.unique(classes):
-            cells = classes == code
+        for code in np.unique(strata):
+            cells = strata == code
             contrasts[cells] = self.means[cells] - CellMeans(self.weights[cells], self.means[cells]).mean
         return contrasts * np.sqrt(self.weights / self.weights.sum())[:, None]
 
 
 @dataclass(frozen=True)
-class Moments:
+class Moments(Saved, kind="moments"):
     """Cell means, and the rows' scatter about their overall mean.
 
     ``resolution`` is the variance, relative to the largest, below which the scatter is rounding error.
+    ``deviations`` are the columns' typical distances from their medians, or NaN. ``squared_weights`` is the
+    sum of the squares of the rows' weights. ``n_repeats`` counts the rows if the weights are repeats, or is
+    NaN.
     """
 
     cells: CellMeans
     scatter: Floats
     resolution: float
+    deviations: Floats
+    squared_weights: float
+    n_repeats: float
+
+    @property
+    def n_rows(self) -> float:
+        """The rows behind the moments. Weights that are not repeats give Kish's effective sample size."""
+        return (
+            self.cells.weights.sum() ** 2 / self.squared_weights
+            if np.isnan(self.n_repeats)
+            else self.n_repeats
+        )
 
     @property
     def covariance(self) -> Floats:
@@ -67,25 +87,20 @@ class Moments:
         ours, theirs = self.cells.weights.sum(), other.cells.weights.sum()
         shift = other.cells.mean - self.cells.mean
         scatter = self.scatter + other.scatter + np.outer(shift, shift * ours * _share(theirs, ours + theirs))
-        return Moments(self.cells.merge(other.cells), scatter, max(self.resolution, other.resolution))
+        return Moments(
+            self.cells.merge(other.cells),
+            scatter,
+            max(self.resolution, other.resolution),
+            np.fmax(self.deviations, other.deviations),
+            self.squared_weights + other.squared_weights,
+            self.n_repeats + other.n_repeats,
+        )
 
     def renumber(self, positions: Any, n_cells: int) -> "Moments":
         """The same moments with cell ``i`` at ``positions[i]``, among ``n_cells``."""
         weights, means = np.zeros(n_cells), np.zeros((n_cells, len(self.scatter)))
         weights[positions], means[positions] = self.cells.weights, self.cells.means
         return replace(self, cells=CellMeans(weights, means))
-
-    def to_state(self) -> dict[str, Any]:
-        """Plain values to save, with one triangle of the scatter."""
-        triangle = self.scatter[np.tri(len(self.scatter), dtype=bool)]
-        return {**vars(self.cells), "scatter": triangle, "resolution": self.resolution}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Moments":
-        lower = np.tri(state["means"].shape[1], dtype=bool)
-        scatter = np.empty(lower.shape)
-        scatter[lower] = scatter.T[lower] = state["scatter"]
-        return cls(CellMeans(state["weights"], state["means"]), scatter, state["resolution"])
 
 
 def check_width(n_features: int) -> None:
@@ -97,17 +112,17 @@ def check_width(n_features: int) -> None:
         )
 
 
-def product_dtype(shape: tuple[int, int], dtype: Any) -> Any:
+def product_dtype(shape: tuple[int, ...], dtype: Any) -> Any:
     """The type in which to multiply rows: float64, unless they are float32 and the product is costly."""
     n_rows, width = shape
-    return dtype if width >= 128 and n_rows * width**2 > 2**32 else np.float64
+    return dtype if width >= _COSTLY_WIDTH and n_rows * width**2 > _COSTLY_PRODUCT else np.float64
 
 
 def measure_means(
-    rows: NumericRows, cells: NDArray[np.intp], weights: Floats | None = None, *, n_cells: int
+    rows: Rows, cells: NDArray[np.intp], weights: Floats | None = None, *, n_cells: int
 ) -> CellMeans:
     """The means of the rows, where row ``i`` is in cell ``cells[i]``."""
-    origin = _typical_row(rows, weights)
+    origin, _ = typical_row(rows, weights)
     sums = np.zeros((n_cells, rows.shape[1]))
     for part, block in rows.chunks():
         _add_by_cell(sums, block - origin, cells[part], None if weights is None else weights[part])
@@ -115,7 +130,7 @@ def measure_means(
 
 
 def measure_moments(
-    rows: NumericRows,
+    rows: Rows,
     cells: NDArray[np.intp],
     weights: Floats | None = None,
     *,
@@ -130,7 +145,8 @@ def measure_moments(
     check_width(width)
     sums, products = np.zeros((n_cells, width)), np.zeros((width, width))
     with np.errstate(over="ignore", invalid="ignore"):
-        origin = _typical_row(rows, weights).astype(dtype)
+        middle, deviations = typical_row(rows, weights)
+        origin = middle.astype(dtype)
         for part, block in rows.chunks():
             shifted = block - origin
             _add_by_cell(sums, shifted, cells[part], None if weights is None else weights[part])
@@ -146,17 +162,29 @@ def measure_moments(
     totals = np.bincount(cells, weights, n_cells)
     total = sums.sum(axis=0)
     products -= np.outer(total, _share(total, totals.sum()))
-    resolution = 1e-6 if dtype == np.float32 else 1e-11
-    return Moments(_cell_means(sums, origin, totals), products, resolution)
+    counts = (
+        (len(rows), len(rows)) if weights is None else (float(weights @ weights), _count_repeats(weights))
+    )
+    return Moments(
+        _cell_means(sums, origin, totals), products, _RESOLUTION[np.dtype(dtype)], deviations, *counts
+    )
 
 
-def _typical_row(rows: NumericRows, weights: Floats | None) -> Floats:
-    """A value from the middle of each column. Sums taken about it do not cancel, and constants vanish."""
+def typical_row(rows: Rows, weights: Floats | None = None) -> tuple[Floats, Floats]:
+    """A value from the middle of each column, and the typical distance from it.
+
+    Sums taken about it do not cancel, and constants vanish.
+    """
     counted = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
     if len(counted) == 0:
-        return np.zeros(rows.shape[1])
-    sample = np.sort(rows[counted[:: len(counted) // 256 + 1]], axis=0)
-    return sample[len(sample) // 2].astype(np.float64)
+        return np.zeros(rows.shape[1]), np.full(rows.shape[1], np.nan)
+    return middle_and_deviation(rows[counted[:: len(counted) // _TYPICAL_ROWS + 1]])
+
+
+def _count_repeats(weights: Floats) -> float:
+    """The rows that the weights stand for if they are whole numbers or multiples of the smallest, or NaN."""
+    counts = weights / weights[weights > 0].min() if (weights % 1).any() else weights
+    return float(counts.sum()) if np.allclose(counts, counts.round(), rtol=0) else np.nan
 
 
 def _add_by_cell(sums: Floats, block: NDArray[Any], cells: NDArray[np.intp], weights: Floats | None) -> None:

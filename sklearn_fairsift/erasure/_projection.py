@@ -1,42 +1,69 @@
-"""From moments to directions, and from directions to a map that removes them."""
+"""The linear eraser, from moments to a finished map.
 
-from dataclasses import dataclass, field
+Let the columns of D be the differences between the groups' means, and S be any positive-definite matrix. Then
+
+    x - D (D' S^-1 D)^-1 D' S^-1 (x - mean)
+
+gives every group the same mean, and with the covariance as S it changes the rows least. So the work has three
+steps: :class:`Whitening` makes S the identity, :func:`group_directions` spans D there, and :func:`oblique`
+maps that projection back. Since the means come out equal for any S, it can be shrunk at no cost to the
+guarantee.
+"""
+
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import assert_all_finite
 
-from .._rows import NumericRows
-from ._moments import Floats, Moments
+from .._data import Floats, dead_columns
+from .._maps import LowRankEdit
+from .._validation import check_number
+from ._moments import Moments
 
 #: A difference between means, in standard deviations, that is taken for rounding error.
 _NEGLIGIBLE = 1e-8
-#: Values in one block of ``Projection.apply``: few enough to stay in the processor's cache.
-_CACHED_VALUES = 2**17
+
+
+def check_shrinkage(shrinkage: Any) -> None:
+    """Refuse a value of the erasers' ``shrinkage`` that is not "auto", None or from 0 to 1."""
+    if shrinkage != 1:
+        check_number("shrinkage", shrinkage, high=1, also=("auto", None))
 
 
 class Whitening:
-    """Coordinates ``(x - mean) @ matrix`` in which the rows have unit covariance.
+    """Coordinates ``(x - mean) @ matrix`` in which the shrunk covariance is the identity.
+
+    The correlations are shrunk towards 0, so that no column's unit matters. With p columns and n rows, "auto"
+    shrinks by p / (n + p), as p more rows of uncorrelated columns would. ``variances`` are the rows' own, in
+    these coordinates.
 
     The first ``rank`` coordinates are those in which the rows vary. The rest span the numerical null space
     and are not magnified, but they are kept, so that a mean difference too faint for the covariance to
-    resolve is still removed. Constant columns are left out.
+    resolve is still removed. Constant and ``dead`` columns are left out.
     """
 
-    def __init__(self, moments: Moments) -> None:
+    def __init__(self, moments: Moments, shrinkage: Any) -> None:
         self.mean = moments.cells.mean
         self.covariance = moments.covariance
         self.resolution = moments.resolution
         scale = np.sqrt(self.covariance.diagonal().clip(0))
-        self.varying = scale > 8 * np.finfo(float).eps * np.abs(self.mean)
+        scale[scale <= 8 * np.finfo(float).eps * np.abs(self.mean)] = 0
+        self.dead = dead_columns(scale)
+        self.varying = (scale > 0) & ~self.dead
         scale = scale[self.varying]
+        self.shrinkage = len(scale) / (moments.n_rows + len(scale)) if shrinkage == "auto" else shrinkage or 0
         # Rank is judged on correlations, so that a column's unit does not hide the other columns.
         correlation = self.covariance[np.ix_(self.varying, self.varying)] / scale / scale[:, None]
         variances, axes = np.linalg.eigh(correlation)
         live = variances > self.resolution * variances.max(initial=0)
         axes /= scale[:, None]
-        inside, null = axes[:, live] / np.sqrt(variances[live]), axes[:, ~live]
+        shrunk = (1 - self.shrinkage) * variances[live] + self.shrinkage
+        inside, null, self.variances = (
+            axes[:, live] / np.sqrt(shrunk),
+            axes[:, ~live],
+            variances[live] / shrunk,
+        )
         # As with a pseudo-inverse, what a new row has outside the span of the fitted rows does not count.
         outside = np.linalg.qr(null).Q
         inside -= outside @ (outside.T @ inside)
@@ -58,10 +85,6 @@ class Directions:
     vectors: Floats
     eigenvalues: Floats
 
-    @classmethod
-    def none(cls, whitening: Whitening) -> "Directions":
-        return cls(np.empty((0, whitening.matrix.shape[1])), np.empty(0))
-
     def __len__(self) -> int:
         return len(self.eigenvalues)
 
@@ -74,68 +97,41 @@ class Directions:
         )
 
 
-def group_directions(moments: Moments, classes: NDArray[np.intp], whitening: Whitening) -> Directions:
-    """Sliced inverse regression with the cells as slices: the span of their mean differences in each class.
+def count_contrasts(moments: Moments, strata: NDArray[np.intp]) -> int:
+    """The number of mean differences between cells of one stratum."""
+    filled = strata[moments.cells.weights > 0]
+    return len(filled) - len(np.unique(filled))
+
+
+def group_directions(moments: Moments, strata: NDArray[np.intp], whitening: Whitening) -> Directions:
+    """Sliced inverse regression with the cells as slices: the span of their mean differences in each stratum.
 
     It takes singular vectors of the contrasts, not eigenvectors of their square, to keep rare groups.
     """
-    weights = moments.cells.weights
-    filled = weights > 0
-    _, spreads, vectors = np.linalg.svd(
-        moments.cells.contrasts(classes) @ whitening.matrix, full_matrices=False
-    )
-    most = filled.sum() - len(np.unique(classes[filled]))
-    found = (spreads > _NEGLIGIBLE * np.sqrt(weights[filled].min() / weights.sum())).sum()
-    return Directions(vectors, spreads**2).first(min(most, found))
+    weights, contrasts = moments.cells.weights, moments.cells.contrasts(strata)
+    _, spreads, vectors = np.linalg.svd(contrasts @ whitening.matrix, full_matrices=False)
+    found = (spreads > _NEGLIGIBLE * np.sqrt(weights[weights > 0].min() / weights.sum())).sum()
+    return Directions(vectors, spreads**2).first(min(count_contrasts(moments, strata), found))
 
 
-@dataclass(frozen=True)
-class Projection:
-    """The map ``x - (x - center) @ filters.T @ patterns``, where ``filters @ patterns.T`` is the identity.
+def oblique(directions: Directions, whitening: Whitening) -> LowRankEdit:
+    """The map that zeroes the directions with the least squared change."""
+    filters, patterns = directions.vectors @ whitening.matrix.T, whitening.unwhiten(directions.vectors)
+    signs, before = _signs(filters), whitening.covariance.diagonal()
+    moved = filters @ whitening.covariance
+    after = before + (patterns * (moved @ filters.T @ patterns - 2 * moved)).sum(axis=0)
+    # Of a column that only spells out the groups, shrinkage would leave a faint mix of the other columns.
+    unexplained = before - directions.eigenvalues @ patterns**2
+    is_gone = np.minimum(np.abs(after), np.abs(unexplained)) < whitening.resolution * before
+    is_erased = whitening.dead | (whitening.varying & is_gone)
+    return LowRankEdit(whitening.mean, signs * filters, signs * patterns, np.flatnonzero(is_erased))
 
-    ``erased`` lists the columns of which nothing is left. They are set to exactly their centre, because
-    their rounding error would still tell the groups apart.
-    """
 
-    center: Floats
-    filters: Floats
-    patterns: Floats
-    erased: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, dtype=np.intp))
-
-    @classmethod
-    def oblique(cls, directions: Directions, whitening: Whitening) -> "Projection":
-        """The map that zeroes the directions with the least squared change."""
-        filters = directions.vectors @ whitening.matrix.T
-        patterns = whitening.unwhiten(directions.vectors)
-        signs = _signs(filters)
-        before = whitening.covariance.diagonal()
-        after = before - (patterns**2).sum(axis=0)
-        erased = np.flatnonzero(whitening.varying & (np.abs(after) < whitening.resolution * before))
-        return cls(whitening.mean, signs * filters, signs * patterns, erased)
-
-    @classmethod
-    def orthogonal(cls, vectors: Floats) -> "Projection":
-        """The map onto the orthogonal complement of the rows of ``vectors``."""
-        basis = np.linalg.qr(vectors.T).Q.T
-        basis = _signs(basis) * basis
-        return cls(np.zeros(vectors.shape[1]), basis, basis.copy())
-
-    def apply(self, rows: NumericRows) -> NDArray[Any]:
-        """The projected rows, in their own float type. NaN and infinity are refused."""
-        result = np.empty(rows.shape, dtype=rows.dtype)
-        offset, patterns = self.filters @ self.center, self.patterns.astype(rows.dtype)
-        step = max(_CACHED_VALUES // rows.shape[1], 16)
-        with np.errstate(invalid="ignore"):
-            for start in range(0, len(rows), step):
-                block = rows[start : start + step]
-                # Scores cancel large terms, so they are float64. NaN and infinity reach them.
-                scores = np.dot(block.astype(np.float64, copy=False), self.filters.T) - offset
-                if scores.size == 0 or not np.isfinite(scores).all():
-                    assert_all_finite(block, input_name="X")
-                change = np.dot(scores.astype(rows.dtype), patterns)
-                projected = np.subtract(block, change, out=result[start : start + step])
-                projected[:, self.erased] = self.center[self.erased]
-        return result
+def orthogonal(vectors: Floats) -> LowRankEdit:
+    """The map onto the orthogonal complement of the rows of ``vectors``."""
+    basis = np.linalg.qr(vectors.T).Q.T
+    basis = _signs(basis) * basis
+    return LowRankEdit(np.zeros(vectors.shape[1]), basis, basis.copy())
 
 
 def _signs(vectors: Floats) -> Floats:

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from .._rows import NumericRows, row_slices
-from ._dask import concatenate, summarize
-from ._moments import Floats, measure_means
+from .._data import Floats, NumericRows, Rows, concatenate, row_slices
+from ._moments import measure_means
 from ._slicing import InverseRegression
 
 #: Rows are clustered in this many principal components, starting from the orthants of the first few.
@@ -39,9 +38,9 @@ def find_regions(regression: InverseRegression, sample: NDArray[np.intp]) -> NDA
         centers = clusters.fit(scores, sample_weight=weights).cluster_centers_
     slopes = leading @ centers.T
     nearest = partial(_best, slopes, -whitening.mean @ slopes - (centers**2).sum(axis=1) / 2)
-    return summarize(regression.rows, nearest, concatenate)
+    return regression.rows.summarize(nearest, concatenate)
 
 
-def _best(slopes: Floats, intercepts: Floats, rows: NumericRows) -> NDArray[Any]:
+def _best(slopes: Floats, intercepts: Floats, rows: Rows) -> NDArray[Any]:
     parts = row_slices(len(rows), max(slopes.shape))
     return np.concatenate([(rows[part] @ slopes + intercepts).argmax(axis=1) for part in parts])

@@ -1,30 +1,25 @@
 """Neutralising the sensitive latents of a sparse autoencoder."""
 
-import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from .._base import FairTransformer, atomic_fit
-from .._columns import Column, as_table, is_frame
-from .._groups import intersect
-from .._nn import DeviceRows, RandomBatches, draw_seed, make_generator, resolve_device
-from .._rows import NumericRows
-from .._validation import check_number, check_option, warn
+from .._base import atomic_fit
+from .._data import UNKNOWN, Floats, Groups, MappedRows, NumericRows, Rows, Table, dead_columns
+from .._maps import AutoencoderEdit
+from .._validation import check_number, check_option, draw_seed, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
-from ._mapped_rows import MappedRows
-from ._moments import Floats
+from ._base import Eraser
+from ._moments import typical_row
 from ._sae_contrasts import Attribute, choose_latents, find_attributes, mean_square, read_pair_ids
-from ._sae_network import AutoencoderTrainer, Guide, SparseAutoencoder, activate
 
+#: Rows that are enough to estimate the latents' variances.
 _SAMPLE_ROWS = 4096
 
 
-class SAENeutralizer(FairTransformer):
+class SAENeutralizer(Eraser):
     """Find the latents of a sparse autoencoder that carry an attribute, and clamp them to a neutral value.
 
     The latents can be read as well as clamped: :meth:`activations` shows how far each row leans. It suits
@@ -53,12 +48,16 @@ class SAENeutralizer(FairTransformer):
     guidance : float, default=0.5
         Weight of a loss that gathers the groups' difference in a few latents. 0 is the paper's unsupervised
         autoencoder, which tends to scatter it over many.
+    missing_groups : {"error", "ignore"}, default="error"
+        With "ignore", a row whose group is missing only trains the autoencoder, as an ``unlabeled`` one does.
     batch_size : int, default=128
         Rows in a training step.
     learning_rate : float, default=0.003
         Adam's step size, which falls over the second half of the training.
     max_iter : int, default=20
         Rounds of training. A round is 50 steps, or fewer on under 400 rows.
+    callbacks : list of skorch callbacks, default=None
+        They follow the training, in which an epoch is a round. See :doc:`/callbacks`.
     device : str or torch.device, default="cpu"
         Where to train: ``"cpu"``, ``"cuda"`` or ``"auto"``. ``transform`` runs on the CPU.
     verbose : int, default=0
@@ -90,6 +89,8 @@ class SAENeutralizer(FairTransformer):
         The decoding is ``latents @ decoder_ + decoder_bias_``.
     decoder_bias_ : ndarray of shape (n_features_out,)
         See ``decoder_``.
+    erased_features_ : ndarray of int
+        Output columns that are set to their centre, because they varied by rounding error only.
     loss_curve_ : list of float
         The mean loss in each round.
     n_iter_ : int
@@ -133,9 +134,11 @@ class SAENeutralizer(FairTransformer):
         alpha: float = 0.15,
         top_k: int = 16,
         guidance: float = 0.5,
+        missing_groups: str = "error",
         batch_size: int = 128,
         learning_rate: float = 3e-3,
         max_iter: int = 20,
+        callbacks: Any = None,
         device: Any = "cpu",
         verbose: int = 0,
         random_state: Any = None,
@@ -148,9 +151,11 @@ class SAENeutralizer(FairTransformer):
         self.alpha = alpha
         self.top_k = top_k
         self.guidance = guidance
+        self.missing_groups = missing_groups
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.max_iter = max_iter
+        self.callbacks = callbacks
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
@@ -186,27 +191,40 @@ class SAENeutralizer(FairTransformer):
         self
             The fitted transformer.
         """
-        self._check_parameters()
-        device, seed = resolve_device(self.device), draw_seed(self.random_state)
-        X, columns = self._read_fit_input(X, y, sensitive_features)
-        rows = self._numeric_rows(X)
-        attributes = self._read_attributes(columns, pair_ids, len(rows), seed)
-        sources = [rows] if unlabeled is None else [rows, self._read_unlabeled(unlabeled, rows.shape[1])]
+        from ._sae_network import train_autoencoder
 
-        self.center_, spread = _center_and_spread(sources)
+        self._check_parameters()
+        sample = self._read_sample(X, y, sensitive_features, aligned_with={"pair_ids": pair_ids})
+        seed, ids = draw_seed(self.random_state), read_pair_ids(pair_ids, len(sample))
+        others = [] if unlabeled is None else [self._read_unlabeled(unlabeled)]
+        if (is_unknown := sample.groups.codes == UNKNOWN).any():
+            others.append(self._rows(sample.take(np.flatnonzero(is_unknown)).X))
+            sample, ids = sample.take(np.flatnonzero(~is_unknown)), ids[~is_unknown]
+        rows, self.groups_ = self._rows(sample.X), sample.groups.labels
+        attributes = self._find_attributes(sample.groups, ids, pair_ids is not None, seed)
+
+        self.center_, spread = _center_and_spread([rows, *others])
+        is_dead = dead_columns(spread)
+        self.erased_features_, spread = np.flatnonzero(is_dead & bool(attributes)), spread * ~is_dead
         weights = (spread > 0) / np.where(spread > 0, spread, 1)
-        standard = [MappedRows(source, lambda block: (block - self.center_) * weights) for source in sources]
+        standard = [MappedRows(source, lambda b: (b - self.center_) * weights) for source in (rows, *others)]
         positions = np.sort(np.random.default_rng(seed).permutation(len(rows))[:_SAMPLE_ROWS])
-        module = self._train(standard, attributes, standard[0][positions], device, seed)
-        encoder, self.encoder_bias_, decoder, bias = module.export()
+        self.top_k_ = int(min(self.top_k, self.n_latents)) if self.sparsity == "topk" else None
+        trainer = train_autoencoder(self, standard, attributes, standard[0][positions], self.top_k_, seed)
+        self.loss_curve_, self.n_iter_ = trainer.history[:, "train_loss"], len(trainer.history)
+        encoder, self.encoder_bias_, decoder, bias = trainer.module_.export()
         self.encoder_, self.decoder_ = encoder * weights, decoder * spread
         self.decoder_bias_ = self.center_ + bias * spread
+        self.sensitive_latents_, self.neutral_values_ = np.empty(0, dtype=np.intp), np.empty(0)
 
-        self._measure(sources, weights)
+        self._measure([rows, *others], weights)
         self._choose(
-            attributes, standard[0], MappedRows(rows, self._encode), self.decoder_ * weights, positions
+            attributes, standard[0], MappedRows(rows, self._edit.encode), self.decoder_ * weights, positions
         )
-        self._check_removal(rows[positions], weights)
+        if self.groups_ and self.n_neutralized != 0:
+            sample.groups.warn_if_many(len(self.sensitive_latents_))
+            self._warn_of_outliers(sample.X, spread**2, typical_row(rows)[1])
+            self._check_removal(rows[positions], weights)
         return self
 
     def activations(self, X: Any) -> NDArray[Any]:
@@ -222,8 +240,8 @@ class SAENeutralizer(FairTransformer):
         ndarray of shape (n_samples, n_latents)
             The latents. ``sensitive_latents_`` indexes the columns.
         """
-        rows = self._numeric_rows(self._read_input(X))
-        return MappedRows(rows, self._encode).to_array(rows.dtype)
+        rows = self._rows(self._read_table(X))
+        return MappedRows(rows, self._edit.encode).to_array(rows.dtype)
 
     def transform(self, X: Any) -> Any:
         """Clamp the sensitive latents to their neutral values. The sensitive attributes are not needed.
@@ -238,17 +256,24 @@ class SAENeutralizer(FairTransformer):
         ndarray of shape (n_samples, n_features_out)
             The neutralised columns of ``X``, less ``sensitive_columns``.
         """
-        rows = self._numeric_rows(self._read_input(X))
-        return MappedRows(rows, self._neutralize, len(self.encoder_)).to_array(rows.dtype)
+        rows = self._rows(self._read_table(X))
+        return MappedRows(rows, self._edit, len(self.encoder_)).to_array(rows.dtype)
 
-    def _encode(self, block: Floats) -> Floats:
-        inputs = (block - self.center_) @ self.encoder_.T + self.encoder_bias_
-        return activate(torch.from_numpy(inputs), self.top_k_).numpy()
+    @property
+    def _edit(self) -> AutoencoderEdit:
+        layers = (
+            self.center_,
+            self.encoder_,
+            self.encoder_bias_,
+            self.top_k_,
+            self.decoder_,
+            self.decoder_bias_,
+        )
+        clamping = self.sensitive_latents_, self.neutral_values_, self.keep_residual, self.erased_features_
+        return AutoencoderEdit(*layers, *clamping)
 
-    def _neutralize(self, block: Floats) -> Floats:
-        latents, chosen = self._encode(block), self.sensitive_latents_
-        start = block if self.keep_residual else latents @ self.decoder_ + self.decoder_bias_
-        return start + (self.neutral_values_ - latents[:, chosen]) @ self.decoder_[chosen]
+    def _migrate(self, version: int) -> None:
+        self.erased_features_ = np.empty(0, dtype=np.intp)
 
     def _check_parameters(self) -> None:
         for name in ("n_latents", "top_k", "batch_size", "max_iter"):
@@ -262,17 +287,13 @@ class SAENeutralizer(FairTransformer):
         check_number("guidance", self.guidance)
         check_number("learning_rate", self.learning_rate, strict=True)
 
-    def _read_attributes(
-        self, columns: list[Column] | None, pair_ids: Any, n_rows: int, seed: int
+    def _find_attributes(
+        self, groups: Groups, ids: NDArray[np.intp], has_ids: bool, seed: int
     ) -> list[Attribute]:
-        ids = read_pair_ids(pair_ids, n_rows)
-        self.groups_: list[Any] = []
-        if columns is None:
+        if not groups.labels:
             return []
-        groups = intersect(columns)
-        self.groups_ = groups.labels
         attributes = find_attributes(groups, ids, seed, with_intersections=self.n_neutralized == "auto")
-        if pair_ids is not None and not any(attribute.is_paired for attribute in attributes):
+        if has_ids and not any(attribute.is_paired for attribute in attributes):
             warn(
                 "No id in pair_ids is shared by rows of different groups, so the latents are ranked by the "
                 "groups' means. Give contrasting examples the same id, and keep them in the same fold.",
@@ -280,50 +301,24 @@ class SAENeutralizer(FairTransformer):
             )
         return attributes
 
-    def _read_unlabeled(self, unlabeled: Any, width: int) -> NumericRows:
+    def _read_unlabeled(self, unlabeled: Any) -> Rows:
         try:
-            table = as_table(unlabeled)
-            if is_frame(table) or table.shape[1] != width or sparse.issparse(table):
-                rows = self._numeric_rows(self._read_input(table))
-            else:
-                rows = NumericRows(table)
+            table = Table(unlabeled)
+            is_bare = not (table.is_frame or table.is_sparse) and table.shape[1] == len(
+                self._feature_indices()
+            )
+            rows = NumericRows(table.native) if is_bare else self._rows(self._read_table(table.native))
             rows.check_finite()
         except ValueError as error:
             raise ValueError(f"unlabeled must hold finite rows with the columns of X. {error}") from error
         return rows
 
-    def _train(
-        self, sources: list[MappedRows], attributes: list[Attribute], sample: Floats, device: Any, seed: int
-    ) -> SparseAutoencoder:
-        self.top_k_ = int(min(self.top_k, self.n_latents)) if self.sparsity == "topk" else None
-        most_guided = math.ceil((self.top_k_ or self.n_latents) / 2)
-        guide = Guide.of(attributes if self.guidance else [], sources[0], sample, most_guided)
-        generator, size = make_generator(seed, device), math.ceil(self.batch_size / len(sources))
-        draws = [RandomBatches(torch.arange(len(rows), device=device), size, generator) for rows in sources]
-        trainer = AutoencoderTrainer(
-            SparseAutoencoder(int(self.n_latents), self.top_k_, guide, make_generator(seed)),
-            [DeviceRows(rows, device) for rows in sources],
-            guide,
-            self.alpha * math.sqrt(sample.shape[1]) if self.sparsity == "l1" else 0.0,
-            self.guidance,
-            generator,
-            batches=lambda n_steps: zip(*(draw(n_steps) for draw in draws), strict=True),
-            max_epochs=self.max_iter,
-            steps_per_epoch=min(50, math.ceil(sum(map(len, sources)) / 8)),
-            lr=self.learning_rate,
-            device=device,
-            verbose=self.verbose,
-        ).train()
-        self.loss_curve_ = trainer.history[:, "train_loss"]
-        self.n_iter_ = len(self.loss_curve_)
-        return trainer.module_
-
-    def _measure(self, sources: list[NumericRows], weights: Floats) -> None:
+    def _measure(self, sources: list[Rows], weights: Floats) -> None:
         error, fires = 0.0, np.zeros(len(self.encoder_), dtype=bool)
         for rows in sources:
-            for part, latents in MappedRows(rows, self._encode).chunks():
+            for part, latents in MappedRows(rows, self._edit.encode).chunks():
                 fires |= latents.any(axis=0)
-                error += (((latents @ self.decoder_ + self.decoder_bias_ - rows[part]) * weights) ** 2).sum()
+                error += (((self._edit.decode(latents) - rows[part]) * weights) ** 2).sum()
         self.unexplained_variance_ = float(
             error / sum(map(len, sources)) / max(int(np.count_nonzero(weights)), 1)
         )
@@ -332,8 +327,8 @@ class SAENeutralizer(FairTransformer):
     def _choose(
         self,
         attributes: list[Attribute],
-        rows: NumericRows,
-        latents: NumericRows,
+        rows: Rows,
+        latents: Rows,
         decoder: Floats,
         sample: Any,
     ) -> None:
@@ -349,9 +344,7 @@ class SAENeutralizer(FairTransformer):
         self.neutral_values_ = np.array(neutral, dtype=np.float64)
 
     def _check_removal(self, sample: Floats, weights: Floats) -> None:
-        if not self.groups_ or self.n_neutralized == 0:
-            return
-        before, after = (block * weights for block in (sample, self._neutralize(sample)))
+        before, after = (block * weights for block in (sample, self._edit(sample)))
         if mean_square(after - before) == 0:
             warn(
                 "No latent tells the groups apart, so nothing is removed. If X is not constant, lower "
@@ -366,7 +359,7 @@ class SAENeutralizer(FairTransformer):
             )
 
 
-def _center_and_spread(sources: list[NumericRows]) -> tuple[Floats, Floats]:
+def _center_and_spread(sources: list[Rows]) -> tuple[Floats, Floats]:
     """Each column's mean and standard deviation, which is exactly 0 for a constant one."""
     scaler = StandardScaler()
     for rows in sources:

@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._columns import columns_of
-from .._groups import SMALL_CELL, Groups
-from .._rows import NumericRows
-from ._moments import Floats, measure_means
+from .._data import SMALL_CELL, Floats, Groups, Rows, columns_of
+from ._moments import measure_means
 
 #: Of more pairs than this, a random sample is used.
 MAX_PAIRS = 5000
@@ -31,15 +29,15 @@ class Attribute:
     def is_paired(self) -> bool:
         return len(self.pairs) > 0
 
-    def group_means(self, rows: NumericRows) -> Floats:
+    def group_means(self, rows: Rows) -> Floats:
         return measure_means(rows, self.codes, n_cells=int(self.codes.max()) + 1).means
 
-    def contrasts(self, rows: NumericRows) -> Floats:
+    def contrasts(self, rows: Rows) -> Floats:
         """Each pair's or group's deviation from the middle: for two, half of their difference."""
         if self.is_paired:
             return (rows[self.pairs[:, 0]] - rows[self.pairs[:, 1]]) / 2
-        means, trust = self.group_means(rows), self._trust()
-        return (means - np.average(means, axis=0, weights=trust)) * np.sqrt(trust)[:, None]
+        means, reliability = self.group_means(rows), self._reliability()
+        return (means - np.average(means, axis=0, weights=reliability)) * np.sqrt(reliability)[:, None]
 
     def mean_contrasts(self, contrasts: Floats) -> Floats:
         """The contrasts without what is peculiar to single pairs: one for each two groups that are paired."""
@@ -52,10 +50,10 @@ class Attribute:
         if self.is_paired:
             return explained > max(_PAIR_SHARE * variance, 0.01 * total)
         sizes = np.bincount(self.codes)
-        chance = float(np.mean(self._trust() / sizes)) * (1 - 1 / len(sizes))
+        chance = float(np.mean(self._reliability() / sizes)) * (1 - 1 / len(sizes))
         return explained > max(_TIMES_CHANCE * chance * variance, 0.001 * total)
 
-    def _trust(self) -> Floats:
+    def _reliability(self) -> Floats:
         """Groups count alike, except those so small that their mean is mostly noise."""
         sizes = np.bincount(self.codes)
         return np.minimum(sizes / min(SMALL_CELL, sizes.max()), 1)
@@ -100,8 +98,8 @@ def find_attributes(
 
 def choose_latents(
     attribute: Attribute,
-    rows: NumericRows,
-    latents: NumericRows,
+    rows: Rows,
+    latents: Rows,
     decoder: Floats,
     variances: Floats,
     taken: list[int],

@@ -1,5 +1,6 @@
 """The sparse autoencoder of ``SAENeutralizer``, and its training."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,16 +10,18 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from .._nn import DeviceRows, Trainer
-from .._rows import NumericRows
-from ._moments import Floats
+from .._data import Floats, Rows
+from .._nn import CellSampler, DeviceRows, Trainer, floats, make_generator, resolve_device, standard_torch
 from ._sae_contrasts import Attribute, mean_square
 
 #: A guided latent starts this many standard deviations above zero, so that it fires for every group.
 _START_ABOVE = 4.0
 #: The most latents that are guided to what single pairs differ in, beyond their mean difference.
 _PAIR_LATENTS = 7
+#: Rows of a batch that are moved by a contrast: the guided latents are few, and need few.
 _CONTRASTS_PER_STEP = 64
+#: A round has a step for this many rows, up to this many steps.
+_ROWS_PER_STEP, _MOST_STEPS = 8, 50
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Guide:
     targets: list[tuple[Floats, int]]
 
     @classmethod
-    def of(cls, attributes: Sequence[Attribute], rows: NumericRows, sample: Floats, most: int) -> "Guide":
+    def of(cls, attributes: Sequence[Attribute], rows: Rows, sample: Floats, most: int) -> "Guide":
         """The principal directions of the attributes' mean contrasts, and then of their single pairs."""
         contrasts = [(attribute, attribute.contrasts(rows)) for attribute in attributes]
         stages = [(attribute, attribute.mean_contrasts(each), most) for attribute, each in contrasts]
@@ -62,16 +65,18 @@ class SparseAutoencoder(nn.Module):
     def __init__(self, n_latents: int, top_k: int | None, guide: Guide, generator: torch.Generator) -> None:
         super().__init__()
         n_guided, width = guide.directions.shape
-        start = functional.normalize(torch.randn(n_latents, width, generator=generator), dim=1)
+        start = functional.normalize(
+            torch.randn(n_latents, width, generator=generator, dtype=torch.float32), dim=1
+        )
         start[:n_guided] = torch.from_numpy(guide.directions)
-        resting = torch.zeros(n_latents)
+        resting = start.new_zeros(n_latents)
         resting[:n_guided] = torch.from_numpy(_START_ABOVE * guide.spreads)
-        gains = torch.full((n_latents, 1), min(1.0, width / n_latents))
+        gains = start.new_full((n_latents, 1), min(1.0, width / n_latents))
         gains[:n_guided] = 1
         self.top_k, self.n_guided, self.resting = top_k, n_guided, nn.Buffer(resting)
         self.encoder, self.directions = nn.Parameter(start * gains), nn.Parameter(start)
         self.encoder_bias = nn.Parameter(resting.clone())
-        self.decoder_bias = nn.Parameter(torch.zeros(width))
+        self.decoder_bias = nn.Parameter(start.new_zeros(width))
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         return activate(functional.linear(rows, self.encoder, self.encoder_bias), self.top_k)
@@ -117,7 +122,7 @@ class AutoencoderTrainer(Trainer):
         width = guide.directions.shape[1]
         self.targets = [
             (
-                torch.tensor(target, dtype=torch.float32, device=self.device),
+                floats(target, self.device),
                 count,
                 guidance * width / mean_square(target),
             )
@@ -138,3 +143,37 @@ class AutoencoderTrainer(Trainer):
             missed = target[draws] - moved[:, :count] @ decoder[:count]
             loss = loss + weight * missed.square().sum() / len(rows)
         return loss
+
+
+@standard_torch()
+def train_autoencoder(
+    params: Any,
+    sources: Sequence[Rows],
+    attributes: Sequence[Attribute],
+    sample: Floats,
+    top_k: int | None,
+    seed: int,
+) -> AutoencoderTrainer:
+    """Train on standardised rows, of which the first source has the ``attributes`` and holds the ``sample``.
+
+    ``params`` has the estimator's parameters as attributes.
+    """
+    device, most_guided = resolve_device(params.device), math.ceil((top_k or params.n_latents) / 2)
+    guide = Guide.of(attributes if params.guidance else [], sources[0], sample, most_guided)
+    generator, size = make_generator(seed, device), math.ceil(params.batch_size / len(sources))
+    draws = [CellSampler.uniform(torch.arange(len(rows)), size, generator) for rows in sources]
+    return AutoencoderTrainer(
+        SparseAutoencoder(int(params.n_latents), top_k, guide, make_generator(seed)),
+        [DeviceRows(rows, device) for rows in sources],
+        guide,
+        params.alpha * math.sqrt(sample.shape[1]) if params.sparsity == "l1" else 0.0,
+        params.guidance,
+        generator,
+        batches=lambda n_steps: zip(*(draw(n_steps) for draw in draws), strict=True),
+        max_epochs=params.max_iter,
+        steps_per_epoch=min(_MOST_STEPS, math.ceil(sum(map(len, sources)) / _ROWS_PER_STEP)),
+        lr=params.learning_rate,
+        device=device,
+        verbose=params.verbose,
+        user_callbacks=params.callbacks,
+    ).train()

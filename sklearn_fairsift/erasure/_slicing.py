@@ -1,7 +1,8 @@
 """Sliced inverse regression (SIR) and pooled marginal slicing (PMS)."""
 
 import math
-from collections.abc import Iterable
+import operator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,10 +13,8 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 
-from .._rows import NumericRows, row_slices
-from ._cells import Cells, cross
-from ._dask import DaskRows, concatenate, summarize
-from ._moments import CellMeans, Floats, measure_means
+from .._data import Cells, Floats, Rows, concatenate, cross, row_slices
+from ._moments import CellMeans, measure_means
 from ._projection import Directions, Whitening
 
 #: Models that cut the rows are fitted on a sample of about this many values. Every row is then cut.
@@ -23,14 +22,16 @@ _SAMPLE_VALUES = 2**24
 #: The classifier's ridge penalty, against the mean loss on whitened rows, so that no unit and no row
 #: count matters. Without one the probabilities saturate, and the slices only repeat the groups.
 _PENALTY = 0.01
+#: A share of a direction's variance that is taken for rounding error.
+_LEAST_EIGENVALUE = 1e-12
 
 
 @dataclass(frozen=True)
 class InverseRegression:
-    """The rows whose mean is taken in each slice, with their classes and weights."""
+    """The rows whose mean is taken in each slice, with their strata and weights."""
 
-    rows: NumericRows | DaskRows
-    classes: NDArray[np.intp]
+    rows: Rows
+    strata: NDArray[np.intp]
     weights: Floats | None
     whitening: Whitening
 
@@ -46,10 +47,30 @@ class InverseRegression:
             pooled += weight * (contrasts.T @ contrasts)
             total += weight
         eigenvalues, vectors = np.linalg.eigh(pooled / (total or 1))
-        rank = min((eigenvalues > 1e-12).sum(), max(self.whitening.rank - len(known), 0))
+        rank = min((eigenvalues > _LEAST_EIGENVALUE).sum(), max(self.whitening.rank - len(known), 0))
         # Small eigenvalues have imprecise vectors, and any overlap with the known ones would undo those.
         found = Directions(vectors.T[::-1], eigenvalues[::-1]).first(rank)
         return Directions(found.vectors - found.vectors @ known.vectors.T @ known.vectors, found.eigenvalues)
+
+    def covariance_directions(
+        self, attributes: Sequence[Floats], groups: NDArray[np.intp], known: Directions
+    ) -> Directions:
+        """The further directions in which the rows covary with the attributes, within their cells.
+
+        Slice means only approach these, and without them a linear model could still read an attribute.
+        """
+        weights = np.ones(len(groups)) if self.weights is None else self.weights
+        cells = cross(self.strata, groups)
+        totals = np.bincount(cells, weights).clip(np.finfo(float).tiny)
+        scores = np.column_stack([a - (np.bincount(cells, weights * a) / totals)[cells] for a in attributes])
+        scores *= weights[:, None] / np.sqrt(weights @ scores**2 * weights.sum()).clip(np.finfo(float).tiny)
+        whitened = (
+            self.rows.summarize(partial(_products, self.whitening.mean), operator.add, scores)
+            @ self.whitening.matrix
+        )
+        whitened -= whitened @ known.vectors.T @ known.vectors
+        _, sizes, vectors = np.linalg.svd(whitened, full_matrices=False)
+        return Directions(vectors, sizes**2).first(int((sizes**2 > _LEAST_EIGENVALUE).sum()))
 
     def noise_level(self, slicings: list[NDArray[np.intp]]) -> float:
         """An eigenvalue that the slicings are unlikely to reach if they are independent of the rows.
@@ -57,8 +78,8 @@ class InverseRegression:
         The contrasts are then a Gaussian matrix, whose norm is near the sum of the roots of its sides.
         """
         weights = self.weights
-        n_slices = max(len(Cells.of(self.classes, slices)) for slices in slicings)
-        n_rows = len(self.classes) if weights is None else weights.sum() ** 2 / (weights**2).sum()
+        n_slices = max(Cells.of(self.strata, slices).occupied().n_cells for slices in slicings)
+        n_rows = len(self.strata) if weights is None else weights.sum() ** 2 / (weights**2).sum()
         return (math.sqrt(self.whitening.rank) + math.sqrt(n_slices) + 2) ** 2 / n_rows
 
     def sample(self, groups: NDArray[np.intp], random_state: Any) -> NDArray[np.intp]:
@@ -71,14 +92,19 @@ class InverseRegression:
         return np.union1d(drawn, counted[np.unique(groups[counted], return_index=True)[1]])
 
     def _contrasts(self, slices: NDArray[Any]) -> Floats:
-        cells = Cells.of(self.classes, slices)
-        measure = partial(measure_means, n_cells=len(cells))
-        means = summarize(self.rows, measure, CellMeans.merge, cells.codes, self.weights)
+        cells = Cells.of(self.strata, slices).occupied()
+        measure = partial(measure_means, n_cells=cells.n_cells)
+        means = self.rows.summarize(measure, CellMeans.merge, cells.codes, self.weights)
         return means.contrasts(cells.classes)
 
 
 def slice_values(
-    attributes: list[Floats], groups: NDArray[np.intp], weights: Floats | None, n_slices: int, *, joint: bool
+    attributes: Sequence[Floats],
+    groups: NDArray[np.intp],
+    weights: Floats | None,
+    n_slices: int,
+    *,
+    joint: bool,
 ) -> list[NDArray[np.intp]]:
     """Cut continuous attributes into slices of equal weight, and intersect those with the groups.
 
@@ -105,14 +131,18 @@ def slice_probabilities(
     rows, weights, whitening = regression.rows, regression.weights, regression.whitening
     whiten = whitening.matrix[:, : whitening.rank]
     shares = np.ones(len(sample)) if weights is None else weights[sample]
-    shares = _independent(shares, regression.classes[sample], groups[sample])
+    shares = _independent(shares, regression.strata[sample], groups[sample])
     classifier = LogisticRegression(C=1 / (_PENALTY * len(sample)), max_iter=1000)
     classifier.fit((rows[sample] - whitening.mean) @ whiten, groups[sample], shares / shares.mean())
     slopes, intercepts = classifier.coef_ @ whiten.T, classifier.intercept_
     if len(slopes) == 1:  # two groups: the other's logit is zero, and both give the same slices
         slopes, intercepts, joint = np.vstack([0 * slopes, slopes]), np.append(0, intercepts), True
     cut = partial(_cut, slopes.T, intercepts - slopes @ whitening.mean, n_slices, joint)
-    return summarize(rows, cut, concatenate).T
+    return rows.summarize(cut, concatenate).T
+
+
+def _products(center: Floats, rows: Rows, scores: Floats) -> Floats:
+    return np.sum([scores[part].T @ (block - center) for part, block in rows.chunks()], axis=0)
 
 
 def _equal_slices(values: Floats, weights: Floats | None, n_slices: int) -> NDArray[np.intp]:
@@ -128,12 +158,12 @@ def _equal_slices(values: Floats, weights: Floats | None, n_slices: int) -> NDAr
 
 def _independent(weights: Floats, classes: NDArray[np.intp], groups: NDArray[np.intp]) -> Floats:
     """Weights under which the class says nothing of the group, so that a classifier does not learn it."""
-    cells = Cells.of(classes, groups).codes
+    cells = cross(classes, groups)
     of_class, of_group, of_cell = (np.bincount(codes, weights)[codes] for codes in (classes, groups, cells))
     return (weights / of_cell) * (of_class / weights.sum()) * of_group
 
 
-def _cut(slopes: Floats, intercepts: Floats, n_slices: int, joint: bool, rows: NumericRows) -> NDArray[Any]:
+def _cut(slopes: Floats, intercepts: Floats, n_slices: int, joint: bool, rows: Rows) -> NDArray[Any]:
     n_groups = len(intercepts)
     dtype = np.min_scalar_type(n_groups * n_slices if joint else n_slices)
     slices = np.empty((len(rows), 1 if joint else n_groups), dtype=dtype)

@@ -3,26 +3,37 @@
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from sklearn.utils.validation import validate_data
+import numpy as np
+from numpy.typing import NDArray
 
-from .._base import FairTransformer, atomic_fit
-from .._rows import NumericRows
-from .._validation import CONSTRAINTS, check_number, check_option, warn
+from .._base import atomic_fit
+from .._criteria import UNCOMPARED, get_criterion
+from .._data import MAX_OCCUPIED_CELLS, UNKNOWN, Sample, Table, cross
+from .._maps import LowRankEdit
+from .._validation import check_number, check_option, warn
 from ..exceptions import CollapseWarning, RankWarning, WeakRemovalWarning
-from ._batches import Batch, Tally
-from ._cells import MAX_CELLS, cross
-from ._dask import DaskRows, check_dask_table, is_dask_array, with_known_shape
-from ._projection import Directions, Projection, Whitening, group_directions
+from ._base import Eraser
+from ._projection import (
+    Directions,
+    Whitening,
+    check_shrinkage,
+    count_contrasts,
+    group_directions,
+    oblique,
+    orthogonal,
+)
 from ._regions import find_regions
+from ._running_moments import RunningMoments
 from ._slicing import InverseRegression, slice_probabilities, slice_values
 
+#: The published number of slices for probabilities, and the usual one in sliced inverse regression.
 _PROBABILITY_SLICES = 100
 _VALUE_SLICES = 10
 #: Slice means lie on a smooth curve for each probability. Past a few directions, they give only noise.
 _CLEAR_DIRECTIONS = 3
 
 
-class SUPProjector(FairTransformer):
+class SUPProjector(Eraser):
     """Remove the directions of the features that carry sensitive attributes, by sufficient projection.
 
     By default every group gets the same mean, with the least squared change, so that no linear model can
@@ -34,8 +45,16 @@ class SUPProjector(FairTransformer):
     sensitive_columns : list of str or int, default=None
         Names or positions of the sensitive columns of ``X``, which are left out of the output. If None,
         pass ``sensitive_features`` to ``fit``.
-    constraint : {"demographic_parity", "equalized_odds"}, default="demographic_parity"
-        Equalise the groups over all rows, or within each class of ``y``.
+    constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, default="demographic_parity"
+        Equalise the groups over all rows, within each class of ``y``, or within the class ``pos_label``.
+    pos_label : label, default=None
+        The class that "equal_opportunity" is about. None means the greater of two.
+    shrinkage : "auto", float or None, default="auto"
+        How far the correlations are shrunk towards 0, which keeps the edit of new rows small when ``X`` has
+        few rows for its width. "auto" is columns / (rows + columns), and 0 or None is no shrinkage. The
+        groups' means come out equal at any value. "auto" leaves the published orthogonal form unshrunk.
+    missing_groups : {"error", "ignore"}, default="error"
+        With "ignore", a row whose group is missing still describes the features, and is compared with none.
     method : {"auto", "sir", "pms"}, default="auto"
         How several continuous attributes, or the probabilities of several groups, are sliced: jointly
         (sliced inverse regression), or one at a time and pooled (pooled marginal slicing). They agree on
@@ -46,8 +65,9 @@ class SUPProjector(FairTransformer):
         ``n_components >= n_groups``. Under equalized odds it removes the mean differences themselves.
     n_components : int, default=None
         The number of directions to remove. None takes those that equalise the means, at most
-        ``n_classes * (n_groups - 1)``, and for continuous attributes those that stand above sampling
-        noise, at least one each. Fewer leave the means unequal. More come from slices of a logistic
+        ``n_classes * (n_groups - 1)``, and for continuous attributes one each for the covariance, and those
+        of its slices that stand above sampling noise.
+        Fewer leave the means unequal. More come from slices of a logistic
         regression's probabilities, then from the groups' differences within clusters of similar rows. They
         are capped at the numerical rank, with a warning.
     n_slices : int, default=None
@@ -75,10 +95,11 @@ class SUPProjector(FairTransformer):
     n_components_ : int
         The number of directions removed.
     erased_features_ : ndarray of int
-        Positions of the output columns that are constant, because the directions determined them.
+        Positions of the output columns that are constant, because the directions determined them, or
+        because they varied by rounding error only.
     groups_ : list
         The groups: values, or tuples for several columns. Continuous attributes are not listed.
-    moments_ : dict or None
+    moments_ : object or None
         The statistics that ``partial_fit`` continues from. They are saved only with a model that was
         last fitted by ``partial_fit``.
     sensitive_indices_ : ndarray of int
@@ -101,12 +122,17 @@ class SUPProjector(FairTransformer):
     """
 
     __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
+    #: Whether the last call was ``partial_fit``, and why the batches so far are not enough, if they are not.
+    _is_partial, _shortfall = False, ""
 
     def __init__(
         self,
         *,
         sensitive_columns: Any = None,
         constraint: str = "demographic_parity",
+        pos_label: Any = None,
+        shrinkage: float | str | None = "auto",
+        missing_groups: str = "error",
         method: str = "auto",
         projection: str = "oblique",
         n_components: int | None = None,
@@ -117,6 +143,9 @@ class SUPProjector(FairTransformer):
     ) -> None:
         self.sensitive_columns = sensitive_columns
         self.constraint = constraint
+        self.pos_label = pos_label
+        self.shrinkage = shrinkage
+        self.missing_groups = missing_groups
         self.method = method
         self.projection = projection
         self.n_components = n_components
@@ -136,7 +165,7 @@ class SUPProjector(FairTransformer):
         X : array-like, DataFrame or Dask array of shape (n_samples, n_features)
             Numeric features, and ``sensitive_columns`` of any type.
         y : array-like of shape (n_samples,), default=None
-            Class labels. Read only under ``constraint="equalized_odds"``.
+            Class labels. Not read under demographic parity.
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's attributes. Several columns mean their intersections.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -148,22 +177,26 @@ class SUPProjector(FairTransformer):
             The fitted projector.
         """
         self._check_parameters()
-        batch = self._read_batch(X, y, sensitive_features, sample_weight)
-        tally = batch.measure()
-        if shortfall := tally.lacks_groups():
+        sample = self._read_sample(
+            X, y, sensitive_features, sample_weight=sample_weight, sensitive_type=self.sensitive_type
+        )
+        running = RunningMoments.of(sample, self._rows(sample.X))
+        if shortfall := running.lacks_groups():
             raise ValueError(shortfall)
-        whitening = Whitening(tally.moments)
-        directions = group_directions(tally.moments, tally.cell_classes, whitening)
-        regression = InverseRegression(batch.rows, batch.classes, batch.weights, whitening)
-        needs_slices = bool(batch.continuous) or self._needs_probabilities(tally)
+        whitening, strata = (
+            self._whitening(running),
+            running.strata(self._strata(running.classes)),
+        )
+        directions = group_directions(running.moments, strata, whitening)
+        needs_slices = bool(sample.continuous) or self._needs_probabilities(running, strata)
         if needs_slices and whitening.rank:
-            add = self._add_value_directions if batch.continuous else self._add_further_directions
-            directions = add(directions, regression, batch)
-        directions = directions.first(self.n_components)
-        if batch.continuous or tally.groups:
-            self._warn_of_rank(directions, whitening)
-        self._store(directions, whitening, tally)
-        self.moments_ = None if needs_slices else {**tally.to_state(), "shortfall": "", "is_saved": False}
+            add = self._add_value_directions if sample.continuous else self._add_further_directions
+            directions = add(directions, self._regression(sample, whitening), sample)
+        self._store(directions.first(self.n_components), whitening, running, sample)
+        if sample.continuous or running.groups:
+            self._warn_of_rank(whitening)
+        self.moments_ = None if needs_slices else running
+        self._is_partial, self._shortfall = False, ""
         return self
 
     def partial_fit(
@@ -179,7 +212,7 @@ class SUPProjector(FairTransformer):
         X : array-like, DataFrame or Dask array of shape (n_samples, n_features)
             Numeric features, and ``sensitive_columns`` of any type.
         y : array-like of shape (n_samples,), default=None
-            Class labels. Read only under ``constraint="equalized_odds"``.
+            Class labels. Not read under demographic parity.
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's group. Several columns mean their intersections.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -199,7 +232,7 @@ class SUPProjector(FairTransformer):
                 "partial_fit cannot continue this model: it was fitted on slices, or saved after fit, which "
                 "keeps only the map. Start from a clone, and call partial_fit for every batch."
             )
-        return self._add_batch(Tally.from_state(self.moments_), *arguments)
+        return self._add_batch(self.moments_, *arguments)
 
     def transform(self, X: Any) -> Any:
         """Remove the directions. The sensitive attributes are not needed.
@@ -214,134 +247,164 @@ class SUPProjector(FairTransformer):
         ndarray or Dask array of shape (n_samples, n_features_out)
             The columns of ``X`` less ``sensitive_columns``. A Dask array is transformed lazily.
         """
-        rows = self._rows(self._read_input(X))
-        if self.moments_ is not None and (shortfall := self.moments_["shortfall"]):
-            raise ValueError(f"This projector cannot transform yet. {shortfall}")
-        projection = Projection(self.center_, self.components_, self.patterns_, self.erased_features_)
-        return rows.map(projection.apply) if isinstance(rows, DaskRows) else projection.apply(rows)
+        rows = self._rows(self._read_table(X))
+        if self._shortfall:
+            raise ValueError(f"This projector cannot transform yet. {self._shortfall}")
+        return rows.apply(self._linear_edit)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if state.get("moments_") and not state["moments_"]["is_saved"]:
-            state["moments_"] = None
-        return state
+        return state | {"moments_": None} if "moments_" in state and not self._is_partial else state
+
+    def _migrate(self, version: int) -> None:
+        if isinstance(old := self.moments_, dict):  # it goes on as it began, without shrinkage
+            self.moments_, self.shrinkage = RunningMoments.from_format_1(old), 0.0
+            self._is_partial, self._shortfall = True, old["shortfall"]
 
     def _check_parameters(self) -> None:
-        check_option("constraint", self.constraint, CONSTRAINTS)
+        get_criterion(self.constraint)
+        check_shrinkage(self.shrinkage)
         check_option("method", self.method, ("auto", "sir", "pms"))
         check_option("projection", self.projection, ("oblique", "orthogonal"))
         check_number("n_components", self.n_components, integer=True, also=(None,))
-        check_number("n_slices", self.n_slices, low=2, high=MAX_CELLS, integer=True, also=(None,))
+        check_number("n_slices", self.n_slices, low=2, high=MAX_OCCUPIED_CELLS, integer=True, also=(None,))
         check_option("pms_weights", self.pms_weights, ("eigenvalue", "uniform"))
         check_option("sensitive_type", self.sensitive_type, ("auto", "categorical", "continuous"))
 
-    def _check_table(self, X: Any, *, reset: bool) -> Any:
-        if not is_dask_array(X):
-            return super()._check_table(X, reset=reset)
-        return validate_data(self, check_dask_table(X), reset=reset, skip_check_array=True)
-
-    def _rows(self, X: Any) -> NumericRows | DaskRows:
-        return DaskRows(X, self._feature_indices()) if is_dask_array(X) else self._numeric_rows(X)
-
-    def _read_batch(
-        self, X: Any, y: Any, sensitive_features: Any, weights: Any, *, whole: bool = True, first: bool = True
-    ) -> Batch:
-        X, columns = self._read_fit_input(with_known_shape(X), y, sensitive_features, reset=first)
-        # Once a column has been read as groups, it stays so, whatever the numbers in a later batch.
-        kind = "categorical" if not first and self.sensitive_type == "auto" else self.sensitive_type
-        by_class = self.constraint == "equalized_odds"
-        return Batch.read(self._rows(X), y, columns or [], weights, by_class=by_class, kind=kind, whole=whole)
+    def _as_table(self, X: Any) -> Table:
+        return Table(X, allow_dask=True)
 
     @atomic_fit
     def _add_first_batch(self, *arguments: Any) -> Self:
         return self._add_batch(None, *arguments)
 
-    def _add_batch(self, earlier: Tally | None, *arguments: Any) -> Self:
-        batch = self._read_batch(*arguments, whole=False, first=earlier is None)
-        if batch.continuous or (self._is_published_form() and self.method == "pms"):
+    def _add_batch(self, earlier: RunningMoments | None, X: Any, y: Any, groups: Any, weights: Any) -> Self:
+        # Once a column has been read as groups, it stays so, whatever the numbers in a later batch.
+        kind = "categorical" if earlier and self.sensitive_type == "auto" else self.sensitive_type
+        sample = self._read_sample(
+            X, y, groups, sample_weight=weights, sensitive_type=kind, partial=True, reset=not earlier
+        )
+        if sample.continuous or (self._is_published_form() and self.method == "pms"):
             raise ValueError(
                 "partial_fit covers hard labels only, and slices of probabilities or of a continuous "
                 "attribute need all the rows. Call fit; or, if the numbers in sensitive_features are codes, "
                 "set sensitive_type='categorical'."
             )
-        tally = batch.measure() if earlier is None else earlier.merge(batch.measure())
-        shortfall = tally.lacks_groups()
-        if not shortfall and self._needs_probabilities(tally):
+        running = RunningMoments.of(sample, self._rows(sample.X))
+        running = earlier.merge(running) if earlier else running
+        shortfall = running.lacks_groups()
+        if self._criterion.positive_only and self.pos_label not in (None, *running.classes):
+            shortfall = f"No batch has had a row of pos_label={self.pos_label!r}."
+        of_class = (
+            np.full(len(running.classes) or 1, UNCOMPARED) if shortfall else self._strata(running.classes)
+        )
+        strata = running.strata(of_class)
+        if not shortfall and self._needs_probabilities(running, strata):
             raise ValueError(
-                f"partial_fit covers hard labels only, which give {tally.n_contrasts} directions so far, and "
+                "partial_fit covers hard labels only, which give "
+                f"{count_contrasts(running.moments, strata)} directions so far, and "
                 f"n_components={self.n_components} needs probability slices of all the rows. Call fit, or "
                 "leave n_components=None."
             )
-        whitening = Whitening(tally.moments)
-        directions = group_directions(tally.moments, tally.cell_classes, whitening)
-        self._store(directions.first(self.n_components), whitening, tally)
-        self.moments_ = {**tally.to_state(), "shortfall": shortfall, "is_saved": True}
+        whitening = self._whitening(running)
+        self._store(
+            group_directions(running.moments, strata, whitening).first(self.n_components),
+            whitening,
+            running,
+            sample,
+        )
+        self.moments_, self._is_partial, self._shortfall = running, True, shortfall
         return self
 
-    def _is_published_form(self) -> bool:
-        return self.projection == "orthogonal" and self.constraint == "demographic_parity"
+    def _whitening(self, running: RunningMoments) -> Whitening:
+        is_literal = self._is_published_form() and self.shrinkage == "auto"  # that form is bounded anyway
+        return Whitening(running.moments, 0 if is_literal else self.shrinkage)
 
-    def _needs_probabilities(self, tally: Tally) -> bool:
-        wants_more = (self.n_components or 0) > tally.n_contrasts
-        return bool(tally.groups) and (wants_more or (self._is_published_form() and self.method == "pms"))
+    def _is_published_form(self) -> bool:
+        return self.projection == "orthogonal" and not self._criterion.needs_labels
+
+    def _needs_probabilities(self, running: RunningMoments, strata: NDArray[np.intp]) -> bool:
+        wants_more = (self.n_components or 0) > count_contrasts(running.moments, strata)
+        return bool(running.groups) and (wants_more or (self._is_published_form() and self.method == "pms"))
+
+    def _regression(self, sample: Sample, whitening: Whitening) -> InverseRegression:
+        """The rows to slice. Those that are compared with none get no weight."""
+        strata, weights = self._strata(sample.classes)[sample.labels], sample.weights
+        if not (is_compared := (strata != UNCOMPARED) & (sample.groups.codes != UNKNOWN)).all():
+            weights = is_compared * (1.0 if weights is None else weights)
+        return InverseRegression(self._rows(sample.X), strata.clip(0), weights, whitening)
 
     def _add_value_directions(
-        self, known: Directions, regression: InverseRegression, batch: Batch
+        self, known: Directions, regression: InverseRegression, sample: Sample
     ) -> Directions:
-        n_slices, joint = self.n_slices or _VALUE_SLICES, self.method == "sir"
-        slicings = slice_values(batch.continuous, batch.groups.codes, batch.weights, n_slices, joint=joint)
+        groups, n_slices = sample.groups.codes.clip(0), self.n_slices or _VALUE_SLICES
+        slicings = slice_values(
+            sample.continuous, groups, regression.weights, n_slices, joint=self.method == "sir"
+        )
+        if self.n_components is not None:
+            return known.then(regression.directions(slicings, self.pms_weights, known))
+        least = len(sample.continuous)
+        if not self._is_published_form():
+            known, least = known.then(regression.covariance_directions(sample.continuous, groups, known)), 0
         found = regression.directions(slicings, self.pms_weights, known)
-        if self.n_components is None:
-            n_clear = int((found.eigenvalues > regression.noise_level(slicings)).sum())
-            found = found.first(max(n_clear, len(batch.continuous)))
-        return known.then(found)
+        return known.then(
+            found.first(max(int((found.eigenvalues > regression.noise_level(slicings)).sum()), least))
+        )
 
     def _add_further_directions(
-        self, known: Directions, regression: InverseRegression, batch: Batch
+        self, known: Directions, regression: InverseRegression, sample: Sample
     ) -> Directions:
         """Add the clear directions of probability slices, then those within regions, then the faint ones."""
-        count = len(known) if self.n_components is None else self.n_components
-        groups, sample = batch.groups.codes, regression.sample(batch.groups.codes, self.random_state)
+        count, groups = (
+            len(known) if self.n_components is None else self.n_components,
+            sample.groups.codes.clip(0),
+        )
+        fitted = regression.sample(groups, self.random_state)
         n_slices = self.n_slices or _PROBABILITY_SLICES
-        slicings = slice_probabilities(regression, groups, sample, n_slices, joint=self.method == "sir")
+        slicings = slice_probabilities(regression, groups, fitted, n_slices, joint=self.method == "sir")
         if self._is_published_form():
             return regression.directions(slicings, self.pms_weights, known.first(0)).first(count)
         found = regression.directions(slicings, self.pms_weights, known)
-        known = known.then(found.first(_CLEAR_DIRECTIONS * (batch.groups.n_groups - 1)))
+        known = known.then(found.first(_CLEAR_DIRECTIONS * (sample.groups.n_groups - 1)))
         if len(known) < count:
-            local = replace(regression, classes=cross(batch.classes, find_regions(regression, sample)))
+            local = replace(regression, strata=cross(regression.strata, find_regions(regression, fitted)))
             known = known.then(local.directions([groups], self.pms_weights, known))
         if len(known) < count:
             known = known.then(regression.directions(slicings, self.pms_weights, known))
         return known
 
-    def _warn_of_rank(self, directions: Directions, whitening: Whitening) -> None:
-        if len(directions) < (self.n_components or 0):
+    def _warn_of_rank(self, whitening: Whitening) -> None:
+        if self.n_components_ < (self.n_components or 0):
             warn(
                 f"n_components={self.n_components} exceeds the numerical rank of the features or of their "
-                f"slices, so it is capped at {len(directions)}. Lower it, or raise n_slices.",
+                f"slices, so it is capped at {self.n_components_}. Lower it, or raise n_slices.",
                 RankWarning,
             )
-        if len(directions) >= whitening.rank > 0:
+        if self.n_components_ >= whitening.rank > 0:
             warn(
                 f"All {whitening.rank} directions in which X varies are removed, so nothing is left of the "
                 "fitted rows. Use more features, fewer groups or a lower n_components.",
                 CollapseWarning,
             )
-        elif len(directions) == 0 and self.n_components is None:
+        elif self.n_components_ == 0 and self.n_components is None:
             warn(
                 "Found no difference between the groups' means, so nothing is removed. They are equal "
                 "already, or no class of y holds two groups.",
                 WeakRemovalWarning,
             )
 
-    def _store(self, directions: Directions, whitening: Whitening, tally: Tally) -> None:
-        projection = Projection.oblique(directions, whitening)
-        if self.projection == "orthogonal":
+    def _store(
+        self, directions: Directions, whitening: Whitening, running: RunningMoments, sample: Sample
+    ) -> None:
+        edit = oblique(directions, whitening)
+        variances = ((edit.filters @ whitening.covariance) * edit.filters).sum(axis=1)
+        if not (running.groups or sample.continuous):
+            edit = LowRankEdit.identity(len(whitening.mean))
+        elif self.projection == "orthogonal":
             # The patterns span the mean differences, which equalized odds must send to zero.
-            removed = projection.filters if self._is_published_form() else projection.patterns
-            projection = Projection.orthogonal(removed)
-        self.center_, self.erased_features_ = projection.center, projection.erased
-        self.components_, self.patterns_ = projection.filters, projection.patterns
-        self.eigenvalues_, self.n_components_ = directions.eigenvalues.copy(), len(directions)
-        self.groups_ = tally.groups
+            edit = orthogonal(edit.filters if self._is_published_form() else edit.patterns)
+        self._linear_edit, self.n_components_, self.groups_ = edit, len(directions), running.groups
+        self.eigenvalues_ = directions.eigenvalues / np.maximum(variances, directions.eigenvalues)
+        if len(directions):
+            sample.groups.warn_if_many(len(directions))
+            self._warn_of_outliers(sample.X, whitening.covariance.diagonal(), running.moments.deviations)

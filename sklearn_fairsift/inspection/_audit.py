@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._groups import encode_groups
-from .._labels import encode_labels
+from .._data import encode_groups, encode_labels
 from .._validation import check_number
 from ..metrics._embedding import embedding_of, transformers_in, unwrap
 from ..metrics._mutual_information import MIN_ROWS, make_rng, mutual_information

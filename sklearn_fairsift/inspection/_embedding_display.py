@@ -11,8 +11,7 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import OneHotEncoder, scale
 
-from .._columns import as_table, columns_of, is_frame, take_columns
-from .._groups import encode_groups
+from .._data import Table, columns_of, encode_groups, is_frame
 from .._validation import check_number
 from ..metrics._embedding import embedding_of, transformers_in
 from ..metrics._mutual_information import make_rng
@@ -208,12 +207,13 @@ def _numeric_input(X: Any, first_step: Any) -> Any:
     """The model's input as a matrix of finite numbers, without the columns that name the groups."""
     if np.ndim(X) == 1:
         raise ValueError("X has no columns to map. Pass a dict of estimators, to map their embeddings only.")
-    X = as_table(X, allow_nd=True)
+    table = Table(X, allow_nd=True)
+    X = table.native
     if len(X.shape) > 2:
         return X.reshape(len(X), -1)
     sensitive = getattr(first_step, "sensitive_indices_", ())
     if len(sensitive) and X.shape[1] == first_step.n_features_in_:
-        X = take_columns(X, np.delete(np.arange(X.shape[1]), sensitive))
+        X = table.select(np.delete(np.arange(X.shape[1]), sensitive))
     if sparse.issparse(X) or (not is_frame(X) and X.dtype.kind in "biuf" and np.isfinite(X).all()):
         return X
     columns = [pd.Series(column.values).infer_objects() for column in columns_of(X, "X")]

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._groups import encode_groups
+from .._data import encode_groups
 from .._validation import check_number
 from ..metrics._embedding import unwrap
 from ._plotting import MAX_LEGEND, add_legend, axes_or_new, colours, group_names, literal

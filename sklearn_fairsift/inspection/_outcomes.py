@@ -1,6 +1,5 @@
 """A model's decisions, tallied by group."""
 
-import inspect
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,13 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
-from .._groups import SMALL_CELL, Groups
+from .._criteria import EQUALIZED_ODDS
+from .._data import SMALL_CELL, Cells, Groups, encode_outcomes
 from .._validation import listing
-from ..metrics._embedding import layers_of
-from ..metrics._equalized_odds import checked_gap
+from ..metrics._disparity import checked_gap
+from ..metrics._embedding import layers_of, predict_with_groups
 from ..metrics._probe_data import draw
-from ..metrics._rates import encode_outcomes, group_rates
+from ..metrics._rates import group_rates
 from ._uncertainty import observed_gap, rate_limits
 
 
@@ -28,9 +28,7 @@ def predict_labels(estimator: Any, X: Any, sensitive_features: Any, rng: np.rand
             f"estimator must be a fitted classifier; got a {type(estimator).__name__}. Put a transformer in "
             "a Pipeline with a classifier, or measure its output with metrics.mutual_information."
         )
-    offered = {"sensitive_features": sensitive_features, "random_state": draw(rng)}
-    asked = inspect.signature(estimator.predict).parameters
-    return estimator.predict(X, **{name: value for name, value in offered.items() if name in asked})
+    return predict_with_groups(estimator, X, sensitive_features, draw(rng))
 
 
 def threshold_of(estimator: Any) -> float | None:
@@ -58,7 +56,8 @@ class Outcomes:
         if pos_label is not None and pos_label not in self.classes:
             raise ValueError(f"pos_label={pos_label!r} is not among the labels, {listing(self.classes)}.")
         self.groups, n_classes = groups, len(self.classes)
-        self.table = group_rates(self.true, self.predicted, groups.codes, (n_classes, groups.n_groups))
+        self.table = group_rates(Cells(self.true, groups.codes, (n_classes, groups.n_groups)), self.predicted)
+        self.table = self.table.compared(EQUALIZED_ODDS, np.arange(n_classes))
         self.gap = checked_gap(self.table, min_cell_size, self.classes, groups.labels)
 
         self.shown = n_classes - 1 if pos_label is None else self.classes.index(pos_label)

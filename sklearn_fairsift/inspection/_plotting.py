@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._groups import Groups
+from .._data import Groups
 from ._markup import printable
 from ._outcomes import group_index
 from ._wording import group_name

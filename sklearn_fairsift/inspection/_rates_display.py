@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._groups import SMALL_CELL, encode_groups
-from .._labels import encode_labels
+from .._criteria import EQUALIZED_ODDS
+from .._data import SMALL_CELL, encode_groups, encode_labels
 from ..metrics._mutual_information import make_rng
-from ..metrics._rates import spreads_of
 from ._outcomes import Outcomes, predict_labels
 from ._plotting import add_legend, axes_or_new, by_name, colours, literal, wrapped
 from ._wording import RATE_NAMES, group_name
@@ -173,7 +172,7 @@ class GroupRatesDisplay:
 
 def _draw_gap(ax: Any, table: pd.DataFrame, colour: Any) -> float:
     rates = table[list(_MARKERS)].to_numpy().T
-    spreads = spreads_of(rates)
+    spreads = EQUALIZED_ODDS.disparity(rates)
     if np.isnan(spreads).all():
         return np.nan
     widest = rates[np.nanargmax(spreads)]

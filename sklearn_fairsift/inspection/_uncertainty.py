@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from ..metrics._rates import spreads_of
+from .._criteria import EQUALIZED_ODDS
 
 TAIL = 0.025  # on each side of a 95% interval
 
@@ -41,7 +41,7 @@ def rate_limits(
 
 def observed_gap(rates: NDArray[np.float64], sizes: NDArray[np.intp]) -> Difference:
     """The largest difference. Among groups that tie for an end of it, the largest is named."""
-    row = int(np.nanargmax(spreads_of(rates)))
+    row = int(np.nanargmax(EQUALIZED_ODDS.disparity(rates)))
     by_size = np.argsort(-sizes[row], kind="stable")
     higher = by_size[np.nanargmax(rates[row, by_size])]
     others = by_size[by_size != higher]
@@ -67,7 +67,7 @@ def chance_gap(rates: NDArray[np.float64], sizes: NDArray[np.intp], rng: np.rand
     """The median gap of a model that gives every group the pooled rates, at these cell sizes."""
     # The largest of very many differences hardly varies, so a few draws are enough for it.
     gaps = np.zeros(int(np.clip(5e6 // rates.size, 5, 4001)))
-    for row in np.flatnonzero(np.isfinite(spreads_of(rates))):
+    for row in np.flatnonzero(np.isfinite(EQUALIZED_ODDS.disparity(rates))):
         defined = np.isfinite(rates[row])
         counts = sizes[row, defined]
         pooled = np.average(rates[row, defined], weights=counts)
@@ -80,7 +80,7 @@ def _largest(
 ) -> Difference:
     """The largest difference after moving it by its two margins, added in squares as Newcombe does."""
     found = []
-    for row in np.flatnonzero(np.isfinite(spreads_of(rates))):
+    for row in np.flatnonzero(np.isfinite(EQUALIZED_ODDS.disparity(rates))):
         rate, up, down = rates[row], of_higher[row], of_lower[row]
         highs, lows = _contenders(rate, sign * up), _contenders(-rate, sign * down)
         limits = rate[highs, None] - rate[lows] + sign * np.hypot(up[highs, None], down[lows])

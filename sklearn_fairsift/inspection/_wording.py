@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._groups import SMALL_CELL
+from .._data import SMALL_CELL
 from ._findings import Comparison, Findings
 from ._markup import printable
 

@@ -1,5 +1,6 @@
-"""The representation inside a fitted model."""
+"""Looking inside a fitted model: its representation, and what its ``predict`` needs."""
 
+import inspect
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,19 @@ def layers_of(estimator: Any) -> list[Any]:
 def unwrap(estimator: Any) -> Any:
     """The model inside a search, a frozen estimator or a classifier with a moved threshold."""
     return layers_of(estimator)[-1]
+
+
+def predict_with_groups(estimator: Any, X: Any, sensitive_features: Any, seed: int) -> Any:
+    """``predict``, given the groups and a seed if the model asks for them, as fairlearn's do."""
+    before, last = _split(estimator)
+    offered = {"sensitive_features": sensitive_features, "random_state": seed}
+    for steps, model in (([], estimator), (before, last)):
+        asked = inspect.signature(model.predict).parameters if hasattr(model, "predict") else {}
+        if extra := {name: value for name, value in offered.items() if name in asked}:
+            for step in steps:
+                X = step.transform(X)
+            return model.predict(X, **extra)
+    return estimator.predict(X)
 
 
 def transformers_in(estimator: Any) -> list[Any]:

@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
-from .._groups import encode_groups
-from .._labels import encode_labels
-from .._validation import check_number, check_option
+from .._data import read_sample
+from .._validation import check_number, check_option, draw_seed
 from ._probe_data import ProbeData, as_embedding, conditional_entropy
 from ._probes import probed_information
 
+#: Fewer rows cannot fill five folds with rows to train on, to stop by and to score.
 MIN_ROWS = 20
 
 
@@ -32,7 +31,8 @@ def mutual_information(
     Parameters
     ----------
     Z : array-like, DataFrame or sparse matrix of shape (n_samples, n_features) or (n_samples,)
-        The embedding. Past 2,048 columns, its 256 leading singular directions are probed.
+        The embedding. Past 2,048 columns, its 256 leading singular directions are probed, with the
+        256 columns that differ most by group. Copies of a row count once.
     sensitive_features : array-like, DataFrame or dict of columns
         Each row's group. Several columns mean their intersections.
     y : array-like of shape (n_samples,), default=None
@@ -66,8 +66,10 @@ def mutual_information(
     check_number("max_samples", max_samples, low=MIN_ROWS, integer=True, also=[None])
     embedding = as_embedding(Z)
     n_rows = embedding.shape[0]
-    groups = encode_groups(sensitive_features, n_rows=n_rows, aligned_with={"Z": Z, "y": y}).codes
-    classes = np.zeros_like(groups) if y is None else encode_labels(y, n_rows=n_rows)[0]
+    sample = read_sample(
+        None, y, sensitive_features, needs_labels=y is not None, n_rows=n_rows, aligned_with={"Z": Z}
+    )
+    groups, classes = sample.groups.codes, sample.labels
     if n_rows < MIN_ROWS:
         raise ValueError(f"Z has {n_rows} rows, too few to train and score a probe. Pass {MIN_ROWS} or more.")
 
@@ -90,5 +92,4 @@ def mutual_information(
 
 def make_rng(random_state: Any) -> np.random.Generator:
     """A private generator. None draws fresh entropy, and leaves NumPy's global state alone."""
-    seed = None if random_state is None else check_random_state(random_state).randint(2**31 - 1)
-    return np.random.default_rng(seed)
+    return np.random.default_rng(draw_seed(random_state))

@@ -1,19 +1,30 @@
 """An embedding made ready for the estimators of mutual information."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import linalg, sparse, special
-from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils import check_array
 from sklearn.utils.extmath import randomized_svd
 
-from .._rows import NumericRows, row_slices
+from .._data import Cells, NumericRows, as_array, is_frame, row_slices
 
+#: Up to this many columns, whitening buries nothing, and trees can look at all of them.
 NARROW = 32
-MAX_WIDTH = 2048
-REDUCED_WIDTH = 256
+#: Whitening takes cubic time, so more columns than this are reduced: to this many singular directions, and to
+#: as many of the columns that differ most by group.
+MAX_WIDTH, REDUCED_WIDTH = 2048, 256
+#: A smaller gain in held-out log-loss, in nats, is not worth training on for.
+LEAST_GAIN = 1e-4
+#: The share of the rows that choose those columns. They are not probed, or the choice would invent leakage.
+_SCREENING_SHARE = 0.25
+#: Rows with equal values are copies of one record if this share of such sets agree in their group, and the
+#: set holds no more than this share of the rows. A commoner value is a category, and may be what leaks.
+_AGREEMENT, _MOST_COPIES = 0.8, 0.025
 
 
 class Fold(NamedTuple):
@@ -42,9 +53,13 @@ class ProbeData:
     def from_embedding(
         cls, Z: Any, groups: NDArray[np.intp], classes: NDArray[np.intp], rng: np.random.Generator
     ) -> Self:
-        groups, classes = (np.unique(codes, return_inverse=True)[1] for codes in (groups, classes))
+        kept = _without_copies(Z, groups)
+        if len(kept) < len(groups):
+            Z, groups, classes = Z[kept], groups[kept], classes[kept]
         if Z.shape[1] > MAX_WIDTH:
-            Z = _reduce(Z, draw(rng))
+            screens = rng.permutation(len(groups)) < _SCREENING_SHARE * len(groups)
+            Z, groups, classes = _reduce(Z, groups, screens, draw(rng)), groups[~screens], classes[~screens]
+        groups, classes = (np.unique(codes, return_inverse=True)[1] for codes in (groups, classes))
         scaled = _standardise(Z.toarray() if sparse.issparse(Z) else Z)
         whitened = _whiten(scaled).astype(np.float32)
         return cls(scaled.astype(np.float32), whitened, groups, classes, _split(groups, classes, rng))
@@ -52,6 +67,10 @@ class ProbeData:
     @property
     def n_groups(self) -> int:
         return int(self.groups.max()) + 1
+
+    @property
+    def cells(self) -> Cells:
+        return Cells.of(self.classes, self.groups)
 
     @property
     def views(self) -> list[NDArray[np.float32]]:
@@ -69,13 +88,13 @@ def as_embedding(Z: Any) -> Any:
     if sparse.issparse(Z):
         return check_array(Z, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="Z")
     try:
-        rows = NumericRows(np.asarray(Z)[:, None] if np.ndim(Z) == 1 else Z)
+        Z = Z if is_frame(Z) else as_array(Z)
+        rows = NumericRows(Z[:, None] if len(Z.shape) == 1 else Z)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"Z must be a table of numbers with one row a sample, such as the output of transform: {error}"
         ) from error
-    for _, block in rows.chunks():
-        assert_all_finite(block, input_name="Z")
+    rows.check_finite("Z")
     return rows
 
 
@@ -84,24 +103,52 @@ def draw(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31 - 1))
 
 
-def cell_counts(groups: NDArray[np.intp], classes: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Rows in each cell, of shape (classes, groups)."""
-    shape = (classes.max() + 1, groups.max() + 1)
-    return np.bincount(classes * shape[1] + groups, minlength=shape[0] * shape[1]).reshape(shape)
-
-
 def conditional_entropy(groups: NDArray[np.intp], classes: NDArray[np.intp]) -> float:
     """H(S | Y) in nats, from the shares in these rows."""
-    counts = cell_counts(groups, classes)
+    counts = Cells.of(classes, groups).sizes()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     return float(np.abs(special.xlogy(counts, shares).sum()) / len(groups))
 
 
-def _reduce(Z: Any, seed: int) -> NDArray[np.float32]:
+def group_contrast(block: NDArray[Any], groups: NDArray[np.intp]) -> NDArray[np.float64]:
+    """How far each column's mean, or its mean distance from its centre, differs by group, in any unit."""
+    cells = Cells.of(np.zeros_like(groups), groups)
+    contrasts = []
+    for values in (block, np.abs(block - block.mean(axis=0))):
+        values = values - values.mean(axis=0, dtype=np.float64)
+        between = (cells.totals(values)[0] ** 2 / cells.sizes()[0].clip(1)[:, None]).sum(axis=0)
+        contrasts.append(between / values.var(axis=0).clip(np.finfo(np.float64).tiny))
+    return np.maximum(*contrasts)
+
+
+def _without_copies(Z: Any, groups: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The rows to probe. A probe that met a copy of a test row in training would know its group by heart."""
+    if sparse.issparse(Z):
+        values, per_row = Z.data, np.diff(Z.indptr)
+        parts = (slice(*ends) for ends in pairwise(Z.indptr))
+        keys = [hash(Z.indices[part].tobytes() + Z.data[part].tobytes()) for part in parts]
+    else:
+        values, per_row = Z, np.count_nonzero(Z, axis=1)
+        keys = [hash(row.astype(np.float32).tobytes()) for row in Z]
+    sets = pd.Series(groups).groupby(keys)
+    sizes, agrees, is_first = sets.transform("size"), sets.transform("nunique") == 1, sets.cumcount() == 0
+    is_one_code = per_row.max() <= 1 and not (values % 1).any()  # a single category, such as a postcode
+    if is_one_code or not agrees[is_first & (sizes > 1)].mean() >= _AGREEMENT:
+        return np.arange(len(groups))
+    return np.flatnonzero(is_first | ~agrees | (sizes > _MOST_COPIES * len(groups)))
+
+
+def _reduce(Z: Any, groups: NDArray[np.intp], screens: NDArray[np.bool_], seed: int) -> NDArray[np.float32]:
+    """The rows that are not ``screens``, along the leading singular directions and in the best columns."""
+    screening, Z = Z[screens], Z[~screens]
+    blocks = (screening[:, part] for part in row_slices(Z.shape[1], screening.shape[0]))
+    scores = [group_contrast(b.toarray() if sparse.issparse(b) else b, groups[screens]) for b in blocks]
+    best = Z[:, np.argsort(np.concatenate(scores))[-REDUCED_WIDTH:]]
     # Not the left singular vectors: past the rank of Z they follow the rows' order, which may give the group.
     _, strengths, axes = randomized_svd(Z, min(REDUCED_WIDTH, Z.shape[0]), random_state=seed)
     axes = axes[strengths > 1e-5 * strengths[0]].astype(np.float64) / (strengths[0] or 1)
-    return np.vstack([Z[rows] @ axes.T for rows in row_slices(*Z.shape)]).astype(np.float32)
+    leading = np.vstack([Z[rows] @ axes.T for rows in row_slices(*Z.shape)])
+    return np.hstack([leading, best.toarray() if sparse.issparse(best) else best]).astype(np.float32)
 
 
 def _standardise(Z: NDArray[Any]) -> NDArray[np.float64]:

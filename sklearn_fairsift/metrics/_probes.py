@@ -12,20 +12,24 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
-from ._probe_data import NARROW, Fold, ProbeData, cell_counts, conditional_entropy, draw
+from .._stopping import Stopper
+from ._probe_data import LEAST_GAIN, NARROW, Fold, ProbeData, conditional_entropy, draw, group_contrast
 
 #: Yields ever more flexible fitted classifiers, given features, groups, the fold and a seed.
 Probe = Callable[[NDArray[Any], NDArray[np.intp], Fold, int], Iterator[Any]]
 
 _MOST_BOOSTED_GROUPS = 12  # boosting grows a tree for each group in each round
+#: The lowest probability, which keeps a log-loss finite.
 _FLOOR = 1e-7
+#: At this log-loss the groups are given away, and no other probe can do better.
+_GIVEN_AWAY = 1e-3
 
 
 def probed_information(data: ProbeData, rng: np.random.Generator) -> float:
     """H(S | Y) less the lowest cross-fitted log-loss of any probe."""
-    trials: list[tuple[Probe, NDArray[Any], int]] = [(_linear, view, 1) for view in data.views]
-    trials += [(_trees, np.hstack([data.scaled, data.whitened[:, : NARROW // 2]]), 1)]
-    trials += [(_network, view, 6) for view in data.views]
+    trials: list[tuple[Probe, NDArray[Any], int]] = [(_linear, view, 2) for view in data.views]
+    trials += [(_trees, np.hstack([data.scaled, data.whitened[:, : NARROW // 2]]), 2)]
+    trials += [(_network, view, 7) for view in data.views]
     losses = []
     for probe, view, patience in trials:
         features = data.with_classes(view)
@@ -34,7 +38,7 @@ def probed_information(data: ProbeData, rng: np.random.Generator) -> float:
             seen = _screen(features, view.shape[1], data.groups, fold) if probe is _trees else features
             scores[fold.test] = _held_out_scores(probe, seen, data, fold, patience, draw(rng))
         losses.append(_calibrated_loss(scores, data))
-        if losses[-1] < 1e-3:  # the groups are given away, and no other probe can do better
+        if losses[-1] < _GIVEN_AWAY:
             break
     return conditional_entropy(data.groups, data.classes) - min(losses)
 
@@ -70,7 +74,7 @@ def _trees(X: NDArray[Any], groups: NDArray[np.intp], fold: Fold, seed: int) -> 
         l2_regularization=1.0,
         early_stopping=True,
         n_iter_no_change=4,
-        tol=1e-4,
+        tol=LEAST_GAIN,
         random_state=seed,
     )
     yield boosted.fit(X[fold.train], groups[fold.train], X_val=X[fold.stop], y_val=groups[fold.stop])
@@ -80,14 +84,9 @@ def _screen(X: NDArray[Any], width: int, groups: NDArray[np.intp], fold: Fold) -
     """Of the first ``width`` columns, those whose mean or size differs most by group; and all the rest."""
     if width <= 2 * NARROW:
         return X
-    block, codes = X[fold.train, :width], groups[fold.train]
-    members = (codes == np.unique(codes)[:, None]).astype(np.float32)
-    members /= np.sqrt(members.sum(axis=1, keepdims=True))
-    between = [
-        ((members @ (values - values.mean(axis=0))) ** 2).sum(axis=0) / (values.var(axis=0) + _FLOOR)
-        for values in (block, np.abs(block))
-    ]
-    return np.delete(X, np.argsort(np.maximum(*between))[: -2 * NARROW], axis=1)
+    return np.delete(
+        X, np.argsort(group_contrast(X[fold.train, :width], groups[fold.train]))[: -2 * NARROW], axis=1
+    )
 
 
 def _held_out_scores(
@@ -100,18 +99,16 @@ def _held_out_scores(
     if len(known) < 2 or len(fold.stop) == 0:
         return scores
     truth = (np.arange(len(fold.stop)), np.searchsorted(known, groups[fold.stop]))
-    best, waited = np.inf, 0
+    stopper = Stopper(patience, LEAST_GAIN)
     with warnings.catch_warnings():
         # Neither matters: any fitted probe gives a lower bound, and the groups were checked to be groups.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         for model in probe(X, groups, fold, seed):
             loss = -np.log(model.predict_proba(X[fold.stop])[truth] + _FLOOR).mean()
-            waited = 0 if loss < best - 1e-4 else waited + 1
-            if loss < best:
-                best = loss
+            if stopper.is_best(loss):
                 scores[:, known] = np.log(model.predict_proba(X[fold.test]) + _FLOOR)
-            if waited > patience or loss < 1e-3:
+            if stopper.exhausted or loss < _GIVEN_AWAY:
                 break
     return scores
 
@@ -123,7 +120,7 @@ def _calibrated_loss(scores: NDArray[np.float64], data: ProbeData) -> float:
     baseline has, and is not charged for being too sure or for misjudging the groups' shares.
     """
     groups, classes, n_rows = data.groups, data.classes, len(scores)
-    counts = cell_counts(groups, classes)
+    counts = data.cells.sizes()
     members = (classes == np.arange(len(counts))[:, None]).astype(np.float64)
     scores = scores - scores.mean(axis=1, keepdims=True)
     scores -= (members @ scores / counts.sum(axis=1, keepdims=True))[classes]

@@ -6,12 +6,64 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._columns import as_table, column_positions, take_columns
-from .._groups import TWO_WAYS_IN, read_sensitive
-from .._validation import check_number, listing
-from ._embedding import embedding_of
-from ._equalized_odds import max_equalized_odds_difference
+from .._criteria import CONSTRAINTS, EQUALIZED_ODDS, IMPACT_RATIO
+from .._data import TWO_WAYS_IN, Table, check_alignment, sensitive_columns_of
+from .._validation import check_number, check_option, listing
+from ._disparity import disparity
+from ._embedding import embedding_of, predict_with_groups
 from ._mutual_information import mutual_information
+
+_MEASURES = CONSTRAINTS | {IMPACT_RATIO.name: IMPACT_RATIO}
+
+
+def make_fairness_scorer(
+    measure: str,
+    *,
+    sensitive_columns: Any = None,
+    pos_label: Any = None,
+    min_cell_size: int = 1,
+    missing_groups: str = "error",
+) -> Any:
+    """Make a scorer that returns the negative of a :func:`fairness_gap`, or the :func:`impact_ratio`.
+
+    Either way, greater is better. A model whose ``predict`` needs the groups is given them.
+
+    Parameters
+    ----------
+    measure : {"demographic_parity", "equalized_odds", "equal_opportunity", "impact_ratio"}
+        The constraint whose gap is scored, or the ratio.
+    sensitive_columns : list of str or int, default=None
+        The columns of ``X`` that hold the groups. If None, the scorer takes ``sensitive_features``, which a
+        search passes on only under ``sklearn.set_config(enable_metadata_routing=True)``.
+    pos_label : label, default=None
+        The class that "equal_opportunity" and "impact_ratio" are about. None means the greater of two.
+    min_cell_size : int, default=1
+        Leave out rates that rest on fewer rows than this.
+    missing_groups : {"error", "ignore"}, default="error"
+        With "ignore", rows whose group is missing are left out.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, *, sensitive_features=None, sample_weight=None)``. Under metadata routing
+        it requests both; ``scorer.set_score_request`` changes that.
+
+    See Also
+    --------
+    sklearn_fairsift.model_selection.most_accurate_within : Picks a candidate by this score and accuracy.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from sklearn_fairsift.metrics import make_fairness_scorer
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 100, [0, 1, 1, 1] * 100
+    >>> make_fairness_scorer("impact_ratio", sensitive_columns=[0])(DecisionTreeClassifier().fit(X, y), X, y)
+    0.5
+    """
+    check_option("measure", measure, list(_MEASURES))
+    check_number("min_cell_size", min_cell_size, low=1, integer=True)
+    check_option("missing_groups", missing_groups, ("error", "ignore"))
+    return _FairnessScorer(sensitive_columns, min_cell_size, measure, pos_label, missing_groups)
 
 
 def make_equalized_odds_scorer(*, sensitive_columns: Any = None, min_cell_size: int = 1) -> Any:
@@ -45,8 +97,9 @@ def make_equalized_odds_scorer(*, sensitive_columns: Any = None, min_cell_size: 
     >>> cross_val_score(DecisionTreeClassifier(), X, y, scoring=scorer, cv=2)
     array([0., 0.])
     """
-    check_number("min_cell_size", min_cell_size, low=1, integer=True)
-    return _EqualizedOddsScorer(sensitive_columns, min_cell_size)
+    return make_fairness_scorer(
+        EQUALIZED_ODDS.name, sensitive_columns=sensitive_columns, min_cell_size=min_cell_size
+    )
 
 
 def make_mutual_information_scorer(
@@ -84,6 +137,10 @@ def make_mutual_information_scorer(
     return _MutualInformationScorer(sensitive_columns, conditional, random_state)
 
 
+class _NoScoreFunction(TypeError, AttributeError):
+    """A TypeError to the user, and an absent attribute to ``hasattr`` and ``inspect``."""
+
+
 @dataclass(eq=False)
 class _GroupScorer:
     """An object, since scikit-learn routes no metadata to a plain function."""
@@ -112,6 +169,16 @@ class _GroupScorer:
         # With routing off, scikit-learn calls this on each scorer in a dict, and has no public equivalent.
         return "sample_weight" in self._metadata
 
+    @property
+    def _score_func(self) -> Any:
+        # Only scikit-learn's tools that score many thresholds at once ask for this.
+        raise _NoScoreFunction(
+            "This scorer cannot be used inside TunedThresholdClassifierCV, which scores "
+            "decisions without X, and so without the groups. Search the threshold of a "
+            "FixedThresholdClassifier with GridSearchCV, beside accuracy: fairness alone is best for a "
+            "constant model."
+        )
+
     def _has_columns(self) -> bool:
         return self.sensitive_columns is not None and np.size(self.sensitive_columns) > 0
 
@@ -121,33 +188,44 @@ class _GroupScorer:
                 raise ValueError(f"The scorer was given no groups. {TWO_WAYS_IN}")
             # The metrics never see X, so its index is compared with the groups' here.
             n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-            read_sensitive(sensitive_features, n_rows=n_rows, aligned_with={"X": X, "y": y})
+            check_alignment(
+                {"X": X, "y": y}, sensitive_columns_of(sensitive_features, n_rows), "sensitive_features"
+            )
             return sensitive_features
         if sensitive_features is not None:
             raise ValueError(
                 "The scorer was given the groups twice, as sensitive_columns and as sensitive_features. "
                 "Pass one."
             )
-        table = as_table(X)
-        return take_columns(table, column_positions(table, self.sensitive_columns, "sensitive_columns"))
+        table = Table(X)
+        return table.select(table.positions(self.sensitive_columns, "sensitive_columns"))
 
 
 @dataclass(eq=False)
-class _EqualizedOddsScorer(_GroupScorer):
+class _FairnessScorer(_GroupScorer):
     min_cell_size: int
+    measure: str = EQUALIZED_ODDS.name
+    pos_label: Any = None
+    missing_groups: str = "error"
     _metadata = ("sensitive_features", "sample_weight")
 
     def __call__(
-        self, estimator: Any, X: Any, y: Any, *, sensitive_features: Any = None, sample_weight: Any = None
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
     ) -> float:
-        groups = self._groups(X, y, sensitive_features)
-        return 0.0 - max_equalized_odds_difference(
-            y,
-            estimator.predict(X),
-            sensitive_features=groups,
-            sample_weight=sample_weight,
-            min_cell_size=self.min_cell_size,
-        )
+        criterion, groups = _MEASURES[self.measure], self._groups(X, y, sensitive_features)
+        options = self.pos_label, sample_weight, self.min_cell_size, self.missing_groups
+        figure = disparity(criterion, y, predict_with_groups(estimator, X, groups, seed=0), groups, *options)
+        return figure if criterion.by_ratio else 0.0 - figure
+
+
+#: The name under which a search of format 1 saved its scorer. The fields that it lacks take their defaults.
+_EqualizedOddsScorer = _FairnessScorer
 
 
 @dataclass(eq=False)

@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._groups import TWO_WAYS_IN
+from .._data import TWO_WAYS_IN
 from .._validation import listing
 
 _PREFIX = "mean_test_"
 
 
 def accuracy_and_gap(
-    cv_results: Mapping[str, Any], accuracy: str, fairness: str
+    cv_results: Mapping[str, Any], accuracy: str, fairness: str, *, is_ratio: bool = False
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each candidate's mean score and gap. Both are NaN where either is, and some candidate has both."""
+    """Each candidate's mean score and gap. Both are NaN where either is, and some candidate has both.
+
+    With ``is_ratio``, the second is the impact ratio.
+    """
     names = [key.removeprefix(_PREFIX) for key in cv_results if key.startswith(_PREFIX)]
     for argument, name in (("accuracy", accuracy), ("fairness", fairness)):
         if name not in names:
@@ -30,9 +33,15 @@ def accuracy_and_gap(
             f"Every candidate's {accuracy!r} or {fairness!r} score is NaN, so none can be chosen. Pass "
             f"error_score='raise' to see why. Most often the scorer was given no groups. {TWO_WAYS_IN}"
         )
-    if (negated[usable] > 0).any():
+    if is_ratio and (negated[usable] < 0).any():
+        raise ValueError(
+            f"min_ratio needs the {fairness!r} score to be a ratio, and it is negative, as a gap's is. Use "
+            "make_fairness_scorer('impact_ratio'), or give max_gap instead."
+        )
+    if not is_ratio and (negated[usable] > 0).any():
         raise ValueError(
             f"The {fairness!r} score must be the negative of a gap, but reaches {negated[usable].max():.3g}. "
-            "Use make_equalized_odds_scorer, or make_scorer with greater_is_better=False."
+            "Use make_equalized_odds_scorer, or make_scorer with greater_is_better=False. For an impact "
+            "ratio, give min_ratio instead of max_gap."
         )
     return np.where(usable, scores, np.nan), np.where(usable, np.abs(negated), np.nan)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data import as_array
 from .._validation import listing
 
 _WORD = re.compile(r'[^\s.,;:!?"()\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}]+')
@@ -37,9 +38,7 @@ def look_up(texts: Sequence[str], vectors: Any) -> tuple[dict[str, NDArray[np.fl
 
 def as_floats(vectors: Any) -> NDArray[np.float64]:
     """An array-like or a torch tensor as float64."""
-    if hasattr(vectors, "detach"):
-        vectors = vectors.detach().cpu().double().numpy()
-    return np.asarray(vectors, dtype=np.float64)
+    return np.asarray(as_array(vectors), dtype=np.float64)
 
 
 def unit_rows(vectors: NDArray[np.float64], names: Sequence[Any], owner: str) -> NDArray[np.float64]:

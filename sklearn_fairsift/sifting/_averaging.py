@@ -1,17 +1,19 @@
 """A running average of a network's weights.
 
 The fairness terms and the network chase each other, so the groups' rates swing by several points from one
-step to the next. The average sits at the centre of those swings.
+step to the next. The average sits at the centre of those swings. torch's ``AveragedModel`` takes several
+times as long a step (``benchmarks/overhead.py``).
 """
 
-import copy
-from typing import Any
+from typing import Any, cast
 
 import torch
 from skorch.callbacks import Callback
 
+from .._nn import copy_module
 from ._networks import Predictor
 
+#: The share of the steps so far that the average looks back over: several swings, and little of the ramp.
 _WINDOW = 0.15
 
 
@@ -24,7 +26,10 @@ class WeightAverage(Callback):
     """Keeps ``average``, a copy of ``predictor`` in eval mode that follows it over the rounds."""
 
     def __init__(self, predictor: Predictor) -> None:
-        self.predictor, self.average = predictor, copy.deepcopy(predictor).eval()
+        self.predictor, self.average = (
+            predictor,
+            cast(Predictor, copy_module(predictor)).eval().requires_grad_(False),
+        )
         pairs = zip(self.average.parameters(), predictor.parameters(), strict=True)
         self.pairs = [(mean.detach(), live.detach()) for mean, live in pairs if live.requires_grad]
         self.n_steps = 0

@@ -1,31 +1,27 @@
 """The IterativeSifting estimator: its parameters, and scikit-learn's methods."""
 
-from contextlib import AbstractContextManager, nullcontext
+import copy
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from scipy.special import log_softmax
+from scipy.special import softmax
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
-from .._base import FairEstimator, atomic_fit
-from .._columns import as_table
-from .._groups import intersect
-from .._labels import encode_labels
-from .._nn import draw_seed, isolated_rng, load_weights, make_generator, resolve_device
-from .._validation import warn
+from .._base import FairEstimator, atomic_fit, groups_come_third
+from .._data import Sample, Table, fit_encoding, row_slices
+from .._maps import DenseNetwork, Pruning
+from .._validation import draw_seed, warn
 from ..exceptions import CollapseWarning
-from ._cells import sort_by_cell
-from ._inference import embed_blocks, logits_of
-from ._inputs import open_rows, output_dtype, plan_input
-from ._networks import Predictor
+from ._design import Design
 from ._parameters import PAPER, check_parameters, declared_categories
-from ._pruning import Pruning
-from ._training import build_trainer
+
+#: The parameters that may hold a user's torch module.
+_NETWORKS = ("encoder", "head", "projection_network")
+#: Blocks are sized as if a row held this many values for each of its inputs, which keeps them in the cache.
+_WORK_PER_INPUT = 16
 
 
 class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, FairEstimator):
@@ -35,16 +31,18 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
     codebook learn to read the groups from the embedding, and F learns, in alternate phases, to defeat them.
     The defaults add terms that also defeat a fresh probe; :meth:`from_paper` leaves those out.
 
-    It takes pandas and polars frames with strings and gaps, dense arrays and sparse matrices as they come.
-    See :doc:`/methods/sifting` for the method.
+    It takes pandas and polars frames with strings and missing values, dense arrays and sparse matrices as
+    they come. See :doc:`/methods/sifting` for the method.
 
     Parameters
     ----------
     sensitive_columns : list of str or int, default=None
         Names or positions of the columns of ``X`` that hold the groups. Several mean their intersections.
         Otherwise pass ``sensitive_features`` to :meth:`fit`.
-    constraint : {"equalized_odds", "demographic_parity"}, default="equalized_odds"
-        Remove group information within each class of ``y``, or altogether.
+    constraint : {"equalized_odds", "demographic_parity", "equal_opportunity"}, default="equalized_odds"
+        Remove group information within each class of ``y``, altogether, or within the class ``pos_label``.
+    pos_label : label, default=None
+        The class that "equal_opportunity" is about. None means the greater of two.
     lambda_sift : float, default=1.0
         The one dial: it scales every fairness term. 0 is an ordinary network, and 0.1 to 3 is the range
         worth searching.
@@ -73,7 +71,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
     encoder : torch.nn.Module or callable, default=None
         F, as a module, or as a function of the input and output widths that returns one. A module is
         copied, never changed. Numeric ``X`` of any shape reaches it unchanged, except that floats take its
-        precision. A table with strings or gaps reaches it encoded.
+        precision. A table with strings or missing values reaches it encoded.
     head : torch.nn.Module or callable, default=None
         H, in the same way. It gives a logit for each class, or a single one for two classes.
     projection_network : torch.nn.Module or callable, default=None
@@ -81,7 +79,8 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
     hidden_layer_sizes : sequence of int, default=(64,)
         Hidden layers of the built-in encoder.
     categorical_features : "from_dtype", list of str or int, or boolean mask, default="from_dtype"
-        Columns to treat as categories although they hold numbers. Strings and categoricals always are.
+        Columns to treat as categories although they hold numbers. Categoricals always are, and so is text,
+        unless it is numbers with a mark such as "?" for the missing ones.
     n_bins : int, default=32
         The most quantile bins in a number's piecewise-linear code. Few rows or many columns get fewer.
         0 standardises only.
@@ -119,6 +118,8 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         Keep a running average of the weights, and not those of the last step.
     keep_best : bool, default=True
         If held-out rows show that the last rounds overfitted, keep the last round before that.
+    callbacks : list of skorch callbacks, default=None
+        They run after the built-in ones, and an epoch is a round. See :doc:`/callbacks`.
     device : str or torch.device, default="cpu"
         Where to train: "cpu", "cuda", or "auto" for CUDA where there is one. A fitted model needs no GPU.
     verbose : int, default=0
@@ -168,6 +169,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         *,
         sensitive_columns: Any = None,
         constraint: str = "equalized_odds",
+        pos_label: Any = None,
         lambda_sift: float = 1.0,
         lambda_align: float = 0.1,
         lambda_margin: float = 0.1,
@@ -199,12 +201,14 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         ramp_fraction: float = 0.15,
         average: bool = True,
         keep_best: bool = True,
+        callbacks: Any = None,
         device: Any = "cpu",
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
         self.sensitive_columns = sensitive_columns
         self.constraint = constraint
+        self.pos_label = pos_label
         self.lambda_sift = lambda_sift
         self.lambda_align = lambda_align
         self.lambda_margin = lambda_margin
@@ -236,6 +240,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         self.ramp_fraction = ramp_fraction
         self.average = average
         self.keep_best = keep_best
+        self.callbacks = callbacks
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
@@ -261,6 +266,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         return cls(**(PAPER | params))
 
     @atomic_fit
+    @groups_come_third
     def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
         """Train the networks.
 
@@ -278,30 +284,24 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         IterativeSifting
             This estimator.
         """
-        check_parameters(self)
-        device = resolve_device(self.device)
-        X, sensitive = self._read_fit_input(X, y, sensitive_features)
-        labels = self._read_labels(y, X.shape[0])
-        groups = intersect(sensitive) if sensitive else None
-        self.groups_ = groups.labels if groups else []
-        seed = draw_seed(self.random_state)
-        cell_rows = sort_by_cell(labels, groups.codes if groups else np.zeros_like(labels), seed)
+        from ._training import train
 
-        used, declared = self._feature_indices(), declared_categories(X, self.categorical_features)
-        if not self.filter_input:
-            used = np.arange(self.n_features_in_)
-        plan = plan_input(X, used, declared, self.sensitive_indices_, self.n_bins, self.encoder is not None)
-        self.design_: dict[str, Any] = {
-            "input": plan,
-            "hidden_layer_sizes": [int(size) for size in np.atleast_1d(self.hidden_layer_sizes)],
-            "n_components": int(self.n_components),
-            "n_classes": len(self.classes_),
-            "needs_sensitive": not self.filter_input,
-            "seed": seed,
-        }
-        with self._isolation(device):
-            trainer, monitor = build_trainer(self, self.design_, X, cell_rows, device)
-            trainer.train()
+        check_parameters(self)
+        sample = self._read_sample(X, y, sensitive_features)
+        self._keep_labels(sample, y)
+        table, declared = sample.X, declared_categories(sample.X, self.categorical_features)
+        used = self._feature_indices() if self.filter_input else np.arange(self.n_features_in_)
+        self.design_ = Design(
+            fit_encoding(
+                table, used, declared, self.sensitive_indices_, self.n_bins, self.encoder is not None
+            ),
+            hidden_layer_sizes=[int(size) for size in np.atleast_1d(self.hidden_layer_sizes)],
+            n_components=int(self.n_components),
+            n_classes=len(self.classes_),
+            needs_sensitive=not self.filter_input,
+            seed=draw_seed(self.random_state),
+        )
+        trainer, monitor = train(self, self.design_, sample)
 
         figures = ("loss", "accuracy", "gap", "code_accuracy", "train_loss")
         self.history_ = [
@@ -310,6 +310,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         self.n_iter_, self.kept_round_ = trainer.round, monitor.kept.round
         self.weights_, (self.center_, self.components_) = monitor.kept.weights, monitor.kept.pruning
         self.n_active_components_ = int(self.components_.any(axis=1).sum())
+        self._build_custom_network()
         if monitor.kept.is_constant:
             warn(
                 "The model predicts one class for every row tried, so its gap of 0 says nothing. Lower "
@@ -331,7 +332,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         ndarray of shape (n_samples,)
             Labels, as they were given to ``fit``.
         """
-        chosen = self._forward(X, "logits").argmax(axis=1)
+        chosen = self._forward(X, logits=True).argmax(axis=1)
         return self.classes_[chosen]
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
@@ -347,7 +348,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return np.exp(log_softmax(self._forward(X, "logits"), axis=1))
+        return softmax(self._forward(X, logits=True), axis=1)
 
     def decision_function(self, X: Any) -> NDArray[Any]:
         """Compute the logits.
@@ -362,7 +363,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             For two classes, the log-odds of ``classes_[1]``.
         """
-        logits = self._forward(X, "logits")
+        logits = self._forward(X, logits=True)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     def transform(self, X: Any) -> NDArray[Any]:
@@ -378,48 +379,62 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         ndarray of shape (n_samples, n_components)
             Columns past ``n_active_components_`` are zero.
         """
-        return self._forward(X, "embedding")
+        return self._forward(X, logits=False)
 
-    def _forward(self, X: Any, wanted: str) -> NDArray[Any]:
-        X = self._read_input(X, needs_sensitive=getattr(self, "design_", {}).get("needs_sensitive", False))
-        design, pruning = self.design_, Pruning(self.center_, self.components_)
-        width = design["n_classes" if wanted == "logits" else "n_components"]
-        output = np.empty((X.shape[0], width), dtype=output_dtype(X))
-        is_built_in = self.encoder is None and self.head is None
-        on_gpu = not is_built_in and str(self.device) != "cpu" and torch.cuda.is_available()
-        device = resolve_device(self.device if on_gpu else "cpu")
-        with self._isolation(device):
-            predictor = Predictor(design, self.encoder, self.head, make_generator(0))
-            load_weights(predictor, self.weights_)
-            predictor.eval().to(device)
-            if is_built_in:  # so that rounding does not make a row's result depend on its neighbours
-                predictor.double().precision = torch.float64
-            rows = open_rows(X, design["input"], device, predictor.input_dtype, keep=False)
-            for block, z in embed_blocks(predictor, rows, torch.arange(len(rows))):
-                output[block] = (
-                    logits_of(predictor, pruning, z, device) if wanted == "logits" else pruning.project(z)
-                )
+    def _forward(self, X: Any, *, logits: bool) -> NDArray[Any]:
+        table = self._read_table(X, needs_sensitive=hasattr(self, "design_") and self.design_.needs_sensitive)
+        encoding, pruning = self.design_.encoding, Pruning(self.center_, self.components_)
+        rows = encoding.rows(table)
+        if self._custom_network is not None:
+            return self._custom_network.forward(rows, pruning, logits).astype(table.float_dtype)
+        network = DenseNetwork(encoding, self.weights_)  # type: ignore[arg-type]
+        output = np.empty((len(rows), len(self.classes_ if logits else self.center_)), table.float_dtype)
+        for part in row_slices(
+            len(rows), _WORK_PER_INPUT * (rows.row_size + len(self.weights_["encoder.0.bias"]))
+        ):
+            embedding = pruning.project(network.embed(rows[part]))
+            output[part] = network.logits(pruning.restore(embedding)) if logits else embedding
         return output
 
-    def _read_labels(self, y: Any, n_rows: int) -> NDArray[np.intp]:
-        labels, self.classes_ = encode_labels(y, n_rows=n_rows)
+    def _keep_labels(self, sample: Sample, y: Any) -> None:
+        self.classes_, self.groups_ = sample.classes, sample.groups.labels
         if len(self.classes_) < 2:
             raise ValueError(f"y has only one class, {self.classes_[0]!r}. A classifier needs at least two.")
         if isinstance(y, np.ndarray) and y.ndim == 2:
             warn(
                 "A column-vector y was passed when a 1d array was expected. Use ravel.", DataConversionWarning
             )
-        return labels
+        sample.groups.warn_if_many()
 
-    def _check_table(self, X: Any, *, reset: bool) -> Any:
-        X = as_table(X, allow_nd=self.encoder is not None)
-        validate_data(self, X if len(X.shape) > 1 else X[:, None], reset=reset, skip_check_array=True)
-        return X
+    def _as_table(self, X: Any) -> Table:
+        return Table(X, allow_nd=self.encoder is not None)
 
-    def _isolation(self, device: torch.device) -> AbstractContextManager[None]:
-        """A user's modules draw on the global random states, so those are seeded and then restored."""
-        is_built_in = self.encoder is None and self.head is None and self.projection_network is None
-        return nullcontext() if is_built_in else isolated_rng(self.design_["seed"], device)
+    def _build_custom_network(self) -> None:
+        self._custom_network = None
+        if self.encoder is not None or self.head is not None:
+            from ._inference import CustomNetwork
+
+            self._custom_network = CustomNetwork(
+                self.design_, self.weights_, self.encoder, self.head, self.device
+            )
+
+    def _migrate(self, version: int) -> None:
+        self.design_ = Design.from_format_1(self.design_)  # type: ignore[arg-type]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_custom_network"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if hasattr(self, "weights_"):
+            self._build_custom_network()
+
+    def __sklearn_clone__(self) -> Self:
+        """A user's modules are shared, since they are never changed, and some have no deep copy."""
+        bare = copy.copy(self)
+        bare.__dict__.update(dict.fromkeys(_NETWORKS))
+        twin = super(IterativeSifting, bare).__sklearn_clone__()
+        return twin.set_params(**{name: getattr(self, name) for name in _NETWORKS})
 
     @property
     def _n_features_out(self) -> int:

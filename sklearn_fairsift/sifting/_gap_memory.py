@@ -16,6 +16,8 @@ _OVERFIT = 0.04
 #: The long memory ignores a deviation within the smallest cell's sampling error, up to this much: removing
 #: it would cost accuracy, and could not show on new rows.
 _TOLERANCE = 0.02
+#: A typical variance of one decision: that of a rate of about 0.3 or 0.7.
+_DECISION_VARIANCE = 0.2
 
 
 class GapMemory:
@@ -50,8 +52,12 @@ class GapMemory:
         if self.n_steps == 0:
             return
         differences = held_out_rates - self.rates.cpu().numpy()
-        doubt = _OVERFIT**2 + 0.2 / np.maximum(n_training, 1)  # 0.2: a typical variance of one decision
-        trust = (doubt * n_held_out / (doubt * n_held_out + 0.2))[..., None]
+        error_variance = _OVERFIT**2 + _DECISION_VARIANCE / np.maximum(n_training, 1)
+        reliability = (error_variance * n_held_out / (error_variance * n_held_out + _DECISION_VARIANCE))[
+            ..., None
+        ]
         # What all groups of a class share is no gap, and must not become one by being trusted unequally.
-        shared = (trust * differences).sum(1, keepdims=True) / np.maximum(trust.sum(1, keepdims=True), 1e-12)
-        self.correction.copy_(torch.from_numpy(trust * (differences - shared)))
+        shared = (reliability * differences).sum(1, keepdims=True) / np.maximum(
+            reliability.sum(1, keepdims=True), 1e-12
+        )
+        self.correction.copy_(torch.from_numpy(reliability * (differences - shared)))

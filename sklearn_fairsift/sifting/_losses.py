@@ -10,7 +10,9 @@ from ._cells import Layout
 
 #: Frequencies of the kernel term's random features, in units of the embedding's standard deviation.
 KERNEL_SCALES = (0.5, 1.0, 2.0, 4.0)
+#: The largest deviation that goes free. Past it, the kernel term would miss the other dimensions.
 _FREE_DEVIATION = 20.0
+#: Keeps the gradient of a square root finite at 0.
 _TINY = 1e-12
 
 
@@ -27,7 +29,9 @@ def align_loss(projected: Tensor, own_codes: Tensor, weights: Tensor) -> Tensor:
 def margin_loss(codes: Tensor, margin: float) -> Tensor:
     """Equation 3, for codes of shape (strata, groups, width): over ordered pairs, averaged over strata."""
     shortfall = (margin - torch.cdist(codes, codes)).relu()
-    return (shortfall * (1 - torch.eye(codes.shape[1], device=codes.device))).sum() / len(codes)
+    return (shortfall * (1 - torch.eye(codes.shape[1], dtype=codes.dtype, device=codes.device))).sum() / len(
+        codes
+    )
 
 
 def sift_loss(distances: Tensor, code_weights: Tensor, weights: Tensor) -> Tensor:

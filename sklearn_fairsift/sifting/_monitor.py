@@ -1,6 +1,6 @@
-"""After each round: measure on held-out rows, choose the model to keep, and apply the stopping rule."""
+"""After each round: measure on held-out rows, and choose the model to keep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,18 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 from skorch.callbacks import Callback
 
-from .._nn import StopTraining, save_weights
-from .._rows import row_slices
+from .._criteria import Criterion
+from .._data import Cells, row_slices
+from .._maps import Pruning
+from .._nn import DeviceRows, save_weights
 from ..exceptions import DivergenceError
 from ..metrics._rates import group_rates
 from ._cells import CellRows, held_out_sizes
 from ._inference import embed, logits_of
 from ._networks import CODE_WIDTH, Predictor
 from ._objective import Objective
-from ._pruning import Pruning
 
+#: Training rows that are enough to find the embedding's principal directions, and its loss.
 _SAMPLE_ROWS = 2000
 #: A held-out loss this many times the lowest so far, beside a lower training loss, is overfitting.
 _OVERFIT_RATIO = 1.04
@@ -36,7 +38,7 @@ class Snapshot:
     is_constant: bool
 
 
-class _Sample:
+class _Part:
     """Rows to measure on, with the weights that restore the cells' true shares."""
 
     def __init__(self, part: CellRows, totals: NDArray[np.intp], device: Any) -> None:
@@ -60,22 +62,48 @@ class Monitor(Callback):
         self,
         objective: Objective,
         model: Predictor,
-        rows: Any,
+        rows: DeviceRows,
         parts: tuple[CellRows, CellRows],
+        criterion: Criterion,
+        targets: NDArray[np.intp],
         keep_best: bool,
     ) -> None:
         """``model`` is what would be kept, and ``parts`` are the held-out and the training rows."""
+        self.criterion, self.targets = criterion, targets
         self.objective, self.model, self.rows, self.keep_best = objective, model, rows, keep_best
         held_out, training = parts
         totals, self.device = held_out.sizes + training.sizes, objective.generator.device
         self.n_training = training.sizes
         wanted = held_out_sizes(training.sizes, min(1, _SAMPLE_ROWS / len(training.rows)), balance=False)
         sample, _ = training.split(np.minimum(wanted + 1, training.sizes))
-        self.training = _Sample(sample, totals, self.device)
-        self.held_out = _Sample(held_out, totals, self.device) if len(held_out.rows) else self.training
+        self.training = _Part(sample, totals, self.device)
+        self.held_out = _Part(held_out, totals, self.device) if len(held_out.rows) else self.training
         self.best: Snapshot | None = None
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        self.latest, predicted = self._measure(net)
+        held_out = self.held_out
+        rates = group_rates(Cells(held_out.labels, held_out.groups, held_out.sizes.shape), predicted)
+        net.record_loss("valid_loss", self.latest.loss)
+        net.history.record("loss", self.latest.loss)
+        net.history.record("accuracy", float((predicted == held_out.labels) @ held_out.weights))
+        net.history.record("gap", rates.compared(self.criterion, self.targets).gap())
+        net.history.record("code_accuracy", self._code_accuracy())
+        if self.objective.weights.gap and held_out is not self.training:
+            self._correct_gap_term(predicted)
+        self._consider(self.latest, is_eligible=net.round >= net.ramp_rounds)
+
+    def honour_restored_weights(self, net: Any) -> None:
+        """If a user's callback has put other weights in the model since the last round, keep those."""
+        weights = save_weights(self.model)
+        if not all(np.array_equal(value, self.latest.weights[name]) for name, value in weights.items()):
+            restored, _ = self._measure(net)
+            self.kept = replace(
+                restored, round=int(np.abs(np.array(net.history[:, "loss"]) - restored.loss).argmin())
+            )
+
+    def _measure(self, net: Any) -> tuple[Snapshot, NDArray[np.intp]]:
+        """The model as it is, and its decisions on the held-out rows."""
         net.module_.eval()
         held_out, training, weights = self.held_out, self.training, self.objective.weights
         seen, unseen = (embed(self.model, self.rows, s.positions) for s in (training, held_out))
@@ -86,19 +114,9 @@ class Monitor(Callback):
             pruning = Pruning.of(seen, training.weights, n_classes=len(training.sizes))
         training_logits, logits = (logits_of(self.model, pruning, z, self.device) for z in (seen, unseen))
         predicted = logits.argmax(axis=1)
-
-        rates = group_rates(held_out.labels, predicted, held_out.groups, held_out.sizes.shape)
-        net.history.record("loss", held_out.loss(logits))
-        net.history.record("accuracy", float((predicted == held_out.labels) @ held_out.weights))
-        net.history.record("gap", rates.gap())
-        net.history.record("code_accuracy", self._code_accuracy())
-        if weights.gap and held_out is not training:
-            self._correct_gap_term(predicted)
-
         is_constant = len(np.union1d(predicted, training_logits.argmax(axis=1))) == 1
-        losses = net.history[-1, "loss"], training.loss(training_logits)
-        snapshot = Snapshot(net.round, save_weights(self.model), pruning, *losses, is_constant)
-        self._consider(snapshot, is_eligible=net.round >= net.ramp_rounds)
+        losses = held_out.loss(logits), training.loss(training_logits)
+        return Snapshot(net.round, save_weights(self.model), pruning, *losses, is_constant), predicted
 
     def _consider(self, latest: Snapshot, is_eligible: bool) -> None:
         """Later rounds are fairer, so keep the latest unless it has overfitted."""
@@ -117,33 +135,22 @@ class Monitor(Callback):
         embedding = torch.as_tensor(
             embed(objective.predictor, self.rows, sample.positions), device=self.device
         )
-        say = layout.group_weights.cpu().numpy()
-        strata = sample.labels * (len(say) > 1)
+        shares = layout.group_weights.cpu().numpy()
+        strata = sample.labels * (len(shares) > 1)
         right = np.empty(len(strata))
-        for block in row_slices(len(strata), say.size * CODE_WIDTH):
+        for block in row_slices(len(strata), shares.size * CODE_WIDTH):
             with torch.no_grad():
                 own = torch.as_tensor(strata[block], device=self.device)
                 distances = objective.codebook.distances(embedding[block], own).cpu().numpy()
-            nearest = np.where(say[strata[block]] > 0, distances, np.inf).argmin(axis=1)
+            nearest = np.where(shares[strata[block]] > 0, distances, np.inf).argmin(axis=1)
             right[block] = nearest == sample.groups[block]
-        units = strata * say.shape[1] + sample.groups
-        weights = sample.weights / np.bincount(units, sample.weights)[units] * say.ravel()[units]
-        return float(np.average(right, weights=weights))
+        units = strata * shares.shape[1] + sample.groups
+        weights = sample.weights / np.bincount(units, sample.weights)[units] * shares.ravel()[units]
+        weights *= layout.stratum_weights.cpu().numpy()[strata] > 0
+        return float(right @ weights / (weights.sum() or 1))
 
     def _correct_gap_term(self, predicted: NDArray[np.intp]) -> None:
         sizes = self.held_out.sizes
         counts = np.bincount(self.held_out.cells * len(sizes) + predicted, minlength=sizes.size * len(sizes))
         rates = counts.reshape(*sizes.shape, -1) / np.maximum(sizes, 1)[..., None]
         self.objective.memory.correct(rates, sizes, self.n_training)
-
-
-class StoppingRule(Callback):
-    """Stops when ``figure``, from the end of the ramp on, has not fallen for ``patience`` rounds."""
-
-    def __init__(self, figure: str, patience: int) -> None:
-        self.figure, self.patience = figure, patience
-
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        figures = [row[self.figure] for row in list(net.history)[max(net.ramp_rounds, 1) :]]
-        if figures and len(figures) - 1 - np.argmin(figures) >= self.patience:
-            raise StopTraining

@@ -1,44 +1,43 @@
 """The paper's four parts: encoder F, head H, projection G and the codebook."""
 
-import copy
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._nn import linear, mlp, uniform
+from .._data import TableEncoding
+from .._nn import copy_module, linear, mlp, uniform
+from ._design import Design
 from ._first_layer import SparseLayer, SpreadTable, TableLayer
-from ._inputs import input_width
 
+#: The width of a code, and of the head's hidden layer: small, since both read an embedding of a few columns.
 CODE_WIDTH = 8
 _HEAD_WIDTH = 16
 
 
 class Predictor(nn.Module):
-    """F and H: the part that is kept. ``design`` holds the plain values from which it can be rebuilt."""
+    """F and H: the part that is kept."""
 
-    def __init__(
-        self, design: Mapping[str, Any], encoder: Any, head: Any, generator: torch.Generator
-    ) -> None:
+    def __init__(self, design: Design, encoder: Any, head: Any, generator: torch.Generator) -> None:
         super().__init__()
-        plan, hidden, width = design["input"], design["hidden_layer_sizes"], design["n_components"]
-        self.spread = SpreadTable(plan) if encoder is not None and plan["kind"] == "table" else nn.Identity()
+        hidden, width = design.hidden_layer_sizes, design.n_components
+        encoding: Any = design.encoding
+        is_table = isinstance(encoding, TableEncoding)
+        self.spread = SpreadTable(encoding) if encoder is not None and is_table else nn.Identity()
         if encoder is not None:
-            self.encoder = user_module("encoder", encoder, input_width(plan), width)
+            self.encoder = user_module("encoder", encoder, encoding.width, width)
         else:
             widths: list[int] = [*hidden, width]
             first, *rest = widths
-            layer = (TableLayer if plan["kind"] == "table" else SparseLayer)(plan, first, generator)
+            layer = (TableLayer if is_table else SparseLayer)(encoding, first, generator)
             later = [nn.ReLU(), *mlp(widths, generator)] if rest else []
             self.encoder = nn.Sequential(layer, *later).float()
         if head is not None:
-            self.head = user_module("head", head, width, design["n_classes"])
+            self.head = user_module("head", head, width, design.n_classes)
         else:
-            self.head = mlp([width, max(_HEAD_WIDTH, design["n_classes"]), design["n_classes"]], generator)
+            self.head = mlp([width, max(_HEAD_WIDTH, design.n_classes), design.n_classes], generator)
         self.head.float()
-        self.precision = torch.float32
 
     @property
     def input_dtype(self) -> type[np.floating[Any]]:
@@ -49,7 +48,7 @@ class Predictor(nn.Module):
     def embed(self, rows: Any) -> Tensor:
         """Z, before any noise or pruning."""
         embedding: Tensor = self.encoder(self.spread(rows))
-        return embedding.to(self.precision)
+        return embedding.float()
 
     def logits(self, embedding: Tensor) -> Tensor:
         """One column a class, also from a binary head that has a single output."""
@@ -91,4 +90,4 @@ def user_module(name: str, given: Any, n_in: int, n_out: int) -> nn.Module:
             f"{name} must be a torch module, or a function of the input and output widths that returns one; "
             f"got {module!r}."
         )
-    return copy.deepcopy(module)
+    return copy_module(module)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._columns import column_positions
-from .._validation import CONSTRAINTS, check_number, check_option
+from .._criteria import get_criterion
+from .._data import Table
+from .._validation import check_number, check_option
 
 #: Algorithm 1 alone. The paper gives no sizes, weights or schedule, so those are ours.
 PAPER: dict[str, Any] = {
@@ -34,7 +35,7 @@ _AMOUNTS = ("lambda_sift", "lambda_align", "lambda_margin", "codebook_weight", "
 def check_parameters(estimator: Any) -> None:
     """Refuse a bad value, by name."""
     params = estimator.get_params(deep=False)
-    check_option("constraint", params["constraint"], CONSTRAINTS)
+    get_criterion(params["constraint"])
     for name in (*_AMOUNTS, "bottleneck", "input_noise", "alpha"):
         check_number(name, params[name])
     for name in ("margin", "learning_rate"):
@@ -54,7 +55,7 @@ def check_parameters(estimator: Any) -> None:
     check_number("steps_per_round", params["steps_per_round"], low=1, integer=True, also=["auto"])
 
 
-def declared_categories(X: Any, categorical_features: Any) -> NDArray[np.intp]:
+def declared_categories(X: Table, categorical_features: Any) -> NDArray[np.intp]:
     """The positions that ``categorical_features`` names."""
     wanted = categorical_features
     if isinstance(wanted, str) and wanted == "from_dtype":
@@ -63,4 +64,4 @@ def declared_categories(X: Any, categorical_features: Any) -> NDArray[np.intp]:
         if np.shape(wanted) != X.shape[1:]:
             raise ValueError("categorical_features, as a mask, needs one entry for each column of X.")
         wanted = np.flatnonzero(wanted)
-    return column_positions(X, wanted, "categorical_features")
+    return X.positions(wanted, "categorical_features")

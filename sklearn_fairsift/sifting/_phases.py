@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from .._nn import Trainer
 from ._objective import Objective
 
+#: G and the codes are small, and catch up with F in few steps.
 _SIFTING_STEPS_PER_REFINEMENT_STEP = 5
 
 
@@ -20,12 +21,15 @@ class SiftingTrainer(Trainer):
         objective: Objective,
         batches: Callable[[int], Iterable[Any]],
         *,
+        average: nn.Module | None,
         init_rounds: int,
         ramp_rounds: int,
         first_layer_rate: float,
         **options: Any,
     ) -> None:
-        super().__init__(nn.ModuleList([objective.predictor, objective.codebook]), batches, **options)
+        """``average`` is part of the module, so that a callback which restores weights restores it too."""
+        modules = [objective.predictor, objective.codebook, *([] if average is None else [average])]
+        super().__init__(nn.ModuleList(modules), batches, **options)
         self.objective, self.init_rounds, self.ramp_rounds = objective, init_rounds, ramp_rounds
         self.parts = {
             "F": objective.predictor.encoder,
@@ -35,8 +39,6 @@ class SiftingTrainer(Trainer):
         self.first_layer_rate = first_layer_rate
         if first_layer_rate != 1:
             self.optimizer__param_groups = [("0.encoder.0.*", {"lr": self.lr})]  # skorch lists it first
-        # What a user froze stays frozen.
-        self.trainable = {k: [p for p in m.parameters() if p.requires_grad] for k, m in self.parts.items()}
 
     @property
     def round(self) -> int:
@@ -46,10 +48,13 @@ class SiftingTrainer(Trainer):
     def train_epoch(self) -> Tensor:
         if self.round == 0:
             return self.initialise(self.init_rounds * self.steps_per_epoch)
-        self.optimizer_.param_groups[0]["lr"] *= self.first_layer_rate
+        first_layer = self.optimizer_.param_groups[0]
+        scheduled = first_layer["lr"]
+        first_layer["lr"] = scheduled * self.first_layer_rate
         self.objective.ramp = min(1.0, self.round / max(self.ramp_rounds, 1))
         loss = self.sift(self.steps_per_epoch)
         self.refine(-(-self.steps_per_epoch // _SIFTING_STEPS_PER_REFINEMENT_STEP))
+        first_layer["lr"] = scheduled
         return loss
 
     def initialise(self, n_steps: int) -> Tensor:
@@ -69,10 +74,15 @@ class SiftingTrainer(Trainer):
 
     def _run(self, learners: str, loss_of: Callable[[Any], Tensor], n_steps: int) -> Tensor:
         """Train some parts. The others get no gradient and no weight decay, and keep their batch norms."""
+        learning, resting = list[nn.Parameter](), list[nn.Parameter]()
         for name, part in self.parts.items():
-            part.train(name in learners)
-            for parameter in self.trainable[name]:
-                parameter.requires_grad_(name in learners)
-        if not any(self.trainable[name] for name in learners):
-            return torch.zeros(())
-        return self.descend(loss_of, self.batches(n_steps))
+            part.train(name in learners)  # what a user froze is in neither list, and stays frozen
+            (learning if name in learners else resting).extend(
+                p for p in part.parameters() if p.requires_grad
+            )
+        for parameter in resting:
+            parameter.requires_grad_(False)
+        loss = self.descend(loss_of, self.batches(n_steps)) if learning else torch.zeros(())
+        for parameter in resting:
+            parameter.requires_grad_(True)
+        return loss

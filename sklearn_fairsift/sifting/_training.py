@@ -2,16 +2,29 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 
-from .._nn import make_generator, mlp
+from .._criteria import get_criterion
+from .._data import Sample
+from .._nn import (
+    CellSampler,
+    DeviceRows,
+    EarlyStopping,
+    isolated_rng,
+    make_generator,
+    mlp,
+    resolve_device,
+    standard_torch,
+)
+from .._stopping import Stopper
 from ._averaging import WeightAverage
-from ._cells import CellBatches, CellRows, held_out_sizes
-from ._inputs import open_rows
-from ._monitor import Monitor, StoppingRule
+from ._cells import Layout, held_out_sizes, sort_by_cell
+from ._design import Design
+from ._monitor import Monitor
 from ._networks import CODE_WIDTH, Codebook, Predictor, user_module
 from ._objective import Objective, Weights
 from ._phases import SiftingTrainer
@@ -21,42 +34,57 @@ _FIRST_LAYER_STEPS = 6
 #: In longer rounds than this the gap term builds up enough to pay for a dimension that carries the groups,
 #: so the bottleneck grows with them.
 _SHORT_ROUND = 50
+#: Under "auto", a round has ``_STEPS_SCALE * rows ** _STEPS_POWER`` steps, within ``_STEPS_RANGE``: more rows
+#: repay more steps, though less than in proportion.
+_STEPS_SCALE, _STEPS_POWER, _STEPS_RANGE = 0.018, 0.75, (12, 300)
 
 
-def build_trainer(
-    params: Any, design: dict[str, Any], X: Any, everything: CellRows, device: torch.device
-) -> tuple[SiftingTrainer, Monitor]:
-    """A trainer that is ready to run, and the callback that will hold its result.
+def train(params: Any, design: Design, sample: Sample) -> tuple[SiftingTrainer, Monitor]:
+    """The trainer after its run, and the callback that holds the model to keep.
 
     ``params`` has the estimator's parameters as attributes.
     """
-    start, generator = make_generator(design["seed"]), make_generator(design["seed"] + 1, device)
+    device = resolve_device(params.device)
+    # A user's modules draw on the global random states, so those are seeded and then restored.
+    is_custom = any(module is not None for module in (params.encoder, params.head, params.projection_network))
+    with standard_torch(), isolated_rng(design.seed, device) if is_custom else nullcontext():
+        trainer, monitor = build_trainer(params, design, sample, device)
+        monitor.honour_restored_weights(trainer.train())
+    return trainer, monitor
+
+
+def build_trainer(
+    params: Any, design: Design, sample: Sample, device: torch.device
+) -> tuple[SiftingTrainer, Monitor]:
+    """The same, ready to run."""
+    start, generator = make_generator(design.seed), make_generator(design.seed + 1, device)
+    criterion, classes = get_criterion(params.constraint), sample.classes.tolist()
+    everything = sort_by_cell(sample.cells, design.seed)
     totals = everything.sizes
     held_out, training = everything.split(
         held_out_sizes(totals, params.validation_fraction or 0, params.balance_cells)
     )
-    batches = CellBatches(
-        training,
-        totals,
-        conditional=params.constraint == "equalized_odds",
-        balance=params.balance_cells,
-        batch_size=params.batch_size,
-        generator=generator,
-    )
+    strata = criterion.strata(classes, params.pos_label)
+    options = {"balance": params.balance_cells, "batch_size": params.batch_size, "device": device}
+    layout = Layout.of(training.sizes, totals, strata, **options)
+    batches = CellSampler.fixed(training.rows, training.sizes, layout.cells, generator)
     predictor = Predictor(design, params.encoder, params.head, start).to(device)
-    rows = open_rows(X, design["input"], device, predictor.input_dtype, keep=True)
+    rows = DeviceRows(design.encoding.rows(sample.X), device, predictor.input_dtype)
     embedding = _try_predictor(predictor, rows[batches.rows[:2]], design)
-    codebook = _build_codebook(params, embedding, batches.layout.group_weights.shape, start)
+    codebook = _build_codebook(params, embedding, layout.group_weights.shape, start)
     steps = _steps_per_round(params.steps_per_round, len(training.rows))
     weights = _weights(params, steps, has_groups=totals.shape[1] > 1)
-    objective = Objective(predictor, codebook, weights, batches.layout, generator)
+    objective = Objective(predictor, codebook, weights, layout, generator)
 
     average = [WeightAverage(predictor)] if params.average else []
     if params.encoder is None and params.input_noise:
         predictor.encoder[0].add_noise(params.input_noise, len(training.rows), generator)  # type: ignore[index]
     model = average[0].average if average else predictor
-    monitor = Monitor(objective, model, rows, (held_out, training), params.keep_best)
+    targets = criterion.targets(classes, params.pos_label)
+    monitor = Monitor(objective, model, rows, (held_out, training), criterion, targets, params.keep_best)
+    ramp_rounds = round(params.ramp_fraction * params.max_iter) if weights.sifts else 0
     figure, patience = "code_accuracy" if weights.sifts else "loss", params.n_iter_no_change
+    stopping = EarlyStopping(lambda net: net.history[-1, figure], Stopper(patience), skip=max(ramp_rounds, 1))
     passes_per_step = min(1, params.batch_size / len(training.rows))
     first_layer_rate = params.first_layer_rate
     if first_layer_rate == "auto":
@@ -64,8 +92,9 @@ def build_trainer(
     trainer = SiftingTrainer(
         objective,
         lambda n_steps: (rows[batch] for batch in batches(n_steps)),
+        average=model if average else None,
         init_rounds=params.init_rounds,
-        ramp_rounds=round(params.ramp_fraction * params.max_iter) if weights.sifts else 0,
+        ramp_rounds=ramp_rounds,
         first_layer_rate=first_layer_rate if params.encoder is None and weights.sifts else 1,
         max_epochs=params.max_iter + 1,
         steps_per_epoch=steps,
@@ -73,7 +102,8 @@ def build_trainer(
         weight_decay=-math.expm1(-params.alpha * passes_per_step) / params.learning_rate,
         device=device,
         verbose=params.verbose,
-        callbacks=[*average, monitor, *([StoppingRule(figure, patience)] if patience else [])],
+        callbacks=[*average, monitor, *([stopping] if patience else [])],
+        user_callbacks=params.callbacks,
     )
     return trainer, monitor
 
@@ -93,22 +123,21 @@ def _weights(params: Any, steps_per_round: int, has_groups: bool) -> Weights:
 
 
 def _steps_per_round(given: Any, n_rows: int) -> int:
-    """More rows repay more steps, though less than in proportion."""
-    return int(np.clip(0.018 * n_rows**0.75, 12, 300) if given == "auto" else given)
+    return int(np.clip(_STEPS_SCALE * n_rows**_STEPS_POWER, *_STEPS_RANGE) if given == "auto" else given)
 
 
-def _try_predictor(predictor: Predictor, inputs: Any, design: dict[str, Any]) -> torch.Tensor:
+def _try_predictor(predictor: Predictor, inputs: Any, design: Design) -> torch.Tensor:
     """Z for a few rows, having checked that a user's modules fit together."""
     predictor.eval()
     embedding = _try("encoder", predictor.embed, inputs)
-    if embedding.shape[1:] != (design["n_components"],):
+    if embedding.shape[1:] != (design.n_components,):
         raise ValueError(
             f"encoder gives rows of shape {tuple(embedding.shape[1:])}, and n_components is "
-            f"{design['n_components']}. It must give one flat row of n_components values for each row of X."
+            f"{design.n_components}. It must give one flat row of n_components values for each row of X."
         )
     width = _try("head", predictor.logits, embedding).shape[1]
-    if width != design["n_classes"]:
-        raise ValueError(f"head must give one logit for each of the {design['n_classes']} classes of y.")
+    if width != design.n_classes:
+        raise ValueError(f"head must give one logit for each of the {design.n_classes} classes of y.")
     return embedding
 
 

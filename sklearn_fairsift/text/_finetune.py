@@ -10,16 +10,18 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 
-from .._columns import spelling_key
-from .._nn import RandomBatches, Trainer, draw_seed, isolated_rng, make_generator, resolve_device
-from .._validation import check_number, listing, warn
+from .._data import spelling_key
+from .._nn import CellSampler, Trainer, isolated_rng, make_generator, resolve_device, standard_torch
+from .._validation import check_number, draw_seed, listing, warn
 from ..datasets import load_gendered_pairs
 from ..erasure import SAENeutralizer
 from ..exceptions import WeakRemovalWarning
 
+#: The fewest steps in a round, so that a handful of words is still trained for long enough.
 _STEPS_PER_ROUND = 10
 #: Weight of a chosen word's distance from neutral, against the change in the rest of its embedding.
 _NEUTRAL_WEIGHT = 30.0
+#: Random runs of words that are held in place: enough, and long enough, to cover the model's ordinary use.
 _N_RANDOM_TEXTS = 400
 _LONGEST_RANDOM_TEXT = 10
 #: The usual step for fine-tuning a transformer, in which every weight shares the work of moving a word.
@@ -32,6 +34,7 @@ _UNIT_LENGTH_TOLERANCE = 0.05
 _SAME_SCALE = 1.25
 
 
+@standard_torch()
 def finetune_neutral(
     model: Any,
     neutralizer: SAENeutralizer,
@@ -169,7 +172,7 @@ class _NeutralTrainer(Trainer):
         **settings: Any,
     ) -> None:
         generator = make_generator(seed)
-        draws = [RandomBatches(torch.arange(len(each)), batch_size, generator) for each in texts]
+        draws = [CellSampler.uniform(torch.arange(len(each)), batch_size, generator) for each in texts]
         super().__init__(model, lambda n: zip(*(draw(n) for draw in draws), strict=True), **settings)
         self.texts, self.keep_weight = texts, keep_weight
         self.goals = [self._tensor(model.encode(each, show_progress_bar=False)) for each in texts]
@@ -186,9 +189,9 @@ class _NeutralTrainer(Trainer):
         self.module_.eval()  # dropout would move the embeddings further than the training should
         return self.descend(self.batch_loss, self.batches(self.steps_per_epoch))
 
-    def learning_rate_factor(self) -> float:
+    def learning_rate_factor(self, epoch: int) -> float:
         """Falls a hundredfold over the second half, so that a word that began near neutral ends nearer."""
-        return min(1.0, 0.01 ** (2 * len(self.history) / self.max_epochs - 1))
+        return min(1.0, 0.01 ** (2 * (epoch + 1) / self.max_epochs - 1))
 
     def batch_loss(self, batch: Sequence[torch.Tensor]) -> torch.Tensor:
         batch = [positions.unique() for positions in batch]
@@ -238,7 +241,7 @@ def _distances_from_neutral(model: Any, neutralizer: SAENeutralizer, words: list
             f"The model's embeddings have {embeddings.shape[1]} columns, and neutralizer was fitted on "
             f"{len(neutralizer.center_)}. Fit it on this model's embeddings."
         )
-    latents = neutralizer._encode(embeddings)[:, neutralizer.sensitive_latents_]
+    latents = neutralizer._edit.encode(embeddings)[:, neutralizer.sensitive_latents_]
     return np.linalg.norm(latents - neutralizer.neutral_values_, axis=1)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._rows import NumericRows, row_slices
+from .._data import NumericRows, row_slices
 from .._validation import check_number, listing, warn
 from ..exceptions import SmallCellWarning
 from ..metrics._word_vectors import as_floats, look_up, unit_rows

@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from sklearn_fairsift import EARTransformer
-from sklearn_fairsift.erasure._ear_network import CellBatches, readability
+from sklearn_fairsift.erasure._ear_network import balanced_sampler, readability
 from sklearn_fairsift.exceptions import CollapseWarning, WeakRemovalWarning
 from sklearn_fairsift.metrics import mutual_information
 
@@ -138,10 +138,10 @@ def test_readability_is_the_unbiased_two_sample_statistic():
 
 def test_batches_favour_small_cells_and_weights_undo_it():
     codes = torch.tensor([0] * 900 + [1] * 100)
-    batches = CellBatches(codes, 256, torch.Generator().manual_seed(0))
+    batches, importance = balanced_sampler(codes, 256, torch.Generator().manual_seed(0))
     drawn = codes[torch.cat(list(batches(200)))]
     assert drawn.double().mean() == pytest.approx(0.25, abs=0.02)
-    assert (drawn * batches.importance()[drawn]).mean() == pytest.approx(0.1, abs=0.01)
+    assert (drawn * importance[drawn]).mean() == pytest.approx(0.1, abs=0.01)
 
 
 def test_nothing_to_compare_warns_and_changes_nothing():

@@ -105,8 +105,8 @@ def test_memory_mapped_input_is_read_in_blocks(eraser, tmp_path, monkeypatch):
     X, groups = shifted(40_000, 64)
     np.save(tmp_path / "X.npy", X)
     expected = eraser.set_params(max_iter=1).fit(X, sensitive_features=groups).transform(X[:50])
-    monkeypatch.setattr("sklearn_fairsift._nn._data._HOST_BUDGET", 0)
-    monkeypatch.setattr("sklearn_fairsift._rows._CHUNK_VALUES", 2**16)
+    monkeypatch.setattr("sklearn_fairsift._nn._batches._HOST_BUDGET", 0)
+    monkeypatch.setattr("sklearn_fairsift._data._rows._CHUNK_VALUES", 2**16)
     tracemalloc.start()
     try:
         eraser.fit(np.load(tmp_path / "X.npy", mmap_mode="r"), sensitive_features=groups)

@@ -54,7 +54,7 @@ def test_pms_is_the_weighted_mean_of_sir_matrices(pms_weights):
     matrices = [(m.T @ m).to_numpy() / 5 for m in means]
     weights = [eigh(M, covariance)[0][-1] for M in matrices] if pms_weights == "eigenvalue" else None
     eigenvalues, vectors = eigh(np.average(matrices, axis=0, weights=weights), covariance)
-    projector = SUPProjector(method="pms", pms_weights=pms_weights, n_slices=5, n_components=3)
+    projector = SUPProjector(method="pms", pms_weights=pms_weights, n_slices=5, n_components=3, shrinkage=0)
     projector.fit(X, sensitive_features=S)
     assert_allclose(projector.eigenvalues_, eigenvalues[:-4:-1])
     assert_allclose(np.abs(projector.components_), np.abs(vectors.T[:-4:-1]))
@@ -116,7 +116,8 @@ def test_a_continuous_attribute_is_intersected_with_the_groups():
     X[:, :2] += np.column_stack([S["sex"], S["sex"] * S["age"]])
     projector = SUPProjector().fit(X, sensitive_features=S)
     Z = projector.transform(X)
-    assert degrees(projector.patterns_, np.eye(6)[:2]) < 5
+    assert projector.n_components_ == 3  # one is the covariance with age, which is only noise here
+    assert Z[:, :2].var(axis=0).max() < 0.01
     assert_allclose(Z[S["sex"] == 1].mean(axis=0), Z[S["sex"] == -1].mean(axis=0), atol=1e-12)
 
 

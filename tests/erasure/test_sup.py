@@ -89,7 +89,7 @@ def test_equals_unshrunk_leace_on_new_rows(n_rows, width):
     new = make(1, width=width)[0]
     one_hot = torch.eye(3, dtype=torch.float64)[groups]
     leace = LeaceEraser.fit(torch.from_numpy(X), one_hot, shrinkage=False, svd_tol=1e-7)
-    ours = SUPProjector().fit(X, sensitive_features=groups)
+    ours = SUPProjector(shrinkage=0).fit(X, sensitive_features=groups)
     assert_allclose(ours.transform(new), leace(torch.from_numpy(new)).numpy(), atol=1e-8)
 
 
@@ -122,7 +122,8 @@ def test_a_group_absent_from_a_class_costs_no_direction():
 
 def test_two_hundred_groups():
     X, _, groups = make(n_rows=2000, width=220, n_groups=200)
-    assert spread(SUPProjector().fit_transform(X, sensitive_features=groups), groups, X) < 1e-10
+    Z = SUPProjector(sensitive_type="categorical").fit_transform(X, sensitive_features=groups)
+    assert spread(Z, groups, X) < 1e-10
 
 
 @pytest.mark.parametrize("n_components", [None, 4])
@@ -142,7 +143,7 @@ def test_awkward_columns(dtype, n_components):
 
 def test_units_and_offsets_do_not_matter():
     X, _, groups = make()
-    scale, offset = 10.0 ** np.arange(-8, 8, 2), 10.0 ** np.arange(-2, 14, 2)
+    scale, offset = 10.0 ** np.arange(-4, 12, 2), 10.0 ** np.arange(2, 18, 2)
     Z = SUPProjector().fit_transform(X * scale + offset, sensitive_features=groups)
     assert_allclose(
         (Z - offset) / scale, SUPProjector().fit_transform(X, sensitive_features=groups), atol=1e-7
@@ -265,7 +266,9 @@ def test_limits():
         SUPProjector().fit(np.zeros((4, 100_000)), sensitive_features=[0, 0, 1, 1])
     y, groups = np.divmod(np.arange(40_000), 200)
     with pytest.raises(ValueError, match="40000 combinations"):
-        SUPProjector(constraint="equalized_odds").fit(np.zeros((40_000, 2)), y, sensitive_features=groups)
+        SUPProjector(constraint="equalized_odds").fit(
+            np.zeros((40_000, 2)), y.astype(str), sensitive_features=groups
+        )
     with pytest.raises(ValueError, match="too large"):
         SUPProjector().fit([[1e200], [0], [1], [2]], sensitive_features=[0, 0, 1, 1])
 
@@ -332,7 +335,7 @@ def test_partial_fit_refuses_slices():
     for projector, attribute in [
         (SUPProjector(n_components=3), groups),
         (SUPProjector(method="pms", projection="orthogonal"), groups),
-        (SUPProjector(), X[:, 0]),
+        (SUPProjector(), X[:, 0] + X[:, 1]),
     ]:
         with pytest.raises(ValueError, match="hard labels only"):
             projector.partial_fit(X, sensitive_features=attribute)

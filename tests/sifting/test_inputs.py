@@ -14,9 +14,9 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from sklearn_fairsift import IterativeSifting
+from sklearn_fairsift._data import Table, TableEncoding
 from sklearn_fairsift.exceptions import FairsiftWarning, IgnoredColumnWarning
 from sklearn_fairsift.sifting._first_layer import SpreadTable, TableLayer
-from sklearn_fairsift.sifting._table import TableRows, plan_table
 
 N = 600
 RNG = np.random.default_rng(0)
@@ -54,7 +54,7 @@ def model():
 @pytest.mark.parametrize(
     "signal",
     [TABLE["text"].isna(), TABLE["flag"], TABLE["nullable"].isna(), TABLE["maybe"].fillna(False), Y],
-    ids=["gap in text", "boolean", "gap in integers", "nullable boolean", "categories"],
+    ids=["missing in text", "boolean", "missing in integers", "nullable boolean", "categories"],
 )
 def test_it_learns_from_every_kind_of_column(signal):
     y = np.asarray(signal, dtype=bool)
@@ -119,8 +119,8 @@ def test_a_numeric_id_is_named():
     ("X", "error", "message"),
     [
         (TABLE.assign(number=np.inf), ValueError, "'number'.*infinity"),
-        (TABLE.assign(tags=[["a"]] * N), TypeError, "'tags' of X holds lists"),
-        (pl.DataFrame({"tags": [[1, 2]] * N}), TypeError, "'tags' of X holds lists"),
+        (TABLE.assign(tags=[["a"]] * N), TypeError, "'tags' holds lists"),
+        (pl.DataFrame({"tags": [[1, 2]] * N}), TypeError, "'tags' holds lists"),
         (pd.DataFrame({"id": np.arange(N).astype(str)}), ValueError, "no column to learn from"),
         (sparse.csr_array(np.full((N, 2), np.nan)), ValueError, "NaN"),
         (
@@ -166,9 +166,12 @@ def test_float32_with_wild_scales_and_copies_stays_float32_and_learns():
 
 
 def test_more_columns_than_rows():
-    y = np.arange(260) % 2
-    X = RNG.normal(size=(260, 500)) + 0.6 * y[:, None] * RNG.normal(size=500)
-    assert IterativeSifting(random_state=0).fit(X[:60], y[:60], GROUPS[:60]).score(X[60:], y[60:]) > 0.9
+    y, scores = np.arange(260) % 2, []
+    for rng in map(np.random.default_rng, range(3)):  # 60 rows make a single fit vary by 0.1
+        X = rng.normal(size=(260, 500)) + 0.6 * y[:, None] * rng.normal(size=500)
+        model = IterativeSifting(random_state=0).fit(X[:60], y[:60], rng.choice(["F", "M"], 60))
+        scores.append(model.score(X[60:], y[60:]))
+    assert np.mean(scores) > 0.9
 
 
 def peak_bytes(work):
@@ -196,8 +199,8 @@ def test_a_large_memory_map_stays_on_disk(tmp_path, monkeypatch):
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
     y, groups = X[:, 0] > 0, X[:, 1] > 0
     expected = quick(max_iter=1, n_bins=0).fit(np.array(X), y, groups).predict_proba(X)
-    monkeypatch.setattr("sklearn_fairsift._nn._data._HOST_BUDGET", 2**20)
-    monkeypatch.setattr("sklearn_fairsift._rows._CHUNK_VALUES", 2**16)
+    monkeypatch.setattr("sklearn_fairsift._nn._batches._HOST_BUDGET", 2**20)
+    monkeypatch.setattr("sklearn_fairsift._data._rows._CHUNK_VALUES", 2**16)
     result, peak = peak_bytes(lambda: quick(max_iter=1, n_bins=0).fit(X, y, groups).predict_proba(X))
     assert peak < X.nbytes / 3
     assert np.allclose(result, expected, atol=1e-4)
@@ -218,15 +221,15 @@ def test_the_first_layer_is_linear_in_a_piecewise_linear_one_hot_code(seed):
     rng = np.random.default_rng(seed)
     gains = rng.exponential(size=N) * (rng.random(N) < 0.3)
     X = pd.DataFrame({"gain": gains, "colour": rng.choice(list("abc"), N)})
-    plan = plan_table(X, np.arange(2), np.arange(0), n_bins=4)
-    rows = torch.tensor(TableRows(X, plan)[:], dtype=torch.float32)
+    encoding = TableEncoding.fit(Table(X), np.arange(2), n_bins=4)
+    rows = torch.tensor(encoding.rows(Table(X))[:], dtype=torch.float32)
 
     edges = np.r_[0, np.quantile(gains[gains > 0], np.linspace(0, 1, 5), method="nearest")]
     bins = ((gains[:, None] - edges[:-1]) / np.diff(edges)).clip(0, 1)
     standard = ((gains - gains.mean()) / gains.std()).clip(max=6)
     expected = np.c_[standard, bins - bins.mean(0), np.zeros(N), pd.get_dummies(X["colour"])]
-    assert np.allclose(SpreadTable(plan)(rows), expected, atol=1e-5)
+    assert np.allclose(SpreadTable(encoding)(rows), expected, atol=1e-5)
 
-    layer = TableLayer(plan, 3, torch.Generator()).requires_grad_(False)
+    layer = TableLayer(encoding, 3, torch.Generator()).requires_grad_(False)
     weights = torch.cat([layer.weight, layer.tokens]).numpy()
     assert np.allclose(layer(rows), expected @ weights + layer.bias.numpy(), atol=1e-5)

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sklearn.metrics import log_loss
 
 from sklearn_fairsift.sifting import _losses as losses
-from sklearn_fairsift.sifting._cells import CellBatches, sort_by_cell
+from sklearn_fairsift.sifting._cells import Layout
 
 
 def tensor(values):
@@ -20,9 +20,7 @@ def tensor(values):
 
 def layout_for(sizes, conditional=True, batch_size=64):
     sizes = np.array(sizes)
-    labels, groups = np.divmod(np.repeat(np.arange(sizes.size), sizes.ravel()), sizes.shape[1])
-    options = {"conditional": conditional, "balance": True, "batch_size": batch_size}
-    return CellBatches(sort_by_cell(labels, groups, 0), sizes, generator=torch.Generator(), **options).layout
+    return Layout.of(sizes, sizes, np.arange(len(sizes)) * conditional, balance=True, batch_size=batch_size)
 
 
 def test_equation_1_is_the_weighted_log_loss():

@@ -12,9 +12,9 @@ from sklearn.metrics import log_loss
 from torch import nn
 
 from sklearn_fairsift import IterativeSifting
-from sklearn_fairsift._nn import StopTraining
-from sklearn_fairsift.sifting._cells import sort_by_cell
-from sklearn_fairsift.sifting._monitor import StoppingRule
+from sklearn_fairsift._data import Table, read_sample
+from sklearn_fairsift._nn import EarlyStopping, StopTraining
+from sklearn_fairsift._stopping import Stopper
 from sklearn_fairsift.sifting._training import build_trainer
 
 RNG = np.random.default_rng(0)
@@ -24,7 +24,7 @@ X = RNG.normal(size=(240, 4)) + np.c_[GROUPS, Y, GROUPS, Y]
 
 def trainer_for(model):
     design = model.set_params(max_iter=0, steps_per_round=1, random_state=0).fit(X, Y, GROUPS).design_
-    trainer, _ = build_trainer(model, design, X, sort_by_cell(Y, GROUPS, 0), torch.device("cpu"))
+    trainer, _ = build_trainer(model, design, read_sample(Table(X), Y, GROUPS), torch.device("cpu"))
     return trainer.initialize()
 
 
@@ -93,9 +93,10 @@ def test_parameters_that_the_user_froze_stay_frozen():
     ],
 )
 def test_the_stopping_rule(figures, ramp_rounds, stops):
-    net = SimpleNamespace(history=[{"code_accuracy": f} for f in figures], ramp_rounds=ramp_rounds)
+    stopping = EarlyStopping(lambda net: net.history[-1], Stopper(2), skip=max(ramp_rounds, 1))
     try:
-        StoppingRule("code_accuracy", 2).on_epoch_end(net)
+        for n_rounds in range(1, len(figures) + 1):
+            stopping.on_epoch_end(SimpleNamespace(history=figures[:n_rounds]))
     except StopTraining:
         assert stops
     else:

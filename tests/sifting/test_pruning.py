@@ -3,7 +3,7 @@ import pytest
 from scipy.linalg import hadamard
 from scipy.stats import ortho_group
 
-from sklearn_fairsift.sifting._pruning import Pruning
+from sklearn_fairsift._maps import Pruning
 
 
 @pytest.mark.parametrize(

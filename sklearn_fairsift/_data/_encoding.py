@@ -1,0 +1,168 @@
+"""Which way ``X`` reaches a network: as an encoded table, as sparse rows, or unchanged."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import assert_all_finite
+
+from .._saving import Saved
+from ._features import column_kind
+from ._number_codes import CLIP
+from ._rows import Floats, Rows
+from ._table import Table
+from ._table_encoding import TableEncoding
+
+#: The most inputs that a first layer takes: numbers, bins and categories together.
+MAX_INPUTS = 100_000
+#: A sparse column keeps the common scale until its largest value is this many times the median column's.
+_OUTSIZED = 4
+#: A value this many times its column's geometric mean is an outlier, and does not set the scale.
+_OUTLIER = 20
+
+
+@dataclass(frozen=True)
+class RawEncoding(Saved, kind="raw_encoding"):
+    """Rows as they are, of ``row_shape``: all their columns, or only ``columns``."""
+
+    columns: NDArray[np.intp] | None
+    row_shape: list[int]
+
+    @classmethod
+    def fit(cls, table: Table, used: NDArray[np.intp]) -> "RawEncoding":
+        picks = len(table.shape) == 2 and len(used) < table.shape[1]
+        return cls(used, [len(used)]) if picks else cls(None, list(table.shape[1:]))
+
+    @property
+    def width(self) -> int:
+        return int(np.prod(self.row_shape))
+
+    def rows(self, table: Table) -> Rows:
+        return _RawRows(table, self)
+
+
+@dataclass(frozen=True)
+class SparseEncoding(Saved, kind="sparse_encoding"):
+    """The sparse ``columns`` that were ever non-zero, divided by ``scale`` and cut at ``clip``."""
+
+    columns: NDArray[np.intp]
+    scale: Floats
+    token_counts: NDArray[np.intp]
+    clip: float = CLIP
+
+    @classmethod
+    def fit(cls, table: Table, used: NDArray[np.intp]) -> "SparseEncoding":
+        """Most columns share one scale, which preserves weights such as TF-IDF."""
+        X = table.native
+        assert_all_finite(X.data, input_name="X")
+        indices, sizes = X.indices[X.data != 0], np.abs(X.data[X.data != 0].astype(np.float32, copy=False))
+        counts = np.bincount(indices, minlength=X.shape[1])
+        columns = used[counts[used] > 0]
+        columns = columns if len(columns) else used[:1]
+        largest = np.zeros(X.shape[1])
+        np.maximum.at(largest, indices, sizes)
+        logs = np.bincount(indices, np.log(sizes.clip(np.finfo(np.float32).tiny)), X.shape[1])
+        largest = np.minimum(largest[columns], _OUTLIER * np.exp(logs[columns] / counts[columns].clip(1)))
+        return cls(columns, np.maximum(largest / _OUTSIZED, np.median(largest) or 1.0), counts[columns])
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def rows(self, table: Table) -> Rows:
+        return _SparseRows(table, self)
+
+
+Encoding = TableEncoding | SparseEncoding | RawEncoding
+
+
+def fit_encoding(
+    table: Table, used: NDArray[np.intp], declared: Any, sensitive: Any, n_bins: int, raw: bool
+) -> Encoding:
+    """Learn how to read the ``used`` columns. With ``raw``, for a custom encoder, numbers stay unchanged.
+
+    In a dense table, the ``declared`` and the ``sensitive`` columns are categories whatever they hold.
+    """
+    encoding: Encoding
+    detail = ""
+    if table.is_sparse:
+        if len(declared):
+            raise ValueError("categorical_features needs a dense X. One-hot encode those columns instead.")
+        encoding = RawEncoding.fit(table, used) if raw else SparseEncoding.fit(table, used)
+    elif raw and not len(declared) and (len(table.shape) != 2 or _is_numeric(table, used)):
+        return RawEncoding.fit(table, used)
+    else:
+        _check_width(len(used), "")
+        encoding = TableEncoding.fit(table, used, np.union1d(declared, sensitive), n_bins)
+        if sizes := [len(known) for known in encoding.categories]:
+            widest = encoding.categorical[int(np.argmax(sizes))]
+            detail = f" (column {table.name(widest)!r} has {max(sizes)} categories)"
+    _check_width(encoding.width, detail)
+    return encoding
+
+
+def _is_numeric(table: Table, used: NDArray[np.intp]) -> bool:
+    return table.is_numeric_array or all(
+        column_kind(c) == "number" and np.isfinite(np.asarray(c.values, float)).all()
+        for c in table.columns(used)
+    )
+
+
+def _check_width(width: int, detail: str) -> None:
+    if width > MAX_INPUTS:
+        raise ValueError(
+            f"X makes {width} inputs{detail}, and the limit is {MAX_INPUTS}. Merge rare categories, keep "
+            "fewer columns (a vectorizer's max_features), or reduce them with TruncatedSVD."
+        )
+
+
+class _RawRows(Rows):
+    def __init__(self, table: Table, encoding: RawEncoding) -> None:
+        self.X, self.columns = table.native, encoding.columns
+        if not (table.is_numeric_array or table.is_sparse):
+            kept = self.X if self.columns is None else table.select(self.columns)
+            self.X, self.columns = _as_numeric_array(kept), None
+        self.shape, self.dtype = (len(table), *encoding.row_shape), self.X.dtype
+        if self.columns is None and self.X.shape != self.shape:
+            raise ValueError(f"Rows of X have shape {self.X.shape[1:]}, and in fit {self.shape[1:]}.")
+
+    def __getitem__(self, rows: Any) -> NDArray[Any]:
+        block = self.X[rows] if self.columns is None else self.X[rows][:, self.columns]
+        block = block.toarray() if sparse.issparse(block) else np.asarray(block)
+        assert_all_finite(block, input_name="X")
+        return block
+
+
+class _SparseRows(Rows):
+    """Blocks are CSR arrays. A column that is left out counts as the first, with a factor of 0."""
+
+    def __init__(self, table: Table, encoding: SparseEncoding) -> None:
+        self.X, columns = table.native, encoding.columns
+        if not (table.is_numeric_array or table.is_sparse):
+            self.X, columns = _as_numeric_array(table.select(columns)), np.arange(len(columns))
+        self.tokens, self.factors = np.zeros(self.X.shape[1], dtype=np.int64), np.zeros(self.X.shape[1])
+        self.tokens[columns], self.factors[columns] = np.arange(len(columns)), 1 / encoding.scale
+        self.shape, self.clip = (len(table), len(columns)), encoding.clip
+
+    @property
+    def row_size(self) -> int:
+        return int(self.X.size) // len(self)
+
+    def __getitem__(self, rows: Any) -> sparse.csr_array:
+        block = sparse.csr_array(self.X[rows])
+        assert_all_finite(block.data, input_name="X")
+        values = (block.data * self.factors[block.indices]).clip(-self.clip, self.clip)
+        return sparse.csr_array(
+            (values, self.tokens[block.indices], block.indptr), (block.shape[0], self.shape[1])
+        )
+
+
+def _as_numeric_array(X: Any) -> NDArray[Any]:
+    array = np.asarray(X)
+    try:
+        array = array if array.dtype.kind in "biuf" else np.array(array.tolist())
+        return array if array.dtype.kind in "biuf" else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The encoder takes X as numbers, and X has other values: {error}") from error

@@ -1,0 +1,290 @@
+"""Sensitive features to group codes. Every rule about them is here, once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._validation import listing, warn
+from ..exceptions import ManyGroupsWarning, MergedSpellingsWarning
+from ._columns import Column, columns_of, spelling_key
+
+#: The code of a row whose group is not known.
+UNKNOWN = -1
+#: Far above any real set of groups, and far below most IDs.
+MAX_GROUPS = 1000
+#: A numeric column with more distinct values than this is a measurement, unless they count up from 0 or 1.
+MAX_NUMERIC_LEVELS = 20
+#: A group with fewer rows than this in a class has a rate that is mostly noise.
+SMALL_CELL = 30
+#: This many yes-or-no columns are overlapping identities, more likely than attributes to intersect.
+_MANY_FLAGS = 4
+#: How far probabilities that were saved with two decimals may sum from 1.
+_ROUNDING = 0.03
+
+TWO_WAYS_IN = (
+    "Either name columns of X with sensitive_columns=[...], or pass sensitive_features=... (which reaches "
+    "the steps of a Pipeline, and a scorer, under sklearn.set_config(enable_metadata_routing=True))."
+)
+_BIN_IT = "Bin it into a few ranges first, for example with pandas.cut"
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each row's group.
+
+    ``labels[codes[i]]`` is the group of row ``i``: a value for one column, a tuple for several. Labels are
+    sorted, and only those that occur are listed. ``names`` are the columns' names. A code of ``UNKNOWN`` is a
+    row whose group is not known. With ``probabilities``, of shape (rows, groups), the codes are the likeliest
+    groups. Where no groups were given there are no labels, and every code is 0.
+    """
+
+    codes: NDArray[np.intp]
+    labels: list[Any]
+    names: list[Any]
+    probabilities: NDArray[np.float64] | None = None
+    #: Why there may be more groups than the user meant, and the remedy.
+    caution: str = ""
+    #: The groups of each column by itself, if there are several.
+    attributes: tuple["Groups", ...] = ()
+
+    @classmethod
+    def none(cls, n_rows: int) -> "Groups":
+        return cls(np.zeros(n_rows, dtype=np.intp), [], [])
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Any) -> "Groups":
+        """The groups of some rows, under the same labels."""
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        attributes = tuple(attribute.take(rows) for attribute in self.attributes)
+        return replace(self, codes=self.codes[rows], probabilities=probabilities, attributes=attributes)
+
+    def warn_if_many(self, n_directions: int | None = None) -> None:
+        """Give the ``caution``, with the number of directions that an eraser spent on the groups."""
+        if self.caution:
+            cost = f"up to {self.n_groups - 1}" if n_directions is None else n_directions
+            warn(
+                f"sensitive_features makes {self.n_groups} groups, and hiding them takes {cost} directions. "
+                + self.caution,
+                ManyGroupsWarning,
+            )
+
+
+def sensitive_columns_of(sensitive_features: Any, n_rows: int) -> list[Column]:
+    """The columns of ``sensitive_features``, checked to have a value for each row."""
+    if sensitive_features is None:
+        raise ValueError(f"sensitive_features is None, and groups are needed. {TWO_WAYS_IN}")
+    columns = columns_of(sensitive_features, "sensitive_features")
+    for column in columns:
+        if len(column.values) != n_rows:
+            remedy = "Pass one value a row."
+            if isinstance(sensitive_features, Mapping):
+                remedy = "Cross-validation does not slice a dict: pass a DataFrame."
+            raise ValueError(
+                f"sensitive_features column {column.name!r} has length {len(column.values)}, "
+                f"but there are {n_rows} rows. {remedy}"
+            )
+    return columns
+
+
+def intersect(
+    columns: Sequence[Column], *, partial: bool = False, force: bool = False, allow_unknown: bool = False
+) -> Groups:
+    """Code the combinations of values that occur in ``columns``.
+
+    ``partial`` is for one batch of many: it accepts one group, or one row a group. ``force`` takes numbers
+    for categories even where they look like a measurement. With ``allow_unknown``, a row with a missing value
+    in any column has no group.
+    """
+    names, merged = [column.name for column in columns], list[str]()
+    n_rows = None if partial else len(columns[0].values)
+    coded = [_encode_column(column, force, allow_unknown, n_rows, merged) for column in columns]
+    known = np.logical_and.reduce([codes != UNKNOWN for codes, _ in coded]) if allow_unknown else slice(None)
+    codes: Any = 0
+    labels: list[tuple[Any, ...]] = [()]
+    for level_codes, levels in coded:
+        codes = codes * len(levels) + level_codes[known]
+        occurs = np.bincount(codes) > 0
+        pairs = (divmod(int(code), len(levels)) for code in np.flatnonzero(occurs))
+        _check_count(int(occurs.sum()), n_rows, names)
+        labels = [(*labels[before], levels[level]) for before, level in pairs]
+        if not occurs.all():
+            codes = (np.cumsum(occurs) - 1)[codes]
+    if allow_unknown:
+        codes, known_codes = np.full(len(columns[0].values), UNKNOWN), codes
+        codes[known] = known_codes
+    caution = _caution(columns, [levels for _, levels in coded], len(labels), force)
+    groups = Groups(codes, [label[0] for label in labels], names, caution=caution)
+    if len(columns) > 1:
+        attributes = tuple(Groups(*each, [name]) for each, name in zip(coded, names, strict=True))
+        groups = replace(groups, labels=labels, attributes=attributes)
+    if groups.n_groups < 2 and not partial:
+        found = f"only one group, {groups.labels[0]!r}" if labels else "no rows with a group"
+        raise ValueError(
+            f"sensitive_features ({listing(names)}) has {found} (n_samples={len(codes)}). "
+            "Pass rows from at least two groups."
+        )
+    if merged:
+        warn(f"Merged spellings in sensitive_features: {'; '.join(merged)}.", MergedSpellingsWarning)
+    return groups
+
+
+def read_probabilities(group_probabilities: Any, n_rows: int, *, allow_unknown: bool) -> Groups:
+    """Groups from a column of probabilities for each. A row of missing values has no group, and zeros."""
+    columns = sorted(
+        columns_of(group_probabilities, "group_probabilities"), key=lambda c: label_order(c.name)
+    )
+    try:
+        values = np.column_stack([pd.Series(c.values).to_numpy(np.float64, na_value=np.nan) for c in columns])
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"group_probabilities must hold only numbers: {error}.") from error
+    if len(values) != n_rows or not 2 <= len(columns) <= MAX_GROUPS:
+        raise ValueError(
+            f"group_probabilities has shape {values.shape}. Pass {n_rows} rows, and a column for each of 2 "
+            f"to {MAX_GROUPS} groups."
+        )
+    unknown, totals = np.isnan(values).all(axis=1), values.sum(axis=1)
+    if not allow_unknown:
+        _refuse_missing("group_probabilities", int(unknown.sum()))
+    wrong = ~unknown & ~((np.abs(totals - 1) <= _ROUNDING) & (values >= 0).all(axis=1))
+    if wrong.any() or unknown.all():
+        raise ValueError(
+            "Each row of group_probabilities must hold numbers from 0 to 1 that sum to 1, and row "
+            f"{wrong.argmax()} is {values[wrong.argmax()].tolist()}. Add a column for any other group, and "
+            "divide percentages by 100."
+        )
+    values = np.nan_to_num(values / totals[:, None])
+    labels = [_plain(column.name) for column in columns]
+    return Groups(np.where(unknown, UNKNOWN, values.argmax(axis=1)), labels, ["group"], values)
+
+
+def is_continuous(column: Column) -> bool:
+    """Whether the column is a measurement such as age, and not a set of category codes."""
+    if column.is_declared_categorical or column.values.dtype.kind in "US":
+        return False
+    # If the first rows already hold more values than codes can have, the rest need not be hashed.
+    head = pd.unique(column.values[: 10 * MAX_GROUPS])
+    is_settled = column.values.dtype.kind in "iuf" and len(head) > MAX_GROUPS + 1
+    return _is_measurement(head if is_settled else pd.unique(column.values))
+
+
+def continuous_values(column: Column) -> NDArray[np.float64]:
+    """A continuous attribute as finite floats."""
+    _refuse_missing(f"sensitive_features column {column.name!r}", int(pd.isna(column.values).sum()))
+    try:
+        values = np.asarray(column.values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"sensitive_features column {column.name!r} is not numeric, so it cannot be continuous."
+        ) from error
+    if not np.isfinite(values).all():
+        raise ValueError(f"sensitive_features column {column.name!r} contains infinity. Drop those rows.")
+    return values
+
+
+def label_order(label: Any) -> tuple[Any, ...]:
+    """The sort key of a group's label. Two spellings of one group have the same key."""
+    if isinstance(label, tuple):
+        return (3, tuple(label_order(part) for part in label))
+    if isinstance(label, Real):
+        return (0, label)
+    if isinstance(label, pd.Interval):
+        return (2, str(type(label.left)), label.left, label.right)
+    return (1, spelling_key(str(label)), isinstance(label, str))
+
+
+def _encode_column(
+    column: Column, force: bool, allow_unknown: bool, n_rows: int | None, merged: list[str]
+) -> tuple[NDArray[np.intp], list[Any]]:
+    """Codes into the column's sorted levels. Appends a phrase to ``merged`` for each respelt level."""
+    if not force and is_continuous(column):
+        raise ValueError(
+            f"sensitive_features column {column.name!r} has more than {MAX_NUMERIC_LEVELS} distinct numbers "
+            f"and looks like a measurement or an ID, not groups. {_BIN_IT}; if the numbers are codes, "
+            "pass them as strings or as a categorical."
+        )
+    codes, values = column.factorize()
+    if len(values) > 10 * MAX_GROUPS:  # too many for respellings to explain: skip the work on each value
+        _check_count(len(values), n_rows, [column.name])
+    n_missing, *counts = np.bincount(codes + 1, minlength=len(values) + 1).tolist()
+    spellings: dict[Any, list[int]] = {}
+    for position, value in enumerate(values):
+        spellings.setdefault(label_order(value), []).append(position)
+    n_missing += sum(counts[position] for position in spellings.pop(label_order(""), []))
+    if not allow_unknown:
+        _refuse_missing(f"sensitive_features column {column.name!r}", n_missing)
+    _check_count(len(spellings), n_rows, [column.name])
+    levels: list[Any] = []
+    recode = np.full(len(values) + 1, UNKNOWN)
+    for key in sorted(spellings):
+        positions = spellings[key]
+        level = values[max(positions, key=lambda p: (counts[p], str(values[p]).istitle(), str(values[p])))]
+        level = level.strip() if isinstance(level, str) else level
+        if len(positions) > 1:
+            merged.append(f"{listing(values[p] for p in positions)} as {level!r} in column {column.name!r}")
+        recode[positions] = len(levels)
+        levels.append(_plain(level))
+    return recode[codes], levels
+
+
+def _is_measurement(distinct: Any) -> bool:
+    if len(distinct) <= MAX_NUMERIC_LEVELS:
+        return False
+    distinct = distinct[~pd.isna(distinct)]
+    if pd.api.types.infer_dtype(distinct) not in ("integer", "floating", "mixed-integer-float", "decimal"):
+        return False
+    numbers = np.asarray(distinct, dtype=np.float64)
+    # Codes count up from 0 or 1. A few may be absent from the rows at hand.
+    are_codes = (
+        numbers.min() in (0, 1)
+        and 0.9 * numbers.max() <= len(numbers) <= MAX_GROUPS
+        and (numbers == np.round(numbers)).all()
+    )
+    return not are_codes
+
+
+def _check_count(n_groups: int, n_rows: int | None, names: list[Any]) -> None:
+    if n_groups > MAX_GROUPS or (n_rows is not None and n_groups > max(MAX_NUMERIC_LEVELS, n_rows / 2)):
+        raise ValueError(
+            f"sensitive_features ({listing(names)}) makes {n_groups} groups, like an ID. "
+            f"The limit is {MAX_GROUPS} groups, with two rows a group on average. {_BIN_IT}, "
+            "or use fewer columns."
+        )
+
+
+def _refuse_missing(where: str, count: int) -> None:
+    if count:
+        raise ValueError(
+            f"{where} has {count} missing value{'s' * (count > 1)}. Drop those rows, give them a group of "
+            "their own such as 'unknown', or pass missing_groups='ignore' where it is taken."
+        )
+
+
+def _plain(level: Any) -> Any:
+    """Intervals, dates and the like become text, so that a saved model holds plain values only."""
+    return level if isinstance(level, str | int | float | bytes | tuple) else str(level)
+
+
+def _caution(columns: Sequence[Column], levels: list[list[Any]], n_groups: int, force: bool) -> str:
+    for column, values in zip(columns, levels, strict=True):
+        are_numbers = not column.is_declared_categorical and all(isinstance(v, Real) for v in values)
+        if are_numbers and len(values) > MAX_NUMERIC_LEVELS and not force:
+            return (
+                f"Each of the {len(values)} numbers in column {column.name!r} is a group. If it is a "
+                "measurement such as age, bin it with pandas.cut, or give SUPProjector "
+                "sensitive_type='continuous'. If they are codes, pass them as a categorical."
+            )
+    n_flags = sum(len(values) == 2 for values in levels)
+    if n_flags >= _MANY_FLAGS and n_groups > 2 * len(columns):
+        return (
+            f"Every combination of the {n_flags} yes-or-no columns is a group. Use fewer columns, or give "
+            "SUPProjector sensitive_type='continuous', which takes about one direction a column."
+        )
+    return ""

@@ -1,0 +1,114 @@
+"""Rows of numbers that are read a block at a time, wherever they are kept."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import assert_all_finite, check_array, gen_batches
+
+from ._columns import as_array, is_frame
+
+Floats = NDArray[np.float64]
+Result = TypeVar("Result")
+
+#: Values in a block of rows: a few megabytes, so that memory-mapped input stays on disk.
+_CHUNK_VALUES = 2**21
+
+
+def row_slices(n_rows: int, width: int) -> Iterator[slice]:
+    """Slices that cover the rows in blocks, for work that holds ``width`` values for each."""
+    return gen_batches(n_rows, max(1, _CHUNK_VALUES // max(width, 1))) if n_rows else iter(())
+
+
+class Rows:
+    """The protocol of every reader. A subclass sets ``shape`` and ``dtype``, and gives ``__getitem__``."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any] = np.dtype(np.float64)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> Any:
+        """The rows at a slice or at positions. It may be a view of the caller's data: never write to it."""
+        raise NotImplementedError
+
+    @property
+    def row_size(self) -> int:
+        """The values held for one row while a block is read."""
+        return int(np.prod(self.shape[1:]))
+
+    def chunks(self) -> Iterator[tuple[slice, Any]]:
+        """Every block of rows, with the slice that it came from."""
+        return ((rows, self[rows]) for rows in row_slices(len(self), self.row_size))
+
+    def check_finite(self, name: str = "X") -> None:
+        """Refuse NaN and infinity, in one pass."""
+        for _, block in self.chunks():
+            assert_all_finite(block, input_name=name)
+
+    def to_array(self, dtype: Any = None) -> NDArray[Any]:
+        """All the rows at once."""
+        result = np.empty(self.shape, dtype=dtype or self.dtype)
+        for part, block in self.chunks():
+            result[part] = block
+        return result
+
+    def apply(self, function: Callable[["Rows"], NDArray[Any]]) -> Any:
+        """``function(self)``, an array of the same shape. Distributed rows give a lazy one."""
+        return function(self)
+
+    def summarize(
+        self, measure: Callable[..., Result], merge: Callable[[Result, Result], Result], *per_row: Any
+    ) -> Result:
+        """``measure(self, *per_row)``. Distributed rows are measured in parts, which ``merge`` joins."""
+        return measure(self, *per_row)
+
+
+class NumericRows(Rows):
+    """Some columns of a dense matrix, as floats, without a copy of the whole.
+
+    An array, memory-mapped or not, stays where it is: columns are picked and types converted only in the
+    rows asked for. float32 and float16 are read as float32, and anything else as float64.
+    """
+
+    def __init__(self, X: Any, columns: NDArray[np.intp] | None = None) -> None:
+        X = X if is_frame(X) or isinstance(X, np.ndarray) else as_array(X)
+        is_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
+        dtype = None if is_array else [np.float64, np.float32, np.float16]
+        self.source = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
+        self.columns = columns
+        self.shape = (len(self.source), self.source.shape[1] if columns is None else len(columns))
+        self.dtype = np.dtype(np.float32 if self.source.dtype in (np.float32, np.float16) else np.float64)
+
+    def __getitem__(self, rows: Any) -> NDArray[Any]:
+        block = self.source[rows]
+        return np.asarray(block if self.columns is None else block[:, self.columns], dtype=self.dtype)
+
+
+class MappedRows(Rows):
+    """``function`` of the rows, which is never held for all of them at once.
+
+    It receives finite float64 blocks, so that a row's result does not depend on the rows beside it.
+    ``work_width`` is the most values that it holds for one row, and sets the size of a block.
+    """
+
+    def __init__(self, rows: Rows, function: Callable[[Floats], NDArray[Any]], work_width: int = 0) -> None:
+        self.rows, self.function = rows, function
+        self.shape = (len(rows), self[:1].shape[1])
+        self.work_width = max(work_width, rows.shape[1], self.shape[1])
+
+    def __getitem__(self, rows: Any) -> NDArray[Any]:
+        block = np.asarray(self.rows[rows], dtype=np.float64)
+        assert_all_finite(block, input_name="X")
+        return self.function(block)
+
+    @property
+    def row_size(self) -> int:
+        return self.work_width
+
+
+def concatenate(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """The ``merge`` of a measure that gives a value for each row."""
+    return np.concatenate([first, second])

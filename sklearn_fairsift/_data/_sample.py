@@ -1,0 +1,168 @@
+"""What the user passed, aligned and checked once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._validation import check_option
+from ._alignment import check_alignment
+from ._cells import Cells
+from ._columns import Column, as_array, columns_of
+from ._groups import (
+    Groups,
+    continuous_values,
+    intersect,
+    is_continuous,
+    read_probabilities,
+    sensitive_columns_of,
+)
+from ._labels import encode_labels
+from ._rows import Floats
+from ._table import Table
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows of one call. Row ``i`` has the class ``classes[labels[i]]``.
+
+    Where labels were not read there are no classes, and every label is 0. ``continuous`` has the sensitive
+    attributes that are measurements, and ``groups`` intersects the others.
+    """
+
+    table: Table | None
+    labels: NDArray[np.intp]
+    classes: NDArray[Any]
+    groups: Groups
+    weights: Floats | None = None
+    continuous: tuple[Floats, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def X(self) -> Table:
+        """The table, for callers that passed one."""
+        assert self.table is not None
+        return self.table
+
+    @property
+    def cells(self) -> Cells:
+        shape = (max(len(self.classes), 1), max(self.groups.n_groups, 1))
+        return Cells(self.labels, self.groups.codes, shape, self.weights, self.groups.probabilities)
+
+    def take(self, rows: NDArray[np.intp]) -> "Sample":
+        """Some of the rows, under the same classes and groups."""
+        return Sample(
+            None if self.table is None else Table(self.table.take(rows), allow_nd=True),
+            self.labels[rows],
+            self.classes,
+            self.groups.take(rows),
+            None if self.weights is None else self.weights[rows],
+            tuple(values[rows] for values in self.continuous),
+        )
+
+    def merged(self, *per_row: NDArray[Any]) -> tuple["Sample", NDArray[np.intp]]:
+        """Identical rows as one weighted row, in an order set by their values, and where each came from.
+
+        A random fit on the result is the same for a weight as for repeats, in any order, and no row has a
+        copy across a split. Rows must also agree in each of ``per_row``. Rows of weight 0 are dropped.
+        """
+        parts = [self.labels, self.groups.codes, *per_row, *self.continuous, self.X.row_hashes()]
+        parts += [] if self.groups.probabilities is None else list(self.groups.probabilities.T)
+        keys = pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(parts))), index=False).to_numpy()
+        _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+        weights = np.bincount(copies, self.weights).astype(np.float64)
+        return replace(self.take(first[weights > 0]), weights=weights[weights > 0]), first[weights > 0]
+
+
+def read_sample(
+    table: Table | None,
+    y: Any,
+    sensitive_features: Any,
+    *,
+    group_probabilities: Any = None,
+    sample_weight: Any = None,
+    missing_groups: str = "error",
+    y_name: str = "y",
+    needs_labels: bool = True,
+    needs_groups: bool = True,
+    sensitive_type: str | None = None,
+    partial: bool = False,
+    n_rows: int | None = None,
+    aligned_with: Mapping[str, Any] | None = None,
+) -> Sample:
+    """Check the arguments of one call against each other.
+
+    The rows are counted by ``table``, ``n_rows`` or ``y``. ``aligned_with`` names any further arguments that
+    hold a value a row. Without a ``sensitive_type``, as in ``SUPProjector``, a measurement is refused as
+    groups. ``partial`` is for one batch of many, which may hold a single group.
+    """
+    check_option("missing_groups", missing_groups, ("error", "ignore"))
+    n_rows = n_rows if table is None else len(table)
+    if needs_labels or n_rows is None:
+        labels, classes = encode_labels(y, y_name, n_rows)
+    else:
+        labels, classes = np.zeros(n_rows, dtype=np.intp), np.empty(0)
+    n_rows, allow_unknown = len(labels), missing_groups == "ignore"
+    arguments = {"X": None if table is None else table.native, y_name: y, "sample_weight": sample_weight}
+    arguments |= aligned_with or {}
+    groups, continuous = Groups.none(n_rows), []
+    if group_probabilities is not None:
+        if sensitive_features is not None:
+            raise ValueError("The groups were given twice, as group_probabilities and as groups. Pass one.")
+        check_alignment(
+            arguments, columns_of(group_probabilities, "group_probabilities"), "group_probabilities"
+        )
+        groups = read_probabilities(group_probabilities, n_rows, allow_unknown=allow_unknown)
+    elif sensitive_features is None and not needs_groups:
+        check_alignment(arguments)
+    else:
+        columns, categorical = sensitive_columns_of(sensitive_features, n_rows), []
+        check_alignment(arguments, columns, "sensitive_features")
+        for column in columns:
+            if sensitive_type == "continuous" or (sensitive_type == "auto" and is_continuous(column)):
+                continuous.append(_varying_values(column))
+            else:
+                categorical.append(column)
+        if categorical:
+            force = sensitive_type == "categorical"
+            groups = intersect(categorical, partial=partial, force=force, allow_unknown=allow_unknown)
+    return Sample(table, labels, classes, groups, check_weights(sample_weight, n_rows), tuple(continuous))
+
+
+def encode_groups(
+    sensitive_features: Any, *, n_rows: int, aligned_with: Mapping[str, Any] | None = None
+) -> Groups:
+    """The groups of a call that has no labels or weights."""
+    options = {"needs_labels": False, "n_rows": n_rows, "aligned_with": aligned_with}
+    return read_sample(None, None, sensitive_features, **options).groups  # type: ignore[arg-type]
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    """``sample_weight`` as one finite, non-negative float a row, or None."""
+    if sample_weight is None:
+        return None
+    weights = as_array(sample_weight).astype(np.float64, copy=False)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}; pass one weight a row, ({n_rows},).")
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise ValueError("sample_weight must be finite and not negative.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one weight must be non-zero.")
+    return weights
+
+
+def _varying_values(column: Column) -> Floats:
+    values = continuous_values(column)
+    if values.min() == values.max():
+        raise ValueError(
+            f"sensitive_features column {column.name!r} has only one value (n_samples={len(values)}). "
+            "Pass rows that differ in it."
+        )
+    return values

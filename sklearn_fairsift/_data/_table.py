@@ -1,0 +1,181 @@
+"""``X`` in any container. The rest of the package never asks which."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._validation import listing, warn
+from ..exceptions import AmbiguousInputWarning
+from ._columns import Column, as_array, as_column, columns_of, is_frame, refuse_lazy
+from ._dask import DaskRows, check_dask_table, is_dask_array
+from ._rows import NumericRows, Rows, row_slices
+
+
+class Table:
+    """A frame, a CSR matrix or an array, in ``native``. An array is not copied.
+
+    ``allow_nd`` accepts rows of any shape, and ``allow_dask`` leaves a Dask array lazy. ``names`` are a
+    frame's column labels, and None otherwise.
+    """
+
+    def __init__(self, X: Any, *, allow_nd: bool = False, allow_dask: bool = False) -> None:
+        self.is_frame, self.is_sparse = is_frame(X), sparse.issparse(X)
+        self.is_dask = allow_dask and is_dask_array(X)
+        self.names: list[Any] | None = None
+        if self.is_frame:
+            self.names = X.columns.tolist() if isinstance(X, pd.DataFrame) else nw.from_native(X).columns
+        elif self.is_sparse:
+            X = X.tocsr() if X.ndim == 2 else X
+        elif self.is_dask:
+            X = check_dask_table(X)
+        elif isinstance(X, Mapping):
+            raise TypeError(
+                "X is a dict, which is not supported. Pass pandas.DataFrame(X), or DataFrame([X])."
+            )
+        else:
+            refuse_lazy(X, "X")
+            X = X if isinstance(X, np.memmap) else as_array(X)
+            if X.dtype.kind == "c":
+                raise ValueError("Complex data not supported in X.")
+        if len(X.shape) == 0 or (len(X.shape) != 2 and not allow_nd):
+            raise ValueError(
+                f"Expected a 2D array or a DataFrame as X, got shape {X.shape}. Reshape your data to one "
+                "row a sample: X.reshape(-1, 1) for a single feature, X.reshape(1, -1) for a single sample."
+            )
+        if 0 in X.shape:
+            kind = "sample" if X.shape[0] == 0 else "feature"
+            raise ValueError(f"X has 0 {kind}(s) (shape={X.shape}) while a minimum of 1 is required.")
+        self.native, self.shape = X, tuple(X.shape)
+        self.is_numeric_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
+        self._places = np.arange(X.shape[1] if len(X.shape) > 1 else 0)
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def number_as(self, names: Sequence[Any]) -> None:
+        """Give each column its position in ``names``, the labels of a frame that had more columns."""
+        places = {name: place for place, name in enumerate(self.names or ())}
+        self._places = np.array([places.get(name, len(places)) for name in names])
+        self.names, self.shape = list(names), (len(self), len(names))
+
+    def name(self, position: int) -> Any:
+        """What a message calls that column."""
+        return int(position) if self.names is None else self.names[position]
+
+    def positions(self, wanted: Any, argument: str) -> NDArray[np.intp]:
+        """The positions of columns given by name or by position. None gives none."""
+        wanted = [] if wanted is None else [wanted] if isinstance(wanted, str | Integral) else list(wanted)
+        if wanted and len(self.shape) != 2:
+            raise ValueError(f"{argument} needs an X with rows and columns; got shape {self.shape}.")
+        positions = [self._position(column, argument) for column in wanted]
+        if len(set(positions)) < len(positions):
+            raise ValueError(f"{argument} lists a column twice: {listing(wanted)}.")
+        return np.array(positions, dtype=np.intp)
+
+    def select(self, positions: Any) -> Any:
+        """Those columns, in the same kind of container."""
+        places = self._places[positions]
+        if np.array_equal(places, np.arange(self.native.shape[1])):
+            return self.native
+        if isinstance(self.native, pd.DataFrame):
+            return self.native.iloc[:, places]
+        if self.is_frame:
+            return nw.from_native(self.native)[:, places.tolist()].to_native()
+        return self.native[:, places]
+
+    def take(self, rows: Any) -> Any:
+        """The rows at a slice or at positions, in the same kind of container."""
+        if isinstance(self.native, pd.DataFrame):
+            return self.native.iloc[rows]
+        return nw.from_native(self.native)[rows].to_native() if self.is_frame else self.native[rows]
+
+    def columns(self, positions: Any) -> list[Column]:
+        """Those columns, one by one."""
+        if isinstance(self.native, pd.DataFrame):
+            every = list(self.native.items())
+            return [as_column(every[place][1], every[place][0]) for place in self._places[positions]]
+        if self.is_frame or self.is_dask or self.is_sparse:
+            found = columns_of(self.select(positions), "X") if len(positions) else []
+            return [Column(self.name(j), c.values) for j, c in zip(positions, found, strict=True)]
+        return [Column(int(j), self.native[:, j]) for j in positions]
+
+    def numeric_rows(self, positions: NDArray[np.intp], owner: str) -> Rows:
+        """Those columns as dense floats, not yet checked as finite. ``owner`` is who needs them so."""
+        if self.is_sparse:
+            raise TypeError(
+                f"{owner} does not support sparse X, because its output is dense. Pass X.toarray(), "
+                "or reduce X first, for example with TruncatedSVD."
+            )
+        if self.is_dask:
+            return DaskRows(self.native, positions)
+        if self.is_numeric_array:
+            return NumericRows(self.native, positions if len(positions) < self.shape[1] else None)
+        if not self.is_frame:
+            return NumericRows(self.select(positions))
+        columns = self.columns(positions)
+        others = [column for column in columns if column.values.dtype.kind not in "biuf"]
+        if empty := [column.name for column in others if pd.isna(column.values).all()]:
+            raise ValueError(f"These columns of X hold only None or NaN: {listing(empty)}. Drop them.")
+        try:
+            return NumericRows(self.select(positions))
+        except (TypeError, ValueError) as error:
+            if not others:
+                raise
+            raise ValueError(
+                f"{owner} needs numbers, and these columns of X are not numeric: "
+                f"{listing(column.name for column in others)}. Encode them first, for example with "
+                "OneHotEncoder, or list them in sensitive_columns. If they are numbers with a mark such as "
+                "'?' for a missing value, use pandas.to_numeric(errors='coerce') and an imputer."
+            ) from error
+
+    def row_hashes(self) -> NDArray[np.uint64]:
+        """A number for each row that its copies share, and that depends on nothing but its values."""
+        X = self.native
+        if self.is_sparse:
+            cells = pd.DataFrame({"column": X.indices.astype(np.int64), "value": X.data.astype(np.float64)})
+            hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy() * (X.data != 0)
+            return np.diff(np.r_[np.uint64(0), hashes].cumsum()[X.indptr])
+        if self.is_numeric_array:
+            blocks = (X[part].reshape(-1, X[0].size) for part in row_slices(len(X), X[0].size))
+            frames = (pd.DataFrame(block + 0.0, dtype=np.float64) for block in blocks)
+            return np.concatenate([pd.util.hash_pandas_object(frame, index=False) for frame in frames])
+        frame = pd.DataFrame({j: column.values for j, column in enumerate(columns_of(X, "X"))})
+        return pd.util.hash_pandas_object(frame, index=False).to_numpy()
+
+    @property
+    def float_dtype(self) -> type[np.floating[Any]]:
+        """The type of a model's output for this input: float32 stays float32."""
+        if isinstance(self.native, pd.DataFrame):
+            sizes = {dtype.itemsize for dtype in self.native.dtypes.tolist() if dtype.kind == "f"}
+            return np.float32 if 4 in sizes and 8 not in sizes else np.float64
+        if self.is_frame:
+            dtypes = nw.from_native(self.native).schema.dtypes()
+            return np.float32 if nw.Float32 in dtypes and nw.Float64 not in dtypes else np.float64
+        return np.float32 if self.native.dtype in (np.float32, np.float16) else np.float64
+
+    def _position(self, column: Any, argument: str) -> int:
+        names, width = self.names or [], self.shape[1]
+        if isinstance(column, str):
+            if column in names:
+                return names.index(column)
+            have = f"has {listing(names, 20)}" if names else "has no column names, so give positions"
+            raise ValueError(f"{argument} names {column!r}, which is not a column of X. X {have}.")
+        if not isinstance(column, int | np.integer) or isinstance(column, bool):
+            raise ValueError(f"{argument} must be a list of column names or positions; got {column!r} in it.")
+        named = f" The column named {column} is at position {names.index(column)}." if column in names else ""
+        if not -width <= column < width:
+            raise ValueError(f"{argument} has position {column}, but X has {width} columns.{named}")
+        if named and names[column] != column:
+            warn(
+                f"An integer in {argument} is a position, so {column} means the column named "
+                f"{names[column]!r}.{named} Give that position if you meant it, or rename the columns to "
+                "text.",
+                AmbiguousInputWarning,
+            )
+        return int(column) % width

@@ -1,0 +1,8 @@
+"""What a fitted model computes, in NumPy. Nothing here trains, and nothing imports torch."""
+
+from ._autoencoder import AutoencoderEdit
+from ._dense import DenseNetwork, Pruning
+from ._editor import NetworkEdit
+from ._low_rank import LowRankEdit
+
+__all__ = ["AutoencoderEdit", "DenseNetwork", "LowRankEdit", "NetworkEdit", "Pruning"]

@@ -1,0 +1,108 @@
+"""The classifier's dense layers, and the pruning between its encoder and its head."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._data import Floats, SparseEncoding, TableEncoding
+
+#: Beside training noise of 1, the head can hardly use a direction this faint. A probe would rescale it.
+_LEAST_DEVIATION = 0.5
+#: The kernel term cannot see into a direction this much fainter than the first, so groups could hide there.
+_LEAST_RATIO = 0.1
+
+
+class Pruning(NamedTuple):
+    """``components`` has an orthonormal row for each direction kept, then a row of zeros for each other."""
+
+    center: NDArray[np.float64]
+    components: NDArray[np.float64]
+
+    @classmethod
+    def none(cls, width: int) -> "Pruning":
+        return cls(np.zeros(width), np.eye(width))
+
+    @classmethod
+    def of(cls, embedding: NDArray[Any], weights: NDArray[np.float64], n_classes: int) -> "Pruning":
+        """Keep the principal directions that stand out from the noise, and always the first.
+
+        A decision needs at most one fewer than the classes. Any more must also stand out beside the first.
+        """
+        center = weights @ embedding
+        centred = embedding - center
+        variances, directions = np.linalg.eigh((centred.T * weights) @ centred)
+        keep = variances[::-1] > _LEAST_DEVIATION**2
+        keep[n_classes - 1 :] &= variances[::-1][n_classes - 1 :] > _LEAST_RATIO**2 * variances[-1]
+        keep[0] = True
+        return cls(center, directions.T[::-1] * keep[:, None])
+
+    def project(self, embedding: NDArray[Any]) -> NDArray[np.float64]:
+        """What ``transform`` returns."""
+        return (embedding - self.center) @ self.components.T
+
+    def restore(self, projected: NDArray[Any]) -> NDArray[np.float64]:
+        """What the head receives: that alone, back in the encoder's coordinates."""
+        return projected @ self.components + self.center
+
+
+@dataclass(frozen=True)
+class DenseNetwork:
+    """The built-in encoder and head, in float64, so that a row's result does not depend on its neighbours.
+
+    ``weights`` are named as in ``sifting._networks.Predictor``. A block of rows comes from ``encoding``.
+    """
+
+    encoding: TableEncoding | SparseEncoding
+    weights: Mapping[str, NDArray[Any]]
+
+    def embed(self, block: Any) -> Floats:
+        """The embedding, before pruning."""
+        hidden = self._first_layer(block)
+        return (
+            self._layers("encoder", 2, np.maximum(hidden, 0)) if "encoder.2.bias" in self.weights else hidden
+        )
+
+    def logits(self, embedding: Floats) -> Floats:
+        return self._layers("head", 0, embedding)
+
+    def _first_layer(self, block: Any) -> Floats:
+        tokens, bias = self.weights["encoder.0.tokens"], self.weights["encoder.0.bias"]
+        if isinstance(self.encoding, SparseEncoding):
+            return _look_up(block.data, block.indices, block.indptr, tokens) + bias
+        n_numbers, (sources, (shift, low, high)) = self.encoding.n_numbers, self.encoding.bins
+        numbers = block[:, :n_numbers]
+        if self.encoding.numbers.binned:
+            numbers = numbers[:, sources]
+            np.clip(np.subtract(numbers, shift, out=numbers), low, high, out=numbers)
+        hidden = numbers @ (self.weights["encoder.0.weight"] * self.weights["encoder.0.gains"].astype(float))
+        if n_columns := block.shape[1] - n_numbers:
+            places = block[:, n_numbers:].astype(np.intp, order="C").ravel()
+            hidden += _look_up(np.ones(len(places)), places, n_columns * np.arange(len(block) + 1), tokens)
+        hidden += bias
+        return hidden
+
+    def _layers(self, part: str, index: int, values: Floats) -> Floats:
+        """The linear layers from ``index`` on, which have every other place, with a ReLU between each two."""
+        values = affine(values, self.weights, f"{part}.{index}")
+        is_last = f"{part}.{index + 2}.bias" not in self.weights
+        return values if is_last else self._layers(part, index + 2, np.maximum(values, 0, out=values))
+
+
+def affine(values: Floats, weights: Mapping[str, NDArray[Any]], layer: str) -> Floats:
+    """The linear layer of that name."""
+    result = values @ weights[f"{layer}.weight"].T.astype(np.float64)
+    result += weights[f"{layer}.bias"]
+    return result
+
+
+def _look_up(factors: Floats, places: NDArray[Any], starts: NDArray[Any], tokens: NDArray[Any]) -> Floats:
+    """For each row, the weighted sum of its tokens' vectors."""
+    if len(places) < len(tokens):  # convert only the vectors that are used
+        tokens, places = tokens[places], np.arange(len(places))
+    return sparse.csr_array((factors, places, starts), (len(starts) - 1, len(tokens))) @ tokens.astype(
+        np.float64
+    )
