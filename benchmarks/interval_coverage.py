@@ -3,17 +3,10 @@
 import numpy as np
 from _protocols import print_table
 
-from sklearn_fairsift import audit
+from sklearn_fairsift import audit_predictions
 
 REPEATS = 1000
 UNEQUAL = [[628, 39], [3500, 490], [630, 150], [4730, 2210]]
-
-
-class Replay:
-    """A classifier whose input is its prediction."""
-
-    def predict(self, X):
-        return X
 
 
 def binary(tpr, fpr):
@@ -58,7 +51,7 @@ def simulate(sizes, shares, rng):
     """The audit's interval and the bootstrap's, on one sample."""
     counts = rng.multinomial(sizes, shares)
     groups, y, predicted = np.unravel_index(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape)
-    report = audit(Replay(), predicted, y, sensitive_features=groups, random_state=0)
+    report = audit_predictions(y, predicted, sensitive_features=groups, random_state=0)
     resampled = rng.multinomial(sizes, counts / sizes[..., None], size=(200, *sizes.shape))
     return report.gap_interval, np.quantile(gap_of(resampled), [0.025, 0.975])
 

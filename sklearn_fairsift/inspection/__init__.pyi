@@ -1,6 +1,14 @@
 from ._audit import audit as audit
+from ._audit import audit_predictions as audit_predictions
+from ._compare import compare as compare
+from ._comparison_display import ComparisonDisplay as ComparisonDisplay
+from ._comparison_report import ComparisonReport as ComparisonReport
+from ._embedding_audit import EmbeddingReport as EmbeddingReport
+from ._embedding_audit import audit_embedding as audit_embedding
 from ._embedding_display import EmbeddingDisplay as EmbeddingDisplay
 from ._latent_display import LatentActivationDisplay as LatentActivationDisplay
+from ._proxies import find_proxies as find_proxies
+from ._proxy_display import ProxyDisplay as ProxyDisplay
 from ._rates_display import GroupRatesDisplay as GroupRatesDisplay
 from ._report import AuditReport as AuditReport
 from ._tradeoff_display import TradeoffDisplay as TradeoffDisplay

@@ -1,13 +1,21 @@
-"""What an audit found, as values. The report adds the ways to show them."""
+"""What an audit was asked and what it found, as values. The report adds the ways to show them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+
+from ._status import Interval
+
+NO_INTERVAL = (np.nan, np.nan)
 
 
 class Comparison(NamedTuple):
-    """Two groups, and the rate (``"tpr"`` or ``"fpr"``) of the class in which they differ."""
+    """Two groups, and the rate (``"selection_rate"``, ``"tpr"`` or ``"fpr"``) of a class that they differ in.
+
+    For a regressor the rate is ``"prediction"``, and the label is None.
+    """
 
     rate: str
     label: Any
@@ -15,34 +23,52 @@ class Comparison(NamedTuple):
     lower: Any
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Findings:
     """The figures of an :class:`~sklearn_fairsift.inspection.AuditReport`, which documents them."""
 
-    model_name: str
-    accuracy: float
-    majority_rate: float
-    balanced_accuracy: float
-    threshold: float | None
+    task: str
+    model_name: str | None = None
+    n_rows: int
+    constraint: str
+    tolerance: float | None
+    min_ratio: float | None
+    min_cell_size: int
+    min_group_share: float
+    pos_label: Any = None
+    threshold: float | None = None
+    n_folds: int | None = None
+    has_labels: bool
+    is_weighted: bool
+    from_probabilities: bool = False
+
+    status: str | None
+    rows_needed: int | None
     gap: float
-    gap_interval: tuple[float, float]
-    chance_gap: float
+    gap_interval: Interval
     gap_pair: Comparison | None
     established_pair: Comparison | None
+    chance_gap: float = np.nan
+    impact_ratio: float = np.nan
+    impact_ratio_interval: Interval = NO_INTERVAL
+    ratio_pair: Comparison | None = None
     left_out: list[Any]
-    leakage: float | None
-    max_leakage: float
-    by_class: dict[Any, pd.DataFrame]
-    pos_label: Any
-    min_cell_size: int
-    _why_no_leakage: str
+    n_unknown: int
+    accuracy: float = np.nan
+    balanced_accuracy: float = np.nan
+    majority_rate: float = np.nan
+    r2: float = np.nan
+    leakage: float | None = None
+    max_leakage: float = np.nan
 
-    @property
-    def by_group(self) -> pd.DataFrame:
-        """A DataFrame with a row for each group, and ``pos_label`` as the positive class.
+    gaps: pd.DataFrame
+    by_group: pd.DataFrame
+    by_class: dict[Any, pd.DataFrame] = field(default_factory=dict)
+    by_attribute: dict[Any, pd.DataFrame]
+    unknown: pd.DataFrame
+    by_threshold: pd.DataFrame | None = None
+    calibration: pd.DataFrame | None = None
 
-        Its columns are ``count``, ``positives``, ``negatives``, ``accuracy``, ``selection_rate``, ``tpr``
-        and ``fpr``, the ends of their 95% intervals (``tpr_low``, ``tpr_high``, ``fpr_low``, ``fpr_high``),
-        and ``small``, which is true where a rate rests on under 30 rows.
-        """
-        return self.by_class[self.pos_label]
+    _unknown_mean: float
+    _why_no_leakage: str = ""
+    _score_cut: float | None = None

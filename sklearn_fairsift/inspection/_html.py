@@ -1,49 +1,171 @@
-"""An audit as HTML."""
+"""An audit as a page: the finding, then pictures, then tables and the method."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
-from . import _markup, _wording
+from .._data import SMALL_CELL
+from . import _markup, _tables, _wording
 from ._findings import Findings
-from ._markup import text_element
+from ._markup import printable, text_element
+from ._method import method
+from ._pictures import COLOURS, Line, Span, gallery, line_chart, span_chart
+from ._status import Requirement
 
 #: With more classes than this, a table for each would make the page too long to open. ``by_class`` has all.
 MAX_CLASS_TABLES = 20
+#: A picture shows this many groups: those that the findings cite, and the largest. The tables have all.
+MAX_PICTURED = 24
+#: A point of a calibration curve rests on at least this many rows.
+MIN_BIN = 10
 
 
 def fragment(report: Findings) -> str:
-    parts = [text_element("h2", _wording.title(report)), _markup.figure_cards(_wording.figures(report))]
-    parts += [
-        text_element("h3", _wording.caption(report, report.pos_label)),
-        _table(report, report.pos_label),
+    others = [label for label in report.by_class if label != report.pos_label]
+    folded = _tables.class_tables(report, others if 2 <= len(others) < MAX_CLASS_TABLES else [])
+    tables = _tables.gap_table(report) + _tables.group_tables(report) + _tables.attribute_tables(report)
+    return _markup.fragment(
+        [
+            text_element("h2", _wording.title(report)),
+            _finding(report),
+            _markup.figure_cards(_wording.figures(report)),
+            text_element("h3", "How the groups differ"),
+            gallery(_amount_pictures(report) if report.task == "regression" else _rate_pictures(report)),
+            text_element("h3", "Tables"),
+            *map(captioned, tables),
+            *(captioned(table, folded=True) for table in folded + _tables.threshold_table(report)),
+            *(text_element("p", note, "note") for note in _wording.notes(report)),
+            text_element("h3", "Method"),
+            *(text_element("p", paragraph, "method") for paragraph in method(report)),
+        ]
+    )
+
+
+def captioned(table: _tables.TextTable, *, folded: bool = False) -> str:
+    body = _markup.text_table(table.header, table.rows, table.n_names)
+    if folded:
+        return f"<details>{text_element('summary', table.caption)}{body}</details>"
+    return text_element("h4", table.caption) + body
+
+
+def _finding(report: Findings) -> str:
+    if report.status is None:
+        return text_element("p", _wording.verdict(report), "verdict")
+    is_qualified = report.status == "pass" and bool(_wording.limitations(report))
+    heading = text_element("strong", report.status.capitalize() + ", with reservations" * is_qualified)
+    return (
+        f'<div class="verdict {report.status}">{heading}{text_element("p", _wording.verdict(report))}</div>'
+    )
+
+
+def _rate_pictures(report: Findings) -> Iterable[str]:
+    table, requirement = _pictured(report), Requirement(report.tolerance, report.min_ratio)
+    yield _gap_picture(report)
+    note = "Each group's selection rate over the highest. Bars are 95% intervals." + _rule(
+        "minimum", report.min_ratio
+    )
+    ratios = [
+        span._replace(tone=requirement.ratio_status((span.low, span.high)) or span.tone)
+        for span in _spans(table, "impact_ratio", "count")
     ]
-    for label in report.by_class if 2 < len(report.by_class) <= MAX_CLASS_TABLES else ():
-        if label != report.pos_label:
-            summary = text_element("summary", _wording.caption(report, label))
-            parts.append(f"<details>{summary}{_table(report, label)}</details>")
-    parts += [text_element("p", note, "note") for note in _wording.notes(report)]
-    return _markup.fragment([*parts, text_element("p", _wording.verdict(report), "verdict")])
+    yield span_chart("Impact ratio", note + _some(report, table), ratios, report.min_ratio)
+    shares = {
+        "selection_rate": ("count", "of all rows"),
+        "tpr": ("positives", "among rows that are in it"),
+        "fpr": ("negatives", "among rows that are not in it"),
+    }
+    for kind, (size, among) in shares.items():
+        if kind in table:
+            note = f"The share given class {printable(report.pos_label)}, {among}.{_some(report, table)}"
+            yield span_chart(_wording.RATE_NAMES[kind].capitalize(), note, _spans(table, kind, size))
+    if report.by_threshold is not None and len(report.by_threshold) > 1:
+        yield _threshold_picture(report, report.by_threshold)
+    if report.calibration is not None:
+        yield from _calibration_picture(report, report.calibration)
 
 
-def _table(report: Findings, label: Any) -> str:
-    table = report.by_class[label]
-    header, *lines = _wording.cells(table)
-    styles = ["name"] * table.index.nlevels + ["number"] * 4 + ["rate"] * 2
-    rows = []
-    for line, figures in zip(lines, table.to_dict("records"), strict=True):
-        row = "".join(text_element("td", cell, style) for cell, style in zip(line[:-2], styles, strict=False))
-        for kind, cell in zip(("tpr", "fpr"), line[-2:], strict=True):
-            bar = _bar(figures[kind], figures[f"{kind}_low"], figures[f"{kind}_high"])
-            row += f'<td class="rate">{text_element("span", cell, "small" * cell.endswith("*"))}{bar}</td>'
-        rows.append(row)
-    head = "".join(text_element("th", cell, style) for cell, style in zip(header, styles, strict=True))
-    return _markup.table(head, rows)
+def _amount_pictures(report: Findings) -> Iterable[str]:
+    table = _pictured(report)
+    yield _gap_picture(report)
+    quantiles = table[["prediction_median", "prediction_p10", "prediction_p90"]].to_numpy()
+    spans = [Span(name, *row) for name, row in zip(_names(table), quantiles, strict=True)]
+    note = "Each group's median, and the range of its middle 80%." + _some(report, table)
+    yield span_chart("Predictions", note, spans, start=None)
+    if report.has_labels:
+        spans = [
+            Span(name, e, min(e, 0), max(e, 0))
+            for name, e in zip(_names(table), table["mean_error"], strict=True)
+        ]
+        yield span_chart("Mean error", "Above 0, the group's predictions are too high.", spans, rule=0)
 
 
-def _bar(rate: float, low: float, high: float) -> str:
-    """The rate and its interval on a line from 0 to 1."""
-    if np.isnan(rate):
-        return ""
-    interval = f'<i style="left:{low:.1%};width:{high - low:.1%}"></i>'
-    return f'<div class="bar" aria-hidden="true">{interval}<b style="left:{rate:.1%}"></b></div>'
+def _gap_picture(report: Findings) -> str:
+    status = Requirement(report.tolerance, None).gap_status(report.gap_interval) or ""
+    spans = [
+        Span(_wording.criterion_name(name), gap, low, high, status * (name == report.constraint))
+        for name, gap, low, high in report.gaps.itertuples()
+    ]
+    note = "The largest difference between two groups. Bars are 95% intervals."
+    note += _rule(f"tolerance for {_wording.criterion_name(report.constraint)}", report.tolerance)
+    return span_chart("Gap", note, spans, report.tolerance)
+
+
+def _threshold_picture(report: Findings, table: pd.DataFrame) -> str:
+    x, band = table.index.to_numpy(), (table["gap_low"].to_numpy(), table["gap_high"].to_numpy())
+    lines = [Line(f"{_wording.criterion_name(report.constraint)} gap", x, table["gap"], band)]
+    beside = "accuracy" if report.has_labels else "selection_rate"
+    lines += [Line(column.replace("_", " "), x, table[column]) for column in (beside, "impact_ratio")]
+    cut, note = report._score_cut, "If rows with at least each score were selected."
+    note += "" if cut is None else " The dashed line is where these decisions were made."
+    return line_chart(
+        "Other thresholds", note, "threshold", lines, [] if cut is None else [([cut, cut], None)]
+    )
+
+
+def _calibration_picture(report: Findings, bins: pd.DataFrame) -> Iterable[str]:
+    table = report.by_group.nlargest(len(COLOURS), "count")
+    lines = []
+    for name, label in zip(_names(table), table.index, strict=True):
+        own = bins[bins.index.isin([label]) & (bins["count"] >= MIN_BIN)]
+        if len(own) > 1:
+            lines.append(Line(name, own["mean_score"], own["observed_rate"]))
+    if lines:
+        ends = [0, min(max(line.x.max() for line in lines), max(line.y.max() for line in lines))]
+        ends[0] = min(ends[1], *(line.x.min() for line in lines))
+        note = f"The share of rows in class {printable(report.pos_label)} at each score. Calibrated scores "
+        note += f"follow the dashed line.{_some(report, table)}"
+        yield line_chart("Calibration", note, "score", lines, [(ends, ends)])
+
+
+def _pictured(report: Findings) -> pd.DataFrame:
+    table, pairs = report.by_group, (report.gap_pair, report.established_pair, report.ratio_pair)
+    is_cited = table.index.isin([group for pair in pairs if pair for group in (pair.higher, pair.lower)])
+    return table.iloc[np.sort(np.lexsort((-table["count"], ~is_cited))[:MAX_PICTURED])]
+
+
+def _spans(table: pd.DataFrame, column: str, size: str) -> list[Span]:
+    rows = table[[column, f"{column}_low", f"{column}_high", size]].to_numpy()
+    return [
+        Span(
+            name + "\N{NO-BREAK SPACE}*" * bool(n < SMALL_CELL),
+            value,
+            low,
+            high,
+            "small" * bool(n < SMALL_CELL),
+        )
+        for name, (value, low, high, n) in zip(_names(table), rows, strict=True)
+    ]
+
+
+def _names(table: pd.DataFrame) -> list[str]:
+    return [_wording.group_name(label, table.index.names) for label in table.index]
+
+
+def _some(report: Findings, table: pd.DataFrame) -> str:
+    n_groups = len(report.by_group)
+    return "" if len(table) == n_groups else f" {len(table)} of the {n_groups} groups are drawn."
+
+
+def _rule(name: str, value: float | None) -> str:
+    return "" if value is None else f" The dashed line is the {name}, {value:g}."

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data import Groups
 from ._markup import printable
-from ._outcomes import group_index
+from ._reading import group_index
 from ._wording import group_name
 
 #: A legend with more entries than this would cover the plot, and its colours could not be told apart.

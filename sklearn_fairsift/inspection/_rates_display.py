@@ -7,10 +7,16 @@ import numpy as np
 import pandas as pd
 
 from .._criteria import EQUALIZED_ODDS
-from .._data import SMALL_CELL, encode_groups, encode_labels
+from .._data import SMALL_CELL
+from ..metrics._embedding import predict_with_groups
 from ..metrics._mutual_information import make_rng
-from ._outcomes import Outcomes, predict_labels
+from ..metrics._probe_data import draw
+from ._audit import findings_of
+from ._disparity import Exclusion
+from ._log import Question
 from ._plotting import add_legend, axes_or_new, by_name, colours, literal, wrapped
+from ._reading import read_logs
+from ._status import Requirement
 from ._wording import RATE_NAMES, group_name
 
 _MARKERS = {"tpr": "o", "fpr": "s"}
@@ -90,10 +96,10 @@ class GroupRatesDisplay:
         """
         rng = make_rng(random_state)
         predictions = {
-            name: predict_labels(model, X, sensitive_features, rng)
+            name: predict_with_groups(model, X, sensitive_features, draw(rng))
             for name, model in by_name(estimator, "estimator", type(estimator).__name__).items()
         }
-        return cls._tally(y, predictions, sensitive_features, pos_label, {"X": X, "y": y}).plot(ax)
+        return cls._tally(y, predictions, sensitive_features, pos_label, X).plot(ax)
 
     @classmethod
     def from_predictions(
@@ -120,19 +126,15 @@ class GroupRatesDisplay:
             The drawn display.
         """
         predictions = by_name(y_pred, "y_pred", "Model")
-        others = {"y_true": y_true} | {f"y_pred {name!r}": values for name, values in predictions.items()}
-        return cls._tally(y_true, predictions, sensitive_features, pos_label, others).plot(ax)
+        return cls._tally(y_true, predictions, sensitive_features, pos_label, None).plot(ax)
 
     @classmethod
-    def _tally(
-        cls, y: Any, predictions: Mapping[Any, Any], sensitive: Any, pos_label: Any, others: dict[str, Any]
-    ) -> Self:
-        groups = encode_groups(sensitive, n_rows=len(encode_labels(y)[0]), aligned_with=others)
+    def _tally(cls, y: Any, predictions: Mapping[Any, Any], sensitive: Any, pos_label: Any, X: Any) -> Self:
         tables = {}
-        for name, predicted in predictions.items():
-            outcomes = Outcomes(y, predicted, groups, pos_label, min_cell_size=1)
-            pos_label = outcomes.classes[outcomes.shown]
-            tables[name] = outcomes.tables()[pos_label]
+        for name, log in read_logs(predictions, X, y, sensitive).items():
+            question = Question(EQUALIZED_ODDS.name, pos_label, Requirement(None, None), Exclusion())
+            found = findings_of(log, question, None, make_rng(0))
+            tables[name], pos_label = found["by_group"], found["pos_label"]
         return cls(tables, pos_label=pos_label)
 
     def plot(self, ax: Any = None) -> Self:

@@ -1,57 +1,96 @@
 """The result of an audit."""
 
+from dataclasses import fields
 from typing import Any
 
-from . import _html, _markup, _wording
+from . import _html, _markup, _tables, _wording
 from ._findings import Findings
+from ._json import plain
 
 
 class AuditReport(Findings):
-    """What :func:`~sklearn_fairsift.audit` found. It prints as text, and shows itself in a notebook.
+    """What :func:`~sklearn_fairsift.audit` or :func:`~sklearn_fairsift.audit_predictions` found.
+
+    It prints as text, and shows itself in a notebook. Intervals are 95% ones. A figure that cannot be
+    measured, such as the accuracy without labels, is NaN. The options that it was made with are attributes
+    too.
 
     Attributes
     ----------
-    model_name : str
-        The name of the model's class.
-    accuracy : float
-        The share of rows predicted rightly.
-    majority_rate : float
-        The accuracy of always predicting the most common class.
-    balanced_accuracy : float
-        The mean, over the classes, of the share of their rows predicted rightly.
-    threshold : float or None
-        The score at which the model decides, if it has a threshold of its own.
+    status : {"pass", "fail", "inconclusive"} or None
+        ``"pass"`` if the whole interval is within ``tolerance`` or above ``min_ratio``, and ``"fail"`` if
+        none of it is. With both, the worse counts. None if neither was given.
+    rows_needed : int or None
+        If inconclusive, about how many more rows would decide it. None if more rows are unlikely to.
     gap : float
-        The maximum equalized-odds difference. NaN if no two groups can be compared.
+        The largest difference between two groups in a rate that ``constraint`` compares. For a regressor, the
+        largest Kolmogorov-Smirnov distance between two groups' predictions.
     gap_interval : tuple of float
-        A 95% interval for the true gap. It starts at 0 unless some difference is more than noise.
+        An interval for the true gap. It starts at 0 unless some difference is more than noise.
+    gaps : DataFrame
+        The ``gap``, with its ``low`` and ``high`` limit, for each constraint that these rows can measure.
     chance_gap : float
-        The median gap that a perfectly fair model would show with cells of these sizes.
-    gap_pair : named tuple or None
-        What sets the gap: the ``rate`` (``"tpr"`` or ``"fpr"``), the class ``label``, and the groups with
-        the ``higher`` and the ``lower`` value.
+        The median gap that a perfectly fair classifier would show with cells of these sizes.
+    impact_ratio : float
+        The lowest rate at which a group is given ``pos_label``, over the highest.
+    impact_ratio_interval : tuple of float
+        An interval for the true ratio.
+    gap_pair, ratio_pair : named tuple or None
+        What sets the gap, and the ratio: the ``rate``, the class ``label``, and the groups with the
+        ``higher`` and the ``lower`` value.
     established_pair : named tuple or None
-        The same for the interval's lower end, or None if that is 0. Where a small cell sets the gap, this
-        is often another pair.
+        The same for the lower end of the gap's interval, or None if that is 0. Where a small cell sets the
+        gap, this is often another pair.
     left_out : list
-        The groups with a rate that the gap does not cover, because it rests on too few rows or on none.
+        The groups with a rate that the gap does not cover, because it rests on too few rows or on none. The
+        status says nothing about those rates.
+    n_rows, n_unknown : int
+        The number of rows, and of those whose group is unknown.
+    accuracy, balanced_accuracy, majority_rate, r2 : float
+        Over all the rows. ``majority_rate`` is the accuracy of always predicting the most common class, and
+        ``r2`` is for a regressor.
+    threshold : float or None
+        The score at which the model decides, if it has a threshold.
     leakage : float or None
-        What fresh probes read about the groups from the embedding, given the label, in nats. The embedding
-        is the output of ``transform``, or what the last step of a Pipeline receives. None if there is none.
+        What fresh probes read about the groups from the embedding, in nats, within the classes that
+        ``constraint`` compares. The embedding is the output of ``transform``, or what the last step of a
+        Pipeline or the members of an ensemble receive. None if there is none.
     max_leakage : float
         The leakage of an embedding that gives every row's group away.
+    by_group : DataFrame
+        A row for each group, with ``pos_label`` as the positive class. :ref:`audit_columns` lists its
+        columns.
+    by_attribute : dict of DataFrame
+        The same for each sensitive column alone.
     by_class : dict of DataFrame
-        For each class, taken as the positive one, a table like ``by_group``.
-    pos_label : label
-        The class that ``by_group`` takes as the positive one.
-    min_cell_size : int
-        Rates that rest on fewer rows were left out of the gap.
+        The rates by group with each class as the positive one.
+    unknown : DataFrame
+        For each sensitive column, the ``count`` of rows in which it is unknown, and their ``selection_rate``
+        or ``mean_prediction``.
+    by_threshold : DataFrame or None
+        With scores: the selection rate, accuracy, gap and impact ratio at about twenty thresholds.
+    calibration : DataFrame or None
+        With probabilities and labels: the ``count``, ``mean_score`` and ``observed_rate`` of each group in
+        each ``bin``, which is a fifth of the range from 0 to 1.
     """
 
     @property
     def verdict(self) -> str:
         """The finding, and what limits it, in words."""
         return _wording.verdict(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the verdict and every attribute as plain JSON values.
+
+        NaN becomes None. A table becomes a list of rows, each with its group or other index under ``"name"``.
+
+        Returns
+        -------
+        dict
+            Ready for ``json.dump``.
+        """
+        public = {f.name: getattr(self, f.name) for f in fields(self) if not f.name.startswith("_")}
+        return plain({"status": self.status, "verdict": self.verdict} | public)
 
     def to_html(self, path: Any = None) -> str:
         """Render the report as one self-contained page, with no script and nothing to fetch.
@@ -72,4 +111,12 @@ class AuditReport(Findings):
         return _html.fragment(self)
 
     def __repr__(self) -> str:
-        return _wording.as_text(self)
+        figures = (f"{name:<12} {value:>6}  {context}" for name, value, context in _wording.figures(self))
+        tables = _tables.gap_table(self) + _tables.group_tables(self)
+        blocks = [
+            _wording.title(self),
+            "\n".join(figures),
+            *map(str, tables),
+            "\n".join(_wording.notes(self)),
+        ]
+        return "\n\n".join(block for block in [*blocks, self.verdict] if block)

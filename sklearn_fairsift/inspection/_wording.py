@@ -1,15 +1,21 @@
-"""An audit in words and table cells, shared by its text and its HTML."""
+"""An audit in sentences, shared by its text and its page."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from .._criteria import get_criterion
 from .._data import SMALL_CELL
 from ._findings import Comparison, Findings
 from ._markup import printable
+from ._status import Interval, Requirement
 
-RATE_NAMES = {"tpr": "true positive rate", "fpr": "false positive rate"}
+RATE_NAMES = {
+    "selection_rate": "selection rate",
+    "tpr": "true positive rate",
+    "fpr": "false positive rate",
+    "prediction": "prediction",
+}
 #: A sentence names this many groups, and counts the rest.
 MAX_NAMED = 10
 #: A model that gives all other classes this share of the rows, or less, almost always predicts one class.
@@ -27,112 +33,176 @@ def group_name(label: Any, columns: Any) -> str:
     return f"({', '.join(parts)})" if len(parts) > 1 else parts[0]
 
 
+def criterion_name(constraint: str) -> str:
+    return constraint.replace("_", " ")
+
+
 def title(report: Findings) -> str:
-    table = report.by_group
+    subject = report.model_name or ("predictions" if report.task == "regression" else "decisions")
     at = "" if report.threshold is None else f" at a threshold of {report.threshold:.4g},"
-    return f"Audit of {report.model_name}{at} on {table['count'].sum():,} rows in {len(table)} groups"
+    return printable(f"Audit of {subject}{at} on {report.n_rows:,} rows in {len(report.by_group)} groups")
 
 
 def figures(report: Findings) -> list[tuple[str, str, str]]:
     """Each overall figure's name, value and context."""
-    majority = f"always predicting the most common class gives {report.majority_rate:.3f}"
-    rows = [("Accuracy", f"{report.accuracy:.3f}", f"{report.balanced_accuracy:.3f} balanced; {majority}")]
+    rows = []
+    if report.task == "regression" and report.has_labels:
+        rows.append(("R²", f"{report.r2:.3f}", "always predicting the mean gives 0"))
+    elif report.has_labels:
+        majority = f"always predicting the most common class gives {report.majority_rate:.3f}"
+        rows.append(
+            ("Accuracy", f"{report.accuracy:.3f}", f"{report.balanced_accuracy:.3f} balanced; {majority}")
+        )
+    measure = (
+        "Kolmogorov-Smirnov distance" if report.task == "regression" else criterion_name(report.constraint)
+    )
     if report.gap_pair is None:
         rows.append(("Gap", "n/a", "no two groups can be compared"))
     else:
-        interval = "95% interval {:.3f} to {:.3f}".format(*report.gap_interval)
-        rows.append(("Gap", f"{report.gap:.3f}", interval))
+        rows.append(("Gap", f"{report.gap:.3f}", f"{measure}; {_interval(report.gap_interval)}"))
+    if np.isfinite(report.chance_gap):
         rows.append(("Chance gap", f"{report.chance_gap:.3f}", "typical of a fair model at these cell sizes"))
-    if report.leakage is None:
-        return [*rows, ("Leakage", "n/a", report._why_no_leakage)]
-    scale = f"nats about the groups, given the label; {report.max_leakage:.3f} gives them away"
-    return [*rows, ("Leakage", f"{report.leakage:.3f}", scale)]
-
-
-def caption(report: Findings, label: Any) -> str:
-    rest = " against the rest" if len(report.by_class) > 2 else " as the positive one"
-    return f"By group, with class {printable(label)}{rest} (95% intervals in brackets)"
-
-
-def cells(table: pd.DataFrame) -> list[list[str]]:
-    """The table as text, header first. The group's columns come first, and TPR and FPR last."""
-
-    def rate(row: dict[str, Any], kind: str, size: int) -> str:
-        if size == 0:
-            return "no rows *"
-        mark = " *" if size < SMALL_CELL else ""
-        return f"{row[kind]:.3f} [{row[f'{kind}_low']:.3f}, {row[f'{kind}_high']:.3f}]{mark}"
-
-    names = [printable(name or "group") for name in table.index.names]
-    lines = [[*names, "rows", "positives", "accuracy", "selected", "TPR", "FPR"]]
-    for label, row in zip(table.index, table.to_dict("records"), strict=True):
-        group = [printable(part) for part in (label if len(names) > 1 else [label])]
-        counts = [f"{row[name]:,}" for name in ("count", "positives")]
-        shares = [f"{row[name]:.3f}" for name in ("accuracy", "selection_rate")]
-        rates = [rate(row, "tpr", row["positives"]), rate(row, "fpr", row["negatives"])]
-        lines.append([*group, *counts, *shares, *rates])
-    return lines
+    if report.ratio_pair is not None:
+        context = f"for class {printable(report.pos_label)}; {_interval(report.impact_ratio_interval)}"
+        rows.append(("Impact ratio", f"{report.impact_ratio:.3f}", context))
+    if report.leakage is not None:
+        criterion = get_criterion(report.constraint)
+        given = (
+            ", among the positives" if criterion.positive_only else ", given the label"
+        ) * criterion.needs_labels
+        scale = f"nats about the groups{given}; {report.max_leakage:.3f} gives them away"
+        rows.append(("Leakage", f"{report.leakage:.3f}", scale))
+    elif report._why_no_leakage:
+        rows.append(("Leakage", "n/a", report._why_no_leakage))
+    return rows
 
 
 def notes(report: Findings) -> list[str]:
     lines = []
-    if any(table["small"].any() for table in report.by_class.values()):
-        lines.append(f"* marks a small cell: the rate rests on under {SMALL_CELL} rows.")
+    if any(table["small"].any() for table in (report.by_group, *report.by_class.values())):
+        lines.append(f"* marks a small cell: the figure rests on under {SMALL_CELL} rows.")
         if report.min_cell_size < SMALL_CELL:
-            lines[0] += f" Pass min_cell_size={SMALL_CELL} to leave such rates out of the gap."
+            lines[0] += f" Pass min_cell_size={SMALL_CELL} to leave such cells out of the gap."
     if report.min_cell_size > 1:
-        lines.append(f"Rates that rest on under {report.min_cell_size} rows are left out of the gap.")
-    if report.gap_pair is not None and report.gap > 0:
-        rate, higher, lower = _parts(report, report.gap_pair)
-        lines.append(f"The gap is the difference in {rate} between {higher} and {lower}.")
-        if report.established_pair not in (None, report.gap_pair):
-            lines[-1] += " The verdict cites another difference: the largest once noise is allowed for."
+        lines.append(f"Rates that rest on under {report.min_cell_size} rows are left out of gaps and ratios.")
+    if report.min_group_share > 0:
+        least = f"{100 * report.min_group_share:g}%"
+        lines.append(
+            f"Groups with under {least} of a table's rows are shown, and left out of gaps and ratios."
+        )
     if len(report.left_out) > MAX_NAMED:
         lines.append(f"Groups with a rate left out: {_names(report, report.left_out)}.")
+    if report.gap_pair is not None and report.gap > 0:
+        rate, higher, lower = _parts(report, report.gap_pair)
+        kind = (
+            "distance between the predictions for"
+            if report.task == "regression"
+            else f"difference in {rate} between"
+        )
+        lines.append(f"The gap is the {kind} {higher} and {lower}.")
+    if report.ratio_pair is not None and report.impact_ratio < 1:
+        _, higher, lower = _parts(report, report.ratio_pair)
+        lines.append(f"The impact ratio is the selection rate of {lower} over that of {higher}.")
+    if report.is_weighted:
+        lines.append("Rates are weighted. Counts are of rows.")
+    if report.n_folds:
+        lines.append(
+            f"Each row was predicted by a copy of the model fitted without it, in {report.n_folds} folds."
+        )
     return lines
 
 
 def verdict(report: Findings) -> str:
-    if sum(table["selection_rate"].any() for table in report.by_class.values()) == 1:
-        return "The model predicts the same class for every row, so its gap says nothing about fairness."
-    if report.gap_pair is None:
-        return "No two groups have enough rows in a common class, so these rows cannot tell if it is fair."
-    sentences = [_finding(report), _other_pair(report), _left_out(report), _one_class(report)]
-    return " ".join(sentence for sentence in sentences if sentence)
+    """The finding, then everything that limits it."""
+    findings = [_finding(report)] if report.status is None else _judgement(report)
+    return " ".join(sentence for sentence in [*findings, *limitations(report)] if sentence)
+
+
+def limitations(report: Findings) -> list[str]:
+    sentences = (
+        _left_out(report),
+        _one_class(report),
+        _no_skill(report),
+        _unknown(report),
+        _assumption(report),
+    )
+    return [sentence for sentence in sentences if sentence]
 
 
 def _finding(report: Findings) -> str:
+    """What the rows show where no requirement was given."""
     low, high = report.gap_interval
+    if is_constant(report):
+        return ""
+    if report.gap_pair is None:
+        return "No two groups have enough rows in a common class, so these rows cannot tell if it is fair."
     if report.established_pair is None:
-        finding = f"The gap could be noise, but these rows cannot rule out a true gap of up to {high:.3f}"
-        if report.left_out:
-            finding += " among the rates that were compared"
-    else:
-        rate, higher, lower = _parts(report, report.established_pair)
-        amount = f"{low:.3f}" if low >= 0.001 else np.format_float_positional(low, 1, fractional=False)
-        finding = f"The groups differ by more than noise: the {rate} is higher for {higher} than for "
-        finding += f"{lower}, by at least {amount}"
-    if report.accuracy <= report.majority_rate and not _beats_guessing(report):
-        finding += ", and the model is no more accurate than always predicting the most common class"
-    return finding + "."
+        scope = " among the rates that were compared" if report.left_out else ""
+        return (
+            f"The gap could be noise, but these rows cannot rule out a true gap of up to {high:.3f}{scope}."
+        )
+    amount = f"{low:.3f}" if low >= 0.001 else np.format_float_positional(low, 1, fractional=False)
+    by = "at a distance of" if report.task == "regression" else "by"
+    difference = f"{_direction(report, report.established_pair)}, {by} at least {amount}"
+    return f"The groups differ by more than noise: {difference}.{_other_pair(report)}"
 
 
-def _beats_guessing(report: Findings) -> bool:
-    """Whether the balanced accuracy is two standard errors above chance.
+def _judgement(report: Findings) -> list[str]:
+    """The status, with a sentence for each requirement. The one that decides it comes first."""
+    requirement, clauses = Requirement(report.tolerance, report.min_ratio), []
+    if status := requirement.gap_status(report.gap_interval):
+        clauses.append((status, _gap_clause(report, status)))
+    if status := requirement.ratio_status(report.impact_ratio_interval):
+        clauses.append((status, _ratio_clause(report, status)))
+    first, *others = (clause for _, clause in sorted(clauses, key=lambda c: c[0] != report.status))
+    sentences = [f"{str(report.status).capitalize()}: the {first}", *(f"The {clause}" for clause in others)]
+    if report.rows_needed is not None:
+        sentences.append(f"About {report.rows_needed:,} more rows like these would decide it.")
+    elif report.status == "inconclusive" and report.gap_pair is not None and not is_constant(report):
+        cause = "the estimate is at the limit"
+        if report.from_probabilities:
+            cause = "the two ways to use the probabilities lie on either side of the limit"
+        sentences.append(f"More rows like these are unlikely to decide it: {cause}.")
+    return sentences
 
-    A model that weighs a rare class's errors more gives up plain accuracy on purpose, and passes this test.
-    """
-    sizes = np.array([table["positives"].sum() for table in report.by_class.values()])
-    sizes = sizes[sizes > 0]
-    chance = 1 / len(sizes)
-    return report.balanced_accuracy > chance + 2 * chance * np.sqrt(chance * (1 - chance) * (1 / sizes).sum())
+
+def _gap_clause(report: Findings, status: str) -> str:
+    name = (
+        "gap between predictions"
+        if report.task == "regression"
+        else f"{criterion_name(report.constraint)} gap"
+    )
+    if report.gap_pair is None:
+        return f"{name} cannot be measured, since no two groups have enough rows in a common class."
+    place = {"pass": "within", "fail": "above", "inconclusive": "which may be either side of"}[status]
+    clause = f"{name} is {report.gap:.3f} ({_interval(report.gap_interval)}), {place} the tolerance of "
+    clause += f"{report.tolerance:g}."
+    if status == "pass" or report.established_pair is None:
+        return clause
+    direction = _direction(report, report.established_pair)
+    return f"{clause} {direction[0].upper()}{direction[1:]}.{_other_pair(report)}"
+
+
+def _ratio_clause(report: Findings, status: str) -> str:
+    name = f"impact ratio for class {printable(report.pos_label)}"
+    if report.ratio_pair is None:
+        return f"{name} cannot be measured, since it needs two groups with enough rows, and some selected."
+    place = {"pass": "above", "fail": "below", "inconclusive": "which may be either side of"}[status]
+    clause = f"{name} is {report.impact_ratio:.3f} ({_interval(report.impact_ratio_interval)}), {place} the "
+    _, higher, lower = _parts(report, report.ratio_pair)
+    pair = "" if status == "pass" else f" The selection rate is lowest for {lower} and highest for {higher}."
+    return f"{clause}minimum of {report.min_ratio:g}.{pair}"
+
+
+def _direction(report: Findings, pair: Comparison) -> str:
+    return "the {} is higher for {} than for {}".format(*_parts(report, pair))
 
 
 def _other_pair(report: Findings) -> str:
-    if report.gap_pair is None or report.established_pair in (None, report.gap_pair):
+    if report.gap_pair is None or report.established_pair == report.gap_pair:
         return ""
     rate, higher, lower = _parts(report, report.gap_pair)
-    return f"The gap itself, in the {rate} of {higher} and {lower}, is larger but less certain."
+    return f" The gap itself, in the {rate} of {higher} and {lower}, is larger but less certain."
 
 
 def _left_out(report: Findings) -> str:
@@ -140,20 +210,66 @@ def _left_out(report: Findings) -> str:
         return ""
     names, n_more = _names(report, report.left_out[:MAX_NAMED]), len(report.left_out) - MAX_NAMED
     more = f" and {n_more} more groups" if n_more > 0 else ""
-    return f"The comparison is partial: a rate of {names}{more} was left out, for too few rows."
+    return f"The comparison is partial: figures that rest on too few rows were left out for {names}{more}."
+
+
+def is_constant(report: Findings) -> bool:
+    return sum(table["selected"].any() for table in report.by_class.values()) == 1
 
 
 def _one_class(report: Findings) -> str:
-    n_rows = report.by_group["count"].sum()
-    shares = {label: t["selection_rate"] @ t["count"] / n_rows for label, t in report.by_class.items()}
-    usual = max(shares, key=shares.__getitem__)
-    others, true_others = 1 - shares[usual], 1 - report.by_class[usual]["positives"].sum() / n_rows
-    if others > max(RARELY, min(SELDOM, true_others / 2)) + 1e-12:
+    if is_constant(report):
+        return "The model predicts the same class for every row, so its gap says nothing about fairness."
+    if report.task == "regression":
+        return ""
+    usual = max(report.by_class, key=lambda label: report.by_class[label]["selected"].sum())
+    totals = report.by_class[usual].sum()
+    n_rows, others = totals["count"], totals["count"] - totals["selected"]
+    if others > max(RARELY * n_rows, min(SELDOM * n_rows, totals.get("negatives", 0) / 2)):
         return ""
     return (
-        f"The model almost always predicts one class, {printable(usual)} (all but {round(others * n_rows):,} "
-        f"of {n_rows:,} rows), which by itself keeps a gap small."
+        f"The model almost always predicts one class, {printable(usual)} (all but {others:,.0f} of "
+        f"{n_rows:,.0f} rows), which by itself keeps a gap small."
     )
+
+
+def _no_skill(report: Findings) -> str:
+    """A model that weighs a rare class's errors more gives up plain accuracy on purpose.
+
+    So this also needs the balanced accuracy to be within two standard errors of chance.
+    """
+    if report.r2 <= 0:
+        return "The model is no more accurate than always predicting the mean."
+    if not report.accuracy <= report.majority_rate or is_constant(report):
+        return ""
+    sizes = np.array([table["positives"].sum() for table in report.by_class.values()])
+    sizes = sizes[sizes > 0]
+    chance = 1 / len(sizes)
+    if report.balanced_accuracy > chance + 2 * chance * np.sqrt(chance * (1 - chance) * (1 / sizes).sum()):
+        return ""
+    return "The model is no more accurate than always predicting the most common class."
+
+
+def _unknown(report: Findings) -> str:
+    if not report.n_unknown:
+        return ""
+    return (
+        f"The group is unknown in {report.n_unknown:,} of the rows ({report.n_unknown / report.n_rows:.1%}), "
+        "which are not compared."
+    )
+
+
+def _assumption(report: Findings) -> str:
+    if not report.from_probabilities:
+        return ""
+    return (
+        "Groups are estimated from probabilities, which are assumed to be calibrated and to say nothing "
+        "about the outcome once the group is known."
+    )
+
+
+def _interval(interval: Interval) -> str:
+    return "95% interval {:.3f} to {:.3f}".format(*interval)
 
 
 def _names(report: Findings, groups: list[Any]) -> str:
@@ -161,22 +277,8 @@ def _names(report: Findings, groups: list[Any]) -> str:
     return ", ".join(group_name(group, columns) for group in groups)
 
 
-def as_text(report: Findings) -> str:
-    table, n_levels = cells(report.by_group), report.by_group.index.nlevels
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    sides = "<" * n_levels + ">>>><<"
-    blocks = [
-        [title(report)],
-        [f"{name:<11} {value:>5}  {context}" for name, value, context in figures(report)],
-        [caption(report, report.pos_label)]
-        + ["  ".join(map("{:{}{}}".format, line, sides, widths)).rstrip() for line in table],
-        notes(report),
-        [verdict(report)],
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks if block)
-
-
 def _parts(report: Findings, pair: Comparison) -> tuple[str, str, str]:
-    rate = RATE_NAMES[pair.rate] + (f" of class {printable(pair.label)}" if len(report.by_class) > 2 else "")
+    names_class = len(report.by_class) > 2 or isinstance(pair.label, str)
+    rate = RATE_NAMES[pair.rate] + (f" of class {printable(pair.label)}" if names_class else "")
     columns = report.by_group.index.names
     return rate, group_name(pair.higher, columns), group_name(pair.lower, columns)

@@ -60,17 +60,19 @@ def unwrap(estimator: Any) -> Any:
     return layers_of(estimator)[-1]
 
 
-def predict_with_groups(estimator: Any, X: Any, sensitive_features: Any, seed: int) -> Any:
-    """``predict``, given the groups and a seed if the model asks for them, as fairlearn's do."""
+def predict_with_groups(
+    estimator: Any, X: Any, sensitive_features: Any, seed: int, method: str = "predict"
+) -> Any:
+    """``predict`` or another method, given the groups and a seed if it asks for them, as fairlearn's do."""
     before, last = _split(estimator)
     offered = {"sensitive_features": sensitive_features, "random_state": seed}
     for steps, model in (([], estimator), (before, last)):
-        asked = inspect.signature(model.predict).parameters if hasattr(model, "predict") else {}
+        asked = inspect.signature(getattr(model, method)).parameters if hasattr(model, method) else {}
         if extra := {name: value for name, value in offered.items() if name in asked}:
             for step in steps:
                 X = step.transform(X)
-            return model.predict(X, **extra)
-    return estimator.predict(X)
+            return getattr(model, method)(X, **extra)
+    return getattr(estimator, method)(X)
 
 
 def transformers_in(estimator: Any) -> list[Any]:

@@ -7,16 +7,26 @@ import polars as pl
 import pytest
 from fairlearn import metrics as peer
 from fairlearn.postprocessing import ThresholdOptimizer
+from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    KFold,
+    ShuffleSplit,
+    TunedThresholdClassifierCV,
+    cross_val_predict,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
-from sklearn_fairsift import audit
+from sklearn_fairsift import SUPProjector, audit
 from sklearn_fairsift.exceptions import MergedSpellingsWarning, UndefinedRateWarning
+from sklearn_fairsift.inspection import audit_predictions
 from sklearn_fairsift.metrics import make_equalized_odds_scorer
 from sklearn_fairsift.model_selection import most_accurate_within
 
@@ -143,7 +153,7 @@ def test_multiclass_shows_the_class_that_sets_the_gap():
     assert (report.gap, report.pos_label) == (1, "y")
     assert report.by_class["x"]["fpr"].tolist() == [0, 0.25]
     assert "rate of class y is higher for group 0 than for group 1" in report.verdict
-    assert report.to_html().count("<table>") == 3
+    assert all(f"class {label} against the rest" in report.to_html() for label in "xyz")
 
 
 def test_names_stay_text_in_a_page_that_needs_nothing_else(tmp_path):
@@ -209,7 +219,12 @@ def test_bad_input(data):
     for change, error, message in [
         ({"estimator": LogisticRegression()}, NotFittedError, "not fitted"),
         ({"estimator": StandardScaler().fit(X)}, TypeError, "fitted classifier"),
-        ({"estimator": LinearRegression().fit(X, y)}, TypeError, "fitted classifier"),
+        (
+            {"estimator": LinearRegression().fit(X, y), "threshold": 0.3},
+            ValueError,
+            "threshold needs a classifier",
+        ),
+        ({"cv": ShuffleSplit(2)}, ValueError, "exactly one test fold"),
         ({"y": y[1:]}, ValueError, "inconsistent"),
         ({"sensitive_features": X["s"][::-1]}, ValueError, "reordering"),
         ({"sensitive_features": X["x"]}, ValueError, "Bin it"),
@@ -225,7 +240,7 @@ def test_bad_input(data):
 def test_the_verdict_names_a_group_that_was_left_out(extra, min_cell_size):
     report = replay(TRUE + extra, TRUE + [0] * 40, GROUPS + ["never"] * 40, min_cell_size=min_cell_size)
     assert (report.gap, report.left_out) == (0, ["never"])
-    assert "partial: a rate of never was left out" in report.verdict
+    assert "left out for never" in report.verdict
     assert "partial" not in replay(min_cell_size=30).verdict
 
 
@@ -253,7 +268,66 @@ def test_the_threshold_is_named(data):
     X, y = data
     tuned = TunedThresholdClassifierCV(LogisticRegression(), cv=2, thresholds=9).fit(X, y)
     fixed = make_pipeline(StandardScaler(), FixedThresholdClassifier(LogisticRegression(), threshold=0.23))
-    for model, threshold in [(tuned, tuned.best_threshold_), (fixed.fit(X, y), 0.23)]:
+    for model, threshold in [
+        (tuned, tuned.best_threshold_),
+        (fixed.fit(X, y), 0.23),
+        (tuned.estimator_, 0.5),
+    ]:
         report = audit(model, X, y, sensitive_features=X["s"], measure_leakage=False)
         assert report.threshold == threshold
         assert f"threshold of {threshold:.4g}" in report.to_html()
+
+
+@pytest.mark.parametrize(("labels", "positive"), [(["no", "yes"], 0), ([False, True], 1)])
+def test_another_threshold(data, labels, positive):
+    X, y, pos_label = data[0], np.array(labels)[data[1]], labels[positive]
+    model, options = LogisticRegression().fit(X, y), {"sensitive_features": X["s"], "pos_label": pos_label}
+    moved = FixedThresholdClassifier(model, threshold=0.3, pos_label=pos_label).fit(X, y)
+    scores = model.predict_proba(X)[:, positive]
+    expected = audit_predictions(y, moved.predict(X), y_score=scores, **options)
+    pd.testing.assert_frame_equal(audit(model, X, y, threshold=0.3, **options).by_group, expected.by_group)
+
+
+def test_cv_audits_held_out_predictions(data):
+    X, y = data
+    tree, folds = DecisionTreeClassifier(random_state=0), KFold(3, shuffle=True, random_state=0)
+    report = audit(tree, X, y, sensitive_features=X["s"], cv=folds)
+    scores = cross_val_predict(tree, X, y, cv=folds, method="predict_proba")
+    expected = audit_predictions(y, scores.argmax(axis=1), y_score=scores, sensitive_features=X["s"])
+    pd.testing.assert_frame_equal(report.by_group, expected.by_group)
+    assert report.accuracy < 0.7 and "3 folds" in str(report) and not hasattr(tree, "tree_")
+
+
+@pytest.mark.filterwarnings("error::sklearn_fairsift.exceptions.NoSensitiveFeaturesWarning")
+def test_cv_gives_the_groups_to_a_model_that_takes_them(data):
+    X, y = data
+    shifted = X[["x"]].add(X["s"], axis=0).assign(noise=np.sin(np.arange(600)))
+    options = {
+        "sensitive_features": {"s": X["s"]},
+        "constraint": "demographic_parity",
+        "cv": 3,
+        "random_state": 0,
+    }
+    with config_context(enable_metadata_routing=True):
+        erased = audit(make_pipeline(SUPProjector(), LogisticRegression()), shifted, y, **options)
+        assert erased.gap < 0.15 < audit(LogisticRegression(), shifted, y, **options).gap
+
+
+def test_leakage_follows_the_constraint(data):
+    X, y = data[1][:, None], data[1]
+    model, groups = (
+        make_pipeline(OneHotEncoder(), LogisticRegression()).fit(X, y),
+        y ^ (np.arange(600) % 10 == 0),
+    )
+    assert audit(model, X, sensitive_features=groups, random_state=0).leakage > 0.3
+    assert audit(model, X, y, sensitive_features=groups, constraint="equal_opportunity").leakage == 0
+
+
+def test_the_page_gives_the_finding_then_pictures_then_tables_and_method(data):
+    X, y = data
+    groups = pd.DataFrame({"<i>": np.where(X["s"], "</svg><script>", "b"), "half": np.arange(600) % 2})
+    html = audit(LogisticRegression().fit(X, y), X, y, sensitive_features=groups, tolerance=0.1).to_html()
+    body = html[html.index("</style>") :]
+    places = [body.index(part) for part in ("Inconclusive", "<figure>", "Calibration", "<table>", "Method")]
+    assert places == sorted(places)
+    assert "script" not in Page(html).tags and "Selection by &lt;i&gt;" in html

@@ -17,7 +17,10 @@ from sklearn_fairsift.inspection import (
     EmbeddingDisplay,
     GroupRatesDisplay,
     LatentActivationDisplay,
+    ProxyDisplay,
     TradeoffDisplay,
+    compare,
+    find_proxies,
 )
 from sklearn_fairsift.metrics import make_equalized_odds_scorer
 from sklearn_fairsift.model_selection import most_accurate_within
@@ -183,3 +186,22 @@ def test_displays_when_transformers_return_frames(adult):
         model = make_pipeline(encoder, LogisticRegression()).fit(X, y)
         display = EmbeddingDisplay.from_estimator(model, X, sensitive_features=X["sex"])
     assert [points.get_offsets().shape for points in display.scatters_] == [(60, 2)] * 2
+
+
+def test_comparison(data):
+    X, y, groups = data
+    result = compare(
+        {NAMES[0]: (X[:, 0] > 5) * 1, NAMES[1]: (X[:, 1] > 0.5) * 1}, None, y, sensitive_features=groups
+    )
+    display = result.plot()
+    point = display.errorbars_[NAMES[1]][0].get_xydata()[0]
+    assert point == pytest.approx(result.table[["gap", "accuracy"]].diff().iloc[1].to_numpy())
+    assert drawn(display.ax_.get_legend().get_texts()) == [*NAMES, "a loss of 0.01"]
+
+
+def test_proxies(data):
+    X, _, groups = data
+    proxies = find_proxies(pd.DataFrame(X[:, :2], columns=NAMES), sensitive_features=groups, random_state=0)
+    display = ProxyDisplay(proxies).plot()
+    assert drawn(display.ax_.get_yticklabels()) == NAMES.tolist()
+    assert [bar.get_width() for bar in display.bars_["beyond"]] == proxies["beyond"].tolist()

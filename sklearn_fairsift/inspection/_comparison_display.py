@@ -1,0 +1,83 @@
+"""Candidates' changes from a baseline, with paired intervals."""
+
+from typing import Any, Self
+
+import pandas as pd
+
+from ._plotting import MAX_LEGEND, add_legend, axes_or_new, colours
+
+
+class ComparisonDisplay:
+    """Each candidate's change from the baseline in two figures, with paired 95% intervals.
+
+    Make one with :meth:`ComparisonReport.plot`.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A :attr:`ComparisonReport.table`, whose first row is the baseline.
+    x, y : {"gap", "impact_ratio", "accuracy", "balanced_accuracy"}, default="gap" and "accuracy"
+        The figure on each axis.
+    max_loss : float, default=None
+        Draw a line this far below the baseline.
+
+    Attributes
+    ----------
+    errorbars_ : dict
+        The ``ErrorbarContainer`` of each candidate but the baseline.
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from sklearn_fairsift import compare
+    >>> y, sex = [1, 1, 0, 0, 1, 1, 0, 0] * 20, list("ffffmmmm") * 20
+    >>> candidates = {"today": [1, 0, 0, 0, 1, 1, 0, 0] * 20, "new": y}
+    >>> list(compare(candidates, None, y, sensitive_features=sex).plot().errorbars_)
+    ['new']
+    """
+
+    def __init__(
+        self, table: pd.DataFrame, *, x: str = "gap", y: str = "accuracy", max_loss: float | None = None
+    ) -> None:
+        self.table = table
+        self.x = x
+        self.y = y
+        self.max_loss = max_loss
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        ComparisonDisplay
+            This display.
+        """
+        is_new, ax = ax is None, axes_or_new(ax, (5.5, 4.2))
+        (first, _), *others = self.table.iterrows()
+        ax.axhline(0, color="0.8", linewidth=1)
+        ax.axvline(0, color="0.8", linewidth=1)
+        self.errorbars_ = {}
+        for (name, row), colour in zip(others, colours(len(others)), strict=True):
+            (x, xerr), (y, yerr) = (_with_margins(row, f"{figure}_difference") for figure in (self.x, self.y))
+            self.errorbars_[name] = ax.errorbar(x, y, yerr, xerr, fmt="o", color=colour)
+        handles, names = [*ax.plot(0, 0, "ks"), *self.errorbars_.values()], [first, *self.errorbars_]
+        if self.max_loss is not None:
+            handles.append(ax.axhline(-self.max_loss, color="0.3", linestyle="--", linewidth=1))
+            names.append(f"a loss of {self.max_loss:g}")
+        if len(self.table) <= MAX_LEGEND:
+            add_legend(ax, handles, names, above=False, resize=is_new)
+        ax.set(xlabel=f"Change in {self.x}".replace("_", " "), ylabel=f"Change in {self.y}".replace("_", " "))
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+
+def _with_margins(row: pd.Series, column: str) -> tuple[float, list[list[float]]]:
+    return row[column], [[row[column] - row[f"{column}_low"]], [row[f"{column}_high"] - row[column]]]

@@ -1,0 +1,66 @@
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn import metrics
+from sklearn.linear_model import LinearRegression
+
+from sklearn_fairsift.inspection import audit, audit_predictions
+
+rng = np.random.default_rng(0)
+GROUPS = rng.choice(["a", "b", "c"], 900)
+X = rng.normal(size=(900, 1)).round(1) + (GROUPS == "c")[:, None]
+Y = (40 + 5 * X[:, 0] + rng.normal(size=900)).round()
+
+
+def test_a_regressor_is_measured_by_distance_and_errors():
+    model = LinearRegression().fit(X, Y)
+    report, predicted = audit(model, X, Y, sensitive_features=GROUPS, tolerance=0.1), model.predict(X)
+    parts = {group: predicted[group == GROUPS] for group in "abc"}
+    assert report.gap == pytest.approx(
+        max(stats.ks_2samp(a, b).statistic for a, b in combinations(parts.values(), 2))
+    )
+    assert (report.status, report.gap_pair.higher) == ("fail", "c")
+    assert report.r2 == pytest.approx(model.score(X, Y))
+    for group, own in parts.items():
+        true = Y[group == GROUPS]
+        expected = [
+            np.mean(own - true),
+            metrics.mean_absolute_error(true, own),
+            metrics.root_mean_squared_error(true, own),
+        ]
+        assert report.by_group.loc[group, ["mean_error", "mae", "rmse"]].tolist() == pytest.approx(expected)
+    pd.testing.assert_frame_equal(
+        audit_predictions(Y, predicted, sensitive_features=GROUPS).gaps, report.gaps
+    )
+    assert "Kolmogorov-Smirnov" in report.to_html() and report.to_dict()["accuracy"] is None
+
+
+def test_a_weight_moves_the_distance_as_repeats_do():
+    weights, options = np.arange(900) % 3, {"task": "regression", "tolerance": 0.4}
+    weighted = audit_predictions(None, Y, sensitive_features=GROUPS, sample_weight=weights, **options)
+    repeated = audit_predictions(
+        None, Y.repeat(weights), sensitive_features=GROUPS.repeat(weights), **options
+    )
+    assert weighted.gap == pytest.approx(repeated.gap)
+    assert np.ptp(weighted.gap_interval) > np.ptp(repeated.gap_interval)
+    assert weighted.rows_needed > 0
+
+
+def test_a_small_group_is_left_out_and_named():
+    groups = np.where(np.arange(900) < 5, "few", GROUPS)
+    report = audit_predictions(None, Y, sensitive_features=groups, task="regression", min_cell_size=30)
+    assert report.gap == audit_predictions(None, Y[5:], sensitive_features=groups[5:], task="regression").gap
+    assert "left out for few" in report.verdict
+    with pytest.raises(ValueError, match="min_ratio applies to decisions"):
+        audit_predictions(None, Y, sensitive_features=groups, task="regression", min_ratio=0.8)
+
+
+@pytest.mark.parametrize("shift", [0, 0.5])
+def test_coverage(shift):
+    rng, groups, truth = np.random.default_rng(0), np.arange(300) % 3, 2 * stats.norm.cdf(shift / 2) - 1
+    samples = rng.normal(size=(40, 300)) + shift * (groups == 0)
+    reports = [audit_predictions(None, f, sensitive_features=groups, task="regression") for f in samples]
+    assert np.mean([r.gap_interval[0] <= truth <= r.gap_interval[1] for r in reports]) >= 0.93
