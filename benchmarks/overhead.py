@@ -4,15 +4,19 @@ import ast
 import statistics
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import torch
 from _protocols import adult, cpu_seconds, print_table
+from lightgbm import LGBMClassifier
 from torch import nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from sklearn_fairsift import IterativeSifting
+from sklearn_fairsift.sifting._averaging import WeightAverage
 from sklearn_fairsift.sifting._phases import SiftingTrainer
 
 REPEATS = 5
@@ -56,6 +60,7 @@ def default_step():
         IterativeSifting(sensitive_columns=sensitive, random_state=0).fit(X, y)
     trainer, n_steps = train.call_args.args[0], 3 * STEPS
     batches, objective = list(trainer.batches(n_steps)), trainer.objective
+    objective.codebook.requires_grad_(False)
     optimizer = torch.optim.AdamW(objective.predictor.parameters(), 1e-3, fused=True)
     return step_row(
         "default: a sifting step",
@@ -113,6 +118,36 @@ def whole_fit():
     )
 
 
+def averaging():
+    """Our update of the averaged weights, against that of torch's ``AveragedModel`` as the bare one."""
+    model = nn.Sequential(network(100, 64, 8), network(8, 16, 2))
+    ours, theirs = WeightAverage(model), AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.99))
+    return step_row(
+        "averaging the weights",
+        lambda: [ours._step() for _ in range(10 * STEPS)],
+        lambda: [theirs.update_parameters(model) for _ in range(10 * STEPS)],
+        10 * STEPS,
+    )
+
+
+def serving():
+    """``predict_proba`` on a frame of Adult, beside LightGBM's: the fastest of the calls."""
+    X, y, sensitive = adult()
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    ours = IterativeSifting(sensitive_columns=sensitive, random_state=0).fit(X, y)
+    theirs = LGBMClassifier(n_estimators=100, n_jobs=1, verbose=-1).fit(X, y)
+    rows = []
+    for frame, n_calls in ((X[:1], 200), (X, REPEATS)):
+        calls = [
+            [cpu_seconds(partial(m.predict_proba, frame))[1] for m in (ours, theirs)] for _ in range(n_calls)
+        ]
+        first, second = 1000 * np.min(calls, axis=0)
+        rows.append(
+            {"Rows": len(frame), "Ours (ms)": first, "LightGBM (ms)": second, "Ratio": first / second}
+        )
+    return rows
+
+
 def run_python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
 
@@ -147,7 +182,10 @@ def imports():
 
 def main():
     torch.set_num_threads(1)
-    print_table("CPU time of training (target: a ratio of at most 1.25)", [default_step(), whole_fit()])
+    print_table(
+        "CPU time of training (target: a ratio of at most 1.25)", [default_step(), whole_fit(), averaging()]
+    )
+    print_table("CPU time of predict_proba (target: a ratio of at most 1)", serving())
     print_table("CPU time of importing (target: a ratio of at most 1.2)", imports())
 
 

@@ -25,7 +25,7 @@ def test_the_readme(tmp_path, monkeypatch):
     assert "Female" in (tmp_path / "audit.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("page", ["getting_started", "groups", "saving"])
+@pytest.mark.parametrize("page", ["getting_started", "groups", "inputs", "callbacks", "saving"])
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_the_guide(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -39,5 +39,6 @@ from ._sample import encode_groups as encode_groups
 from ._sample import read_sample as read_sample
 from ._spread import dead_columns as dead_columns
 from ._spread import middle_and_deviation as middle_and_deviation
+from ._spread import middle_and_spread_limit as middle_and_spread_limit
 from ._table import Table as Table
 from ._table_encoding import TableEncoding as TableEncoding

@@ -12,6 +12,10 @@ from ._rows import Floats
 _DEAD = 1e-6
 #: Columns this much narrower than the widest are left out of that median, in case most columns are dead.
 _NEGLIGIBLE = 1e-20
+#: A standard deviation is owed to extreme values if it is this many times these quantiles of the deviations
+#: from the median. The first catches a sentinel in many rows, and the second in a few. Amounts of money reach
+#: half.
+_QUANTILES, _MOST_RATIOS = (0.5, 0.95), (40.0, 4.0)
 
 
 def dead_columns(spreads: Floats) -> NDArray[np.bool_]:
@@ -20,17 +24,24 @@ def dead_columns(spreads: Floats) -> NDArray[np.bool_]:
     return (spreads > 0) & (spreads < _DEAD * min(np.median(counted) if len(counted) else 0, 1))
 
 
-def middle_and_deviation(block: NDArray[Any]) -> tuple[Floats, Floats]:
-    """Each column's median, and the median distance from it of the values that differ from it.
+def middle_and_deviation(block: NDArray[Any], quantile: Any = 0.5) -> tuple[Floats, Floats]:
+    """Each column's median, and quantiles of the distances from it of the values that differ from it.
 
     Neither moves with a few extreme values. The distance is NaN where no value differs. NaN is skipped.
     """
 
-    def median(values: Floats) -> Floats:
+    def quantiles(values: Floats, levels: Any) -> Floats:
         values.sort(axis=0)
-        return values[(~np.isnan(values)).sum(axis=0) // 2, np.arange(values.shape[1])]
+        places = np.multiply.outer(levels, (~np.isnan(values)).sum(axis=0)).astype(np.intp)
+        return values[places, np.arange(values.shape[1])]
 
-    middle = median(block.astype(np.float64))
+    middle = quantiles(block.astype(np.float64), 0.5)
     distances = np.abs(block - middle)
     distances[distances == 0] = np.nan
-    return middle, median(distances)
+    return middle, quantiles(distances, quantile)
+
+
+def middle_and_spread_limit(block: NDArray[Any]) -> tuple[Floats, Floats]:
+    """From some rows, each column's median, and the largest standard deviation that is still ordinary."""
+    middle, deviations = middle_and_deviation(block, _QUANTILES)
+    return middle, (deviations.T * _MOST_RATIOS).min(axis=1)

@@ -120,7 +120,7 @@ class Table:
             return NumericRows(self.select(positions))
         columns = self.columns(positions)
         others = [column for column in columns if column.values.dtype.kind not in "biuf"]
-        if empty := [column.name for column in others if pd.isna(column.values).all()]:
+        if empty := [c.name for c in columns if pd.isna(c.values[:1]).all() and pd.isna(c.values).all()]:
             raise ValueError(f"These columns of X hold only None or NaN: {listing(empty)}. Drop them.")
         try:
             return NumericRows(self.select(positions))

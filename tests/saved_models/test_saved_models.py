@@ -1,6 +1,8 @@
 """Models saved by earlier releases open, whole, and give the output that they gave then."""
 
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -63,3 +65,23 @@ def test_a_parameter_that_is_newer_than_a_saved_model_takes_its_default():
     model = load(HERE / "format_1" / "sup.pickle")[0]
     del model.n_slices
     assert pickle.loads(pickle.dumps(model)).n_slices == type(model)().n_slices
+
+
+def test_models_load_and_predict_where_torch_cannot_be_imported():
+    code = """
+import sys, runpy
+
+class NoTorch:
+    def find_spec(self, name, path=None, target=None):
+        if name.partition(".")[0] in ("torch", "skorch"):
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, NoTorch())
+tests = runpy.run_path(sys.argv[1])
+paths = [path for path in tests["PATHS"] if "custom" not in path.stem]
+for path in paths:
+    tests["test_the_output_is_unchanged_also_after_saving_again"](path)
+print(len(paths))
+"""
+    result = subprocess.run([sys.executable, "-c", code, __file__], stdout=subprocess.PIPE, check=True)
+    assert int(result.stdout) >= 17

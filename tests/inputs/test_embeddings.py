@@ -1,0 +1,140 @@
+"""Embeddings with dead columns, few rows, extreme values or repeated rows."""
+
+import dask.array
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.base import clone
+
+from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer, SUPProjector
+from sklearn_fairsift.exceptions import OutlierWarning
+from sklearn_fairsift.metrics import mutual_information
+
+ERASERS = {
+    "projector": SUPProjector(),
+    "linear": EARTransformer(auxiliary="linear"),
+    "network": EARTransformer(auxiliary="mlp", max_iter=2, random_state=0),
+    "autoencoder": SAENeutralizer(max_iter=2, random_state=0),
+}
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn_fairsift.exceptions.FairsiftWarning")
+
+
+@pytest.fixture(params=ERASERS)
+def eraser(request):
+    return clone(ERASERS[request.param])
+
+
+def make(n_rows, width, seed=0, shift=0.3):
+    groups = np.arange(n_rows) % 2
+    return np.random.default_rng(seed).normal(size=(n_rows, width)) + shift * groups[:, None], groups
+
+
+def distortion(X, edited):
+    return ((edited - X) ** 2).sum(axis=1).mean() / X.var(axis=0).sum()
+
+
+@pytest.mark.parametrize(("n_dead", "size"), [(1, 1e-33), (1, 1e-9), (7, 1e-33)])
+def test_dead_columns_are_set_to_their_centre_and_never_read(eraser, n_dead, size):
+    X, groups = make(400, 12)
+    X[:, :n_dead] *= size
+    expected = eraser.fit_transform(X, sensitive_features=groups)
+    assert np.ptp(expected[:, :n_dead], axis=0).max() == 0
+    X[:, :n_dead] = 1e-3
+    assert np.allclose(eraser.transform(X), expected)
+    assert np.allclose(eraser.transform(X.astype(np.float16)), expected, atol=0.05)
+
+
+def test_the_classifier_does_not_read_a_dead_column():
+    X, groups = make(400, 4)
+    X[:, 0] *= 1e-33
+    model = IterativeSifting(max_iter=1, random_state=0).fit(X, X[:, 1] > 0, groups)
+    assert np.array_equal(model.predict_proba(X + np.array([1e-7, 0, 0, 0])), model.predict_proba(X))
+
+
+def test_a_flag_beside_large_amounts_is_not_dead():
+    X, groups = make(400, 5)
+    X = np.column_stack([X * 1e9, np.arange(400) % 3 == 0])
+    assert SUPProjector().fit_transform(X, sensitive_features=groups)[:, -1].std() > 0.4
+
+
+@pytest.mark.parametrize("n_rows", [60, 100, 104])
+def test_about_as_many_rows_as_columns_distort_new_rows_little(eraser, n_rows):
+    X, groups = make(600, 100)
+    assert (
+        distortion(X[200:], eraser.fit(X[:n_rows], sensitive_features=groups[:n_rows]).transform(X[200:]))
+        < 0.15
+    )
+
+
+@given(st.integers(0, 99), st.integers(6, 60), st.sampled_from(["auto", None, 0.3, 1]))
+def test_any_shrinkage_gives_the_closed_form_and_equal_means(seed, n_rows, shrinkage):
+    X, groups = make(n_rows, 4, seed)
+    X = X @ np.triu(np.ones((4, 4))) * [1, 10, 0.1, 3]
+    share = 4 / (n_rows + 4) if shrinkage == "auto" else shrinkage or 0
+    covariance = np.cov(X.T, bias=True)
+    difference = X[groups == 1].mean(axis=0) - X[groups == 0].mean(axis=0)
+    readout = np.linalg.solve((1 - share) * covariance + share * np.diag(covariance.diagonal()), difference)
+    expected = X - np.outer((X - X.mean(axis=0)) @ readout / (difference @ readout), difference)
+    for eraser in (
+        SUPProjector(shrinkage=shrinkage),
+        EARTransformer(auxiliary="linear", shrinkage=shrinkage),
+    ):
+        Z = eraser.fit_transform(X, sensitive_features=groups)
+        assert np.allclose(Z, expected, atol=1e-7)
+        assert np.allclose(Z[groups == 0].mean(axis=0), Z[groups == 1].mean(axis=0), atol=1e-10)
+
+
+def test_batches_dask_and_the_unit_of_the_weights_shrink_alike():
+    X, groups = make(50, 48)
+    X[:, 0] *= 1e-33
+    new, batched = make(20, 48, seed=1)[0], SUPProjector()
+    expected = SUPProjector().fit(X, sensitive_features=groups).transform(new)
+    for rows in np.split(np.arange(50), 5):
+        batched.partial_fit(X[rows], sensitive_features=groups[rows])
+    for projector in (
+        batched,
+        SUPProjector().fit(dask.array.from_array(X, chunks=20), sensitive_features=groups),
+        SUPProjector().fit(X, sensitive_features=groups, sample_weight=np.full(50, 1 / 50)),
+    ):
+        assert np.allclose(projector.transform(new), expected)
+
+
+def test_a_continuous_attribute_keeps_no_covariance_on_few_rows():
+    X = make(100, 120)[0]
+    age = X[:, 0] + X[:, 1]
+    assert np.abs((age - age.mean()) @ SUPProjector().fit_transform(X, sensitive_features=age)).max() < 1e-9
+
+
+@pytest.mark.parametrize("kind", ["sentinel", "heavy tails"])
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.CollapseWarning")
+def test_an_eraser_names_the_columns_that_extreme_values_rule(eraser, kind):
+    X, groups = make(1000, 6)
+    X[5, 2] = -999
+    X[:, 2] = X[:, 2] if kind == "sentinel" else np.exp(3 * X[:, 2])
+    with pytest.warns(OutlierWarning, match="columns of X: 2. "):
+        eraser.fit(X, sensitive_features=groups)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_leakage_is_found_in_a_faint_last_column_of_a_wide_embedding(container, monkeypatch):
+    monkeypatch.setattr("sklearn_fairsift.metrics._probe_data.MAX_WIDTH", 100)
+    monkeypatch.setattr("sklearn_fairsift.metrics._probe_data.REDUCED_WIDTH", 8)
+    Z, groups = make(300, 400, shift=0)
+    assert mutual_information(container(Z), groups, random_state=0) < 0.03
+    Z[:, -1] = 1e-3 * groups
+    assert mutual_information(container(Z), groups, random_state=0) > 0.6
+
+
+def test_repeated_rows_invent_no_leakage_and_hide_none():
+    Z, groups = make(100, 3, shift=0)
+    once = mutual_information(Z, groups, random_state=0)
+    assert mutual_information(Z.repeat(8, axis=0), groups.repeat(8), random_state=0) == once < 0.1
+    assert (
+        mutual_information((Z + 9 * groups[:, None]).repeat(8, axis=0), groups.repeat(8), random_state=0)
+        > 0.6
+    )
+    postcodes = np.eye(50).repeat(12, axis=0)  # each holds one group, which is a real leak
+    assert mutual_information(postcodes, groups[:50].repeat(12), random_state=0) > 0.6
