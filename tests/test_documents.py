@@ -21,7 +21,7 @@ def test_the_readme(tmp_path, monkeypatch):
     report = run(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL))[
         "report"
     ]
-    assert report.accuracy > 0.85 and report.gap < 0.06
+    assert report.accuracy > 0.85 and report.gap < 0.06 and report.status == "pass"
     assert "Female" in (tmp_path / "audit.html").read_text("utf-8")
 
 

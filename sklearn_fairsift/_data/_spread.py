@@ -13,8 +13,8 @@ _DEAD = 1e-6
 #: Columns this much narrower than the widest are left out of that median, in case most columns are dead.
 _NEGLIGIBLE = 1e-20
 #: A standard deviation is owed to extreme values if it is this many times these quantiles of the deviations
-#: from the median. The first catches a sentinel in many rows, and the second in a few. Amounts of money reach
-#: half.
+#: from the median. The first catches a sentinel in many rows, and the second in a few. Amounts of money stay
+#: under them.
 _QUANTILES, _MOST_RATIOS = (0.5, 0.95), (40.0, 4.0)
 
 

@@ -118,21 +118,14 @@ class Table:
             return NumericRows(self.native, positions if len(positions) < self.shape[1] else None)
         if not self.is_frame:
             return NumericRows(self.select(positions))
-        columns = self.columns(positions)
-        others = [column for column in columns if column.values.dtype.kind not in "biuf"]
-        if empty := [c.name for c in columns if pd.isna(c.values[:1]).all() and pd.isna(c.values).all()]:
-            raise ValueError(f"These columns of X hold only None or NaN: {listing(empty)}. Drop them.")
         try:
-            return NumericRows(self.select(positions))
-        except (TypeError, ValueError) as error:
-            if not others:
-                raise
-            raise ValueError(
-                f"{owner} needs numbers, and these columns of X are not numeric: "
-                f"{listing(column.name for column in others)}. Encode them first, for example with "
-                "OneHotEncoder, or list them in sensitive_columns. If they are numbers with a mark such as "
-                "'?' for a missing value, use pandas.to_numeric(errors='coerce') and an imputer."
-            ) from error
+            rows = NumericRows(self.select(positions))
+        except (TypeError, ValueError):
+            self._refuse_unusable_columns(positions, owner, may_be_text=True)
+            raise
+        if np.isnan(rows[:1]).any():
+            self._refuse_unusable_columns(positions, owner, may_be_text=False)
+        return rows
 
     def row_hashes(self) -> NDArray[np.uint64]:
         """A number for each row that its copies share, and that depends on nothing but its values."""
@@ -158,6 +151,17 @@ class Table:
             dtypes = nw.from_native(self.native).schema.dtypes()
             return np.float32 if nw.Float32 in dtypes and nw.Float64 not in dtypes else np.float64
         return np.float32 if self.native.dtype in (np.float32, np.float16) else np.float64
+
+    def _refuse_unusable_columns(self, positions: NDArray[np.intp], owner: str, *, may_be_text: bool) -> None:
+        columns = self.columns(positions)
+        if empty := [column.name for column in columns if pd.isna(column.values).all()]:
+            raise ValueError(f"These columns of X hold only None or NaN: {listing(empty)}. Drop them.")
+        if may_be_text and (others := [c.name for c in columns if c.values.dtype.kind not in "biuf"]):
+            raise ValueError(
+                f"{owner} needs numbers, and these columns of X are not numeric: {listing(others)}. Encode "
+                "them first, for example with OneHotEncoder, or list them in sensitive_columns. For numbers "
+                "with a mark such as '?', use pandas.to_numeric(errors='coerce') and an imputer."
+            )
 
     def _position(self, column: Any, argument: str) -> int:
         names, width = self.names or [], self.shape[1]

@@ -30,6 +30,8 @@ _FEW_ROWS = 16
 #: A column has drifted if most of it is lost, and chance would do that less often than this, at the share of
 #: fit or at the least share here. So one row with a missing value is no drift.
 _DRIFT_LEVEL, _LEAST_SHARE = 1e-6, 0.02
+#: Rows that are enough to tell whether most of a numeric column is missing.
+_DRIFT_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,11 @@ class TableEncoding(Saved, kind="table_encoding"):
             )
         for position, count, share in zip(self.numeric + self.categorical, lost, shares, strict=True):
             is_most = count / n_rows > (1 + share) / 2
-            if is_most and special.bdtrc(count - 1, n_rows, max(share, _LEAST_SHARE)) < _DRIFT_LEVEL:
+            tried = min(n_rows, _DRIFT_ROWS)
+            if (
+                is_most
+                and special.bdtrc(count * tried // n_rows - 1, tried, max(share, _LEAST_SHARE)) < _DRIFT_LEVEL
+            ):
                 warn(
                     f"Column {table.name(position)!r} of X is missing or unseen in {count / n_rows:.0%} of "
                     "these rows, far more than in fit, so the model cannot use it. Check its type and "
@@ -204,5 +210,10 @@ class _Numbers(Rows):
         return block
 
     def count_missing(self) -> Floats:
-        """About how many values each column lacks, from a few hundred evenly spaced rows."""
-        return np.round(np.isnan(self[:: len(self) // 256 + 1]).mean(axis=0) * len(self))
+        """About how many values each column lacks, from a sample of the rows."""
+        rows = (
+            np.random.default_rng(0).integers(len(self), size=_DRIFT_ROWS)
+            if len(self) > _DRIFT_ROWS
+            else slice(None)
+        )
+        return np.round(np.isnan(self[rows]).mean(axis=0) * len(self))

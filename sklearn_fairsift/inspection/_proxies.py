@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from .._data import Floats, Table, TableEncoding, read_sample
 from .._validation import check_number
 from ..metrics._mutual_information import make_rng
-from ..metrics._probe_data import _without_copies, conditional_entropy, draw
+from ..metrics._probe_data import without_copies, conditional_entropy, draw
 from ._counts import Codes
 from ._uncertainty import TAIL
 
@@ -103,7 +103,7 @@ def find_proxies(
         )
     sample = sample.take(np.sort(rows))
     columns = _read_columns(sample.X)
-    kept = _without_copies(np.column_stack([values for values, _ in columns.values()]), sample.groups.codes)
+    kept = without_copies(np.column_stack([values for values, _ in columns.values()]), sample.groups.codes)
     groups, labels = sample.groups.codes[kept], sample.labels[kept]
     evidence = _Evidence(groups, labels, rng.permutation(len(kept)) % N_FOLDS, draw(rng))
 

@@ -11,6 +11,10 @@ from ._probe_data import LEAST_GAIN, Fold, ProbeData, draw
 
 #: The bound on the stopping rows is noisy, so training waits longer for it than a probe does.
 _PATIENCE = 9
+#: A small critic on small batches, since it is trained for every fold and view.
+_HIDDEN, _BATCH_SIZE = 64, 256
+#: The weight of the newest batch in the running mean that the gradient divides by.
+_RUNNING_RATE = 0.1
 
 
 @standard_torch()
@@ -37,10 +41,10 @@ class _Critic(Trainer):
         self.log_shares = (counts / counts.sum(dim=1, keepdim=True)).log()
         self.log_average = floats(0)
         super().__init__(
-            mlp([self.features.shape[1], 64, 64, data.n_groups], generator),
-            CellSampler.uniform(fold.train, 256, generator),
+            mlp([self.features.shape[1], _HIDDEN, _HIDDEN, data.n_groups], generator),
+            CellSampler.uniform(fold.train, _BATCH_SIZE, generator),
             max_epochs=60,
-            steps_per_epoch=int(np.clip(len(fold.train) // 256, 5, 20)),
+            steps_per_epoch=int(np.clip(len(fold.train) // _BATCH_SIZE, 5, 20)),
             lr=5e-3,
             weight_decay=0.1,
             callbacks=[
@@ -58,7 +62,9 @@ class _Critic(Trainer):
     def batch_loss(self, batch: torch.Tensor) -> torch.Tensor:
         joint, product = self.terms(batch)
         # The gradient of the logarithm divides by a running average, as one batch's mean would bias it.
-        self.log_average = torch.logaddexp(self.log_average + np.log(0.9), product.detach() + np.log(0.1))
+        self.log_average = torch.logaddexp(
+            self.log_average + np.log(1 - _RUNNING_RATE), product.detach() + np.log(_RUNNING_RATE)
+        )
         return (product - self.log_average).exp() - joint
 
     @torch.no_grad()

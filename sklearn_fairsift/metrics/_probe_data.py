@@ -53,7 +53,7 @@ class ProbeData:
     def from_embedding(
         cls, Z: Any, groups: NDArray[np.intp], classes: NDArray[np.intp], rng: np.random.Generator
     ) -> Self:
-        kept = _without_copies(Z, groups)
+        kept = without_copies(Z, groups)
         if len(kept) < len(groups):
             Z, groups, classes = Z[kept], groups[kept], classes[kept]
         if Z.shape[1] > MAX_WIDTH:
@@ -121,7 +121,7 @@ def group_contrast(block: NDArray[Any], groups: NDArray[np.intp]) -> NDArray[np.
     return np.maximum(*contrasts)
 
 
-def _without_copies(Z: Any, groups: NDArray[np.intp]) -> NDArray[np.intp]:
+def without_copies(Z: Any, groups: NDArray[np.intp]) -> NDArray[np.intp]:
     """The rows to probe. A probe that met a copy of a test row in training would know its group by heart."""
     if sparse.issparse(Z):
         values, per_row = Z.data, np.diff(Z.indptr)

@@ -97,6 +97,11 @@ def test_a_column_that_is_now_mostly_missing_or_unseen_is_named(values, now):
     assert len(encode(saved(values), saved(values)[:1].assign(value=now))) == 1  # one row is no drift
 
 
+def test_values_that_were_always_missing_in_a_pattern_are_no_drift():
+    table = pd.DataFrame({"value": np.where(np.arange(5 * N) % 2, 1.0 * np.arange(5 * N), np.nan)})
+    assert encode(table, table[:2000])[:, 1].mean() == 0.5
+
+
 @pytest.mark.parametrize("kind", ["sentinel", "heavy tails", "sparse sentinel"])
 def test_extreme_values_cost_little_accuracy(kind):
     Z = np.random.default_rng(0).normal(size=(2 * N, 12))
