@@ -74,12 +74,13 @@ def as_array(values: Any) -> NDArray[Any]:
 
 def refuse_lazy(values: Any, argument: str) -> None:
     """Refuse a lazy frame, with the call that computes it."""
-    if isinstance(nw.from_native(values, pass_through=True), nw.LazyFrame):
-        library = type(values).__module__.partition(".")[0]
+    kind = type(values)
+    if hasattr(kind, "columns") and (
+        calls := [name for name in ("compute", "collect") if hasattr(kind, name)]
+    ):
         raise TypeError(
-            f"{argument} is a lazy {library} {type(values).__name__}, which is not supported. Pass a "
-            "DataFrame in memory, such as "
-            f"{argument}.{'compute' if hasattr(values, 'compute') else 'collect'}()."
+            f"{argument} is a lazy {kind.__module__.partition('.')[0]} {kind.__name__}, which is not "
+            f"supported. Pass a DataFrame in memory, such as {argument}.{calls[0]}()."
         )
 
 
@@ -89,7 +90,7 @@ def columns_of(table: Any, argument: str) -> list[Column]:
         columns = [as_column(values, name) for name, values in table.items()]
     elif is_frame(table):
         columns = [as_column(s.to_native(), s.name) for s in nw.from_native(table).iter_columns()]
-    elif hasattr(table, "compute"):  # a few columns in Dask are small enough to gather
+    elif hasattr(type(table), "compute"):  # a few columns in Dask are small enough to gather
         return columns_of(table.compute(), argument)
     else:
         refuse_lazy(table, argument)

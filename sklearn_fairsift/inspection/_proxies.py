@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from .._data import Floats, Table, TableEncoding, read_sample
 from .._validation import check_number
 from ..metrics._mutual_information import make_rng
-from ..metrics._probe_data import without_copies, conditional_entropy, draw
+from ..metrics._probe_data import conditional_entropy, draw, without_copies
 from ._counts import Codes
 from ._uncertainty import TAIL
 
