@@ -1,11 +1,13 @@
-"""Accuracy against the gap, over a search."""
+"""Accuracy against the gap, over a search or over a FairClassifier's tolerances."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from ..adjustment import FairClassifier
 from ..metrics._search_results import accuracy_and_gap
 from ._plotting import MAX_LEGEND, axes_or_new, literal
 
@@ -20,7 +22,7 @@ class TradeoffDisplay:
     scores : array-like of shape (n_candidates,)
         Each candidate's accuracy, or another score to maximise. A candidate with NaN is not drawn.
     gaps : array-like of shape (n_candidates,)
-        Each candidate's gap.
+        Each candidate's gap, or its ratio if ``by_ratio``.
     labels : list of str, default=None
         Each candidate's name. Past 20 candidates, only the front is named.
     chosen : int, default=None
@@ -29,11 +31,15 @@ class TradeoffDisplay:
         Where to draw the limit on the gap.
     score_name : str, default="accuracy"
         The name of the score, for the axis label.
+    by_ratio : bool, default=False
+        Whether ``gaps`` are ratios of rates, of which the highest is the fairest.
+    min_ratio : float, default=None
+        Where to draw the limit on the ratio.
 
     Attributes
     ----------
     front_ : ndarray of int
-        The indices of the candidates on the front, from the smallest gap up.
+        The indices of the candidates on the front, fairest first.
     scatter_ : matplotlib PathCollection
         The candidates.
     line_ : matplotlib Line2D
@@ -59,6 +65,8 @@ class TradeoffDisplay:
         chosen: int | None = None,
         max_gap: float | None = None,
         score_name: str = "accuracy",
+        by_ratio: bool = False,
+        min_ratio: float | None = None,
     ) -> None:
         self.scores = scores
         self.gaps = gaps
@@ -66,21 +74,24 @@ class TradeoffDisplay:
         self.chosen = chosen
         self.max_gap = max_gap
         self.score_name = score_name
+        self.by_ratio = by_ratio
+        self.min_ratio = min_ratio
 
     @classmethod
     def from_estimator(
         cls, search: Any, *, accuracy: str = "accuracy", fairness: str = "fairness", ax: Any = None
     ) -> Self:
-        """Plot a fitted search, with the candidate that it chose and the limit that it chose by.
+        """Plot a fitted search or ``FairClassifier``, with what it chose and the limit that it chose by.
 
         Parameters
         ----------
-        search : fitted GridSearchCV or RandomizedSearchCV
-            A search with a ``scoring`` dict.
+        search : fitted GridSearchCV, RandomizedSearchCV or FairClassifier
+            A search with a ``scoring`` dict. For a :class:`~sklearn_fairsift.FairClassifier`, or a Pipeline
+            that ends in one, the candidates are the tolerances in its ``front_``, and nothing is refitted.
         accuracy : str, default="accuracy"
             The key in that dict of the score to maximise.
         fairness : str, default="fairness"
-            The key of the score that is the negative of the gap.
+            The key of the score that is the negative of the gap, or the impact ratio.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
 
@@ -89,11 +100,15 @@ class TradeoffDisplay:
         TradeoffDisplay
             The drawn display.
         """
-        check_is_fitted(search, "cv_results_", msg="TradeoffDisplay needs a fitted search; got %(name)s.")
+        last = search[-1] if isinstance(search, Pipeline) else search
+        if isinstance(last, FairClassifier):
+            return cls._read_front(last).plot(ax)
+        message = "TradeoffDisplay needs a fitted search or FairClassifier; got %(name)s."
+        check_is_fitted(search, "cv_results_", msg=message)
         display = cls._read(search.cv_results_, accuracy, fairness)
         display.chosen = getattr(search, "best_index_", None)
         if getattr(search.refit, "fairness", None) == fairness:
-            display.max_gap = search.refit.max_gap
+            display.max_gap, display.min_ratio = search.refit.max_gap, search.refit.min_ratio
         return display.plot(ax)
 
     @classmethod
@@ -121,7 +136,32 @@ class TradeoffDisplay:
     @classmethod
     def _read(cls, cv_results: Any, accuracy: str, fairness: str) -> Self:
         labels = _describe(list(cv_results["params"])) if "params" in cv_results else None
-        return cls(*accuracy_and_gap(cv_results, accuracy, fairness), labels=labels, score_name=accuracy)
+        by_ratio = bool(
+            np.any(np.asarray(cv_results.get(f"mean_test_{fairness}", 0)) > 0)
+        )  # gaps are negated
+        figures = accuracy_and_gap(cv_results, accuracy, fairness, is_ratio=by_ratio)
+        return cls(*figures, labels=labels, score_name=accuracy, by_ratio=by_ratio)
+
+    @classmethod
+    def _read_front(cls, model: FairClassifier) -> Self:
+        front, by_ratio = model.front_, model.min_ratio is not None
+        score = "balanced_accuracy" if model.class_weight == "balanced" else "accuracy"
+        labels = [f"{'min_ratio' if by_ratio else 'max_gap'}={value:g}" for value in front["tolerance"]]
+        # Tolerances that gave one rule are one point, named for the loosest unless another was asked for.
+        is_repeat = front.duplicated(["accuracy", "gap"]) & ~front["chosen"]
+        return cls(
+            front[score].to_numpy(),
+            front["ratio" if by_ratio else "gap"].to_numpy(),
+            labels=[
+                "" if repeat else label
+                for label, repeat in zip(["unadjusted", *labels[1:]], is_repeat, strict=True)
+            ],
+            chosen=int(front["chosen"].argmax()),
+            max_gap=None if by_ratio else model.max_gap,
+            score_name=score.replace("_", " "),
+            by_ratio=by_ratio,
+            min_ratio=model.min_ratio,
+        )
 
     def plot(self, ax: Any = None) -> Self:
         """Draw the display.
@@ -138,7 +178,7 @@ class TradeoffDisplay:
         """
         scores, gaps = np.asarray(self.scores, dtype=float), np.asarray(self.gaps, dtype=float)
         drawn = np.flatnonzero(np.isfinite(scores) & np.isfinite(gaps))
-        order = drawn[np.lexsort((-scores[drawn], gaps[drawn]))]
+        order = drawn[np.lexsort((-scores[drawn], -gaps[drawn] if self.by_ratio else gaps[drawn]))]
         best_so_far = np.maximum.accumulate(np.r_[-np.inf, scores[order]])[:-1]
         self.front_ = front = order[scores[order] > best_so_far]
 
@@ -148,13 +188,18 @@ class TradeoffDisplay:
         if self.chosen is not None:
             point = gaps[self.chosen], scores[self.chosen]
             ax.plot(*point, "o", color="C1", markersize=14, fillstyle="none", mew=2, label="chosen")
-        if self.max_gap is not None:
-            ax.axvline(self.max_gap, color="0.4", linestyle=":", label=f"limit of {self.max_gap:g}")
+        if (limit := self.min_ratio if self.by_ratio else self.max_gap) is not None:
+            ax.axvline(limit, color="0.4", linestyle=":", label=f"limit of {limit:g}")
         ax.margins(0.2)
-        ax.set(xlim=(0, None), xlabel="Gap (lower is fairer)", ylabel=literal(self.score_name.capitalize()))
+        xlabel = "Ratio (higher is fairer)" if self.by_ratio else "Gap (lower is fairer)"
+        ax.set(
+            xlim=(None if self.by_ratio else 0, None),
+            xlabel=xlabel,
+            ylabel=literal(self.score_name.capitalize()),
+        )
         if self.labels is not None:
             named = order if len(order) <= MAX_LEGEND else front
-            _annotate(ax, [(self.labels[i], (gaps[i], scores[i])) for i in named])
+            _annotate(ax, [(self.labels[i], (gaps[i], scores[i])) for i in named if self.labels[i]])
         ax.legend()
         self.ax_, self.figure_ = ax, ax.figure
         return self

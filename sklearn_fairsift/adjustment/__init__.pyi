@@ -1,0 +1,3 @@
+from ._classifier import FairClassifier as FairClassifier
+from ._quantizer import FairQuantizer as FairQuantizer
+from ._regressor import FairRegressor as FairRegressor

@@ -1,0 +1,64 @@
+"""The default models: scikit-learn's boosted trees, sized for the table."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from .._data import Floats, Table, TableEncoding
+
+#: The trees take at most 255 categories in a column, and one is kept for "some other category".
+_LEVELS_PER_COLUMN = 254
+#: Small tables get small trees: a leaf for this many rows, between these limits.
+_ROWS_PER_LEAF, _LEAVES = 400, (4, 31)
+#: A leaf holds at least this share of the rows, up to scikit-learn's default of 20 rows.
+_LEAF_SHARE = 0.02
+#: Small tables get fewer trees: one for this many rows, between these limits.
+_ROWS_PER_TREE, _TREES = 10, (20, 100)
+#: Fewer trees take longer steps, so that the steps add up to at least this.
+_LEAST_TRAVEL = 6.0
+#: The penalty on a leaf's value grows by 1 for this many rows, up to the model's own limit.
+_ROWS_PER_PENALTY = 200
+#: The group model grows a tree for each group at each step, so it is kept small. The rule would take its
+#: noise for a way to move the groups' rates, so it is strongly regularised.
+_GROUP_TREES, _GROUP_LEAVES, _GROUP_STEP, _GROUP_PENALTY, _GROUP_FEATURES = 40, 15, 0.2, 20.0, 0.4
+
+
+def tree_columns(table: Table, encoding: TableEncoding) -> tuple[Floats, NDArray[np.bool_]]:
+    """A matrix for the trees, and which of its columns are categories.
+
+    A category with more levels than the trees take is spread over several columns, so none is lost.
+    """
+    rows, blocks = encoding.rows(table), []
+    for tokens, first, known in zip(rows.tokens, encoding.first_tokens, encoding.categories, strict=True):
+        block, level = np.divmod(tokens - first, _LEVELS_PER_COLUMN)
+        for index in range(len(known) // _LEVELS_PER_COLUMN + 1):
+            blocks.append(np.where(block == index, level, _LEVELS_PER_COLUMN))
+    matrix = np.column_stack([rows.numbers[:], *blocks])
+    return matrix, np.arange(matrix.shape[1]) >= len(encoding.numeric)
+
+
+def boosted_trees(role: str, n_rows: int, is_category: NDArray[np.bool_], seed: int) -> Any:
+    """An unfitted model for ``role``: "classes", "values" or "groups"."""
+    n_trees = int(np.clip(n_rows // _ROWS_PER_TREE, *_TREES))
+    leaves, step = int(np.clip(n_rows // _ROWS_PER_LEAF, *_LEAVES)), max(0.1, _LEAST_TRAVEL / n_trees)
+    model = (HistGradientBoostingRegressor if role == "values" else HistGradientBoostingClassifier)(
+        max_iter=n_trees,
+        learning_rate=step,
+        max_leaf_nodes=leaves,
+        min_samples_leaf=int(np.clip(n_rows * _LEAF_SHARE, 1, 20)),
+        l2_regularization=min(n_rows / _ROWS_PER_PENALTY, 1.0),
+        categorical_features=is_category if is_category.any() else None,
+        early_stopping=False,
+        random_state=seed,
+    )
+    if role != "groups":
+        return model
+    return model.set_params(
+        max_iter=min(n_trees, _GROUP_TREES),
+        learning_rate=max(step, _GROUP_STEP),
+        max_leaf_nodes=min(leaves, _GROUP_LEAVES),
+        l2_regularization=min(n_rows / _ROWS_PER_PENALTY, _GROUP_PENALTY),
+        max_features=_GROUP_FEATURES,
+    )

@@ -1,0 +1,232 @@
+"""FairClassifier's rules, judged on unseen rows with fairlearn's metrics."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn import metrics as peer
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
+
+from sklearn_fairsift import FairClassifier
+from sklearn_fairsift.exceptions import (
+    AmbiguousInputWarning,
+    CollapseWarning,
+    NoSensitiveFeaturesWarning,
+    ToleranceWarning,
+)
+from sklearn_fairsift.inspection import TradeoffDisplay
+
+
+def linear(estimator=None, **params):
+    """A classifier that is quick to fit."""
+    estimator = LogisticRegression() if estimator is None else estimator
+    return FairClassifier(estimator, group_estimator=LogisticRegression(), random_state=0, **params)
+
+
+def rates(chosen, groups, within=True, weights=None):
+    weights = within * (np.ones(len(chosen)) if weights is None else weights)
+    return np.array([np.average(chosen, weights=weights * (groups == group)) for group in np.unique(groups)])
+
+
+def odds_gap(y, predicted, groups):
+    return max(
+        np.ptp(rates(predicted == k, groups, (y == k) == is_k))
+        for k in np.unique(y)
+        for is_k in (True, False)
+    )
+
+
+@pytest.mark.parametrize("blind", [True, False], ids=["blind", "given"])
+@pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds", "equal_opportunity"])
+@pytest.mark.filterwarnings("error")
+def test_each_constraint_holds_on_unseen_rows(train, unseen, constraint, blind):
+    model = linear(sensitive_columns=["sex"], constraint=constraint, filter_input=blind)
+    model.fit(train.X.assign(sex=train.sex == "Male"), train.y)
+    X = unseen.X if blind else unseen.X.assign(sex=unseen.sex == "Male")
+    predicted, difference = model.predict(X), getattr(peer, f"{constraint}_difference")
+    gap = difference(unseen.y[:12_000], predicted[:12_000], sensitive_features=unseen.sex[:12_000] == "Male")
+    assert gap < 0.065 and model.front_["gap"].iloc[0] > 0.15
+    assert np.mean(predicted == unseen.y) > 0.73
+    assert np.array_equal(model.decision_function(X) > 0, predicted) and not hasattr(model, "predict_proba")
+
+
+def test_the_ratio_holds_and_is_not_overshot(train, unseen):
+    model = linear(constraint="demographic_parity", min_ratio=0.8).fit(
+        train.X, train.y, sensitive_features=train.sex
+    )
+    women, men = rates(model.predict(unseen.X), unseen.sex)
+    assert women / men == pytest.approx(0.8, abs=0.04) and 0.8 <= model.ratio_ < 0.81
+    display = TradeoffDisplay.from_estimator(model)
+    assert display.gaps[display.front_[0]] > 0.98 and "higher is fairer" in display.ax_.get_xlabel()
+    with pytest.warns(AmbiguousInputWarning, match="four-fifths"):
+        linear(min_ratio=0.3).fit(train.X[:500], train.y[:500], sensitive_features=train.sex[:500])
+
+
+def test_pos_label_picks_the_class_of_equal_opportunity(train, unseen):
+    model = linear(constraint="equal_opportunity", pos_label=0).fit(
+        train.X, train.y, sensitive_features=train.sex
+    )
+    assert np.ptp(rates(model.predict(unseen.X), unseen.sex, unseen.y == 0)) < 0.06
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.ToleranceWarning")
+def test_three_classes_and_intersections(train, unseen):
+    def parts(people):
+        groups = pd.DataFrame({"sex": people.sex, "even": np.arange(len(people.y)) % 2})
+        return np.array(["low", "mid", "top"])[np.digitize(people.amount, [-0.3, 2])], groups
+
+    (y, groups), (truth, of_unseen) = parts(train), parts(unseen)
+    model = linear(max_gap=0.05).fit(train.X, y, sensitive_features=groups)
+    predicted = model.predict(unseen.X)
+    assert len(model.groups_) == 4 and model.front_["gap"].iloc[0] > 0.15
+    assert odds_gap(truth, predicted, 2 * (unseen.sex == "Male") + of_unseen["even"].to_numpy()) < 0.1
+    assert np.mean(predicted == truth) > 0.6
+    assert np.array_equal(model.classes_[model.decision_function(unseen.X).argmax(axis=1)], predicted)
+
+
+@pytest.mark.parametrize(
+    "inner", [LogisticRegression(), LogisticRegression(class_weight="balanced"), GaussianNB()]
+)
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.ToleranceWarning")
+def test_balanced_classes_with_rare_positives_whatever_the_inner_calibration(train, unseen, inner):
+    model = linear(inner, class_weight="balanced").fit(
+        train.X, train.amount > 3.5, sensitive_features=train.sex
+    )
+    predicted, truth = model.predict(unseen.X), unseen.amount > 3.5
+    assert balanced_accuracy_score(truth, predicted) > 0.77 and odds_gap(truth, predicted, unseen.sex) < 0.08
+
+
+def test_weights_set_the_population_in_which_the_rates_are_equal(train, unseen):
+    def weights(people):
+        return np.where((people.sex == "Male") & (people.X["skill"] > 0), 4e-3, 1e-3)
+
+    model = linear(LogisticRegression(C=1e3), constraint="demographic_parity")
+    predicted = model.fit(train.X, train.y, weights(train), sensitive_features=train.sex).predict(unseen.X)
+    assert (
+        np.ptp(rates(predicted, unseen.sex, weights=weights(unseen)))
+        < 0.06
+        < 0.1
+        < np.ptp(rates(predicted, unseen.sex))
+    )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.ToleranceWarning")
+def test_groups_known_for_a_tenth_of_the_rows(train, unseen):
+    groups = np.where(np.arange(8000) % 10, None, train.sex)
+    with pytest.raises(ValueError, match="7200 missing values"):
+        linear().fit(train.X, train.y, sensitive_features=groups)
+    predicted = (
+        linear(missing_groups="ignore").fit(train.X, train.y, sensitive_features=groups).predict(unseen.X)
+    )
+    assert odds_gap(unseen.y, predicted, unseen.sex) < 0.09 and np.mean(predicted == unseen.y) > 0.75
+
+
+def test_group_probabilities_limit_the_true_gap_and_not_the_diluted_one(train, unseen):
+    """These probabilities show a third of any difference, so a weighted gap of 0.1 would be a true 0.3."""
+    hint = 1.4 * (train.sex == "Male") + np.random.default_rng(2).normal(size=8000)
+    male = expit(1.4 * (hint - 0.7) + np.log(1.5))
+    model = linear(constraint="demographic_parity", max_gap=0.1)
+    model.fit(train.X, train.y, group_probabilities=pd.DataFrame({"Male": male, "Female": 1 - male}))
+    assert model.groups_ == ["Female", "Male"]
+    assert np.ptp(rates(model.predict(unseen.X), unseen.sex)) == pytest.approx(0.1, abs=0.05)
+    with pytest.raises(ValueError, match="hardly tell"):
+        model.fit(train.X, train.y, group_probabilities=np.tile([0.4, 0.6], (8000, 1)))
+
+
+def test_certain_probabilities_equal_known_groups(train):
+    X, y, sex = train.X[:2000], train.y[:2000], train.sex[:2000]
+    model = linear(constraint="demographic_parity")
+    expected = model.fit(X, y, sensitive_features=sex).decision_function(X)
+    assert model.fit(X, y, group_probabilities=pd.get_dummies(sex)).decision_function(X) == pytest.approx(
+        expected
+    )
+
+
+def test_the_front_lists_what_a_refit_gives_and_is_drawn(train):
+    model = linear(constraint="demographic_parity", max_gap=0.04).fit(
+        train.X, train.y, sensitive_features=train.sex
+    )
+    front = model.front_.set_index("tolerance")
+    assert front.index[front["chosen"]].tolist() == [0.04] and front.loc[0.04, "gap"] == model.gap_
+    assert (front["gap"] <= front.index + 0.005).all()
+    assert front.loc[1, "accuracy"] > front.loc[0, "accuracy"] + 0.01
+    display = TradeoffDisplay.from_estimator(model)
+    assert (
+        np.array_equal(display.scatter_.get_offsets(), front[["gap", "accuracy"]]) and display.max_gap == 0.04
+    )
+    before, looser = model.decision_function(train.X), model.with_tolerance(0.1)
+    assert np.array_equal(model.decision_function(train.X), before) and model.max_gap == 0.04
+    model.set_params(max_gap=0.1).fit(train.X, train.y, sensitive_features=train.sex)
+    assert np.array_equal(looser.decision_function(train.X), model.decision_function(train.X))
+    assert looser.gap_ == model.gap_ == front.loc[0.1, "gap"]
+    with pytest.raises(ValueError, match="tolerance must be one of"):
+        model.with_tolerance(0.123)
+
+
+def test_without_groups_the_decisions_are_the_inner_models(train, unseen):
+    with pytest.warns(NoSensitiveFeaturesWarning):
+        model = linear().fit(train.X, train.y)
+    assert (
+        np.mean(model.predict(unseen.X) == LogisticRegression().fit(train.X, train.y).predict(unseen.X))
+        > 0.998
+    )
+
+
+def test_a_tolerance_that_no_deterministic_rule_meets_is_reported():
+    """One yes-or-no feature that differs by group: a rule follows it and is unfair, or is constant."""
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=4000)
+    X = (rng.random(4000) < 0.3 + 0.4 * group)[:, None] * 1.0
+    y = rng.random(4000) < 0.1 + 0.8 * X[:, 0]
+    model = FairClassifier(DecisionTreeClassifier(), constraint="demographic_parity", random_state=0)
+    with pytest.warns(
+        (ToleranceWarning, CollapseWarning), match=r"held-out rows is 0\.\d|100\.0% of the held-out"
+    ):
+        model.fit(X, y, sensitive_features=group)
+
+
+def test_a_rule_that_only_tells_the_folds_apart_is_reported():
+    """Each fold's stump has its own two probabilities, and the rule can set a threshold between those."""
+    rng = np.random.default_rng(0)
+    x, group = rng.random(6000), rng.random(6000) < 0.5
+    y = rng.random(6000) < np.where(x + 0.5 * group > 0.75, 0.8, 0.2)
+    stump = DecisionTreeClassifier(max_depth=1)
+    model = linear(stump, sensitive_columns=[1], constraint="demographic_parity", filter_input=False)
+    with pytest.warns(ToleranceWarning, match="between the folds"):
+        model.set_params(max_gap=0.2).fit(np.c_[x + 0.5 * group, group], y)
+
+
+def test_the_warning_gives_the_measured_gap_and_the_small_group(train):
+    groups = np.where((np.arange(3000) % 60 == 0) & (train.X["skill"][:3000] > -0.5), "few", train.sex[:3000])
+    with pytest.warns(ToleranceWarning, match="'few'") as caught:
+        model = linear(max_gap=0.01).fit(train.X[:3000], train.y[:3000], sensitive_features=groups)
+    assert f"{model.gap_:.3f}" in str(caught[0].message)
+
+
+def test_a_model_that_never_predicts_the_rare_class_is_reported(train):
+    with pytest.warns(CollapseWarning, match="class_weight='balanced'"):
+        linear().fit(train.X, np.arange(8000) % 30 == 0, sensitive_features=train.sex)
+
+
+def test_confidence_holds_in_the_population(draw, unseen):
+    """Without ``confidence``, about half of these fits would be outside the tolerance."""
+    model, gaps = linear(constraint="demographic_parity", max_gap=0.1, confidence=0.9), []
+    for seed in range(10, 18):
+        people = draw(4000, seed)
+        model.fit(people.X, people.y, sensitive_features=people.sex)
+        gaps.append(np.ptp(rates(model.predict(unseen.X), unseen.sex)))
+    assert np.sum(np.array(gaps) > 0.1) <= 1 and np.mean(gaps) > 0.03
+
+
+def test_confidence_says_how_many_rows_it_needs_and_they_suffice(draw):
+    model, few = linear(constraint="demographic_parity", max_gap=0.05, confidence=0.95), draw(600, 3)
+    with pytest.raises(ValueError, match=r"600 rows cannot show that max_gap=0\.05") as caught:
+        model.fit(few.X, few.y, sensitive_features=few.sex)
+    needed = int(re.search(r"about ([\d,]+) rows", str(caught.value))[1].replace(",", ""))
+    enough = draw(needed, 4)
+    assert 5000 < needed < 30_000 and model.fit(enough.X, enough.y, sensitive_features=enough.sex).gap_ < 0.05
