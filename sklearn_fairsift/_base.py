@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
@@ -137,6 +138,8 @@ class FairEstimator(VersionedEstimator):
 
     def _check_columns(self, table: Table, *, reset: bool) -> None:
         X = table.native if len(table.shape) > 1 else table.native[:, None]
+        if table.is_frame:  # scikit-learn 1.7 finds no names in a recent polars frame
+            X = pd.DataFrame(np.zeros((1, table.shape[1])), columns=table.names)
         validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _feature_indices(self) -> NDArray[np.intp]:

@@ -75,9 +75,8 @@ def as_array(values: Any) -> NDArray[Any]:
 def refuse_lazy(values: Any, argument: str) -> None:
     """Refuse a lazy frame, with the call that computes it."""
     kind = type(values)
-    if hasattr(kind, "columns") and (
-        calls := [name for name in ("compute", "collect") if hasattr(kind, name)]
-    ):
+    calls = [name for name in ("compute", "collect") if hasattr(kind, name)]
+    if calls and hasattr(kind, "columns"):
         raise TypeError(
             f"{argument} is a lazy {kind.__module__.partition('.')[0]} {kind.__name__}, which is not "
             f"supported. Pass a DataFrame in memory, such as {argument}.{calls[0]}()."

@@ -14,6 +14,7 @@ from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
+from sklearn_fairsift import SUPProjector
 from sklearn_fairsift.metrics import make_equalized_odds_scorer, make_mutual_information_scorer
 
 CV = KFold(2)
@@ -131,7 +132,7 @@ def test_a_search_without_a_model_is_not_scored_by_its_input(data):
 
 def test_positions_polars_and_pickling(data):
     X, y = data
-    model = pipeline("clean", "proxy").fit(X, y)
+    model = make_pipeline(SUPProjector(sensitive_columns=["sex"]), LogisticRegression()).fit(X, y)
     expected = -equalized_odds_difference(y, model.predict(X), sensitive_features=X["sex"])
     scorer = pickle.loads(pickle.dumps(make_equalized_odds_scorer(sensitive_columns=[-1])))
     assert scorer(model, pl.from_pandas(X), y) == pytest.approx(expected)
