@@ -7,12 +7,14 @@ __all__ = [
     "ColumnDriftWarning",
     "DivergenceError",
     "FairsiftWarning",
+    "FittedRowsWarning",
     "IgnoredColumnWarning",
     "LabelWarning",
     "ManyGroupsWarning",
     "MergedSpellingsWarning",
     "ModelFormatError",
     "NoSensitiveFeaturesWarning",
+    "OutOfRangeWarning",
     "OutlierWarning",
     "RankWarning",
     "SensitiveColumnWarning",
@@ -89,6 +91,14 @@ class SensitiveColumnWarning(FairsiftWarning):
 
 class ToleranceWarning(FairsiftWarning):
     """The fitted rule was outside its tolerance on held-out rows."""
+
+
+class OutOfRangeWarning(FairsiftWarning):
+    """``transform`` met rows far from those of ``fit``, and edited them much more than it did those."""
+
+
+class FittedRowsWarning(FairsiftWarning):
+    """An eraser was audited on rows that it was fitted on, where it hides more than on new ones."""
 
 
 class DivergenceError(ValueError):

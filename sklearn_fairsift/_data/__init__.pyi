@@ -13,6 +13,7 @@ from ._encoding import Encoding as Encoding
 from ._encoding import RawEncoding as RawEncoding
 from ._encoding import SparseEncoding as SparseEncoding
 from ._encoding import fit_encoding as fit_encoding
+from ._groups import MAX_COMBINATIONS as MAX_COMBINATIONS
 from ._groups import MAX_GROUPS as MAX_GROUPS
 from ._groups import SMALL_CELL as SMALL_CELL
 from ._groups import TWO_WAYS_IN as TWO_WAYS_IN
@@ -40,5 +41,6 @@ from ._sample import read_sample as read_sample
 from ._spread import dead_columns as dead_columns
 from ._spread import middle_and_deviation as middle_and_deviation
 from ._spread import middle_and_spread_limit as middle_and_spread_limit
+from ._subsample import capped_sample as capped_sample
 from ._table import Table as Table
 from ._table_encoding import TableEncoding as TableEncoding

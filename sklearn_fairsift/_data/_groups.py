@@ -17,6 +17,8 @@ from ._columns import Column, columns_of, spelling_key
 UNKNOWN = -1
 #: Far above any real set of groups, and far below most IDs.
 MAX_GROUPS = 1000
+#: The limit where columns are not intersected, and their combinations only serve to gather means.
+MAX_COMBINATIONS = 20_000
 #: A numeric column with more distinct values than this is a measurement, unless they count up from 0 or 1.
 MAX_NUMERIC_LEVELS = 20
 #: A group with fewer rows than this in a class has a rate that is mostly noise.
@@ -95,13 +97,18 @@ def sensitive_columns_of(sensitive_features: Any, n_rows: int) -> list[Column]:
 
 
 def intersect(
-    columns: Sequence[Column], *, partial: bool = False, force: bool = False, allow_unknown: bool = False
+    columns: Sequence[Column],
+    *,
+    partial: bool = False,
+    force: bool = False,
+    allow_unknown: bool = False,
+    overlapping: bool = False,
 ) -> Groups:
     """Code the combinations of values that occur in ``columns``.
 
     ``partial`` is for one batch of many: it accepts one group, or one row a group. ``force`` takes numbers
     for categories even where they look like a measurement. With ``allow_unknown``, a row with a missing value
-    in any column has no group.
+    in any column has no group. ``overlapping`` is for a caller that compares the groups of each column alone.
     """
     names, merged = [column.name for column in columns], list[str]()
     n_rows = None if partial else len(columns[0].values)
@@ -113,14 +120,20 @@ def intersect(
         codes = codes * len(levels) + level_codes[known]
         occurs = np.bincount(codes) > 0
         pairs = (divmod(int(code), len(levels)) for code in np.flatnonzero(occurs))
-        _check_count(int(occurs.sum()), n_rows, names)
+        if not overlapping:
+            _check_count(int(occurs.sum()), n_rows, names)
+        elif occurs.sum() > MAX_COMBINATIONS:
+            raise ValueError(
+                f"The columns of sensitive_features occur in over {MAX_COMBINATIONS} combinations, which is "
+                "the limit. Use fewer columns or fewer rows."
+            )
         labels = [(*labels[before], levels[level]) for before, level in pairs]
         if not occurs.all():
             codes = (np.cumsum(occurs) - 1)[codes]
     if allow_unknown:
         codes, known_codes = np.full(len(columns[0].values), UNKNOWN), codes
         codes[known] = known_codes
-    caution = _caution(columns, [levels for _, levels in coded], len(labels), force)
+    caution = _caution(columns, [levels for _, levels in coded], 0 if overlapping else len(labels), force)
     groups = Groups(codes, [label[0] for label in labels], names, caution=caution)
     if len(columns) > 1:
         attributes = tuple(Groups(*each, [name]) for each, name in zip(coded, names, strict=True))
@@ -285,6 +298,6 @@ def _caution(columns: Sequence[Column], levels: list[list[Any]], n_groups: int, 
     if n_flags >= _MANY_FLAGS and n_groups > 2 * len(columns):
         return (
             f"Every combination of the {n_flags} yes-or-no columns is a group. Use fewer columns, or give "
-            "SUPProjector sensitive_type='continuous', which takes about one direction a column."
+            "SUPProjector intersectional=False, which takes one direction a column."
         )
     return ""

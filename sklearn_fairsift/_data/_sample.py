@@ -92,6 +92,7 @@ def read_sample(
     needs_groups: bool = True,
     sensitive_type: str | None = None,
     partial: bool = False,
+    overlapping: bool = False,
     n_rows: int | None = None,
     aligned_with: Mapping[str, Any] | None = None,
 ) -> Sample:
@@ -130,7 +131,13 @@ def read_sample(
                 categorical.append(column)
         if categorical:
             force = sensitive_type == "categorical"
-            groups = intersect(categorical, partial=partial, force=force, allow_unknown=allow_unknown)
+            groups = intersect(
+                categorical,
+                partial=partial,
+                force=force,
+                allow_unknown=allow_unknown,
+                overlapping=overlapping,
+            )
     return Sample(table, labels, classes, groups, check_weights(sample_weight, n_rows), tuple(continuous))
 
 
