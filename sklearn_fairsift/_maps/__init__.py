@@ -4,5 +4,6 @@ from ._autoencoder import AutoencoderEdit
 from ._dense import DenseNetwork, Pruning
 from ._editor import NetworkEdit
 from ._low_rank import LowRankEdit
+from ._transport import Transport
 
-__all__ = ["AutoencoderEdit", "DenseNetwork", "LowRankEdit", "NetworkEdit", "Pruning"]
+__all__ = ["AutoencoderEdit", "DenseNetwork", "LowRankEdit", "NetworkEdit", "Pruning", "Transport"]

@@ -23,6 +23,11 @@ class AutoencoderEdit:
     keep_residual: bool
     erased: NDArray[np.intp]
 
+    @property
+    def work_width(self) -> int:
+        """About how many values it holds for one row."""
+        return len(self.encoder)
+
     def encode(self, block: Floats) -> Floats:
         """The latents: the positive inputs, and only the ``top_k`` largest of those."""
         latents = np.maximum((block - self.center) @ self.encoder.T + self.encoder_bias, 0)

@@ -1,20 +1,81 @@
 """What the three erasers share."""
 
+from typing import Any
+
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import FairTransformer
-from .._data import Floats, Table, dead_columns
+from .._data import Floats, MappedRows, NumericRows, Rows, Table, dead_columns
 from .._maps import LowRankEdit
 from .._validation import listing, warn
-from ..exceptions import OutlierWarning
-
-#: A standard deviation this many times the typical deviation is owed to a few values. A normal column has
-#: 1.5, and amounts of money seldom reach 12.
-_OUTLYING = 14.0
+from ..exceptions import OutlierWarning, OutOfRangeWarning
+from ._reference import Reference
 
 
 class Eraser(FairTransformer):
-    """Base of the erasers. One whose map ends in a low-rank edit keeps that in ``_linear_edit``."""
+    """Base of the erasers. One whose map ends in a low-rank edit keeps that in ``_linear_edit``.
+
+    A subclass with other maps lists them in ``_maps``, and its ``fit`` ends with ``_remember``.
+    """
+
+    #: None also for a model that was saved without one.
+    reference_: Reference | None = None
+
+    def to_torch(self) -> Any:
+        """Get the fitted edit as a torch module.
+
+        Returns
+        -------
+        torch.nn.Module
+            It computes ``transform`` on the last axis of a tensor, which may lack ``sensitive_columns``, and
+            passes gradients. Its output has the type of its input. It holds float64 buffers and no
+            parameters, and follows ``.to(...)``. It does not check for NaN or for rows out of range.
+
+        See Also
+        --------
+        sklearn_fairsift.text.with_eraser : Put the module inside a model.
+        """
+        check_is_fitted(self)
+        from ._torch_maps import TorchEraser
+
+        return TorchEraser.of(self._maps(), self.n_features_in_, self._feature_indices().tolist())
+
+    def _maps(self) -> list[Any]:
+        """The maps of ``sklearn_fairsift._maps`` that ``transform`` applies, in order."""
+        return [self._linear_edit]
+
+    def _apply(self, rows: Rows) -> Any:
+        """The edited rows."""
+        maps = self._maps()
+        if isinstance(maps[0], LowRankEdit):
+            return rows.apply(maps[0])
+
+        def edit(block: Floats) -> Floats:
+            for each in maps:
+                block = each(block)
+            return block
+
+        return MappedRows(rows, edit, maps[0].work_width).to_array(rows.dtype)
+
+    def _apply_and_check(self, rows: Rows) -> Any:
+        """The edited rows, with a warning if they are out of range. A lazy result is not checked."""
+        edited = self._apply(rows)
+        reference = self.reference_ if isinstance(edited, np.ndarray) else None
+        if excess := reference and reference.excess(rows, edited):
+            warn(
+                f"About {excess[0]:.0%} of these rows lie far from the rows of fit, and are edited "
+                f"{excess[1]:.3g} times as much as a large edit was there. The edit may damage them and hide "
+                "nothing. Check that they come from the same encoder and scaling, or fit on rows like them.",
+                OutOfRangeWarning,
+            )
+        return edited
+
+    def _remember(self, rows: Rows, earlier: Reference | None = None) -> None:
+        """Summarise the fitted rows. Distributed ones are not read again for that."""
+        self.reference_ = None
+        if isinstance(rows, NumericRows):
+            self.reference_ = Reference.measure(rows, lambda block: self._apply(NumericRows(block)), earlier)
 
     @property
     def _linear_edit(self) -> LowRankEdit:
@@ -25,10 +86,10 @@ class Eraser(FairTransformer):
         self.center_, self.erased_features_ = edit.center, edit.erased
         self.components_, self.patterns_ = edit.filters, edit.patterns
 
-    def _warn_of_outliers(self, table: Table, variances: Floats, deviations: Floats) -> None:
+    def _warn_of_outliers(self, table: Table, variances: Floats, spread_limits: Floats) -> None:
         """Extreme values set a column's mean and scale, so what is erased is not how ordinary rows differ."""
         spreads = np.sqrt(variances.clip(0))
-        is_ruled = (spreads > _OUTLYING * deviations) & ~dead_columns(spreads)
+        is_ruled = (spreads > spread_limits) & ~dead_columns(spreads)
         if is_ruled.any():
             warn(
                 "A few extreme values outweigh the rest in these columns of X: "

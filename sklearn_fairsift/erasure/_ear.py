@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from .._base import atomic_fit
 from .._criteria import get_criterion
 from .._data import MappedRows, Occupied, Rows, Sample
-from .._maps import LowRankEdit, NetworkEdit
+from .._maps import LowRankEdit, NetworkEdit, Transport
 from .._validation import check_number, check_option, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
 from ._base import Eraser
 from ._ear_axes import PrincipalAxes
+from ._ear_transport import fit_transport
 from ._moments import Moments, measure_moments
 from ._projection import Whitening, check_shrinkage, count_contrasts, group_directions, oblique
 
@@ -25,8 +26,8 @@ class EARTransformer(Eraser):
     """Edit rows, as little as possible, until an auxiliary model cannot tell their group.
 
     The default also removes what a nonlinear model such as an MLP or a kernel machine reads, which a
-    projection leaves in place. It comes with no guarantee: check it with a fresh probe on unseen rows.
-    See :doc:`/methods/ear`.
+    projection leaves in place. It comes with no guarantee: check it on unseen rows with
+    :func:`~sklearn_fairsift.audit_embedding`. See :doc:`/methods/ear`.
 
     Parameters
     ----------
@@ -36,35 +37,41 @@ class EARTransformer(Eraser):
         Remove all group information, that within each class of ``y``, or that within the class ``pos_label``.
     pos_label : label, default=None
         The class that "equal_opportunity" is about. None means the greater of two.
-    auxiliary : {"mlp", "linear"}, default="mlp"
-        With ``"mlp"``, a network guesses each row's group and steers an edit that makes the groups'
-        distributions alike. ``"linear"`` edits until a linear regression predicts the group shares for every
-        row. It has a closed form, and ignores the parameters of training.
+    auxiliary : {"transport", "mlp", "linear"}, default="transport"
+        With ``"transport"``, a network guesses each row's group, and the row is moved as optimal transport
+        moves that group to a common distribution. With ``"mlp"``, the guess steers a second network that
+        learns the edit, which is slower and changes the rows more. ``"linear"`` edits until a linear
+        regression predicts the group shares for every row, and ignores the parameters of training.
     strength : float, default=1.0
-        The weight of what is left to read against the squared change. 0 leaves the input as it is; 0.3 to 3
-        is the useful range. The linear edit is complete at 1. Below that it goes part of the way, which
-        affects a model that is already trained, but which a new one can undo.
+        How much change is accepted to hide more. 0 leaves the input as it is, and 0.3 to 3 is the useful
+        range. Above 1, transport also drops the faintest principal components. The linear edit is complete at
+        1. Below that it goes part of the way, which affects a trained model, but which a new one can undo.
+    missing_groups : {"error", "ignore"}, default="error"
+        With "ignore", a row whose group is missing still describes the features, and is compared with none.
+    max_iter : int, default=40
+        Rounds of quantile matching, and the most rounds of training for each network. A round of training is
+        50 steps, or fewer on under 10,000 rows.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the weights, the batches and the directions of matching.
+
+    Other Parameters
+    ----------------
     shrinkage : "auto", float or None, default="auto"
         How far the correlations are shrunk towards 0, which keeps the edit of new rows small when ``X`` has
         few rows for its width. "auto" is columns / (rows + columns), and 0 or None is no shrinkage.
-    missing_groups : {"error", "ignore"}, default="error"
-        With "ignore", a row whose group is missing still describes the features, and is compared with none.
     n_hidden : int, default=256
-        Hidden units of the editing network.
+        Hidden units of the editing network of ``auxiliary="mlp"``.
     batch_size : int, default=512
-        Rows in a training step. More give a cleaner edit, at a cost that grows with their square.
+        Rows in a training step. More give ``"mlp"`` a cleaner edit, at a cost that grows with their square.
     learning_rate : float, default=0.0015
         AdamW's step size, which falls over the second half of the training.
-    max_iter : int, default=40
-        Rounds of training. A round is 50 steps, or fewer on under 10,000 rows.
     callbacks : list of skorch callbacks, default=None
-        They follow the training of the editing network, in which an epoch is a round. See :doc:`/callbacks`.
+        They follow the training of the guessing network, or under ``"mlp"`` of the editing one. An epoch is a
+        round. See :doc:`/callbacks`.
     device : str or torch.device, default="cpu"
-        Where to train: ``"cpu"``, ``"cuda"`` or ``"auto"``. ``transform`` runs on the CPU.
+        Where to train the networks: ``"cpu"``, ``"cuda"`` or ``"auto"``. The rest runs on the CPU.
     verbose : int, default=0
         Show the progress of training.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the weights and the batches.
 
     Attributes
     ----------
@@ -81,9 +88,13 @@ class EARTransformer(Eraser):
     erased_features_ : ndarray of int
         Output columns of which nothing is left. They are constant.
     loss_curve_ : list of float
-        The editing network's mean loss in each round. It is an unbiased estimate, and can be negative.
+        For transport, the mean squared distance between the groups' quantiles that each round found. For
+        ``"mlp"``, the editing network's mean loss in each round, an unbiased estimate that can be negative.
     n_iter_ : int
-        Rounds run. A fit with no network counts as one.
+        Rounds run. A fit with no rounds counts as one.
+    reference_ : object or None
+        A summary of the fitted rows, by which ``transform`` notices rows far from them, and
+        :func:`~sklearn_fairsift.audit_embedding` recognises them. None for under 50 rows.
     sensitive_indices_ : ndarray of int
         Positions of ``sensitive_columns`` in ``X``.
     n_features_in_ : int
@@ -104,7 +115,7 @@ class EARTransformer(Eraser):
     >>> from sklearn_fairsift import EARTransformer
     >>> X = np.random.default_rng(0).normal(size=(2000, 3))
     >>> group = X[:, 0] * X[:, 1] > 0
-    >>> ear = EARTransformer(batch_size=256, random_state=0).fit(X[:1000], sensitive_features=group[:1000])
+    >>> ear = EARTransformer(random_state=0).fit(X[:1000], sensitive_features=group[:1000])
     >>> def probe(Z):
     ...     return SVC().fit(Z[1000:1500], group[1000:1500]).score(Z[1500:], group[1500:])
     >>> probe(X) > 0.85, probe(ear.transform(X)) < 0.65
@@ -117,7 +128,7 @@ class EARTransformer(Eraser):
         sensitive_columns: Any = None,
         constraint: str = "demographic_parity",
         pos_label: Any = None,
-        auxiliary: str = "mlp",
+        auxiliary: str = "transport",
         strength: float = 1.0,
         shrinkage: float | str | None = "auto",
         missing_groups: str = "error",
@@ -175,6 +186,7 @@ class EARTransformer(Eraser):
             self._fit_edit(sample, rows)
         else:
             rows.check_finite()
+        self._remember(rows)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -190,16 +202,18 @@ class EARTransformer(Eraser):
         ndarray of shape (n_samples, n_features_out)
             The edited columns of ``X``, less ``sensitive_columns``.
         """
-        rows, linear = self._rows(self._read_table(X)), self._linear_edit
+        return self._apply_and_check(self._rows(self._read_table(X)))
+
+    def _maps(self) -> list[Any]:
         if self.network_ is None:
-            return linear(rows)
-        network = NetworkEdit(**self.network_)
-        return MappedRows(rows, lambda block: linear(network(block)), network.work_width).to_array(rows.dtype)
+            return [self._linear_edit]
+        kind = NetworkEdit if "editor" in self.network_ else Transport
+        return [kind(**self.network_), self._linear_edit]
 
     def _check_parameters(self) -> None:
         get_criterion(self.constraint)
         check_shrinkage(self.shrinkage)
-        check_option("auxiliary", self.auxiliary, ("mlp", "linear"))
+        check_option("auxiliary", self.auxiliary, ("transport", "mlp", "linear"))
         check_number("strength", self.strength)
         check_number("n_hidden", self.n_hidden, low=1, integer=True)
         check_number("batch_size", self.batch_size, low=8, integer=True)
@@ -209,7 +223,7 @@ class EARTransformer(Eraser):
     def _fit_edit(self, sample: Sample, rows: Rows) -> None:
         cells = sample.cells.occupied()
         strata = cells.strata(self._strata(sample.classes))
-        if self.auxiliary == "mlp" and cells.n_cells > MAX_EDITED_CELLS:
+        if self.auxiliary != "linear" and cells.n_cells > MAX_EDITED_CELLS:
             raise ValueError(
                 f"The classes and groups make {cells.n_cells} combinations, and the limit is "
                 f"{MAX_EDITED_CELLS}. Use fewer sensitive columns, fewer classes, or auxiliary='linear'."
@@ -220,7 +234,10 @@ class EARTransformer(Eraser):
             cause = "X is constant" if before.rank == 0 else "No class of y holds two groups"
             warn(f"{cause}, so nothing is removed. Check X, y and the groups.", WeakRemovalWarning)
             return
-        if self.auxiliary == "mlp":
+        if self.auxiliary == "transport":
+            transport, edit, self.loss_curve_ = fit_transport(self, rows, cells, strata, moments, before)
+            self.network_, self.n_iter_ = transport and vars(transport), max(len(self.loss_curve_), 1)
+        elif self.auxiliary == "mlp":
             edit = self._fit_network(rows, cells, strata, moments, before)
         else:
             edit = oblique(group_directions(moments, strata, before), before)
@@ -229,7 +246,7 @@ class EARTransformer(Eraser):
             edit = replace(edit, patterns=self.strength * edit.patterns, erased=np.flatnonzero(before.dead))
         self._linear_edit = edit
         sample.groups.warn_if_many(len(edit.filters) if self.auxiliary == "linear" else None)
-        self._warn_of_outliers(sample.X, before.covariance.diagonal(), moments.deviations)
+        self._warn_of_outliers(sample.X, before.covariance.diagonal(), moments.spread_limits)
         if len(edit.filters) >= before.rank and not is_partial:
             warn(
                 "The edit removes every direction in which X varies, so nothing is left of the rows. "

@@ -8,6 +8,8 @@ from .._maps import LowRankEdit
 from ._moments import Moments
 from ._projection import Whitening, count_contrasts
 
+#: A nonlinear edit moves this many principal components at most. The linear step covers them all.
+MAX_EDITED_COMPONENTS = 1024
 #: A direction left with less than this share of its variance has been shrunk to hide it.
 _FAINT = 0.03
 #: What ``strength=1`` weighs the groups' share of a direction's variance by, against the cost of removing it.
@@ -68,7 +70,14 @@ class PrincipalAxes:
         contrasts = moments.cells.contrasts(self.strata) @ self.filters.T @ axes.T / scales
         _, sizes, directions = np.linalg.svd(contrasts, full_matrices=False)
         costs = ((directions * scales @ axes * self.spreads) ** 2).sum(axis=1) / (self.spreads**2).sum()
-        # Sampling noise in many cells' means spreads over many directions: this is its largest share of one.
-        n_contrasts = count_contrasts(moments, self.strata)
-        chance = (n_contrasts**0.5 + min(n_contrasts, len(axes)) ** 0.5) ** 2 / moments.n_rows
-        return directions[_LINEAR_WEIGHT * self.strength * (sizes**2 - chance) > costs]
+        return directions[is_worth_removing(sizes**2, costs, moments, self.strata, len(axes), self.strength)]
+
+
+def is_worth_removing(
+    shares: Floats, costs: Floats, moments: Moments, strata: NDArray[np.intp], rank: int, strength: float
+) -> NDArray[np.bool_]:
+    """Which directions the cells explain enough of. ``costs`` are their shares of the total variance."""
+    # Sampling noise in many cells' means spreads over many directions: this is its largest share of one.
+    n_contrasts = count_contrasts(moments, strata)
+    chance = (n_contrasts**0.5 + min(n_contrasts, rank) ** 0.5) ** 2 / moments.n_rows
+    return _LINEAR_WEIGHT * strength * (shares - chance) > costs

@@ -1,6 +1,5 @@
-"""``EARTransformer``'s networks: an auxiliary that guesses a row's cell, and an editor that it steers."""
+"""``EARTransformer``'s editing network, which the auxiliary's guess of a row's cell steers."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from .._maps import NetworkEdit
 from .._nn import (
     CellSampler,
     DeviceRows,
-    EarlyStopping,
     Trainer,
     floats,
     linear,
@@ -23,12 +21,10 @@ from .._nn import (
     save_weights,
     standard_torch,
 )
-from .._stopping import Stopper
 from .._validation import draw_seed
-from ._ear_axes import PrincipalAxes
+from ._ear_auxiliary import Auxiliary, train_auxiliary, training_settings, zero_layer
+from ._ear_axes import MAX_EDITED_COMPONENTS, PrincipalAxes
 
-#: The network edits this many principal components at most. The linear step covers them all.
-MAX_EDITED_COMPONENTS = 1024
 #: What ``strength=1`` weighs readability by, in units of its chance level, against the relative change.
 _READABILITY_WEIGHT = 0.03
 #: Past this many rows, the noise of a batch and not that of the sample limits what training can see.
@@ -43,28 +39,8 @@ _JITTER = 0.2
 #: Rows drawn from a cell at once, so that a row has others of its cell beside it however many cells there
 #: are.
 _ROWS_PER_DRAW = 4
-#: The auxiliary only steers, so it is small, and stops early: a memorised guess fails on new rows.
-_AUXILIARY_UNITS, _MOST_VALIDATION_ROWS, _PATIENCE = 64, 4096, 3
-#: The most steps in a round. Few rows get fewer, which they would only be memorised by.
-_MOST_STEPS = 50
 #: The weight of the newest batch in the running mean of the readability, whose sign one batch cannot tell.
 _RUNNING_RATE = 0.05
-#: The auxiliary's gradients are far less noisy than the editor's, so its steps are this many times longer.
-_AUXILIARY_PACE = 3
-
-
-class Auxiliary(nn.Module):
-    """A linear regression plus an MLP, from whitened coordinates to the logits of the cells."""
-
-    def __init__(self, spreads: torch.Tensor, n_cells: int, generator: torch.Generator) -> None:
-        super().__init__()
-        self.spreads = nn.Buffer(spreads.clone())
-        self.hidden = linear(len(spreads), _AUXILIARY_UNITS, generator)
-        self.output = _zero_layer(len(spreads) + _AUXILIARY_UNITS, n_cells)
-
-    def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        rows = rows * self.spreads
-        return self.output(torch.cat([rows, self.hidden(rows).relu()], dim=1))
 
 
 class Editor(nn.Module):
@@ -92,7 +68,7 @@ class Editor(nn.Module):
         self.gains = nn.Parameter(
             0.5 * torch.randn(n_cells, n_hidden, generator=generator, dtype=spreads.dtype)
         )
-        self.output = _zero_layer(width + n_cells + n_hidden, width)
+        self.output = zero_layer(width + n_cells + n_hidden, width)
 
     def guess(self, rows: torch.Tensor) -> torch.Tensor:
         """The probabilities of the cells, centred, with a range of two."""
@@ -161,17 +137,6 @@ def balanced_sampler(
     ), sizes.float() / sizes.sum() / chances
 
 
-class AuxiliaryTrainer(Trainer):
-    """Fits the auxiliary to the cells."""
-
-    def __init__(self, module: Auxiliary, data: DeviceRows, codes: torch.Tensor, **settings: Any) -> None:
-        super().__init__(module, **settings)
-        self.data, self.codes = data, codes
-
-    def batch_loss(self, batch: torch.Tensor) -> torch.Tensor:
-        return functional.cross_entropy(self.module_(self.data[batch]), self.codes[batch])
-
-
 class EditorTrainer(Trainer):
     """Minimises the squared change plus ``weight`` times what is left to read."""
 
@@ -234,26 +199,9 @@ def train_editor(
     )
     data = DeviceRows(MappedRows(rows, lambda block: (block - axes.center) @ filters.T), device)
     codes, strata = (torch.tensor(values, device=device) for values in (cells, axes.strata))
-    generator, batch_size = make_generator(seed, device), min(int(params.batch_size), max(n_rows // 2, 32))
-    settings = {
-        "max_epochs": params.max_iter,
-        "steps_per_epoch": math.ceil(min(_MOST_STEPS, math.sqrt(n_rows) / 2, n_rows / 30)),
-        "weight_decay": 0.01,
-        "device": device,
-        "verbose": params.verbose,
-    }
-
+    generator, (batch_size, settings) = make_generator(seed, device), training_settings(params, data)
     order = torch.randperm(n_rows, generator=generator, device=device)
-    held_out = order[: min(max(n_rows // 10, 1), _MOST_VALIDATION_ROWS)]
-    AuxiliaryTrainer(
-        editor.auxiliary,
-        data,
-        codes,
-        batches=CellSampler.uniform(order[len(held_out) :], batch_size, generator),
-        lr=_AUXILIARY_PACE * params.learning_rate,
-        callbacks=[EarlyStopping(lambda net: net.batch_loss(held_out), Stopper(_PATIENCE), restore=True)],
-        **settings,
-    ).train()
+    train_auxiliary(params, editor.auxiliary, data, codes, order, generator)
 
     sample = data[order[:512]] * editor.spreads.to(device)
     chance = chance_readability(sample, n_rows, len(strata) - len(strata.unique()))
@@ -261,10 +209,3 @@ def train_editor(
     settings |= {"lr": params.learning_rate, "user_callbacks": params.callbacks}
     trainer = EditorTrainer(editor, data, codes, strata, weight, batch_size, generator, **settings).train()
     return NetworkEdit(axes.center, filters, patterns, save_weights(editor)), trainer.history[:, "train_loss"]
-
-
-def _zero_layer(n_in: int, n_out: int) -> nn.Linear:
-    layer = linear(n_in, n_out, make_generator(0))
-    nn.init.zeros_(layer.weight)
-    nn.init.zeros_(layer.bias)
-    return layer

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
-from .._data import Floats, Rows, middle_and_deviation
+from .._data import Floats, Rows, middle_and_spread_limit
 from .._saving import Saved
 
 #: The covariance is a square of this side in memory, and its eigenvectors take cubic time.
@@ -57,7 +57,7 @@ class Moments(Saved, kind="moments"):
     """Cell means, and the rows' scatter about their overall mean.
 
     ``resolution`` is the variance, relative to the largest, below which the scatter is rounding error.
-    ``deviations`` are the columns' typical distances from their medians, or NaN. ``squared_weights`` is the
+    ``spread_limits`` are each column's largest ordinary deviation, or NaN. ``squared_weights`` is the
     sum of the squares of the rows' weights. ``n_repeats`` counts the rows if the weights are repeats, or is
     NaN.
     """
@@ -65,7 +65,7 @@ class Moments(Saved, kind="moments"):
     cells: CellMeans
     scatter: Floats
     resolution: float
-    deviations: Floats
+    spread_limits: Floats
     squared_weights: float
     n_repeats: float
 
@@ -91,7 +91,7 @@ class Moments(Saved, kind="moments"):
             self.cells.merge(other.cells),
             scatter,
             max(self.resolution, other.resolution),
-            np.fmax(self.deviations, other.deviations),
+            np.fmax(self.spread_limits, other.spread_limits),
             self.squared_weights + other.squared_weights,
             self.n_repeats + other.n_repeats,
         )
@@ -145,7 +145,7 @@ def measure_moments(
     check_width(width)
     sums, products = np.zeros((n_cells, width)), np.zeros((width, width))
     with np.errstate(over="ignore", invalid="ignore"):
-        middle, deviations = typical_row(rows, weights)
+        middle, spread_limits = typical_row(rows, weights)
         origin = middle.astype(dtype)
         for part, block in rows.chunks():
             shifted = block - origin
@@ -166,19 +166,19 @@ def measure_moments(
         (len(rows), len(rows)) if weights is None else (float(weights @ weights), _count_repeats(weights))
     )
     return Moments(
-        _cell_means(sums, origin, totals), products, _RESOLUTION[np.dtype(dtype)], deviations, *counts
+        _cell_means(sums, origin, totals), products, _RESOLUTION[np.dtype(dtype)], spread_limits, *counts
     )
 
 
 def typical_row(rows: Rows, weights: Floats | None = None) -> tuple[Floats, Floats]:
-    """A value from the middle of each column, and the typical distance from it.
+    """A value from the middle of each column, and the largest standard deviation that is ordinary there.
 
     Sums taken about it do not cancel, and constants vanish.
     """
     counted = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
     if len(counted) == 0:
         return np.zeros(rows.shape[1]), np.full(rows.shape[1], np.nan)
-    return middle_and_deviation(rows[counted[:: len(counted) // _TYPICAL_ROWS + 1]])
+    return middle_and_spread_limit(rows[counted[:: len(counted) // _TYPICAL_ROWS + 1]])
 
 
 def _count_repeats(weights: Floats) -> float:

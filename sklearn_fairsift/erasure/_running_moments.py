@@ -42,9 +42,9 @@ class RunningMoments(Saved, kind="running_moments"):
         lower = np.tri(old["means"].shape[1], dtype=bool)
         scatter = np.empty(lower.shape)
         scatter[lower] = scatter.T[lower] = old["scatter"]
-        cells, deviations = CellMeans(old["weights"], old["means"]), np.full(len(scatter), np.nan)
+        cells, spread_limits = CellMeans(old["weights"], old["means"]), np.full(len(scatter), np.nan)
         n_rows = float(cells.weights.sum())
-        moments = Moments(cells, scatter, old["resolution"], deviations, n_rows, n_rows)
+        moments = Moments(cells, scatter, old["resolution"], spread_limits, n_rows, n_rows)
         return cls(state["classes"], state["groups"], state["cell_classes"], state["cell_groups"], moments)
 
     def strata(self, of_class: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -61,10 +61,10 @@ class RunningMoments(Saved, kind="running_moments"):
             f"{listing(self.groups[g] for g in seen)}. Pass rows from at least two groups."
         )
 
-    def merge(self, new: "RunningMoments") -> "RunningMoments":
+    def merge(self, new: "RunningMoments", most_groups: int = MAX_GROUPS) -> "RunningMoments":
         """The moments of both batches, whose labels are matched by name."""
-        classes, of_class = _unite(self.classes, new.classes, "y")
-        groups, of_group = _unite(self.groups, new.groups, "sensitive_features")
+        classes, of_class = _unite(self.classes, new.classes, "y", MAX_GROUPS)
+        groups, of_group = _unite(self.groups, new.groups, "sensitive_features", most_groups)
         cells = Cells.of(
             np.concatenate([of_class[0][self.cell_classes], of_class[1][new.cell_classes]]),
             np.concatenate([of_group[0][self.cell_groups], of_group[1][new.cell_groups]]),
@@ -76,7 +76,9 @@ class RunningMoments(Saved, kind="running_moments"):
         return RunningMoments(classes, groups, cells.classes, cells.groups, moments)
 
 
-def _unite(old: list[Any], new: list[Any], argument: str) -> tuple[list[Any], list[NDArray[np.intp]]]:
+def _unite(
+    old: list[Any], new: list[Any], argument: str, most: int
+) -> tuple[list[Any], list[NDArray[np.intp]]]:
     """The sorted labels of two batches, and the positions of each batch's labels among them."""
     if _form(old) != _form(new):
         raise ValueError(
@@ -84,10 +86,10 @@ def _unite(old: list[Any], new: list[Any], argument: str) -> tuple[list[Any], li
             "same way, under the same constraint, in every call of partial_fit."
         )
     united = {label_order(label): label for label in [*new, *old]}
-    if len(united) > MAX_GROUPS:
+    if len(united) > most:
         raise ValueError(
             f"{argument} has had {len(united)} distinct values over the batches, and the limit is "
-            f"{MAX_GROUPS}. Bin it into a few ranges first, for example with pandas.cut."
+            f"{most}. Bin it into a few ranges first, for example with pandas.cut."
         )
     if respelt := [label for label in new if united[label_order(label)] != label]:
         message = f"Merged spellings in {argument} with those of earlier batches: {listing(respelt)}."

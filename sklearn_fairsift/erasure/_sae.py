@@ -95,6 +95,9 @@ class SAENeutralizer(Eraser):
         The mean loss in each round.
     n_iter_ : int
         Rounds run.
+    reference_ : object or None
+        A summary of the fitted rows, by which ``transform`` notices rows far from them, and
+        :func:`~sklearn_fairsift.audit_embedding` recognises them. None for under 50 rows.
     sensitive_indices_ : ndarray of int
         Positions of ``sensitive_columns`` in ``X``.
     n_features_in_ : int
@@ -196,6 +199,7 @@ class SAENeutralizer(Eraser):
         self._check_parameters()
         sample = self._read_sample(X, y, sensitive_features, aligned_with={"pair_ids": pair_ids})
         seed, ids = draw_seed(self.random_state), read_pair_ids(pair_ids, len(sample))
+        every_row = self._rows(sample.X)
         others = [] if unlabeled is None else [self._read_unlabeled(unlabeled)]
         if (is_unknown := sample.groups.codes == UNKNOWN).any():
             others.append(self._rows(sample.take(np.flatnonzero(is_unknown)).X))
@@ -225,6 +229,7 @@ class SAENeutralizer(Eraser):
             sample.groups.warn_if_many(len(self.sensitive_latents_))
             self._warn_of_outliers(sample.X, spread**2, typical_row(rows)[1])
             self._check_removal(rows[positions], weights)
+        self._remember(every_row)
         return self
 
     def activations(self, X: Any) -> NDArray[Any]:
@@ -256,8 +261,10 @@ class SAENeutralizer(Eraser):
         ndarray of shape (n_samples, n_features_out)
             The neutralised columns of ``X``, less ``sensitive_columns``.
         """
-        rows = self._rows(self._read_table(X))
-        return MappedRows(rows, self._edit, len(self.encoder_)).to_array(rows.dtype)
+        return self._apply_and_check(self._rows(self._read_table(X)))
+
+    def _maps(self) -> list[Any]:
+        return [self._edit]
 
     @property
     def _edit(self) -> AutoencoderEdit:

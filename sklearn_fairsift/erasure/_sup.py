@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from .._base import atomic_fit
 from .._criteria import UNCOMPARED, get_criterion
-from .._data import MAX_OCCUPIED_CELLS, UNKNOWN, Sample, Table, cross
+from .._data import MAX_COMBINATIONS, MAX_GROUPS, MAX_OCCUPIED_CELLS, UNKNOWN, Sample, Table, cross
 from .._maps import LowRankEdit
 from .._validation import check_number, check_option, warn
 from ..exceptions import CollapseWarning, RankWarning, WeakRemovalWarning
 from ._base import Eraser
+from ._overlapping import main_effects
 from ._projection import (
     Directions,
     Whitening,
@@ -49,6 +50,10 @@ class SUPProjector(Eraser):
         Equalise the groups over all rows, within each class of ``y``, or within the class ``pos_label``.
     pos_label : label, default=None
         The class that "equal_opportunity" is about. None means the greater of two.
+    intersectional : bool, default=True
+        Whether several sensitive columns mean their intersections. With False, the groups of each column get
+        equal means and their intersections need not, which takes one direction for a yes-or-no column. It
+        suits identities that overlap, such as those that a comment mentions.
     shrinkage : "auto", float or None, default="auto"
         How far the correlations are shrunk towards 0, which keeps the edit of new rows small when ``X`` has
         few rows for its width. "auto" is columns / (rows + columns), and 0 or None is no shrinkage. The
@@ -102,6 +107,10 @@ class SUPProjector(Eraser):
     moments_ : object or None
         The statistics that ``partial_fit`` continues from. They are saved only with a model that was
         last fitted by ``partial_fit``.
+    reference_ : object or None
+        A summary of the fitted rows, by which ``transform`` notices rows far from them, and
+        :func:`~sklearn_fairsift.audit_embedding` recognises them. None for under 50 rows in the first
+        batch, and for a Dask array.
     sensitive_indices_ : ndarray of int
         Positions of ``sensitive_columns`` in ``X``.
     n_features_in_ : int
@@ -131,6 +140,7 @@ class SUPProjector(Eraser):
         sensitive_columns: Any = None,
         constraint: str = "demographic_parity",
         pos_label: Any = None,
+        intersectional: bool = True,
         shrinkage: float | str | None = "auto",
         missing_groups: str = "error",
         method: str = "auto",
@@ -144,6 +154,7 @@ class SUPProjector(Eraser):
         self.sensitive_columns = sensitive_columns
         self.constraint = constraint
         self.pos_label = pos_label
+        self.intersectional = intersectional
         self.shrinkage = shrinkage
         self.missing_groups = missing_groups
         self.method = method
@@ -178,16 +189,22 @@ class SUPProjector(Eraser):
         """
         self._check_parameters()
         sample = self._read_sample(
-            X, y, sensitive_features, sample_weight=sample_weight, sensitive_type=self.sensitive_type
+            X,
+            y,
+            sensitive_features,
+            sample_weight=sample_weight,
+            sensitive_type=self.sensitive_type,
+            overlapping=not self.intersectional,
         )
-        running = RunningMoments.of(sample, self._rows(sample.X))
+        rows = self._rows(sample.X)
+        running = RunningMoments.of(sample, rows)
         if shortfall := running.lacks_groups():
             raise ValueError(shortfall)
         whitening, strata = (
             self._whitening(running),
             running.strata(self._strata(running.classes)),
         )
-        directions = group_directions(running.moments, strata, whitening)
+        directions = self._mean_directions(running, strata, whitening)
         needs_slices = bool(sample.continuous) or self._needs_probabilities(running, strata)
         if needs_slices and whitening.rank:
             add = self._add_value_directions if sample.continuous else self._add_further_directions
@@ -197,6 +214,7 @@ class SUPProjector(Eraser):
             self._warn_of_rank(whitening)
         self.moments_ = None if needs_slices else running
         self._is_partial, self._shortfall = False, ""
+        self._remember(rows)
         return self
 
     def partial_fit(
@@ -247,10 +265,12 @@ class SUPProjector(Eraser):
         ndarray or Dask array of shape (n_samples, n_features_out)
             The columns of ``X`` less ``sensitive_columns``. A Dask array is transformed lazily.
         """
-        rows = self._rows(self._read_table(X))
+        return self._apply_and_check(self._rows(self._read_table(X)))
+
+    def _maps(self) -> list[Any]:
         if self._shortfall:
             raise ValueError(f"This projector cannot transform yet. {self._shortfall}")
-        return rows.apply(self._linear_edit)
+        return [self._linear_edit]
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -264,6 +284,7 @@ class SUPProjector(Eraser):
     def _check_parameters(self) -> None:
         get_criterion(self.constraint)
         check_shrinkage(self.shrinkage)
+        check_option("intersectional", self.intersectional, (True, False))
         check_option("method", self.method, ("auto", "sir", "pms"))
         check_option("projection", self.projection, ("oblique", "orthogonal"))
         check_number("n_components", self.n_components, integer=True, also=(None,))
@@ -282,7 +303,14 @@ class SUPProjector(Eraser):
         # Once a column has been read as groups, it stays so, whatever the numbers in a later batch.
         kind = "categorical" if earlier and self.sensitive_type == "auto" else self.sensitive_type
         sample = self._read_sample(
-            X, y, groups, sample_weight=weights, sensitive_type=kind, partial=True, reset=not earlier
+            X,
+            y,
+            groups,
+            sample_weight=weights,
+            sensitive_type=kind,
+            partial=True,
+            reset=not earlier,
+            overlapping=not self.intersectional,
         )
         if sample.continuous or (self._is_published_form() and self.method == "pms"):
             raise ValueError(
@@ -290,8 +318,13 @@ class SUPProjector(Eraser):
                 "attribute need all the rows. Call fit; or, if the numbers in sensitive_features are codes, "
                 "set sensitive_type='categorical'."
             )
-        running = RunningMoments.of(sample, self._rows(sample.X))
-        running = earlier.merge(running) if earlier else running
+        rows = self._rows(sample.X)
+        running = RunningMoments.of(sample, rows)
+        running = (
+            earlier.merge(running, MAX_GROUPS if self.intersectional else MAX_COMBINATIONS)
+            if earlier
+            else running
+        )
         shortfall = running.lacks_groups()
         if self._criterion.positive_only and self.pos_label not in (None, *running.classes):
             shortfall = f"No batch has had a row of pos_label={self.pos_label!r}."
@@ -308,24 +341,39 @@ class SUPProjector(Eraser):
             )
         whitening = self._whitening(running)
         self._store(
-            group_directions(running.moments, strata, whitening).first(self.n_components),
+            self._mean_directions(running, strata, whitening).first(self.n_components),
             whitening,
             running,
             sample,
         )
-        self.moments_, self._is_partial, self._shortfall = running, True, shortfall
+        self.moments_, self._is_partial, self._shortfall = running, True, ""
+        if self.reference_ or not earlier:
+            self._remember(rows, self.reference_)
+        self._shortfall = shortfall
         return self
 
     def _whitening(self, running: RunningMoments) -> Whitening:
         is_literal = self._is_published_form() and self.shrinkage == "auto"  # that form is bounded anyway
         return Whitening(running.moments, 0 if is_literal else self.shrinkage)
 
+    def _mean_directions(
+        self, running: RunningMoments, strata: NDArray[np.intp], whitening: Whitening
+    ) -> Directions:
+        moments = running.moments
+        if self._is_by_column(running.groups):
+            moments = main_effects(moments, strata, [running.groups[code] for code in running.cell_groups])
+        return group_directions(moments, strata, whitening)
+
+    def _is_by_column(self, groups: list[Any]) -> bool:
+        return not self.intersectional and bool(groups) and isinstance(groups[0], tuple)
+
     def _is_published_form(self) -> bool:
         return self.projection == "orthogonal" and not self._criterion.needs_labels
 
     def _needs_probabilities(self, running: RunningMoments, strata: NDArray[np.intp]) -> bool:
         wants_more = (self.n_components or 0) > count_contrasts(running.moments, strata)
-        return bool(running.groups) and (wants_more or (self._is_published_form() and self.method == "pms"))
+        is_sliced = wants_more or (self._is_published_form() and self.method == "pms")
+        return is_sliced and bool(running.groups) and not self._is_by_column(running.groups)
 
     def _regression(self, sample: Sample, whitening: Whitening) -> InverseRegression:
         """The rows to slice. Those that are compared with none get no weight."""
@@ -338,6 +386,7 @@ class SUPProjector(Eraser):
         self, known: Directions, regression: InverseRegression, sample: Sample
     ) -> Directions:
         groups, n_slices = sample.groups.codes.clip(0), self.n_slices or _VALUE_SLICES
+        groups = groups if self.intersectional else np.zeros_like(groups)
         slicings = slice_values(
             sample.continuous, groups, regression.weights, n_slices, joint=self.method == "sir"
         )
@@ -407,4 +456,4 @@ class SUPProjector(Eraser):
         self.eigenvalues_ = directions.eigenvalues / np.maximum(variances, directions.eigenvalues)
         if len(directions):
             sample.groups.warn_if_many(len(directions))
-            self._warn_of_outliers(sample.X, whitening.covariance.diagonal(), running.moments.deviations)
+            self._warn_of_outliers(sample.X, whitening.covariance.diagonal(), running.moments.spread_limits)

@@ -47,10 +47,11 @@ def rings():
     return X, groups
 
 
-def test_default_removes_what_the_linear_edit_cannot(rings):
+@pytest.mark.parametrize("auxiliary", ["transport", "mlp"])
+def test_it_removes_what_the_linear_edit_cannot(rings, auxiliary):
     X, groups = rings
     assert probe(edit_unseen(X, groups, auxiliary="linear"), groups[1500:]) > 0.8
-    Z = edit_unseen(X, groups)
+    Z = edit_unseen(X, groups, auxiliary=auxiliary)
     assert probe(Z, groups[1500:]) < 0.62
     assert distortion(X[1500:], Z) < 0.25
     assert probe(Z, X[1500:, 3] > 0) > 0.93
@@ -65,17 +66,18 @@ def test_change_grows_with_strength_from_nothing(rings):
     assert changes[1] < 0.01
 
 
-def test_a_shrunk_direction_is_not_left_for_a_probe_to_rescale():
+@pytest.mark.parametrize("auxiliary", ["transport", "mlp"])
+def test_a_shrunk_direction_is_not_left_for_a_probe_to_rescale(auxiliary):
     X, groups = noise(3000)
     X[:, 0] += 1.5 * groups
     X = np.column_stack([X, X[:, 0] + X[:, 1]])
-    Z = edit_unseen(X, groups, max_iter=15, batch_size=128)
+    Z = edit_unseen(X, groups, auxiliary=auxiliary, max_iter=15, batch_size=128)
     assert mutual_information(X[1500:], groups[1500:], random_state=0) > 0.15
     assert mutual_information(Z, groups[1500:], random_state=0) < 0.02
     np.testing.assert_allclose(Z[:, -1], Z[:, 0] + Z[:, 1], atol=1e-9)
 
 
-@pytest.mark.parametrize(("auxiliary", "kept"), [("mlp", 0.9), ("linear", 0.75)])
+@pytest.mark.parametrize(("auxiliary", "kept"), [("transport", 0.75), ("mlp", 0.9), ("linear", 0.75)])
 def test_equalized_odds_keeps_a_label_that_parity_must_lose(auxiliary, kept):
     X, groups = noise(2400)
     y = groups ^ (X[:, 5] > 1.3)
@@ -120,7 +122,9 @@ def test_linear_edit_goes_its_share_of_the_way_to_leace(strength, share):
     X, groups = noise(200)
     X += groups[:, None]
     leace = LeaceEraser.fit(torch.tensor(X), torch.tensor(groups), shrinkage=False)(torch.tensor(X)).numpy()
-    Z = EARTransformer(auxiliary="linear", strength=strength).fit_transform(X, sensitive_features=groups)
+    Z = EARTransformer(auxiliary="linear", strength=strength, shrinkage=0).fit_transform(
+        X, sensitive_features=groups
+    )
     np.testing.assert_allclose(Z, X + share * (leace - X), atol=1e-8)
 
 

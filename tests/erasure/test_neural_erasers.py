@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +14,10 @@ from sklearn_fairsift import EARTransformer, SAENeutralizer
 from sklearn_fairsift.exceptions import CollapseWarning, DivergenceError, WeakRemovalWarning
 
 
-@pytest.fixture(params=[SAENeutralizer, EARTransformer])
+@pytest.fixture(
+    params=[SAENeutralizer, EARTransformer, partial(EARTransformer, auxiliary="mlp")],
+    ids=["sae", "transport", "mlp"],
+)
 def eraser(request):
     return request.param(max_iter=3, batch_size=128, random_state=0)
 
@@ -42,7 +46,7 @@ def test_a_huge_float32_column_hides_nothing(eraser):
     units = np.array([1, 1e5, 1, 1, 1, 1], dtype=np.float32)
     Z = eraser.fit_transform(X.astype(np.float32) * units, sensitive_features=groups)
     assert Z.dtype == np.float32
-    np.testing.assert_allclose(Z / units, eraser.fit_transform(X, sensitive_features=groups), atol=0.05)
+    np.testing.assert_allclose(Z / units, eraser.fit_transform(X, sensitive_features=groups), atol=0.1)
     assert gap(Z / units).max() < 0.3
 
 
@@ -104,6 +108,8 @@ def test_sparse_input_is_refused(eraser):
 def test_memory_mapped_input_is_read_in_blocks(eraser, tmp_path, monkeypatch):
     X, groups = shifted(40_000, 64)
     np.save(tmp_path / "X.npy", X)
+    monkeypatch.setattr("sklearn_fairsift.erasure._ear_transport._MOST_VALUES", 2**16)
+    monkeypatch.setattr("sklearn_fairsift.erasure._ear_transport._MOST_SLICED_ROWS", 1000)
     expected = eraser.set_params(max_iter=1).fit(X, sensitive_features=groups).transform(X[:50])
     monkeypatch.setattr("sklearn_fairsift._nn._batches._HOST_BUDGET", 0)
     monkeypatch.setattr("sklearn_fairsift._data._rows._CHUNK_VALUES", 2**16)
