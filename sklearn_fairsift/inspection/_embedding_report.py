@@ -1,0 +1,238 @@
+"""The result of ``audit_embedding``, in words and as a page."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._criteria import get_criterion
+from .._data import Floats
+from . import _markup
+from ._embedding_display import EmbeddingDisplay
+from ._fresh_probes import LINEAR
+from ._markup import text_element
+from ._scatter_markup import scatter_panels
+
+N_NEIGHBORS = 10
+#: Real data holds some repeats, so a smaller share of fitted rows is not remarked on.
+NOTABLE_FITTED_SHARE = 0.05
+#: Standard errors that make a 95% margin for the best of four probes.
+_MARGIN = 2.5
+#: With a wider margin, a probe that reads nothing is no evidence.
+_WIDEST_MARGIN = 0.1
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class EmbeddingReport:
+    """What :func:`~sklearn_fairsift.audit_embedding` found. It shows as text or as a page.
+
+    Attributes
+    ----------
+    eraser_name : str
+        The name of the eraser's class.
+    n_rows : int
+        The number of rows given.
+    probes : DataFrame
+        Each probe's balanced accuracy on held-out rows, in the columns ``before`` and ``after``.
+    standard_error : float
+        That of ``probe_before`` or of ``probe_after``, whichever is larger.
+    chance : float
+        The balanced accuracy of guessing: one over the number of groups that were probed.
+    distortion : float
+        The mean squared change over the total variance. NaN if the output has other columns than the input.
+    neighbors_kept : float
+        The share of each row's 10 nearest rows, by cosine, that are still so after the edit.
+    accuracy_before, accuracy_after : float or None
+        A fresh logistic regression's cross-validated accuracy on ``y``. None without ``y``.
+    majority_rate : float or None
+        The accuracy of always predicting the most common class.
+    fitted_share : float or None
+        An estimate of the share of the rows that the eraser was fitted on. None if the audit cannot tell.
+    constraint : str
+        The eraser's constraint.
+    within_classes : bool
+        Whether the probes were given the class, and had to tell the groups apart within it.
+    group_names : list of str
+        The groups.
+    left_out : list of str
+        Those with too few rows to probe, in at least one class if ``within_classes``.
+    points : dict of ndarray of shape (n_points, 2)
+        The picture ``"before"`` and ``"after"``: some held-out rows, placed by the best probe's scores.
+    point_groups : ndarray of shape (n_points,)
+        Their groups, as positions in ``group_names``.
+    """
+
+    eraser_name: str
+    n_rows: int
+    probes: pd.DataFrame
+    standard_error: float
+    chance: float
+    distortion: float
+    neighbors_kept: float
+    accuracy_before: float | None
+    accuracy_after: float | None
+    majority_rate: float | None
+    fitted_share: float | None
+    constraint: str
+    within_classes: bool
+    group_names: list[str]
+    left_out: list[str]
+    points: dict[str, Floats]
+    point_groups: NDArray[np.intp]
+
+    @property
+    def probe_before(self) -> float:
+        """The best probe's balanced accuracy on the eraser's input."""
+        return float(self.probes["before"].max())
+
+    @property
+    def probe_after(self) -> float:
+        """The best probe's balanced accuracy on the eraser's output."""
+        return float(self.probes["after"].max())
+
+    @property
+    def verdict(self) -> str:
+        """The finding, its cost and what limits it, in words."""
+        sentences = [self._removal(), self._cost()]
+        if self.fitted_share is None:
+            sentences.append("The audit cannot tell whether the eraser was fitted on these rows.")
+        elif self.fitted_share >= NOTABLE_FITTED_SHARE:
+            caution = f"Do not rely on this audit: the eraser was fitted on about {self.fitted_share:.0%} of"
+            sentences.insert(0, f"{caution} these rows, and hides more on them than on new ones.")
+        if self.left_out:
+            more = f" and {len(self.left_out) - 5} more" if len(self.left_out) > 5 else ""
+            where = " in at least one class" if self.within_classes else ""
+            sentences.append(f"Too few rows{where} to probe: {', '.join(self.left_out[:5])}{more}.")
+        return " ".join(sentences)
+
+    def plot(self, ax: Any = None) -> EmbeddingDisplay:
+        """Draw the page's picture with matplotlib.
+
+        Parameters
+        ----------
+        ax : list of two matplotlib Axes, default=None
+            None makes a new figure.
+
+        Returns
+        -------
+        EmbeddingDisplay
+            The drawn display.
+        """
+        return EmbeddingDisplay(self._panels(), self.point_groups, self.group_names).plot(ax)
+
+    def to_html(self, path: Any = None) -> str:
+        """Render the report as one self-contained page, with no script and nothing to fetch.
+
+        Parameters
+        ----------
+        path : str or path, default=None
+            If given, the page is also written there.
+
+        Returns
+        -------
+        str
+            The page.
+        """
+        return _markup.document(self._title(), self._repr_html_(), path)
+
+    def _repr_html_(self) -> str:
+        axes = "the best probe's two main scores"
+        if len(np.unique(self.point_groups)) == 2:
+            axes = "the best probe's score (across) and the embedding's first principal component (up)"
+        return _markup.fragment(
+            [
+                text_element("h2", self._title()),
+                text_element("p", self.verdict, "verdict"),
+                _markup.figure_cards(self._figures()),
+                text_element("h3", f"Held-out rows, placed by {axes}"),
+                scatter_panels(self._panels(), self.point_groups, self.group_names),
+                text_element("h3", "Balanced accuracy of each fresh probe"),
+                _markup.text_table(["probe", "before", "after"], self._lines()),
+                *(text_element("p", note, "note") for note in self._notes()),
+            ]
+        )
+
+    def __repr__(self) -> str:
+        blocks = [
+            [self._title()],
+            [f"{name:<15} {value:>5}  {context}" for name, value, context in self._figures()],
+            ["{:<20} {:>6} {:>6}".format(*line) for line in [["probe", "before", "after"], *self._lines()]],
+            [textwrap.fill(note, 100) for note in self._notes()],
+            [textwrap.fill(self.verdict, 100)],
+        ]
+        return "\n\n".join("\n".join(block) for block in blocks)
+
+    def _title(self) -> str:
+        return f"Audit of {self.eraser_name} on {self.n_rows:,} rows in {len(self.group_names)} groups"
+
+    def _panels(self) -> dict[str, Floats]:
+        return {f"{when.title()}: {self.probes[when].idxmax()}": xy for when, xy in self.points.items()}
+
+    def _lines(self) -> list[list[str]]:
+        return [[name, f"{before:.3f}", f"{after:.3f}"] for name, before, after in self.probes.itertuples()]
+
+    def _figures(self) -> list[tuple[str, str, str]]:
+        distortion = "n/a" if np.isnan(self.distortion) else f"{self.distortion:.3f}"
+        figures = [
+            (
+                "Best probe",
+                f"{self.probe_after:.3f}",
+                f"{self.probe_before:.3f} before; chance is {self.chance:.3f}",
+            ),
+            ("Distortion", distortion, "mean squared change over total variance"),
+            (
+                "Neighbours kept",
+                f"{self.neighbors_kept:.0%}",
+                f"of each row's {N_NEIGHBORS} nearest, by cosine",
+            ),
+        ]
+        if self.accuracy_after is not None:
+            context = f"{self.accuracy_before:.3f} before; the commonest class gives {self.majority_rate:.3f}"
+            figures.append(("Task accuracy", f"{self.accuracy_after:.3f}", context))
+        return figures
+
+    def _notes(self) -> list[str]:
+        notes = [
+            f"The best probe's figure has a margin of {_MARGIN * self.standard_error:.3f}. A probe that is "
+            "trained on more rows may read more."
+        ]
+        if self.within_classes:
+            notes.append(
+                f"Under {self.constraint} the probes tell the groups apart within a class of y. What the "
+                "class itself says about the group stays in the embedding."
+            )
+        elif get_criterion(self.constraint).needs_labels:
+            notes.append(
+                f"Under {self.constraint} the eraser keeps what the class says about the group, and the "
+                "probes read that too. Pass y to probe within the classes."
+            )
+        return notes
+
+    def _removal(self) -> str:
+        margin, best = _MARGIN * self.standard_error, self.probes["after"].idxmax()
+        before, after = self.probe_before - self.chance, self.probe_after - self.chance
+        if after <= margin:
+            if margin > _WIDEST_MARGIN:
+                return "There are too few rows to tell whether the groups are hidden."
+            if before <= margin:
+                return "No probe reads the groups, but none did before the edit either."
+            return "The groups are hidden from these probes: none does clearly better than chance."
+        left = after / max(before, after)
+        state = "mostly hidden" if left < 1 / 3 else "partly hidden" if left < 2 / 3 else "still readable"
+        sentence = (
+            f"The groups are {state}: the best probe ({best}) scores {self.probe_after:.2f}, against "
+            f"{self.probe_before:.2f} before and {self.chance:.2f} by chance."
+        )
+        if left >= 1 / 3 and self.probes.loc[LINEAR, "after"] - self.chance < after / 2:
+            sentence += " A linear model reads much less, so what is left is mainly nonlinear."
+        return sentence
+
+    def _cost(self) -> str:
+        sentence = f"The edit keeps {self.neighbors_kept:.0%} of each row's nearest neighbours"
+        if self.accuracy_after is None:
+            return f"{sentence}."
+        change = f"from {self.accuracy_before:.2f} to {self.accuracy_after:.2f}"
+        return f"{sentence}, and the task's accuracy goes {change}."

@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import FunctionTransformer
+
+from sklearn_fairsift import SUPProjector, audit_embedding
+from sklearn_fairsift.exceptions import FittedRowsWarning
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+RNG = np.random.default_rng(0)
+NOISE, GROUPS, Y = (
+    RNG.normal(size=(2600, 8)),
+    (RNG.random(2600) < 0.3).astype(int),
+    RNG.integers(2, size=2600),
+)
+X = NOISE + np.outer(2 * GROUPS, np.eye(8)[0]) + np.outer(3 * Y, np.eye(8)[1])
+FIT, NEW = slice(2000), slice(2000, None)
+
+
+def audit(X, groups=GROUPS, y=None, rows=NEW, **parameters):
+    eraser = SUPProjector(**parameters).fit(
+        X[FIT], None if y is None else y[FIT], sensitive_features=groups[FIT]
+    )
+    y = None if y is None else y[rows]
+    return audit_embedding(eraser, X[rows], sensitive_features=groups[rows], y=y, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def report():
+    return audit(X, np.array(["<script>x</script>", "b"])[GROUPS], Y)
+
+
+def test_the_figures_are_those_of_two_gaussians(report):
+    assert report.chance == pytest.approx(0.5)
+    assert report.probe_before == pytest.approx(stats.norm.cdf(1), abs=0.04)
+    assert report.probe_after == pytest.approx(0.5, abs=2.5 * report.standard_error)
+    assert 0.02 < report.standard_error < 0.04
+    assert report.distortion == pytest.approx(X[:, 0].var() / X.var(axis=0).sum(), abs=0.02)
+    assert [report.accuracy_before, report.accuracy_after] == pytest.approx(
+        [stats.norm.cdf(1.5)] * 2, abs=0.03
+    )
+    assert 0.3 < report.neighbors_kept < 0.8
+    assert report.fitted_share == 0
+    assert report.verdict.startswith("The groups are hidden")
+
+
+def test_the_page_has_two_pictures_and_keeps_names_as_text(report, tmp_path):
+    page = report.to_html(tmp_path / "audit.html")
+    assert page == (tmp_path / "audit.html").read_text("utf-8")
+    assert page.count("<svg") == 2 and page.count("<circle") == 2 * len(report.point_groups) == 400
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert f"{report.probe_after:.3f}" in page and f"{report.probe_after:.3f}" in str(report)
+    apart = {
+        when: abs(np.corrcoef(xy[:, 0], report.point_groups)[0, 1]) for when, xy in report.points.items()
+    }
+    assert apart["after"] < 0.25 < 0.5 < apart["before"]
+
+
+def test_what_a_projection_leaves_to_nonlinear_probes_is_found():
+    report = audit(NOISE * (1 + 2 * GROUPS[:, None]))
+    assert report.probes.loc["logistic regression", "after"] < 0.65 < 0.9 < report.probe_after
+    assert "still readable" in report.verdict and "nonlinear" in report.verdict
+
+
+def test_fitted_rows_are_noticed_in_any_order_and_precision():
+    eraser = SUPProjector().fit(X[FIT], sensitive_features=GROUPS[FIT])
+    rows = np.random.default_rng(0).permutation(np.arange(1850, 2150))
+    with pytest.warns(FittedRowsWarning):
+        report = audit_embedding(eraser, X[rows].round(5).astype(np.float32), sensitive_features=GROUPS[rows])
+    assert report.fitted_share == pytest.approx(0.5, abs=0.1)
+    assert report.verdict.startswith("Do not rely")
+
+
+def test_any_transformer_is_audited_and_the_audit_says_what_it_cannot_tell():
+    same, narrower = (
+        audit_embedding(each.fit(X[FIT]), X[-150:], sensitive_features=GROUPS[-150:], random_state=0)
+        for each in (FunctionTransformer(), PCA(2))
+    )
+    assert (same.distortion, same.neighbors_kept, same.probe_after) == (0, 1, same.probe_before)
+    assert np.isnan(narrower.distortion) and "n/a" in str(narrower)
+    assert same.fitted_share is None and "cannot tell" in same.verdict
+
+
+def test_under_equalized_odds_the_label_is_not_counted_as_a_leak():
+    y = np.where(NOISE[:, 7] > 1, 1 - GROUPS, GROUPS)
+    rows = (X + np.outer(6 * y, np.eye(8)[2]))[:, :7]
+    report = audit(rows, y=y, constraint="equalized_odds")
+    assert report.within_classes and report.chance == pytest.approx(0.5)
+    assert report.probe_after < 0.6 < 0.7 < report.probe_before
+
+
+def test_repeated_rows_do_not_invent_a_leak():
+    report = audit(NOISE, rows=np.tile(np.arange(2000, 2100), 4))
+    assert report.probe_before < 0.65 and "too few rows" in report.verdict
+
+
+def test_a_small_group_is_named_and_sensitive_columns_are_not_probed():
+    frame = pd.DataFrame(NOISE).add_prefix("x").assign(sex=np.array(["f", "m"])[GROUPS])
+    frame.loc[[0, 1, 2598, 2599], "sex"] = "x"
+    eraser, new = SUPProjector(sensitive_columns=["sex"]).fit(frame[FIT]), frame[-300:]
+    report = audit_embedding(eraser, new, sensitive_features=new["sex"], random_state=0)
+    assert report.probe_before < 0.62
+    assert report.left_out == ["x"] and "Too few rows to probe: x." in report.verdict
+    with pytest.raises(ValueError, match="at least 12 rows each"):
+        audit_embedding(eraser, new[:15], sensitive_features=new["sex"][:15])
