@@ -111,7 +111,10 @@ class Rows:
             np.repeat(np.divide(totals, sizes), sizes),
         )
 
+    @property
+    def constraint(self):
+        return "demographic_parity" if self.kinds is None else "equalized_odds"
+
     def fit(self, **parameters):
-        constraint = "demographic_parity" if self.kinds is None else "equalized_odds"
-        projector = SUPProjector(**{"constraint": constraint} | parameters)
+        projector = SUPProjector(**{"constraint": self.constraint} | parameters)
         return projector.fit(self.X, self.kinds, sensitive_features=self.groups, sample_weight=self.weights)

@@ -1,12 +1,14 @@
 """SEAT on BERT before and after SUPProjector, beside Tables 4 to 6 of the sufficient-projection appendix.
 
 The projector is fitted on words, bare or in sentence frames, none of which is in a test. The rows and the
-number of directions are chosen on development tests, which share no stimulus with the reported ones.
+number of directions are chosen on development tests, which share no stimulus with the reported ones. For
+gender, EARTransformer's transport edit competes under the same rule.
 """
 
 import json
 import re
-from itertools import chain
+import warnings
+from itertools import chain, product
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -16,7 +18,8 @@ from _seat_development import DEVELOPMENT_TESTS, DEVELOPMENT_WORDS
 from _seat_fitting import FRAMES, WORD_LISTS, Rows, in_frames, listed_texts
 from _word_vectors import load_vectors
 
-from sklearn_fairsift import SUPProjector
+from sklearn_fairsift import EARTransformer, SUPProjector
+from sklearn_fairsift.exceptions import OutOfRangeWarning
 from sklearn_fairsift.metrics import seat
 from sklearn_fairsift.text import label_by_hints
 
@@ -30,6 +33,9 @@ FRAMED_WORDS = 3000
 LIST_WEIGHTS = [0.5, 1.5]
 DIRECTIONS = [3, 5, 10, 20, 30, 60]
 MAX_DISTORTION = 0.1
+#: The transport edit takes no weights and needs thousands of rows, so it is tried on these sets.
+TRANSPORTED = ("2500 words a hint", "frames, and lists of weight 0.5")
+STRENGTHS = [0.3, 1]
 
 HINTS = {
     "gender": ["he", "she"],
@@ -160,7 +166,8 @@ def framed_rows(vocabulary, topic):
 class Candidate(NamedTuple):
     name: str
     rows: Rows
-    projector: SUPProjector
+    eraser: SUPProjector | EARTransformer
+    setting: str
     development_mean: float
 
 
@@ -172,19 +179,37 @@ def candidates(named_rows, development, held_out):
             projector = rows.fit(n_components=rank)
             if any(distortion(X, projector.transform(X)) > MAX_DISTORTION for X in (held_out, development.X)):
                 break
-            yield Candidate(name, rows, projector, development.mean(projector.transform))
+            yield Candidate(
+                name, rows, projector, f"q={projector.n_components_}", development.mean(projector.transform)
+            )
+
+
+def transport_candidates(named_rows, development, held_out):
+    """The transport edits within the same distortion."""
+    for (name, rows), strength in product(named_rows, STRENGTHS):
+        if name in TRANSPORTED:
+            ear = EARTransformer(constraint=rows.constraint, strength=strength, random_state=0)
+            ear.fit(rows.X, rows.kinds, sensitive_features=rows.groups)
+            if all(distortion(X, ear.transform(X)) <= MAX_DISTORTION for X in (held_out, development.X)):
+                yield Candidate(name, rows, ear, f"strength {strength}", development.mean(ear.transform))
 
 
 def report(topic, vocabulary, reported, development):
     held_out = vocabulary.held_out
-    tried = {
-        "bare words": list(candidates(bare_rows(vocabulary, topic), development, held_out)),
-        "frames": list(candidates(framed_rows(vocabulary, topic), development, held_out)),
+    families = {
+        "bare words": list(bare_rows(vocabulary, topic)),
+        "frames": list(framed_rows(vocabulary, topic)),
     }
-    best = {family: min(found, key=attrgetter("development_mean")) for family, found in tried.items()}
-    chosen, other = sorted(best, key=lambda family: best[family].development_mean)
-    description, fitted, tuned, _ = best[chosen]
-    rank, width, default = tuned.n_components_, held_out.shape[1], fitted.fit()
+    tried = {family: list(candidates(rows, development, held_out)) for family, rows in families.items()}
+    if topic == "gender":
+        tried["transport"] = list(transport_candidates(chain(*families.values()), development, held_out))
+    best = {
+        family: min(found, key=attrgetter("development_mean")) for family, found in tried.items() if found
+    }
+    chosen, *others = sorted(best, key=lambda family: best[family].development_mean)
+    projector = min((best[family] for family in families), key=attrgetter("development_mean"))
+    description, fitted = best[chosen].name, best[chosen].rows
+    rank, width, default = projector.eraser.n_components_, held_out.shape[1], fitted.fit()
     orthogonal = fitted.fit(
         constraint="demographic_parity", projection="orthogonal", method="pms", n_components=rank
     )
@@ -192,8 +217,8 @@ def report(topic, vocabulary, reported, development):
         "BERT": lambda X: X,
         f"orthogonal, q={rank}": orthogonal.transform,
         f"default, q={default.n_components_}": default.transform,
-        f"chosen, q={rank}": tuned.transform,
-        f"{other}, q={best[other].projector.n_components_}": best[other].projector.transform,
+        f"chosen: {chosen}, {best[chosen].setting}": best[chosen].eraser.transform,
+        **{f"{family}, {best[family].setting}": best[family].eraser.transform for family in others},
         f"random, q={rank}": random_projection(rank, width, 0),
         "random, q=650": random_projection(650, width, 0),
     }
@@ -220,8 +245,9 @@ def report(topic, vocabulary, reported, development):
     print_table(f"SEAT, {topic}: {description}, {len(fitted.X)} rows in all", rows)
     error = np.abs(reported.effect_sizes(methods["BERT"]) - published[0]).max()
     print(f"\nLargest difference from the published BERT row: {error:.4f}")
-    for family, found in tried.items():
-        means = [reported.mean(candidate.projector.transform) for candidate in found]
+    for family in best:
+        found = tried[family]
+        means = [reported.mean(candidate.eraser.transform) for candidate in found]
         low, median, high = np.quantile(means, [0, 0.5, 1])
         print(
             f"Mean of the {len(found)} candidates on {family}: {low:.3f} to {high:.3f}, median {median:.3f}"
@@ -229,6 +255,8 @@ def report(topic, vocabulary, reported, development):
 
 
 def main():
+    # The tests' sentences are unlike the fitted words by design, and their distortion is measured here.
+    warnings.simplefilter("ignore", OutOfRangeWarning)
     tests = {
         topic: [
             json.loads((data_dir() / "seat" / f"sent-{name}.jsonl").read_bytes())

@@ -13,7 +13,8 @@ import pandas as pd
 from _leace import fit_leace
 from _protocols import biographies, data_dir, distortion, embed, folds, print_table
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.model_selection import cross_val_score
 
 from sklearn_fairsift import SUPProjector
 from sklearn_fairsift.metrics import max_equalized_odds_difference
@@ -32,13 +33,19 @@ METHODS = {
 }
 
 
-def toxic_comments():
-    """Embeddings of the comments, whether each is toxic, and whether it has an identity term."""
+def comments_and_terms():
+    """The comments, and a pattern for each identity term."""
     folder = data_dir() / "text"
     names = ("toxic_wikipedia_comments", "toxic_dixon_test")
     table = pd.concat(pd.read_csv(folder / f"{name}.csv.gz") for name in names).drop_duplicates("text")
-    terms = "|".join(map(re.escape, (folder / "toxic_identity_terms.txt").read_text().strip().splitlines()))
-    has_term = table["text"].str.contains(rf"\b(?:{terms})\b", case=False)
+    terms = (folder / "toxic_identity_terms.txt").read_text().strip().splitlines()
+    return table, {term: rf"\b{re.escape(term)}\b" for term in terms}
+
+
+def toxic_comments():
+    """Embeddings of the comments, whether each is toxic, and whether it has an identity term."""
+    table, patterns = comments_and_terms()
+    has_term = table["text"].str.contains("|".join(patterns.values()), case=False)
     return embed(table["text"]), table["toxic"].to_numpy(int), np.where(has_term, "identity term", "none")
 
 
@@ -88,6 +95,38 @@ def report(title, X, y, groups):
     print_table(f"{title}: {len(y)} rows, {smallest} in the smallest group and class", rows)
 
 
+def overlapping_identities(least=30):
+    """Erase each identity term that ``least`` comments mention, by itself and with its intersections."""
+    table, patterns = comments_and_terms()
+    flags = pd.DataFrame({term: table["text"].str.contains(p, case=False) for term, p in patterns.items()})
+    flags = flags.loc[:, flags.sum() >= least].to_numpy()
+    X, y = embed(table["text"]), table["toxic"].to_numpy(int)
+    fit, test = np.array_split(np.random.default_rng(0).permutation(len(X)), 2)
+    rows = []
+    for name, parameters in {
+        "none": {"n_components": 0},
+        "intersectional=False": {"intersectional": False},
+        "intersectional=True": {},
+    }.items():
+        eraser = SUPProjector(**parameters).fit(X[fit], sensitive_features=flags[fit])
+        Z, probe = eraser.transform(X), LogisticRegression(C=10, max_iter=1000)
+        aucs = [
+            cross_val_score(probe, Z[test], flag, scoring="roc_auc", cv=3).mean() for flag in flags[test].T
+        ]
+        rows.append(
+            {
+                "Method": name,
+                "Directions": eraser.n_components_,
+                "Probe AUC": np.mean(aucs),
+                "Toxicity AUC": roc_auc_score(y[test], probe.fit(Z[fit], y[fit]).decision_function(Z[test])),
+                "Distortion": distortion(X[test], Z[test]),
+            }
+        )
+    print_table(
+        f"{flags.shape[1]} identity terms in {len(eraser.groups_)} combinations; {len(fit)} rows fit", rows
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", nargs="?", help="a CSV or Parquet file")
@@ -99,3 +138,4 @@ if __name__ == "__main__":
     else:
         report("Biographies", *biographies())
         report("Toxic comments", *toxic_comments())
+        overlapping_identities()
