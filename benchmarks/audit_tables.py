@@ -54,7 +54,7 @@ def survey():
             "Weights": name,
             "Gap": report.gap,
             "Ratio": report.impact_ratio,
-            "Largest difference": f"{difference:.0e}",
+            "Largest difference": f"under 1e{int(np.log10(max(difference, 1e-16))):d}",
         }
 
 

@@ -247,12 +247,9 @@ def audit(
     found["threshold"] = _models.threshold_of(estimator) if threshold is None else threshold
     if found["threshold"] is None and scores is not None and _decides_at_half(scores, log):
         found["threshold"] = 0.5
-    if not measure_leakage:
-        return AuditReport(**found, _why_no_leakage="not measured")
-    criterion, pos_label = get_criterion(found["constraint"]), found.get("pos_label")
-    return AuditReport(
-        **found, **_models.leakage_findings(estimator, X, log, criterion, pos_label, draw(rng))
-    )
+    probed, criterion = estimator if measure_leakage else None, get_criterion(found["constraint"])
+    found |= _models.leakage_findings(probed, X, log, criterion, found.get("pos_label"), draw(rng))
+    return AuditReport(**found)
 
 
 def findings_of(log: Log, question: Question, y_score: Any, rng: np.random.Generator) -> dict[str, Any]:

@@ -117,7 +117,7 @@ def _threshold_picture(report: Findings, table: pd.DataFrame) -> str:
     beside = "accuracy" if report.has_labels else "selection_rate"
     lines += [Line(column.replace("_", " "), x, table[column]) for column in (beside, "impact_ratio")]
     cut, note = report._score_cut, "If rows with at least each score were selected."
-    note += "" if cut is None else " The dashed line is where these decisions were made."
+    note += "" if cut is None else f" The dashed line is the least score selected here, {cut:.4g}."
     return line_chart(
         "Other thresholds", note, "threshold", lines, [] if cut is None else [([cut, cut], None)]
     )

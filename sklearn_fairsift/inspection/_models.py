@@ -120,7 +120,10 @@ def threshold_of(estimator: Any) -> float | None:
 def leakage_findings(
     estimator: Any, X: Any, log: Log, criterion: Criterion, pos_label: Any, seed: int
 ) -> dict[str, Any]:
-    """The leakage and its ceiling, within the classes that the criterion compares, or why there is none."""
+    """The leakage and its ceiling, within the classes that the criterion compares, or why there is none.
+
+    Without an estimator, only the ceiling is found.
+    """
     if log.groups.members.ndim == 2:
         return {"_why_no_leakage": "probes need known groups"}
     strata = np.zeros(len(log.predicted), dtype=np.intp)
@@ -129,6 +132,8 @@ def leakage_findings(
     rows = np.flatnonzero((strata != UNCOMPARED) & ~log.groups.is_unknown)
     groups, strata = log.groups.members[rows], strata[rows]
     found = {"max_leakage": conditional_entropy(groups, strata) if len(rows) else np.nan}
+    if estimator is None:
+        return found | {"_why_no_leakage": "not measured"}
     if not transformers_in(estimator):
         return found | {"_why_no_leakage": "the model has no embedding"}
     if len(rows) < max(MIN_ROWS, 2 * len(log.groups.index)) or np.ptp(groups) == 0:

@@ -178,7 +178,8 @@ def test_leakage_of_a_search_with_a_callable_refit(data):
     assert report.leakage == pytest.approx(np.log(2), abs=0.01)
     assert report.leakage <= report.max_leakage
     assert str(pickle.loads(pickle.dumps(report))) == str(report)
-    assert audit(search, X, y, sensitive_features=X["s"], measure_leakage=False).leakage is None
+    unprobed = audit(search, X, y, sensitive_features=X["s"], measure_leakage=False)
+    assert (unprobed.leakage, unprobed.max_leakage) == (None, report.max_leakage)
 
 
 def test_leakage_is_given_the_label_and_spellings_warn_once(data):
