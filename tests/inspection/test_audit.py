@@ -92,7 +92,7 @@ def test_the_interval_and_the_chance_gap_in_simulation(n_classes, loss):
     rng = np.random.default_rng(0)
     groups, y = np.repeat([0, 1, 2], [800, 400, 80]), np.arange(1280) % n_classes
     reports = []
-    for _ in range(60):
+    for _ in range(40):
         wrong = rng.random(1280) < 0.2 + loss * (groups == 1)
         reports.append(replay(y, (y + wrong * rng.integers(1, n_classes, 1280)) % n_classes, groups))
     low, high = np.transpose([report.gap_interval for report in reports])

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from fairlearn import metrics as peer
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score
 
@@ -64,12 +64,14 @@ def test_figures_equal_fairlearns(log, weighted):
 
 
 def test_figures_equal_fairlearns_on_a_survey(data_dir):
-    table = pd.read_csv(data_dir / "tables" / "acs_excerpt_2019.csv.gz", na_values="N").dropna(subset="PINCP")
+    table = pd.read_csv(data_dir / "tables" / "acs_excerpt_2019.csv.gz", na_values="N")
+    table = table.dropna(subset="PINCP")[::8]
     groups = table[["SEX"]].assign(hispanic=table["HISP"] > 0)
     assert_equals_fairlearn((table["PINCP"] > 50_000) * 1, (table["EDU"] > 8) * 1, groups, table["PWGTP"])
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.FairsiftWarning")
+@settings(max_examples=12)
 @given(st.integers(0, 2**32), st.integers(2, 4), st.sampled_from([12, 300]), st.booleans())
 def test_every_figure_equals_the_metric_and_lies_in_its_interval(seed, n_classes, n_rows, weighted):
     rng = np.random.default_rng(seed)

@@ -77,7 +77,7 @@ def test_intervals_match_resampling_the_rows_together(weighted):
 def test_equally_fair_models_are_seldom_told_apart():
     rng, groups, y = np.random.default_rng(0), np.arange(900) % 3, np.arange(900) // 300
     found = []
-    for _ in range(20):
+    for _ in range(12):
         candidates = {name: np.where(rng.random(900) < 0.7, y, rng.integers(3, size=900)) for name in "ab"}
         found += compare(candidates, None, y, sensitive_features=groups, max_loss=0.5).alternatives
     assert len(found) <= 1

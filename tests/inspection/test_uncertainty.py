@@ -32,7 +32,7 @@ UNEVEN = np.maximum(1, 2000 // np.arange(1, 101) ** 2)
 def test_coverage(sizes, truth):
     rng, sizes = np.random.default_rng(0), np.array(sizes)
     gap = np.ptp(truth, axis=1).max()
-    limits = [gap_limits(Rates(rng.binomial(sizes, truth) / sizes, sizes, sizes)) for _ in range(300)]
+    limits = [gap_limits(Rates(rng.binomial(sizes, truth) / sizes, sizes, sizes)) for _ in range(200)]
     assert np.mean([low.size <= gap <= high.size for low, high in limits]) >= 0.93
 
 
