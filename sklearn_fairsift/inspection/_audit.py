@@ -242,7 +242,7 @@ def audit(
     found = findings_of(log, question, scores, rng)
     if cv is not None:
         found |= {"model_name": type(estimator).__name__, "n_folds": output.n_folds, "threshold": threshold}
-        return AuditReport(**found, _why_no_leakage="each fold has an embedding of its own")
+        return AuditReport(**found, _why_no_leakage="not measured out of fold")
     found["model_name"] = type(unwrap(estimator)).__name__
     found["threshold"] = _models.threshold_of(estimator) if threshold is None else threshold
     if found["threshold"] is None and scores is not None and _decides_at_half(scores, log):

@@ -75,6 +75,7 @@ class ComparisonDisplay:
         if len(self.table) <= MAX_LEGEND:
             add_legend(ax, handles, names, above=False, resize=is_new)
         ax.set(xlabel=f"Change in {self.x}".replace("_", " "), ylabel=f"Change in {self.y}".replace("_", " "))
+        ax.locator_params(nbins=5)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
