@@ -12,6 +12,7 @@ from _protocols import print_table
 from _tasks import acs_task, adult_task
 
 from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer
+from sklearn_fairsift.metrics import max_equalized_odds_difference
 
 #: For each configuration: its constructor, and the parameters that give the model before any sifting. The
 #: default's initialisation already has noise and pruning, so an ordinary network takes its place.
@@ -29,7 +30,7 @@ BASELINES = {
 }
 ABLATIONS = {
     "every term": {},
-    "no codebook term": {"codebook_weight": 0},
+    "with the codebook term": {"codebook_weight": 0.2},
     "no kernel term": {"kernel_weight": 0},
     "no gap term": {"gap_weight": 0},
     "no bottleneck": {"bottleneck": 0},
@@ -80,6 +81,24 @@ def figures_7_and_8(study, name):
     return [{"Method": method, **summary(runs)} for method, runs in methods.items()]
 
 
+def readings(task):
+    """What the paper leaves open about ACSIncome, with one seed, within the protocol's training rows."""
+    train, validation = np.split(task.splits[0][0][:110_000], [40_000])
+    y, groups, rows = task.y[validation], task.groups[validation], []
+    stages = {"Before": {"max_iter": 0}, "lambda_sift=0.03": {"lambda_sift": 0.03}, "lambda_sift=1": {}}
+    for codes, X in (("numbers", task.X.astype(int)), ("categories", task.X)):
+        for is_filtered in (False, True):
+            rows.append({"Codes as": codes, "Sex and race": "filtered" if is_filtered else "inputs"})
+            for stage, params in stages.items():
+                model = IterativeSifting.from_paper(
+                    sensitive_columns=task.sensitive, filter_input=is_filtered, random_state=0, **params
+                )
+                predicted = model.fit(X.iloc[train], task.y[train]).predict(X.iloc[validation])
+                gap = max_equalized_odds_difference(y, predicted, sensitive_features=groups)
+                rows[-1][stage] = f"{np.mean(predicted == y):.3f} / {gap:.3f}"
+    return rows
+
+
 def table_1(study, name):
     make, before = CONFIGURATIONS[name]
     return [
@@ -100,16 +119,18 @@ def ablation(study):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["adult", "acs"], help="run one data set's experiments")
+    parser.add_argument("--only", choices=["adult", "readings", "acs"], help="run one part")
     only = parser.parse_args().only
-    if only != "acs":
+    if only in (None, "adult"):
         study = Study(adult_task())
         experiments = {"Figure 5": figure_5, "Figure 6": figure_6, "Figures 7 and 8": figures_7_and_8}
-        for title, experiment in experiments.items():
-            for name in CONFIGURATIONS:
+        for name in CONFIGURATIONS:
+            for title, experiment in experiments.items():
                 print_table(f"{title}, Adult, {name}", experiment(study, name))
         print_table("Ablation of the default, Adult", ablation(study))
-    if only != "adult":
+    if only in (None, "readings"):
+        print_table("Readings of ACSIncome: accuracy / gap on validation rows", readings(acs_task()))
+    if only in (None, "acs"):
         task = acs_task()
         study = Study(task._replace(splits=task.splits * len(SEEDS)))
         for name in CONFIGURATIONS:

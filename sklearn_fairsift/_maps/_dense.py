@@ -27,16 +27,20 @@ class Pruning(NamedTuple):
         return cls(np.zeros(width), np.eye(width))
 
     @classmethod
-    def of(cls, embedding: NDArray[Any], weights: NDArray[np.float64], n_classes: int) -> "Pruning":
+    def of(
+        cls, embedding: NDArray[Any], weights: NDArray[np.float64], n_classes: int, strength: float = 1.0
+    ) -> "Pruning":
         """Keep the principal directions that stand out from the noise, and always the first.
 
         A decision needs at most one fewer than the classes. Any more must also stand out beside the first.
+        ``strength`` scales both limits, and at 0 every direction is kept.
         """
         center = weights @ embedding
         centred = embedding - center
         variances, directions = np.linalg.eigh((centred.T * weights) @ centred)
-        keep = variances[::-1] > _LEAST_DEVIATION**2
-        keep[n_classes - 1 :] &= variances[::-1][n_classes - 1 :] > _LEAST_RATIO**2 * variances[-1]
+        deviations = np.sqrt(variances[::-1].clip(0))
+        keep = deviations >= strength * _LEAST_DEVIATION
+        keep[n_classes - 1 :] &= deviations[n_classes - 1 :] >= strength * _LEAST_RATIO * deviations[0]
         keep[0] = True
         return cls(center, directions.T[::-1] * keep[:, None])
 

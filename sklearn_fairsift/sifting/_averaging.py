@@ -14,7 +14,7 @@ from .._nn import copy_module
 from ._networks import Predictor
 
 #: The share of the steps so far that the average looks back over: several swings, and little of the ramp.
-_WINDOW = 0.15
+_WINDOW = 0.25
 
 
 def averaging_rate(n_steps: int) -> float:

@@ -5,8 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Encoding, NumberCodes, RawEncoding, SparseEncoding, TableEncoding
+from .._data import (
+    Encoding,
+    NumberCodes,
+    RawEncoding,
+    Sample,
+    SparseEncoding,
+    Table,
+    TableEncoding,
+    fit_encoding,
+)
 from .._saving import Saved
+from .._validation import draw_seed
+from ._entries import repeats_of
+from ._parameters import declared_categories
+
+#: A weighted table of up to this many values is copied, so that its encoding is that of its repeated rows.
+_MOST_COPIED_VALUES = 2**24
 
 
 @dataclass(frozen=True)
@@ -19,6 +34,25 @@ class Design(Saved, kind="sifting_design"):
     n_classes: int
     needs_sensitive: bool
     seed: int
+
+    @classmethod
+    def fit(cls, estimator: Any, sample: Sample, used: Any) -> "Design":
+        """The design that the estimator's parameters ask for, on the ``used`` columns of the sample."""
+        table, is_custom = sample.X, estimator.encoder is not None
+        declared = declared_categories(table, estimator.categorical_features)
+        if sample.weights is not None:
+            repeats, _ = repeats_of(sample)
+            size = table.native.size if table.is_sparse else np.prod(table.shape)
+            if size * len(repeats) / len(table) <= _MOST_COPIED_VALUES:
+                table = Table(table.take(repeats), allow_nd=is_custom)
+        return cls(
+            fit_encoding(table, used, declared, estimator.sensitive_indices_, estimator.n_bins, is_custom),
+            hidden_layer_sizes=[int(size) for size in np.atleast_1d(estimator.hidden_layer_sizes)],
+            n_components=int(estimator.n_components),
+            n_classes=len(sample.classes),
+            needs_sensitive=not estimator.filter_input,
+            seed=draw_seed(estimator.random_state),
+        )
 
     @classmethod
     def from_format_1(cls, design: dict[str, Any]) -> "Design":

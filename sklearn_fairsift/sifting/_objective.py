@@ -19,6 +19,7 @@ from ._losses import (
     task_loss,
 )
 from ._networks import Codebook, Predictor
+from ._reconstruction import Reconstruction
 
 #: Frequencies drawn at each of the kernel's scales, for each step.
 _FREQUENCIES = 8
@@ -35,16 +36,18 @@ class Weights:
     kernel: float
     gap: float
     bottleneck: float
+    reconstruction: float
     train_head: bool
-
-    @property
-    def sifts(self) -> bool:
-        """Whether anything is removed. If not, F and H train as an ordinary network, and G only watches."""
-        return any((self.codebook, self.kernel, self.gap, self.bottleneck))
+    #: From 0 to 1: how much there is of what sifting brings besides its losses, such as the noise.
+    onset: float
+    prunes: bool
 
 
 class Objective:
-    """The loss of a batch in each phase. ``ramp``, from 0 to 1, scales the fairness terms."""
+    """The loss of a batch in each phase. ``ramp``, from 0 to 1, scales the fairness terms.
+
+    ``generator`` is its own, so that the other random draws are the same for every ``lambda_sift``.
+    """
 
     def __init__(
         self,
@@ -53,19 +56,21 @@ class Objective:
         weights: Weights,
         layout: Layout,
         generator: torch.Generator,
+        reconstruction: Reconstruction | None = None,
     ) -> None:
         self.predictor, self.codebook, self.weights = predictor, codebook, weights
         self.layout, self.generator = layout, generator
         self.scales = layout.counts.new_tensor(KERNEL_SCALES).repeat(_FREQUENCIES)
         self.code_weights = layout.group_weights[layout.strata]
         self.memory = GapMemory(layout)
-        self.ramp = 1.0
+        self.reconstruction, self.ramp = reconstruction, 1.0
 
     def joint_loss(self, inputs: Any) -> Tensor:
         """Equation 6."""
         embedding = self.predictor.embed(inputs)
-        seen = embedding if self.weights.sifts else embedding.detach()
-        return self._task(self.predictor.logits(self._noisy(embedding))) + self._codebook_loss(seen)
+        seen = embedding.detach().lerp(embedding, self.weights.onset)
+        loss = self._task(self.predictor.logits(self._noisy(embedding))) + self._codebook_loss(seen)
+        return self._with_reconstruction(loss, inputs, embedding)
 
     def refinement_loss(self, inputs: Any) -> Tensor:
         """Equation 8."""
@@ -97,10 +102,15 @@ class Objective:
             loss = loss.add(term, alpha=ramp * weights.gap)
         if weights.bottleneck:
             loss = loss.add(bottleneck_loss(embedding, layout.true_weights), alpha=ramp * weights.bottleneck)
-        return loss
+        return self._with_reconstruction(loss, inputs, embedding)
+
+    def _with_reconstruction(self, loss: Tensor, inputs: Any, embedding: Tensor) -> Tensor:
+        if self.reconstruction is None:
+            return loss
+        return loss.add(self.reconstruction(inputs, embedding), alpha=self.weights.reconstruction)
 
     def _task(self, logits: Tensor) -> Tensor:
-        return task_loss(logits, self.layout.labels, self.layout.true_weights)
+        return task_loss(logits, self.layout.labels, self.layout.task_weights)
 
     def _codebook_loss(self, embedding: Tensor) -> Tensor:
         weights, layout, codes = self.weights, self.layout, self.codebook.codes
@@ -109,7 +119,9 @@ class Objective:
         return weights.align * align + weights.margin_weight * margin_loss(codes, weights.margin)
 
     def _noisy(self, embedding: Tensor) -> Tensor:
-        return embedding + self._normal(embedding.shape) if self.weights.bottleneck else embedding
+        if not self.weights.bottleneck:
+            return embedding
+        return embedding.add(self._normal(embedding.shape), alpha=self.weights.onset)
 
     def _normal(self, shape: tuple[int, ...]) -> Tensor:
         return self.scales.new_empty(shape).normal_(generator=self.generator)

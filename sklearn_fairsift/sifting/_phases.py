@@ -64,7 +64,7 @@ class SiftingTrainer(Trainer):
     def sift(self, n_steps: int) -> Tensor:
         """Step 2: freeze G and the codes."""
         weights = self.objective.weights
-        learners = "FH" if weights.train_head else "F" if weights.sifts else ""
+        learners = "FH" if weights.train_head else "F" if weights.onset else ""
         return self._run(learners, self.objective.sifting_loss, n_steps)
 
     def refine(self, n_steps: int) -> Tensor:

@@ -5,13 +5,11 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-import numpy as np
 import torch
 
 from .._criteria import get_criterion
-from .._data import Sample
+from .._data import Floats, Rows, Sample
 from .._nn import (
-    CellSampler,
     DeviceRows,
     EarlyStopping,
     isolated_rng,
@@ -22,84 +20,85 @@ from .._nn import (
 )
 from .._stopping import Stopper
 from ._averaging import WeightAverage
-from ._cells import Layout, held_out_sizes, sort_by_cell
+from ._cells import Layout, SystematicSampler
 from ._design import Design
+from ._entries import Entries
 from ._monitor import Monitor
 from ._networks import CODE_WIDTH, Codebook, Predictor, user_module
-from ._objective import Objective, Weights
+from ._objective import Objective
 from ._phases import SiftingTrainer
-
-#: Under "auto", the first layer moves as far in a round as this many steps at full speed would take it.
-_FIRST_LAYER_STEPS = 6
-#: In longer rounds than this the gap term builds up enough to pay for a dimension that carries the groups,
-#: so the bottleneck grows with them.
-_SHORT_ROUND = 50
-#: Under "auto", a round has ``_STEPS_SCALE * rows ** _STEPS_POWER`` steps, within ``_STEPS_RANGE``: more rows
-#: repay more steps, though less than in proportion.
-_STEPS_SCALE, _STEPS_POWER, _STEPS_RANGE = 0.018, 0.75, (12, 300)
+from ._reconstruction import Reconstruction
+from ._settings import held_out_share, loss_weights, schedule
 
 
-def train(params: Any, design: Design, sample: Sample) -> tuple[SiftingTrainer, Monitor]:
+def train(
+    params: Any, design: Design, sample: Sample, encoded: Rows, class_weights: Floats
+) -> tuple[SiftingTrainer, Monitor]:
     """The trainer after its run, and the callback that holds the model to keep.
 
-    ``params`` has the estimator's parameters as attributes.
+    ``params`` has the estimator's parameters as attributes, and ``encoded`` the rows of the sample.
     """
     device = resolve_device(params.device)
     # A user's modules draw on the global random states, so those are seeded and then restored.
     is_custom = any(module is not None for module in (params.encoder, params.head, params.projection_network))
     with standard_torch(), isolated_rng(design.seed, device) if is_custom else nullcontext():
-        trainer, monitor = build_trainer(params, design, sample, device)
+        trainer, monitor = build_trainer(params, design, sample, encoded, class_weights, device)
         monitor.honour_restored_weights(trainer.train())
     return trainer, monitor
 
 
 def build_trainer(
-    params: Any, design: Design, sample: Sample, device: torch.device
+    params: Any, design: Design, sample: Sample, encoded: Rows, class_weights: Floats, device: torch.device
 ) -> tuple[SiftingTrainer, Monitor]:
     """The same, ready to run."""
     start, generator = make_generator(design.seed), make_generator(design.seed + 1, device)
     criterion, classes = get_criterion(params.constraint), sample.classes.tolist()
-    everything = sort_by_cell(sample.cells, design.seed)
-    totals = everything.sizes
-    held_out, training = everything.split(
-        held_out_sizes(totals, params.validation_fraction or 0, params.balance_cells)
+    held_out, training = _split(params, design, sample, encoded, class_weights)
+    n_rows, n_effective = round(training.counts.sum()), training.effective_size(class_weights)
+    batch_size, steps, decay, first_layer_rate = schedule(params, design, n_effective)
+    layout = Layout.of(
+        held_out.sizes + training.sizes,
+        held_out.totals + training.totals,
+        criterion.strata(classes, params.pos_label),
+        class_weights,
+        balance=params.balance_cells,
+        batch_size=batch_size,
+        device=device,
     )
-    strata = criterion.strata(classes, params.pos_label)
-    options = {"balance": params.balance_cells, "batch_size": params.batch_size, "device": device}
-    layout = Layout.of(training.sizes, totals, strata, **options)
-    batches = CellSampler.fixed(training.rows, training.sizes, layout.cells, generator)
+    batches = SystematicSampler(training, layout, generator)
     predictor = Predictor(design, params.encoder, params.head, start).to(device)
-    rows = DeviceRows(design.encoding.rows(sample.X), device, predictor.input_dtype)
+    rows = DeviceRows(encoded, device, predictor.input_dtype)
     embedding = _try_predictor(predictor, rows[batches.rows[:2]], design)
     codebook = _build_codebook(params, embedding, layout.group_weights.shape, start)
-    steps = _steps_per_round(params.steps_per_round, len(training.rows))
-    weights = _weights(params, steps, has_groups=totals.shape[1] > 1)
-    objective = Objective(predictor, codebook, weights, layout, generator)
+    weights = loss_weights(params, steps, sample)
+    reconstruction = Reconstruction(design.encoding, layout, start) if weights.reconstruction else None
+    objective = Objective(
+        predictor, codebook, weights, layout, make_generator(design.seed + 2, device), reconstruction
+    )
 
     average = [WeightAverage(predictor)] if params.average else []
     if params.encoder is None and params.input_noise:
-        predictor.encoder[0].add_noise(params.input_noise, len(training.rows), generator)  # type: ignore[index]
+        strength = params.input_noise * (n_rows / n_effective) ** 0.5
+        predictor.encoder[0].add_noise(strength, n_rows, generator)  # type: ignore[index]
     model = average[0].average if average else predictor
     targets = criterion.targets(classes, params.pos_label)
-    monitor = Monitor(objective, model, rows, (held_out, training), criterion, targets, params.keep_best)
-    ramp_rounds = round(params.ramp_fraction * params.max_iter) if weights.sifts else 0
-    figure, patience = "code_accuracy" if weights.sifts else "loss", params.n_iter_no_change
+    monitor = Monitor(
+        objective, model, rows, (held_out, training), class_weights, criterion, targets, params.keep_best
+    )
+    ramp_rounds = round(params.ramp_fraction * params.max_iter) if weights.onset == 1 else 0
+    figure, patience = "code_accuracy" if weights.onset == 1 else "loss", params.n_iter_no_change
     stopping = EarlyStopping(lambda net: net.history[-1, figure], Stopper(patience), skip=max(ramp_rounds, 1))
-    passes_per_step = min(1, params.batch_size / len(training.rows))
-    first_layer_rate = params.first_layer_rate
-    if first_layer_rate == "auto":
-        first_layer_rate = min(1, _FIRST_LAYER_STEPS / steps)
     trainer = SiftingTrainer(
         objective,
         lambda n_steps: (rows[batch] for batch in batches(n_steps)),
         average=model if average else None,
         init_rounds=params.init_rounds,
         ramp_rounds=ramp_rounds,
-        first_layer_rate=first_layer_rate if params.encoder is None and weights.sifts else 1,
+        first_layer_rate=1 + weights.onset * (first_layer_rate - 1),
         max_epochs=params.max_iter + 1,
         steps_per_epoch=steps,
         lr=params.learning_rate,
-        weight_decay=-math.expm1(-params.alpha * passes_per_step) / params.learning_rate,
+        weight_decay=-math.expm1(-decay) / params.learning_rate,
         device=device,
         verbose=params.verbose,
         callbacks=[*average, monitor, *([stopping] if patience else [])],
@@ -108,22 +107,15 @@ def build_trainer(
     return trainer, monitor
 
 
-def _weights(params: Any, steps_per_round: int, has_groups: bool) -> Weights:
-    dial = params.lambda_sift if has_groups else 0.0
-    return Weights(
-        align=params.lambda_align,
-        margin_weight=params.lambda_margin,
-        margin=params.margin,
-        codebook=dial * params.codebook_weight,
-        kernel=dial * params.kernel_weight,
-        gap=dial * params.gap_weight,
-        bottleneck=dial * params.bottleneck * max(1, steps_per_round / _SHORT_ROUND),
-        train_head=params.train_head,
-    )
-
-
-def _steps_per_round(given: Any, n_rows: int) -> int:
-    return int(np.clip(_STEPS_SCALE * n_rows**_STEPS_POWER, *_STEPS_RANGE) if given == "auto" else given)
+def _split(
+    params: Any, design: Design, sample: Sample, encoded: Rows, class_weights: Floats
+) -> list[Entries]:
+    """The held-out and the training entries. All the entries of an uncertain row are on one side."""
+    entries = Entries.of(sample, encoded)
+    share = held_out_share(params, design, entries.effective_size(class_weights))
+    return [
+        part.spread(sample.groups.probabilities) for part in entries.hold_out(share, params.balance_cells)
+    ]
 
 
 def _try_predictor(predictor: Predictor, inputs: Any, design: Design) -> torch.Tensor:

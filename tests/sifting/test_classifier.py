@@ -125,7 +125,7 @@ def test_an_overfitted_network_is_not_kept():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(1000, 30)), rng.integers(2, size=1000)
     model = IterativeSifting(lambda_sift=0, input_noise=0, init_rounds=1, max_iter=20, random_state=0)
-    model.fit(X, y, np.arange(1000) % 2)
+    model.set_params(alpha=0.01, validation_fraction=0.1).fit(X, y, np.arange(1000) % 2)
     assert model.kept_round_ < 5 < model.n_iter_ < model.max_iter
 
 

@@ -19,8 +19,15 @@ def tensor(values):
 
 
 def layout_for(sizes, conditional=True, batch_size=64):
-    sizes = np.array(sizes)
-    return Layout.of(sizes, sizes, np.arange(len(sizes)) * conditional, balance=True, batch_size=batch_size)
+    sizes = np.array(sizes, dtype=float)
+    return Layout.of(
+        sizes,
+        sizes,
+        np.arange(len(sizes)) * conditional,
+        np.ones(len(sizes)),
+        balance=True,
+        batch_size=batch_size,
+    )
 
 
 def test_equation_1_is_the_weighted_log_loss():

@@ -24,7 +24,8 @@ X = RNG.normal(size=(240, 4)) + np.c_[GROUPS, Y, GROUPS, Y]
 
 def trainer_for(model):
     design = model.set_params(max_iter=0, steps_per_round=1, random_state=0).fit(X, Y, GROUPS).design_
-    trainer, _ = build_trainer(model, design, read_sample(Table(X), Y, GROUPS), torch.device("cpu"))
+    sample, rows = read_sample(Table(X), Y, GROUPS), design.encoding.rows(Table(X))
+    trainer, _ = build_trainer(model, design, sample, rows, np.ones(2), torch.device("cpu"))
     return trainer.initialize()
 
 
