@@ -88,14 +88,16 @@ def match_predictions(
     return true, predicted, classes
 
 
-def warn_if_amount(labels: NDArray[np.intp], classes: NDArray[Any]) -> None:
+def warn_if_amount(
+    labels: NDArray[np.intp], classes: NDArray[Any], name: str = "y", remedy: str = "Bin it with pandas.cut"
+) -> None:
     """Warn of a target of whole numbers that looks like one for regression."""
     if classes.dtype.kind not in "iuf" or len(classes) <= MAX_NUMERIC_LEVELS:
         return
     sizes, are_codes = np.bincount(labels), classes[0] in (0, 1) and (np.diff(classes) == 1).all()
     if not are_codes or len(classes) > _MOST_CODED_CLASSES or sizes.max() > _UNEVEN * sizes.min():
         warn(
-            f"y has {len(classes)} distinct whole numbers and looks like a regression target, but each is "
-            "taken as a class. Bin it with pandas.cut, or pass strings if they are classes.",
+            f"{name} has {len(classes)} distinct whole numbers and looks like a regression target, but each "
+            f"is taken as a class. {remedy}, or pass strings if they are classes.",
             LabelWarning,
         )

@@ -15,6 +15,7 @@ from .._data import (
     is_frame,
     match_predictions,
     read_sample,
+    warn_if_amount,
 )
 from .._validation import check_option, listing
 from ._dask_log import is_lazy, reduce_log
@@ -80,6 +81,10 @@ def read_log(
         classes = found.tolist()
     else:
         true, predicted, classes = match_predictions(sample.labels, sample.classes, y_pred)
+    if classes is not None and task == "auto":
+        warn_if_amount(
+            np.r_[predicted, np.arange(len(classes))], np.array(classes), "y_pred", "Pass task='regression'"
+        )
     if classes is not None and len(classes) == 1:
         only, classes = classes[0], _with_absent_class(classes[0], known_classes)
         predicted = predicted + classes.index(only)

@@ -10,7 +10,14 @@ import polars as pl
 import pytest
 from sklearn.base import clone
 
-from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer, SUPProjector, audit
+from sklearn_fairsift import (
+    EARTransformer,
+    IterativeSifting,
+    SAENeutralizer,
+    SUPProjector,
+    audit,
+    audit_predictions,
+)
 from sklearn_fairsift.exceptions import (
     AlignmentWarning,
     AmbiguousInputWarning,
@@ -187,6 +194,8 @@ def test_many_weights_there_are_refused_and_groups_there_still_work():
 def test_an_integer_regression_target_warns():
     with pytest.warns(LabelWarning, match="regression target"):
         clone(ESTIMATORS[0]).fit(X, 18 + np.arange(N) % 40, SEX)
+    with pytest.warns(LabelWarning, match="task='regression'"):
+        audit_predictions(None, 18 + np.arange(N) % 40, sensitive_features=SEX)
 
 
 @pytest.mark.parametrize(
