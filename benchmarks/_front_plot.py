@@ -1,8 +1,9 @@
 """The picture of the accuracy-against-gap front."""
 
-import pandas as pd
 from matplotlib.figure import Figure
 
+GIVEN = "FairClassifier, same columns"
+BLIND = "FairClassifier, blind"
 SIFTING = "IterativeSifting, same columns"
 FILTERED = "IterativeSifting, filtered"
 REDUCTION = "ExponentiatedGradient"
@@ -12,14 +13,18 @@ TREES = "Boosted trees"
 
 #: Colours of Okabe and Ito, which colour-blind readers can tell apart.
 _STYLES = {
+    GIVEN: {"color": "#000000", "marker": "o", "linewidth": 2.4, "zorder": 7},
+    BLIND: {"color": "#000000", "marker": "o", "markerfacecolor": "white", "linestyle": "--", "zorder": 6},
     SIFTING: {"color": "#0072B2", "marker": "o", "linewidth": 2.4, "zorder": 4},
     FILTERED: {"color": "#0072B2", "marker": "o", "markerfacecolor": "white", "linestyle": "--", "zorder": 3},
     REDUCTION: {"color": "#D55E00", "marker": "s", "zorder": 5},
     THRESHOLDS: {"color": "#009E73", "marker": "^"},
     ADVERSARIAL: {"color": "#CC79A7", "marker": "D", "linestyle": "none"},
-    TREES: {"color": "#444444", "marker": "*", "markersize": 12, "linestyle": "none"},
+    TREES: {"color": "#888888", "marker": "*", "markersize": 12, "linestyle": "none"},
 }
 _LEGEND = {
+    GIVEN: "FairClassifier, same columns as the peers",
+    BLIND: "FairClassifier, without sex and race (default)",
     SIFTING: "IterativeSifting, same columns as the peers",
     FILTERED: "IterativeSifting, without sex and race (default)",
     REDUCTION: "fairlearn ExponentiatedGradient",
@@ -29,12 +34,14 @@ _LEGEND = {
 }
 
 
-def draw(tables, path):
-    """One panel for each data set's rows. A line joins a method's settings in the order of its dial."""
-    figure = Figure(figsize=(10, 4.6), layout="constrained")
-    for ax, (name, rows) in zip(figure.subplots(1, len(tables)), tables.items(), strict=True):
-        for method, points in pd.DataFrame(rows).groupby("Method", sort=False):
-            ax.plot(points["Gap"], points["Accuracy"], label=_LEGEND[method], **_STYLES[method])
+def draw(table, path):
+    """One panel for each data set. A line joins a method's settings in the order of its dial."""
+    figure = Figure(figsize=(10, 4.9), layout="constrained")
+    for ax, name in zip(figure.subplots(1, 2), ("Adult", "ACSIncome"), strict=True):
+        for method, points in table.groupby("Method", sort=False):
+            ax.plot(
+                points[f"{name}: gap"], points[f"{name}: accuracy"], label=_LEGEND[method], **_STYLES[method]
+            )
         ax.set_title(name, fontsize=13, fontweight="bold", loc="left")
         ax.set_xlabel("Equalized-odds gap over sex and race (lower is fairer)", fontsize=11)
         ax.set_xlim(left=0)

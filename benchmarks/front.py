@@ -1,23 +1,27 @@
-"""Accuracy against gap, for IterativeSifting and fairlearn's mitigators, on Adult and ACSIncome.
+"""Accuracy against gap, for our classifiers and fairlearn's mitigators, on Adult and ACSIncome.
 
-It writes the README's picture. The peers' predictions are kept on disk, so a second run fits only ours.
+It refits the methods that you name, updates their rows in the manual's table, and redraws the README's
+picture.
 """
 
 import argparse
-from functools import partial
+import warnings
 from pathlib import Path
 
 import numpy as np
-from _front_peers import fit_adversarial, fit_reduction, fit_thresholds, fit_trees
-from _front_plot import ADVERSARIAL, FILTERED, REDUCTION, SIFTING, THRESHOLDS, TREES, draw
-from _front_runs import run, run_or_recall
-from _protocols import print_table
+import pandas as pd
+from _front_peers import boosted_trees, fit_adversarial, fit_reduction, fit_thresholds, fit_trees
+from _front_plot import ADVERSARIAL, BLIND, FILTERED, GIVEN, REDUCTION, SIFTING, THRESHOLDS, TREES, draw
+from _protocols import cpu_seconds, print_table
 from _tasks import acs_task, adult_task
 
-from sklearn_fairsift import IterativeSifting
+from sklearn_fairsift import FairClassifier, IterativeSifting
+from sklearn_fairsift.exceptions import ToleranceWarning
 from sklearn_fairsift.metrics import max_equalized_odds_difference
 
-PICTURE = Path(__file__).parents[1] / "docs" / "images" / "front.png"
+DOCS = Path(__file__).parents[1] / "docs"
+TABLE, PICTURE = DOCS / "benchmarks" / "front.csv", DOCS / "images" / "front.png"
+MAX_GAPS = (0.1, 0.05, 0.03, 0.02, 0.01)
 LAMBDAS = (0, 0.1, 0.3, 1, 3)
 BOUNDS = (0.03, 0.01, 0.001)
 ALPHAS = (0.3, 1, 3, 10)
@@ -26,6 +30,22 @@ SHARES = (0.5, 0.75, 1)
 DRAWS = 20
 #: The learning rate of ExponentiatedGradient's trees, ThresholdOptimizer's tree count, the adversarial steps.
 PEER_SETTINGS = {"Adult": (0.1, 50, 1000), "ACSIncome": (0.2, 100, 2500)}
+
+
+def run(task, fit, **settings):
+    """Each tested row's chance of being predicted 1, and the mean CPU seconds of a fit."""
+    X, y, groups = task.X, task.y, task.groups
+    chances, seconds = [], []
+    for train, test in task.splits:
+        predict, spent = cpu_seconds(lambda rows=train: fit(X.iloc[rows], y[rows], groups[rows], **settings))
+        chances.append(predict(X.iloc[test], groups[test]))
+        seconds.append(spent)
+    return np.concatenate(chances).astype(float), float(np.mean(seconds))
+
+
+def fit_adjusted(X, y, groups, **params):
+    model = FairClassifier(boosted_trees(), random_state=0, **params).fit(X, y)
+    return lambda rows, _: np.column_stack([model.with_tolerance(gap).predict(rows) for gap in MAX_GAPS])
 
 
 def fit_sifting(X, y, groups, **params):
@@ -39,47 +59,68 @@ def score(y, groups, chances):
     is_random = ((chances > 0) & (chances < 1)).any()
     draws = [(rng.random(len(y)) < chances).astype(int) for _ in range(DRAWS if is_random else 1)]
     gaps = [max_equalized_odds_difference(y, draw, sensitive_features=groups) for draw in draws]
-    return {"Accuracy": np.mean([draw == y for draw in draws]).round(3), "Gap": np.mean(gaps).round(3)}
+    return f"{np.mean([draw == y for draw in draws]):.3f}", f"{np.mean(gaps):.3f}"
 
 
-def peer_runs(task, fresh):
+def adjusted_runs(task):
     """The method, its setting, the chances and the seconds of each run."""
-    recall = partial(run_or_recall, task, fresh=fresh)
-    reduction_rate, n_trees, adversarial_steps = PEER_SETTINGS[task.name]
-    yield TREES, "100 trees", *recall(fit_trees, n_trees=100)
-    for bound in BOUNDS:
-        yield REDUCTION, f"bound {bound}", *recall(fit_reduction, bound=bound, learning_rate=reduction_rate)
-    plain, _ = recall(fit_trees, n_trees=n_trees)
-    thresholded, seconds = recall(fit_thresholds, n_trees=n_trees)
-    for share in SHARES:
-        yield THRESHOLDS, f"{share:.0%} of rows", share * thresholded + (1 - share) * plain, seconds
-    for alpha in ALPHAS:
-        yield ADVERSARIAL, f"alpha {alpha}", *recall(fit_adversarial, alpha=alpha, steps=adversarial_steps)
+    for method in (GIVEN, BLIND):
+        chances, seconds = run(
+            task, fit_adjusted, sensitive_columns=task.sensitive, filter_input=method == BLIND
+        )
+        for gap, column in zip(MAX_GAPS, chances.T, strict=True):
+            yield method, f"max_gap {gap}", column, seconds
 
 
-def our_runs(task):
+def sifting_runs(task):
+    IterativeSifting(max_iter=0).fit(np.eye(4), [0, 0, 1, 1], [0, 1, 0, 1])  # torch loads more on first use
     for method in (SIFTING, FILTERED):
         params = {"sensitive_columns": task.sensitive, "filter_input": method == FILTERED}
         for dial in LAMBDAS:
             yield method, f"lambda {dial}", *run(task, fit_sifting, lambda_sift=dial, **params)
 
 
+def peer_runs(task):
+    reduction_rate, n_trees, adversarial_steps = PEER_SETTINGS[task.name]
+    yield TREES, "100 trees", *run(task, fit_trees, n_trees=100)
+    for bound in BOUNDS:
+        yield (
+            REDUCTION,
+            f"bound {bound}",
+            *run(task, fit_reduction, bound=bound, learning_rate=reduction_rate),
+        )
+    plain, _ = run(task, fit_trees, n_trees=n_trees)
+    thresholded, seconds = run(task, fit_thresholds, n_trees=n_trees)
+    for share in SHARES:
+        yield THRESHOLDS, f"{share:.0%} of rows", share * thresholded + (1 - share) * plain, seconds
+    for alpha in ALPHAS:
+        yield ADVERSARIAL, f"alpha {alpha}", *run(task, fit_adversarial, alpha=alpha, steps=adversarial_steps)
+
+
+RUNS = {"FairClassifier": adjusted_runs, "IterativeSifting": sifting_runs, "peers": peer_runs}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fresh", action="store_true", help="fit the peers again, whatever is on disk")
-    fresh = parser.parse_args().fresh
-    IterativeSifting(max_iter=0).fit(np.eye(4), [0, 0, 1, 1], [0, 1, 0, 1])  # torch loads more on first use
+    parser.add_argument(
+        "--refit", nargs="*", choices=RUNS, default=list(RUNS), help="name none to only redraw"
+    )
+    refitted = parser.parse_args().refit
+    warnings.simplefilter("ignore", ToleranceWarning)  # the table gives the gap on unseen rows
 
-    tables = {}
+    table = pd.read_csv(TABLE, dtype=str)
+    rows = {(row["Method"], row["Setting"]): row for row in table.to_dict("records")}
     for task in (adult_task(), acs_task()):
         y, groups = task.y[task.tested], task.groups[task.tested]
-        runs = [*our_runs(task), *peer_runs(task, fresh)]
-        tables[task.name] = [
-            {"Method": method, "Setting": setting, **score(y, groups, chances), "Fit (s)": round(seconds, 1)}
-            for method, setting, chances, seconds in runs
-        ]
-        print_table(task.name, tables[task.name])
-    draw(tables, PICTURE)
+        columns = [f"{task.name}: {measure}" for measure in ("accuracy", "gap", "fit (s)")]
+        for name in refitted:
+            for method, setting, chances, seconds in RUNS[name](task):
+                row = rows.setdefault((method, setting), {"Method": method, "Setting": setting})
+                row.update(zip(columns, (*score(y, groups, chances), f"{seconds:.1f}"), strict=True))
+    table = pd.DataFrame(rows.values())
+    table.to_csv(TABLE, index=False)
+    print_table("Accuracy against gap", table.to_dict("records"))
+    draw(pd.read_csv(TABLE), PICTURE)
 
 
 if __name__ == "__main__":

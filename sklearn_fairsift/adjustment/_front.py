@@ -86,7 +86,7 @@ def loosest_confirmed(
     else:
         factor = max(float((margin / (_AFFORDABLE_MARGIN * room)).max()) ** 2, 1.5)
         remedy = f"It would need about {float(f'{factor * n_rows:.2g}'):,.0f} rows, or a looser tolerance."
-        if (shortfall - margin).max() > 0:
+        if (shortfall - margin / _AFFORDABLE_MARGIN).max() > 0:
             remedy += " More rows may not be enough, since the rule misses by more than chance."
     raise ValueError(
         f"{n_rows:,} rows cannot show that {asked} holds with confidence={confidence:g}. The strictest rule "

@@ -14,7 +14,7 @@ from ._solver import Tolerance, gap_of, ratio_of
 #: Hard decisions move in jumps, so a rule this near its tolerance has reached it.
 _SLACK = 0.005
 #: Small cells are not fitted to their noise, so what is measured on them may be this much further out.
-_NOISE_SLACK = 0.015
+_NOISE_SLACK = 0.01
 #: A rule is nearly constant if it departs from its commonest output for less than this share of the rows,
 _FEW_ROWS = 0.005
 #: or for less than this share of the rows for which the unadjusted model does.
