@@ -20,10 +20,8 @@ _MODEL_ERROR = 0.03
 #: However wrong the models are, an estimate stays within this many standard errors of the measured rate.
 _MAX_STANDARD_ERRORS = 2.0
 #: A blind rule has little hold on the error rates of a small minority, and closes the last hundredths of
-#: their gap only by discarding the model's signal. Those rates are not known so precisely, so a lenient
-#: search lets them pass their limits by this many standard errors.
-_LEEWAY = 2.0
-#: A small minority has fewer rows than this in its stratum, and less than this share of it.
+#: their gap only by discarding the model's signal. So a lenient search tells the solver that those
+#: rates are uncertain. A small minority has fewer rows than this in its stratum, and less than this share.
 _MINORITY_ROWS, _MINORITY_SHARE = 1000, 0.2
 #: A search aims this far inside the tolerance, and ends when it is that near its aim.
 _PRECISION = 0.001
@@ -70,8 +68,8 @@ class Search:
         )
         errors = np.sqrt(self._variances(observed(gains.argmax(axis=0))))
         few = np.minimum(_MINORITY_ROWS, _MINORITY_SHARE * observed.sizes.sum(axis=1, keepdims=True))
-        leeway = _LEEWAY * errors * (lenient & (observed.sizes < few))
-        self._solver = Solver(self.programme.thinned(_SOLVER_ROWS), temperature=temperature, leeway=leeway)
+        errors *= lenient & (observed.sizes < few)
+        self._solver = Solver(self.programme.thinned(_SOLVER_ROWS), temperature=temperature, errors=errors)
         self.unadjusted = self._try(self._solver.unconstrained())
 
     def penalty(self, rule: Rule) -> Floats:
@@ -80,8 +78,9 @@ class Search:
         return np.tensordot(self.observed.comparison.classes.T, by_stratum, 1)
 
     def excess(self, tolerance: Tolerance, rule: Rule) -> float:
-        """How far the rule is outside the tolerance, beyond its leeway."""
-        return tolerance.excess(rule.estimated - self._solver.given(tolerance, rule.multipliers.prices))
+        """How far the rule is outside the tolerance, with the allowances for uncertain rates."""
+        margin, given = self._solver.allowances(tolerance, rule.multipliers.prices)
+        return tolerance.excess(np.hstack([rule.estimated - given + margin, rule.estimated - given - margin]))
 
     def within(self, tolerance: Tolerance, start: Rule) -> Rule:
         """The best rule found within the tolerance, or else the nearest. ``start`` meets a looser one."""

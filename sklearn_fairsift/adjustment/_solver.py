@@ -22,10 +22,12 @@ from .._data import Floats
 _STIFFNESS = 10.0
 #: How hard a solve holds the prices near their last values, which keeps them finite for any input.
 _RIDGE = 0.01
-#: A rate with leeway passes its limit by this much for each unit of its price, until the leeway is used up.
-_GIVE = 0.15
-#: No rate passes its limit by more than this many times the gap, so a strict tolerance stays strict.
-_MOST_GIVEN = 1.5
+#: An uncertain rate gives way by this much for each unit of its price.
+_GIVE = 0.2
+#: It ends at most this many standard errors outside its limit, and at most this many times the gap.
+_LEEWAY, _MOST_GIVEN = 2.0, 1.5
+#: A rate's margin is at most this share of the gap, which leaves room for one at each end.
+_MOST_MARGIN = 0.4
 #: A solve ends when no rate is further than about this from its limit.
 _RATE_PRECISION = 1e-3
 _MAX_ITERATIONS = 300
@@ -122,10 +124,13 @@ class Solver:
     """Minimises the dual, with the argmax smoothed by ``temperature``.
 
     The exact programme is degenerate when the groups are known, and then its prices do not determine a rule.
+
+    A rate that is given a standard error in ``errors`` is uncertain. It is kept that far inside its limits
+    where this is cheap, and may pass them where holding it is dear.
     """
 
-    def __init__(self, programme: Programme, *, temperature: float, leeway: Floats | float = 0.0) -> None:
-        self.programme, self.temperature, self.leeway = programme, temperature, leeway
+    def __init__(self, programme: Programme, *, temperature: float, errors: Floats | float = 0.0) -> None:
+        self.programme, self.temperature, self.errors = programme, temperature, errors
         # A small cell's rate answers to its price far more than a large one's. This evens out the curvature.
         self._scale = np.sqrt(1 + programme.cells**2 @ programme.weights)[programme.strata]
 
@@ -134,10 +139,11 @@ class Solver:
         zeros = np.zeros(self.programme.defined.shape)
         return Multipliers(zeros, zeros, self.smoothed(zeros)[1].mean(axis=1))
 
-    def given(self, tolerance: Tolerance, prices: Floats) -> Floats:
-        """How far each rate may pass its limit at these prices."""
-        most = np.minimum(self.leeway, _MOST_GIVEN * tolerance.gap)
-        return np.clip(_GIVE * prices, -most, most)
+    def allowances(self, tolerance: Tolerance, prices: Floats) -> tuple[Floats, Floats]:
+        """How far each rate's limits are drawn in, and how far it may then pass them at these prices."""
+        margin = np.minimum(self.errors, _MOST_MARGIN * tolerance.gap)
+        most = margin + np.minimum(_LEEWAY * self.errors, _MOST_GIVEN * tolerance.gap)
+        return margin, np.clip(_GIVE * prices, -most, most)
 
     def smoothed(self, prices: Floats) -> tuple[float, Floats]:
         """The mean of the rows' smoothed best scores, and the smoothed rule's rates: minus its gradient."""
@@ -166,12 +172,12 @@ class Solver:
             upper, lower = point.reshape(shape) / self._scale
             prices, step = upper - lower, _STIFFNESS * imbalance(upper, lower)
             value, rates = self.smoothed(prices)
-            move, given = prices - start.prices, self.given(tolerance, prices)
-            value += np.sum(given * (prices - given / (2 * _GIVE)))
+            move, (margin, given) = prices - start.prices, self.allowances(tolerance, prices)
+            value += np.sum(given * (prices - given / (2 * _GIVE)) - margin * (upper + lower))
             value += tolerance.gap * lower.sum() + np.sum(_RIDGE / 2 * move**2 - prices * offset)
             value += (start.highest + step / 2) @ step / _STIFFNESS
             rates, highest = rates + offset - given - _RIDGE * move, (start.highest + step)[:, None]
-            slack = np.stack([highest - rates, rates - tolerance.ratio * highest + tolerance.gap])
+            slack = np.stack([highest - rates, rates - tolerance.ratio * highest + tolerance.gap]) - margin
             return value, (slack / self._scale).ravel()
 
         limits = np.broadcast_to(np.where(self.programme.defined, np.inf, 0), shape).ravel()
