@@ -19,10 +19,10 @@ _SOLVER_ROWS = 4_000
 _MODEL_ERROR = 0.03
 #: However wrong the models are, an estimate stays within this many standard errors of the measured rate.
 _MAX_STANDARD_ERRORS = 2.0
-#: A blind rule has little hold on the error rates of a small minority, and closes the last hundredths of
-#: their gap only by discarding the model's signal. So a lenient search tells the solver that those
-#: rates are uncertain. A small minority has fewer rows than this in its stratum, and less than this share.
-_MINORITY_ROWS, _MINORITY_SHARE = 1000, 0.2
+#: A blind rule has little hold on the error rates of a minority, and closes the last hundredths of their gap
+#: only by discarding the model's signal. So a lenient search tells the solver how uncertain those rates are.
+#: A minority has less than this share of its stratum.
+_MINORITY_SHARE = 0.2
 #: A search aims this far inside the tolerance, and ends when it is that near its aim.
 _PRECISION = 0.001
 #: Of two rules, the nearer to the tolerance wins, unless each unit of nearness costs more than this many
@@ -67,7 +67,7 @@ class Search:
             gains, cells, weights, comparison.strata, comparison.earned, observed.sizes > 0
         )
         errors = np.sqrt(self._variances(observed(gains.argmax(axis=0))))
-        few = np.minimum(_MINORITY_ROWS, _MINORITY_SHARE * observed.sizes.sum(axis=1, keepdims=True))
+        few = _MINORITY_SHARE * observed.sizes.sum(axis=1, keepdims=True)
         errors *= lenient & (observed.sizes < few)
         self._solver = Solver(self.programme.thinned(_SOLVER_ROWS), temperature=temperature, errors=errors)
         self.unadjusted = self._try(self._solver.unconstrained())
