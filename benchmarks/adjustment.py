@@ -5,9 +5,9 @@ import resource
 import warnings
 
 import numpy as np
-import pandas as pd
-from _protocols import adult, cpu_seconds, data_dir, folds, print_table
-from _tasks import Task, acs_task, adult_task
+from _protocols import adult, cpu_seconds, print_table
+from _real_tables import bank_task
+from _tasks import acs_task, adult_task
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.stats import ks_2samp
 from sklearn.base import clone
@@ -26,13 +26,6 @@ GROUP_TREES = LGBMClassifier(n_estimators=30, num_leaves=15, learning_rate=0.2, 
 
 def with_categories(X):
     return X.astype({name: "category" for name in X.select_dtypes(exclude="number")})
-
-
-def bank_task():
-    X = pd.read_csv(data_dir() / "tables" / "bank_marketing.csv.gz").drop(columns="duration")
-    y = (X.pop("y") == "yes").to_numpy(int)
-    X = with_categories(X.assign(age=np.where(X["age"].between(25, 60), "25 to 60", "other")))
-    return Task("Bank", X, y, ["age"], folds(X[["age"]], y))
 
 
 def adult_by_sex():

@@ -26,7 +26,15 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer, SUPProjector
+from sklearn_fairsift import (
+    EARTransformer,
+    FairClassifier,
+    FairQuantizer,
+    FairRegressor,
+    IterativeSifting,
+    SAENeutralizer,
+    SUPProjector,
+)
 from sklearn_fairsift.exceptions import MergedSpellingsWarning, ModelFormatError, NoSensitiveFeaturesWarning
 from sklearn_fairsift.metrics import make_equalized_odds_scorer
 
@@ -36,7 +44,12 @@ ESTIMATORS = {
     SUPProjector: {},
     SAENeutralizer: {"max_iter": 2},
     EARTransformer: {"max_iter": 2},
+    FairClassifier: {"estimator": LogisticRegression(), "cv": 2},
+    FairRegressor: {"cv": 2},
+    FairQuantizer: {"n_clusters": 4, "group_estimator": LogisticRegression(), "cv": 2},
 }
+#: These hold the user's fitted models, or scikit-learn's trees.
+WRAPPERS = (FairClassifier, FairRegressor, FairQuantizer)
 
 RNG = np.random.default_rng(0)
 SEX, RACE = RNG.choice(["Female", "Male"], 300), RNG.choice(["Black", "White"], 300)
@@ -95,6 +108,11 @@ def fit(estimator, X=X, groups=SEX):
     return clone(estimator).fit(X, Y, sensitive_features=groups)
 
 
+def output(fitted, X):
+    method = next(m for m in ("transform", "decision_function", "predict") if hasattr(fitted, m))
+    return getattr(fitted, method)(X)
+
+
 @estimator_checks.parametrize_with_checks([cls() for cls in ESTIMATORS] + INJECTED)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -116,6 +134,8 @@ def test_scikit_learns_checks(estimator, check):
 )
 @pytest.mark.filterwarnings("ignore:X .* feature names")
 def test_scikit_learns_checks_on_names_and_output(injected, check):
+    if not hasattr(injected, "transform") and "consistency" not in check:
+        pytest.skip("for transformers")
     getattr(estimator_checks, check)(type(injected).__name__, injected)
 
 
@@ -129,36 +149,38 @@ def test_the_injected_checks_fail_if_no_groups_arrive(injected, monkeypatch):
 
 def test_both_ways_in_and_every_container_agree(estimator):
     by_name = clone(estimator).set_params(sensitive_columns=["sex", "race"]).fit(FRAME, Y)
-    expected = by_name.transform(FRAME)
+    expected = output(by_name, FRAME)
     assert by_name.groups_ == [(s, r) for s in ("Female", "Male") for r in ("Black", "White")]
     assert by_name.feature_names_in_.tolist() == list(FRAME)
-    assert np.array_equal(by_name.transform(FRAME.drop(columns=["sex", "race"])), expected)
-    assert np.array_equal(by_name.transform(FRAME.assign(sex="Male", race=None)), expected)
+    assert np.array_equal(output(by_name, FRAME.drop(columns=["sex", "race"])), expected)
+    assert np.array_equal(output(by_name, FRAME.assign(sex="Male", race=None)), expected)
 
     groups = FRAME[["sex", "race"]]
     for given in (groups, groups.to_numpy(), groups.astype("category"), dict(groups), pl.from_pandas(groups)):
-        assert np.allclose(fit(estimator, groups=given).transform(X), expected, atol=1e-6)
+        assert np.allclose(output(fit(estimator, groups=given), X), expected, atol=1e-6)
     coded = np.c_[X, SEX == "Male", RACE == "White"]
     by_position = clone(estimator).set_params(sensitive_columns=[6, 7]).fit(coded, Y)
-    assert np.allclose(by_position.transform(coded), expected, atol=1e-6)
+    assert np.allclose(output(by_position, coded), expected, atol=1e-6)
 
 
 def test_no_groups_warns_and_removes_nothing(estimator):
     with pytest.warns(NoSensitiveFeaturesWarning, match="sensitive_columns.*sensitive_features"):
-        output = clone(estimator).fit(X, Y).transform(X)
-    if is_classifier(estimator):
+        result = output(clone(estimator).fit(X, Y), X)
+    if isinstance(estimator, WRAPPERS):
+        assert np.corrcoef(result.reshape(len(X), -1).sum(axis=1), X[:, 2])[0, 1] > 0.3
+    elif is_classifier(estimator):
         ordinary = clone(estimator).set_params(lambda_sift=0).fit(X, Y)
-        assert np.array_equal(output, ordinary.transform(X)) and ordinary.n_active_components_ == 8
+        assert np.array_equal(result, output(ordinary, X)) and ordinary.n_active_components_ == 8
     else:
-        assert np.allclose(output, X)
+        assert np.allclose(result, X)
 
 
 def test_respelt_groups_give_the_clean_result_and_one_warning(estimator):
     respelt = np.where(np.arange(300) % 7, SEX, np.char.add(" ", np.char.upper(SEX)))
     with pytest.warns(MergedSpellingsWarning) as caught:
-        output = fit(estimator, groups=respelt).transform(X)
+        result = output(fit(estimator, groups=respelt), X)
     assert sum(w.category is MergedSpellingsWarning for w in caught) == 1
-    assert np.array_equal(output, fit(estimator).transform(X))
+    assert np.array_equal(result, output(fit(estimator), X))
 
 
 @pytest.mark.parametrize(
@@ -174,10 +196,10 @@ def test_respelt_groups_give_the_clean_result_and_one_warning(estimator):
 def test_a_refused_fit_leaves_the_data_and_the_earlier_fit_alone(estimator, groups, message):
     features = FRAME[list("abcdef")].copy()
     fitted = fit(estimator, features)
-    before = fitted.transform(features)
+    before = output(fitted, features)
     with pytest.raises(ValueError, match=message):
         fitted.fit(features, Y, sensitive_features=groups)
-    assert np.array_equal(features, X) and np.array_equal(fitted.transform(features), before)
+    assert np.array_equal(features, X) and np.array_equal(output(fitted, features), before)
 
 
 def test_groups_given_twice_and_wrong_columns_are_refused(estimator):
@@ -189,7 +211,7 @@ def test_groups_given_twice_and_wrong_columns_are_refused(estimator):
     estimator.fit(FRAME, Y)
     for wrong in (FRAME[FRAME.columns[::-1]], FRAME.drop(columns="a"), FRAME.drop(columns=["a", "sex"])):
         with pytest.raises(ValueError, match="feature names should match"):
-            estimator.transform(wrong)
+            output(estimator, wrong)
 
 
 def test_results_repeat_row_by_row_and_in_threads_and_global_state_is_untouched(estimator):
@@ -201,13 +223,13 @@ def test_results_repeat_row_by_row_and_in_threads_and_global_state_is_untouched(
 
     before = state()
     fitted = fit(estimator)
-    expected = fitted.transform(X)
+    expected = output(fitted, X)
     fit(clone(estimator).set_params(random_state=None))
     assert state() == before
-    assert np.array_equal(fitted.fit(X, Y, sensitive_features=SEX).transform(X), expected)
-    assert np.allclose([fitted.transform(row[None])[0] for row in X[:20]], expected[:20], atol=1e-9, rtol=0)
+    assert np.array_equal(output(fitted.fit(X, Y, sensitive_features=SEX), X), expected)
+    assert np.allclose([output(fitted, row[None])[0] for row in X[:20]], expected[:20], atol=1e-9, rtol=0)
     with ThreadPoolExecutor(2) as pool:
-        assert all(np.array_equal(f.transform(X), expected) for f in pool.map(fit, [estimator] * 2))
+        assert all(np.array_equal(output(f, X), expected) for f in pool.map(fit, [estimator] * 2))
 
 
 def test_pickle_joblib_and_skops_give_the_same_output(estimator):
@@ -217,12 +239,14 @@ def test_pickle_joblib_and_skops_give_the_same_output(estimator):
     buffer.seek(0)
     archive = skops.io.dumps(fitted)
     own_class = f"{type(fitted).__module__}.{type(fitted).__name__}"
+    theirs = [name for name in skops.io.get_untrusted_types(data=archive) if "fairsift" not in name]
+    trusted = [own_class, *theirs] if isinstance(fitted, WRAPPERS) else [own_class]
     for loaded in (
         pickle.loads(pickle.dumps(fitted)),
         joblib.load(buffer),
-        skops.io.loads(archive, [own_class]),
+        skops.io.loads(archive, trusted),
     ):
-        assert np.array_equal(loaded.transform(FRAME), fitted.transform(FRAME))
+        assert np.array_equal(output(loaded, FRAME), output(fitted, FRAME))
         assert loaded.groups_ == fitted.groups_
 
 
@@ -230,7 +254,8 @@ def test_a_saved_model_names_nothing_but_its_own_class_and_numpy(estimator):
     saved = pickle.dumps(estimator.set_params(sensitive_columns=["sex", "race"]).fit(FRAME, Y), protocol=3)
     names = {argument for opcode, argument, _ in pickletools.genops(saved) if opcode.name == "GLOBAL"}
     own_class = f"{type(estimator).__module__} {type(estimator).__name__}"
-    assert {name for name in names if not name.startswith("numpy")} == {own_class}
+    allowed = ("numpy", "sklearn.") if isinstance(estimator, WRAPPERS) else "numpy"
+    assert {name for name in names if not name.startswith(allowed)} == {own_class}
 
 
 def test_a_newer_format_is_refused(estimator, monkeypatch):
@@ -245,9 +270,12 @@ def test_a_newer_format_is_refused(estimator, monkeypatch):
 @pytest.mark.parametrize(("routing", "n_jobs"), [(True, None), (False, 2)])
 def test_grid_search_over_a_pipeline(estimator, routing, n_jobs):
     columns = None if routing else ["sex", "race"]
+    if isinstance(estimator, FairRegressor):
+        pytest.skip("the fairness scorer is for classifiers")
+    last = [] if isinstance(estimator, FairClassifier) else [LogisticRegression()]
     search = GridSearchCV(
-        make_pipeline(estimator.set_params(sensitive_columns=columns), LogisticRegression()),
-        {"logisticregression__C": [0.1, 1]},
+        make_pipeline(estimator.set_params(sensitive_columns=columns), *last),
+        {"logisticregression__C": [0.1, 1]} if last else {"fairclassifier__max_gap": [0.05, 0.1]},
         scoring={"accuracy": "accuracy", "fairness": make_equalized_odds_scorer(sensitive_columns=columns)},
         refit="accuracy",
         cv=2,

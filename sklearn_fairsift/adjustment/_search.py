@@ -28,6 +28,8 @@ _PRECISION = 0.001
 #: Of two rules, the nearer to the tolerance wins, unless each unit of nearness costs more than this many
 #: times the range of the gains.
 _EXCESS_COST = 10.0
+#: What the solver is told is rounded to this many places, for the reason given in ``Programme.canonical``.
+_DIGITS = 8
 _MAX_ROUNDS, _BISECTIONS = 6, 5
 #: The least share of the rows that a cell is taken to have, so that dividing by it is safe.
 _SMALLEST_CELL = 1e-9
@@ -69,7 +71,11 @@ class Search:
         errors = np.sqrt(self._variances(observed(gains.argmax(axis=0))))
         few = _MINORITY_SHARE * observed.sizes.sum(axis=1, keepdims=True)
         errors *= lenient & (observed.sizes < few)
-        self._solver = Solver(self.programme.thinned(_SOLVER_ROWS), temperature=temperature, errors=errors)
+        self._solver = Solver(
+            self.programme.thinned(_SOLVER_ROWS).canonical(),
+            temperature=temperature,
+            errors=errors.round(_DIGITS),
+        )
         self.unadjusted = self._try(self._solver.unconstrained())
 
     def penalty(self, rule: Rule) -> Floats:
@@ -122,7 +128,7 @@ class Search:
         gain = float(np.einsum("kn,kn,n->", programme.gains, choices, programme.weights))
         measured = self.observed(decisions)
         estimated = self._blend(measured, programme.rates(choices))
-        offset = np.nan_to_num(estimated - self._solver.smoothed(multipliers.prices)[1])
+        offset = np.nan_to_num(estimated - self._solver.smoothed(multipliers.prices)[1]).round(_DIGITS)
         return Rule(multipliers, decisions.astype(np.int16), gain, measured, estimated, offset)
 
     def _variances(self, measured: Floats) -> Floats:

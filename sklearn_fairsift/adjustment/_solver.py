@@ -115,6 +115,22 @@ class Programme:
         gains, cells = self.gains.take(kept, axis=-1), self.cells.take(kept, axis=-1)
         return replace(self, gains=gains, cells=cells, weights=weights / weights.sum())
 
+    def canonical(self) -> "Programme":
+        """Equal rows as one, in the order of their values, and rounded to single precision.
+
+        The solver magnifies differences in the last digits. This removes those that come from the order of
+        the rows, from their container, and from giving a weight in place of repeats.
+        """
+        values = np.vstack([self.gains, self._flat_cells]).astype(np.float32)
+        values, copies = np.unique(values, axis=1, return_inverse=True)
+        weights = np.bincount(copies.ravel(), self.weights).astype(np.float32).astype(np.float64)
+        gains, cells = np.split(
+            values.compress(weights > 0, axis=1).astype(np.float64, order="C"), [len(self.gains)]
+        )
+        return replace(
+            self, gains=gains, cells=cells.reshape(*self.cells.shape[:2], -1), weights=weights[weights > 0]
+        )
+
     @property
     def _flat_cells(self) -> Floats:
         return self.cells.reshape(-1, self.cells.shape[-1])

@@ -9,10 +9,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from torch import nn
 
-from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer, SUPProjector
+from sklearn_fairsift import (
+    EARTransformer,
+    FairClassifier,
+    FairQuantizer,
+    FairRegressor,
+    IterativeSifting,
+    SAENeutralizer,
+    SUPProjector,
+)
 from sklearn_fairsift._saving import FORMAT_VERSION
 from sklearn_fairsift.metrics import make_equalized_odds_scorer, make_mutual_information_scorer
 from sklearn_fairsift.model_selection import most_accurate_within
@@ -105,10 +115,30 @@ def eraser_cases():
     }
 
 
+def adjuster_cases():
+    """The inner models are ones whose saved state is the same in every supported scikit-learn."""
+    shared = {"group_estimator": GaussianNB(), **NAMED}
+    given = FairClassifier(GaussianNB(), **PLACED, filter_input=False, class_weight="balanced")
+    return {
+        "fair_classifier": (FairClassifier(GaussianNB(), **shared).fit(PLAIN, Y), PLAIN),
+        "fair_classifier_given": (given.fit(CODED, Y), CODED),
+        "fair_regressor": (
+            FairRegressor(LinearRegression(), **shared).fit(PLAIN, NUMBERS.sum(axis=1)),
+            PLAIN,
+        ),
+        "fair_quantizer": (
+            FairQuantizer(n_clusters=4, estimator=GaussianNB(), **shared).fit(PLAIN, Y),
+            PLAIN,
+        ),
+    }
+
+
 def main():
     folder = Path(__file__).parent / f"format_{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
-    for name, (model, X) in (ordinary_cases() | classifier_cases() | eraser_cases()).items():
+    for name, (model, X) in (
+        ordinary_cases() | classifier_cases() | eraser_cases() | adjuster_cases()
+    ).items():
         X, path = X[:40], folder / f"{name}.pickle"
         record = {
             "model": pickle.loads(pickle.dumps(model)),
