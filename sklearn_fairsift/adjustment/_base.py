@@ -109,10 +109,8 @@ class Adjuster(FairEstimator):
         read = sample.X if self._reads_groups else Table(sample.X.select(self._feature_indices()))
         rows, kinds, places = common_rows(read)
         if len(rows):
-            for held_out, final in zip(
-                (outcomes, joint), self._predict_models(sample.take(kinds).X), strict=True
-            ):
-                held_out[..., rows] = final[..., places]
+            final = self._predict_models(sample.take(kinds).X)
+            outcomes[..., rows], joint[..., rows] = (values[..., places] for values in final)
         fold_of = np.empty(n_rows, dtype=np.intp)
         for index, (_, test) in enumerate(folds):
             fold_of[test] = index
@@ -123,12 +121,10 @@ class Adjuster(FairEstimator):
         task, group = self._inputs(table)
         outcomes = inferred = np.empty((0, len(table)))
         if task:
-            outcomes = sum(predict_outcomes(m, task, self._labels) for m in self.estimators_) / len(
-                self.estimators_
-            )
+            outcomes = np.mean([predict_outcomes(m, task, self._labels) for m in self.estimators_], axis=0)
         if group:
-            inferred = sum(predict_groups(m, group, self._shares.shape) for m in self.group_estimators_)
-            inferred = inferred / len(self.group_estimators_)
+            shape = self._shares.shape
+            inferred = np.mean([predict_groups(m, group, shape) for m in self.group_estimators_], axis=0)
         codes = self._read_groups(table) if self._reads_groups else np.full(len(table), UNKNOWN)
         return outcomes, self._joint(outcomes, inferred, codes)
 
@@ -170,11 +166,14 @@ class Adjuster(FairEstimator):
         self._task_columns = seen if has_task else None
         self._group_columns = features if infers_groups else None
         self._task_encoding = self._group_encoding = None
+        self._has_one_input = False
         if has_task and self.estimator is None:
             self._task_encoding = TableEncoding.fit(table, seen, self.sensitive_indices_)
         if infers_groups and self._group_model(table) is None:
-            is_shared = self._task_encoding is not None and len(seen) == len(features)
-            self._group_encoding = self._task_encoding if is_shared else TableEncoding.fit(table, features)
+            self._has_one_input = self._task_encoding is not None and len(seen) == len(features)
+            self._group_encoding = (
+                self._task_encoding if self._has_one_input else TableEncoding.fit(table, features)
+            )
 
     def _columns_of_frozen(self, seen: NDArray[np.intp]) -> NDArray[np.intp]:
         width, features = getattr(self.estimator, "n_features_in_", None), self._feature_indices()
@@ -202,11 +201,7 @@ class Adjuster(FairEstimator):
             )
 
         task = read(self._task_columns, self._task_encoding)
-        if (
-            self._task_encoding
-            and self._group_encoding
-            and np.array_equal(self._task_columns, self._group_columns)
-        ):
+        if self._has_one_input:
             return task, task
         return task, read(self._group_columns, self._group_encoding)
 

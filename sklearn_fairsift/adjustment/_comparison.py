@@ -37,7 +37,7 @@ class Comparison:
         within = np.concatenate([targets if rate == "tpr" else 1 - targets for rate in criterion.rates])
         return cls(within, np.arange(len(within)), np.tile(targets, (len(criterion.rates), 1)))
 
-    def by_stratum(self, by_class: Floats) -> Floats:
+    def by_stratum(self, by_class: NDArray[Any]) -> Floats:
         """Sums, along the first axis, over the classes of each stratum."""
         return np.tensordot(self.classes, by_class, 1)
 

@@ -89,7 +89,7 @@ def make_folds(cv: Any, X: Any, y: Any, strata: Indices, rng: np.random.Generato
     """Training and test rows. A number of folds deals out each stratum in turn, however small it is."""
     if isinstance(cv, Integral):
         fold = np.empty_like(strata)
-        fold[_shuffled_by(strata, rng)] = np.arange(len(strata)) % cv
+        fold[_shuffled_by(strata, rng)] = np.arange(len(strata)) % int(cv)
         return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(fold.max() + 1)]
     folds = [(np.asarray(train), np.asarray(test)) for train, test in check_cv(cv).split(X, y)]
     if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), np.arange(len(strata))):
