@@ -1,6 +1,5 @@
 """Sufficient projection."""
 
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from .._base import atomic_fit
 from .._criteria import UNCOMPARED, get_criterion
-from .._data import MAX_COMBINATIONS, MAX_GROUPS, MAX_OCCUPIED_CELLS, UNKNOWN, Sample, Table, cross
+from .._data import MAX_COMBINATIONS, MAX_GROUPS, MAX_OCCUPIED_CELLS, Sample, Table
 from .._maps import LowRankEdit
 from .._validation import check_number, check_option, warn
 from ..exceptions import CollapseWarning, RankWarning, WeakRemovalWarning
@@ -23,15 +22,8 @@ from ._projection import (
     oblique,
     orthogonal,
 )
-from ._regions import find_regions
 from ._running_moments import RunningMoments
-from ._slicing import InverseRegression, slice_probabilities, slice_values
-
-#: The published number of slices for probabilities, and the usual one in sliced inverse regression.
-_PROBABILITY_SLICES = 100
-_VALUE_SLICES = 10
-#: Slice means lie on a smooth curve for each probability. Past a few directions, they give only noise.
-_CLEAR_DIRECTIONS = 3
+from ._sup_slices import add_further_directions, add_value_directions, inverse_regression
 
 
 class SUPProjector(Eraser):
@@ -54,35 +46,36 @@ class SUPProjector(Eraser):
         Whether several sensitive columns mean their intersections. With False, the groups of each column get
         equal means and their intersections need not, which takes one direction for a yes-or-no column. It
         suits identities that overlap, such as those that a comment mentions.
+    n_components : int, default=None
+        The number of directions to remove. None takes those that equalise the means, at most
+        ``n_classes * (n_groups - 1)``; a continuous attribute adds one for its covariance, and those of its
+        slices that stand above sampling noise. Fewer leave the means unequal. More come from slices of a
+        logistic regression's probabilities, then from the groups' differences within clusters of similar
+        rows. They are capped at the numerical rank, with a warning.
     shrinkage : "auto", float or None, default="auto"
         How far the correlations are shrunk towards 0, which keeps the edit of new rows small when ``X`` has
         few rows for its width. "auto" is columns / (rows + columns), and 0 or None is no shrinkage. The
         groups' means come out equal at any value. "auto" leaves the published orthogonal form unshrunk.
     missing_groups : {"error", "ignore"}, default="error"
         With "ignore", a row whose group is missing still describes the features, and is compared with none.
+    sensitive_type : {"auto", "categorical", "continuous"}, default="auto"
+        "auto" takes a numeric column with more than 20 distinct values for continuous, unless they are
+        codes that count up from 0 or 1.
+
+    Other Parameters
+    ----------------
     method : {"auto", "sir", "pms"}, default="auto"
-        How several continuous attributes, or the probabilities of several groups, are sliced: jointly
-        (sliced inverse regression), or one at a time and pooled (pooled marginal slicing). They agree on
-        a single one. "auto" pools.
+        How several continuous attributes, or the probabilities of several groups, are sliced: jointly (sliced
+        inverse regression), or one at a time and pooled (pooled marginal slicing), as "auto" does.
     projection : {"oblique", "orthogonal"}, default="oblique"
         "oblique" erases. Under demographic parity "orthogonal" is the published form, which leaves the
         groups readable; it takes all its directions from probability slices if ``method="pms"`` or
         ``n_components >= n_groups``. Under equalized odds it removes the mean differences themselves.
-    n_components : int, default=None
-        The number of directions to remove. None takes those that equalise the means, at most
-        ``n_classes * (n_groups - 1)``, and for continuous attributes one each for the covariance, and those
-        of its slices that stand above sampling noise.
-        Fewer leave the means unequal. More come from slices of a logistic
-        regression's probabilities, then from the groups' differences within clusters of similar rows. They
-        are capped at the numerical rank, with a warning.
     n_slices : int, default=None
         Slices of each sliced variable. None is 100 of equal width for probabilities, and 10 of equal
         weight for a continuous attribute.
     pms_weights : {"eigenvalue", "uniform"}, default="eigenvalue"
         Pool the variables in proportion to their leading eigenvalues, or equally.
-    sensitive_type : {"auto", "categorical", "continuous"}, default="auto"
-        "auto" takes a numeric column with more than 20 distinct values for continuous, unless they are
-        codes that count up from 0 or 1.
     random_state : int, RandomState instance or None, default=None
         Draws the rows that fit the logistic regression and the clusters when ``X`` is large. None
         draws the same rows every time.
@@ -103,7 +96,7 @@ class SUPProjector(Eraser):
         Positions of the output columns that are constant, because the directions determined them, or
         because they varied by rounding error only.
     groups_ : list
-        The groups: values, or tuples for several columns. Continuous attributes are not listed.
+        The groups: values, or tuples of those that occur together. Continuous attributes are not listed.
     moments_ : object or None
         The statistics that ``partial_fit`` continues from. They are saved only with a model that was
         last fitted by ``partial_fit``.
@@ -207,8 +200,9 @@ class SUPProjector(Eraser):
         directions = self._mean_directions(running, strata, whitening)
         needs_slices = bool(sample.continuous) or self._needs_probabilities(running, strata)
         if needs_slices and whitening.rank:
-            add = self._add_value_directions if sample.continuous else self._add_further_directions
-            directions = add(directions, self._regression(sample, whitening), sample)
+            add = add_value_directions if sample.continuous else add_further_directions
+            regression = inverse_regression(sample, rows, self._strata(sample.classes), whitening)
+            directions = add(self, directions, regression, sample, self._is_published_form())
         self._store(directions.first(self.n_components), whitening, running, sample)
         if sample.continuous or running.groups:
             self._warn_of_rank(whitening)
@@ -374,53 +368,6 @@ class SUPProjector(Eraser):
         wants_more = (self.n_components or 0) > count_contrasts(running.moments, strata)
         is_sliced = wants_more or (self._is_published_form() and self.method == "pms")
         return is_sliced and bool(running.groups) and not self._is_by_column(running.groups)
-
-    def _regression(self, sample: Sample, whitening: Whitening) -> InverseRegression:
-        """The rows to slice. Those that are compared with none get no weight."""
-        strata, weights = self._strata(sample.classes)[sample.labels], sample.weights
-        if not (is_compared := (strata != UNCOMPARED) & (sample.groups.codes != UNKNOWN)).all():
-            weights = is_compared * (1.0 if weights is None else weights)
-        return InverseRegression(self._rows(sample.X), strata.clip(0), weights, whitening)
-
-    def _add_value_directions(
-        self, known: Directions, regression: InverseRegression, sample: Sample
-    ) -> Directions:
-        groups, n_slices = sample.groups.codes.clip(0), self.n_slices or _VALUE_SLICES
-        groups = groups if self.intersectional else np.zeros_like(groups)
-        slicings = slice_values(
-            sample.continuous, groups, regression.weights, n_slices, joint=self.method == "sir"
-        )
-        if self.n_components is not None:
-            return known.then(regression.directions(slicings, self.pms_weights, known))
-        least = len(sample.continuous)
-        if not self._is_published_form():
-            known, least = known.then(regression.covariance_directions(sample.continuous, groups, known)), 0
-        found = regression.directions(slicings, self.pms_weights, known)
-        return known.then(
-            found.first(max(int((found.eigenvalues > regression.noise_level(slicings)).sum()), least))
-        )
-
-    def _add_further_directions(
-        self, known: Directions, regression: InverseRegression, sample: Sample
-    ) -> Directions:
-        """Add the clear directions of probability slices, then those within regions, then the faint ones."""
-        count, groups = (
-            len(known) if self.n_components is None else self.n_components,
-            sample.groups.codes.clip(0),
-        )
-        fitted = regression.sample(groups, self.random_state)
-        n_slices = self.n_slices or _PROBABILITY_SLICES
-        slicings = slice_probabilities(regression, groups, fitted, n_slices, joint=self.method == "sir")
-        if self._is_published_form():
-            return regression.directions(slicings, self.pms_weights, known.first(0)).first(count)
-        found = regression.directions(slicings, self.pms_weights, known)
-        known = known.then(found.first(_CLEAR_DIRECTIONS * (sample.groups.n_groups - 1)))
-        if len(known) < count:
-            local = replace(regression, strata=cross(regression.strata, find_regions(regression, fitted)))
-            known = known.then(local.directions([groups], self.pms_weights, known))
-        if len(known) < count:
-            known = known.then(regression.directions(slicings, self.pms_weights, known))
-        return known
 
     def _warn_of_rank(self, whitening: Whitening) -> None:
         if self.n_components_ < (self.n_components or 0):
