@@ -51,7 +51,7 @@ def rings():
 def test_it_removes_what_the_linear_edit_cannot(rings, auxiliary):
     X, groups = rings
     assert probe(edit_unseen(X, groups, auxiliary="linear"), groups[1500:]) > 0.8
-    Z = edit_unseen(X, groups, auxiliary=auxiliary)
+    Z = edit_unseen(X, groups, auxiliary=auxiliary, max_iter=20, batch_size=256)
     assert probe(Z, groups[1500:]) < 0.62
     assert distortion(X[1500:], Z) < 0.25
     assert probe(Z, X[1500:, 3] > 0) > 0.93
@@ -60,7 +60,8 @@ def test_it_removes_what_the_linear_edit_cannot(rings, auxiliary):
 def test_change_grows_with_strength_from_nothing(rings):
     X, groups = (values[:1000] for values in rings)
     changes = [
-        distortion(X[500:], edit_unseen(X, groups, strength=s, batch_size=64)) for s in (0, 1e-3, 0.1, 3)
+        distortion(X[500:], edit_unseen(X, groups, strength=s, batch_size=64, max_iter=10))
+        for s in (0, 1e-3, 0.1, 3)
     ]
     assert changes[0] == 0 < changes[1] < changes[2] < changes[3]
     assert changes[1] < 0.01
@@ -72,7 +73,7 @@ def test_a_shrunk_direction_is_not_left_for_a_probe_to_rescale(auxiliary):
     X[:, 0] += 1.5 * groups
     X = np.column_stack([X, X[:, 0] + X[:, 1]])
     Z = edit_unseen(X, groups, auxiliary=auxiliary, max_iter=15, batch_size=128)
-    assert mutual_information(X[1500:], groups[1500:], random_state=0) > 0.15
+    assert probe(X[1500:], groups[1500:], LogisticRegression()) > 0.72
     assert mutual_information(Z, groups[1500:], random_state=0) < 0.02
     np.testing.assert_allclose(Z[:, -1], Z[:, 0] + Z[:, 1], atol=1e-9)
 
@@ -85,10 +86,8 @@ def test_equalized_odds_keeps_a_label_that_parity_must_lose(auxiliary, kept):
     settings, unseen = {"auxiliary": auxiliary, "max_iter": 15, "batch_size": 128}, slice(1200, None)
     within = edit_unseen(X, groups, y, constraint="equalized_odds", **settings)
     assert probe(within, y[unseen]) > kept > 0.7 > probe(edit_unseen(X, groups, **settings), y[unseen])
-    before, after = (
-        mutual_information(Z, groups[unseen], y=y[unseen], random_state=0) for Z in (X[unseen], within)
-    )
-    assert after < 0.02 < 0.08 < before
+    assert mutual_information(within, groups[unseen], y=y[unseen], random_state=0) < 0.02
+    assert LogisticRegression().fit(X[y == 1], groups[y == 1]).coef_[0, 1] > 1.5
 
 
 def test_intersections_are_removed():
