@@ -151,27 +151,17 @@ def reusable():
     """What trees learn of other labels from Adult's embedding. Seed k tests on fold k."""
     X, y, names = adult()
     codes = group_codes(X[names])
-    # The column that a label comes from is not among the inputs.
     labels = {"income": y, "married": X["marital-status"].str.startswith("Married").to_numpy(int)}
     labels["private employer"] = (X["workclass"] == "Private").to_numpy(int)
     rows = []
-    for label, make, columns in (
-        ("for_embedding()", IterativeSifting.for_embedding, X),
-        (
-            "the same, without the two columns",
-            IterativeSifting.for_embedding,
-            X.drop(columns=["marital-status", "workclass"]),
-        ),
-        (
-            "defaults, without the two columns",
-            IterativeSifting,
-            X.drop(columns=["marital-status", "workclass"]),
-        ),
-    ):
+    for label, make in {
+        "for_embedding()": IterativeSifting.for_embedding,
+        "defaults": IterativeSifting,
+    }.items():
         runs = []
         for seed, (train, test) in zip(SEEDS, folds(X[names], y), strict=True):
-            model = make(sensitive_columns=names, random_state=seed).fit(columns.iloc[train], y[train])
-            Z = model.transform(columns)
+            model = make(sensitive_columns=names, random_state=seed).fit(X.iloc[train], y[train])
+            Z = model.transform(X)
             run = {
                 "live columns": np.count_nonzero(Z.std(axis=0)),
                 "leakage": leakage(Z, codes, y, train, test),
@@ -184,23 +174,22 @@ def reusable():
     print_table("Reusable embedding", rows)
 
 
-def others():
-    """The same defaults on embeddings and on ten groups, with one seed."""
+def embeddings():
+    """The same defaults on the biographies' embeddings, with one seed."""
     Z, surgeon, gender = biographies()
-    X, y, names = adult(all_races=True)
-    cases = {
-        "biographies": ((Z, surgeon, gender, folds(gender, surgeon)), {}),
-        "Adult, ten groups": (
-            (X, y, X[names], folds(X[names], y)),
-            {"sensitive_columns": names, "min_cell_size": 100},
-        ),
-    }
+    splits = folds(gender, surgeon)
     rows = [
-        {"": label, "lambda_sift": value, **measure(*data, seeds=[0], lambda_sift=value, **params)}
-        for label, (data, params) in cases.items()
-        for value in (0, 1)
+        {"lambda_sift": v, **measure(Z, surgeon, gender, splits, seeds=[0], lambda_sift=v)} for v in (0, 1)
     ]
-    print_table("Other data", rows)
+    print_table("Biographies", rows)
+
+
+def ten_groups():
+    """Adult with all five races and one seed. The gap leaves out rates that rest on under 100 rows."""
+    X, y, names = adult(all_races=True)
+    data, options = (X, y, X[names], folds(X[names], y)), {"sensitive_columns": names, "min_cell_size": 100}
+    rows = [{"lambda_sift": v, **measure(*data, seeds=[0], lambda_sift=v, **options)} for v in (0, 1)]
+    print_table("Adult, ten groups", rows)
 
 
 def speed():
@@ -239,7 +228,19 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", SmallCellWarning)
     # The first fit in a process also imports torch's optimisers, about a second that no later fit pays.
     IterativeSifting(max_iter=1).fit(np.eye(2).repeat(20, axis=0), np.arange(40) // 20, np.arange(40) % 2)
-    parts = (defaults, dial, census, rare, few_known, calibration, reusable, others, speed, memory)
+    parts = (
+        defaults,
+        dial,
+        census,
+        rare,
+        few_known,
+        calibration,
+        reusable,
+        embeddings,
+        ten_groups,
+        speed,
+        memory,
+    )
     sections = {section.__name__: section for section in parts}
     for name in sys.argv[1:] or list(sections)[:-1]:
         sections[name]()
