@@ -1,12 +1,13 @@
 """Whole batches of rows, with no per-row work in Python. A batch is a tensor of row positions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.constants import golden
 
 from .._data import Rows, row_slices
 
@@ -55,30 +56,61 @@ class DeviceRows:
 
 
 class CellSampler:
-    """An endless supply of batches, whose rows are drawn with replacement, each from a stated cell.
+    """An endless supply of batches, in which each place holds a row of a stated cell.
 
-    ``rows`` are positions sorted by cell, and ``sizes`` counts them. ``slots(n_steps)`` gives the cell of
-    each place in that many batches.
+    ``rows`` are positions sorted by cell, and ``picks(n_steps)`` indexes them for that many batches. In the
+    constructors, ``sizes`` counts the rows of each cell.
     """
 
-    def __init__(
-        self, rows: Any, sizes: Any, slots: Callable[[int], torch.Tensor], generator: torch.Generator
-    ) -> None:
-        self.rows, self.sizes = (torch.as_tensor(v, device=generator.device).ravel() for v in (rows, sizes))
-        self.starts, self.slots, self.generator = self.sizes.cumsum(0) - self.sizes, slots, generator
+    def __init__(self, rows: torch.Tensor, picks: Callable[[int], Iterable[torch.Tensor]]) -> None:
+        self.rows, self.picks = rows, picks
+
+    def __call__(self, n_steps: int) -> Iterator[torch.Tensor]:
+        return (self.rows[batch] for batch in self.picks(n_steps))
 
     @classmethod
-    def fixed(cls, rows: Any, sizes: Any, cells: torch.Tensor, generator: torch.Generator) -> "CellSampler":
-        """The same place always holds a row of the same one of ``cells``."""
-        return cls(rows, sizes, lambda n_steps: cells.expand(n_steps, -1), generator)
+    def random(
+        cls, rows: Any, sizes: Any, slots: Callable[[int], torch.Tensor], generator: torch.Generator
+    ) -> "CellSampler":
+        """Independent draws. ``slots(n_steps)`` gives the cell of each place in that many batches."""
+        rows, sizes = (torch.as_tensor(v, device=generator.device).ravel() for v in (rows, sizes))
+        starts, bound = sizes.cumsum(0) - sizes, len(rows) if len(sizes) == 1 else 2**62
+
+        def picks(n_steps: int) -> torch.Tensor:
+            cells = slots(n_steps)
+            draws = torch.randint(bound, cells.shape, generator=generator, device=rows.device)
+            return starts[cells] + draws % sizes[cells]
+
+        return cls(rows, picks)
 
     @classmethod
     def uniform(cls, rows: Any, batch_size: int, generator: torch.Generator) -> "CellSampler":
-        """All the rows as one cell."""
+        """Independent draws from all the rows as one cell."""
         cells = torch.zeros(batch_size, dtype=torch.int64, device=generator.device)
-        return cls.fixed(rows, [len(rows)], cells, generator)
+        return cls.random(rows, [len(rows)], lambda n_steps: cells.expand(n_steps, -1), generator)
 
-    def __call__(self, n_steps: int) -> Iterator[torch.Tensor]:
-        cells, bound = self.slots(n_steps), len(self.rows) if len(self.sizes) == 1 else 2**62
-        draws = torch.randint(bound, cells.shape, generator=self.generator, device=self.rows.device)
-        return iter(self.rows[self.starts[cells] + draws % self.sizes[cells]])
+    @classmethod
+    def systematic(
+        cls, rows: Any, sizes: Any, shares: Any, cells: torch.Tensor, generator: torch.Generator
+    ) -> "CellSampler":
+        """Fills the sorted ``cells`` with rows that are evenly spaced in their cell's cumulative ``shares``.
+
+        The offset moves by the golden ratio at each step, so any few batches cover the rows almost evenly.
+        Independent draws would add noise that a small table's few steps cannot average out.
+        """
+        # Each cell's shares add up to 1, so its rows end between two whole numbers.
+        rows, sizes, ends = (
+            torch.as_tensor(v, device=generator.device).ravel() for v in (rows, sizes, np.cumsum(shares))
+        )
+        first, last = (sizes.cumsum(0) - sizes)[cells], sizes.cumsum(0)[cells] - 1
+        spacing = 1 / torch.bincount(cells)[cells].double()
+        ranks = torch.arange(len(cells), device=rows.device) - torch.searchsorted(cells, cells)
+        starts = ((sizes > 0).cumsum(0) - 1)[cells] + ranks * spacing
+        offsets = ends.new_empty(len(sizes)).uniform_(generator=generator)[cells]
+
+        def picks(n_steps: int) -> Iterator[torch.Tensor]:
+            for _ in range(n_steps):
+                offsets.add_(golden).frac_()
+                yield torch.searchsorted(ends, starts.addcmul(offsets, spacing)).clamp_(first, last)
+
+        return cls(rows, picks)

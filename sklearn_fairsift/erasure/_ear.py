@@ -236,7 +236,8 @@ class EARTransformer(Eraser):
             return
         if self.auxiliary == "transport":
             transport, edit, self.loss_curve_ = fit_transport(self, rows, cells, strata, moments, before)
-            self.network_, self.n_iter_ = transport and vars(transport), max(len(self.loss_curve_), 1)
+            self.network_ = vars(transport) if transport else None
+            self.n_iter_ = max(len(self.loss_curve_), 1)
         elif self.auxiliary == "mlp":
             edit = self._fit_network(rows, cells, strata, moments, before)
         else:

@@ -132,9 +132,8 @@ def balanced_sampler(
         cells = torch.multinomial(chances, n_steps * n_draws, True, generator=generator)
         return cells.view(n_steps, -1).repeat_interleave(_ROWS_PER_DRAW, dim=1)
 
-    return CellSampler(
-        codes.argsort(stable=True), sizes, slots, generator
-    ), sizes.float() / sizes.sum() / chances
+    sampler = CellSampler.random(codes.argsort(stable=True), sizes, slots, generator)
+    return sampler, sizes.float() / sizes.sum() / chances
 
 
 class EditorTrainer(Trainer):

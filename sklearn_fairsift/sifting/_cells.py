@@ -1,17 +1,15 @@
 """The layout of a batch, which has fixed places for every cell, and the rows that fill them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.constants import golden
 
 from .._criteria import UNCOMPARED
 from .._data import SMALL_CELL, Floats
-from .._nn import floats
+from .._nn import CellSampler, floats
 from ._entries import Entries, allocate
 
 
@@ -97,34 +95,10 @@ class Layout:
             standard_error=0.5 / sizes.min(where=compared > 0, initial=np.inf) ** 0.5,
         )
 
-
-class SystematicSampler:
-    """Fills a cell's slots with rows that are evenly spaced in its cumulative weight.
-
-    The offset moves by the golden ratio at each step, so any few batches cover the rows almost evenly.
-    Independent draws would add noise that a small table's few steps cannot average out.
-    """
-
-    def __init__(self, entries: Entries, layout: Layout, generator: torch.Generator) -> None:
-        cells, device = layout.cells, generator.device
-        lengths = torch.as_tensor(entries.sum().ravel(), device=device)
-        # Each cell's weights add up to 1, so its entries lie between two whole numbers.
-        ends = np.cumsum(entries.weights / entries.totals.ravel()[entries.cells])
-        self.rows, self.ends = (
-            torch.as_tensor(entries.rows, device=device),
-            torch.as_tensor(ends, device=device),
-        )
-        self.first, self.last = (lengths.cumsum(0) - lengths)[cells], lengths.cumsum(0)[cells] - 1
-        self.spacing = 1 / torch.bincount(cells)[cells].double()
-        ranks = torch.arange(len(cells), device=device) - torch.searchsorted(cells, cells)
-        self.starts = ((lengths > 0).cumsum(0) - 1)[cells] + ranks * self.spacing
-        self.offsets = self.ends.new_empty(len(lengths)).uniform_(generator=generator)[cells]
-
-    def __call__(self, n_steps: int) -> Iterator[torch.Tensor]:
-        for _ in range(n_steps):
-            self.offsets.add_(golden).frac_()
-            found = torch.searchsorted(self.ends, self.starts.addcmul(self.offsets, self.spacing))
-            yield self.rows[found.clamp_(self.first, self.last)]
+    def sampler(self, entries: Entries, generator: torch.Generator) -> CellSampler:
+        """Batches of this layout, with the rows of each cell drawn by their weights."""
+        shares = entries.weights / entries.totals.ravel()[entries.cells]
+        return CellSampler.systematic(entries.rows, entries.sum(), shares, self.cells, generator)
 
 
 def _reliability(sizes: Floats) -> Floats:

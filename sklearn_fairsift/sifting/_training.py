@@ -20,7 +20,7 @@ from .._nn import (
 )
 from .._stopping import Stopper
 from ._averaging import WeightAverage
-from ._cells import Layout, SystematicSampler
+from ._cells import Layout
 from ._design import Design
 from ._entries import Entries
 from ._monitor import Monitor
@@ -65,7 +65,7 @@ def build_trainer(
         batch_size=batch_size,
         device=device,
     )
-    batches = SystematicSampler(training, layout, generator)
+    batches = layout.sampler(training, generator)
     predictor = Predictor(design, params.encoder, params.head, start).to(device)
     rows = DeviceRows(encoded, device, predictor.input_dtype)
     embedding = _try_predictor(predictor, rows[batches.rows[:2]], design)

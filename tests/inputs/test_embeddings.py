@@ -16,6 +16,7 @@ ERASERS = {
     "projector": SUPProjector(),
     "linear": EARTransformer(auxiliary="linear"),
     "network": EARTransformer(auxiliary="mlp", max_iter=2, random_state=0),
+    "transport": EARTransformer(max_iter=2, random_state=0),
     "autoencoder": SAENeutralizer(max_iter=2, random_state=0),
 }
 

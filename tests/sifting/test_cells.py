@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from sklearn_fairsift._data import Groups, Sample, Table
-from sklearn_fairsift.sifting._cells import Layout, SystematicSampler
+from sklearn_fairsift.sifting._cells import Layout
 from sklearn_fairsift.sifting._entries import Entries
 
 SIZES = arrays(np.intp, st.tuples(st.integers(2, 3), st.integers(2, 4)), elements=st.integers(0, 400)).filter(
@@ -39,7 +39,7 @@ def test_batches_hold_training_rows_of_the_stated_cells_at_their_true_weight(
     assert np.array_equal(cells[held_out.rows], held_out.cells)
 
     layout = layout_for(sizes * 1.0, sizes * 1.0, given_y, balance)
-    for batch in SystematicSampler(training, layout, torch.Generator().manual_seed(0))(3):
+    for batch in layout.sampler(training, torch.Generator().manual_seed(0))(3):
         assert np.array_equal(cells[batch], layout.cells)
         assert not np.isin(batch, held_out.rows).any()
     shares = np.bincount(layout.cells, layout.true_weights, minlength=sizes.size)
@@ -58,7 +58,7 @@ def test_rows_are_drawn_in_proportion_to_their_weights():
     weights = np.random.default_rng(0).uniform(0.2, 5, 200)
     entries = entries_for(np.arange(200), np.zeros(200, dtype=int), (1, 1), weights).spread(None)
     layout = layout_for(entries.sizes, entries.totals, batch_size=20)
-    drawn = torch.cat(list(SystematicSampler(entries, layout, torch.Generator().manual_seed(0))(500)))
+    drawn = torch.cat(list(layout.sampler(entries, torch.Generator().manual_seed(0))(500)))
     # Independent draws would be out by about 7.
     assert np.bincount(drawn) == pytest.approx(10_000 * weights / weights.sum(), abs=3)
 
