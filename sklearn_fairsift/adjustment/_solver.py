@@ -25,7 +25,7 @@ _RIDGE = 0.01
 #: An uncertain rate gives way by this much for each unit of its price.
 _GIVE = 0.2
 #: It ends at most this many standard errors outside its limit, and at most this many times the gap.
-_LEEWAY, _MOST_GIVEN = 2.0, 1.5
+_LEEWAY, _MOST_GIVEN = 2.0, 0.75
 #: A rate's margin is at most this share of the gap, which leaves room for one at each end.
 _MOST_MARGIN = 0.4
 #: A solve ends when no rate is further than about this from its limit.

@@ -127,7 +127,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         ended. An ordinary network watches its held-out loss instead.
     steps_per_round : int or "auto", default="auto"
         Sifting steps in a round; refinement takes a fifth as many. "auto" grows with the rows, to 300.
-    init_rounds : int, default=8
+    init_rounds : int, default=12
         Length of the joint initialisation, in rounds.
     ramp_fraction : float, default=0.15
         Share of ``max_iter`` over which the fairness terms grow to their full weight.
@@ -225,7 +225,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         max_iter: int = 12,
         n_iter_no_change: int | None = 10,
         steps_per_round: int | str = "auto",
-        init_rounds: int = 8,
+        init_rounds: int = 12,
         ramp_fraction: float = 0.15,
         average: bool = True,
         keep_best: bool = True,

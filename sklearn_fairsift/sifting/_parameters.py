@@ -25,6 +25,7 @@ PAPER: dict[str, Any] = {
     "balance_cells": False,
     "first_layer_rate": 1.0,
     "max_iter": 20,
+    "init_rounds": 8,
     "ramp_fraction": 0.0,
     "average": False,
     "keep_best": False,

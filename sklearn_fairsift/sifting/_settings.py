@@ -9,7 +9,8 @@ from .._data import UNKNOWN, Sample, TableEncoding
 from ._design import Design
 from ._objective import Weights
 
-#: Under "auto", the first layer moves as far in a round as this many steps at full speed would take it.
+#: Under "auto", the first layer keeps its full rate in rounds of up to this many steps. In longer ones its
+#: rate falls with the square of their length, so that it moves less in all.
 _FIRST_LAYER_STEPS = 16
 #: In longer rounds than this the gap term builds up enough to pay for a dimension that carries the groups,
 #: so the bottleneck grows with them.
@@ -63,9 +64,9 @@ def schedule(params: Any, design: Design, n_rows: float) -> Schedule:
         decay = (
             _ROUND_DECAY / max(steps, _STEPS_RANGE[0]) if table else _PASS_DECAY * min(1, batch_size / n_rows)
         )
-    rate = (
-        min(1, _FIRST_LAYER_STEPS / steps) if params.first_layer_rate == "auto" else params.first_layer_rate
-    )
+    rate = params.first_layer_rate
+    if rate == "auto":
+        rate = min(1, _FIRST_LAYER_STEPS / steps) ** 2
     return Schedule(batch_size, steps, decay, rate if params.encoder is None else 1)
 
 
