@@ -12,7 +12,7 @@ from ._cells import Layout
 #: A short memory damps the rates' swings. A long one, weighted more, takes out what the short one leaves.
 _FAST_RATE, _SLOW_RATE, _SLOW_WEIGHT = 0.2, 0.002, 30.0
 #: How far a rate on training rows is expected to be from the same rate on unseen rows.
-_OVERFIT = 0.03
+_OVERFIT = 0.02
 #: The long memory ignores a deviation within half of the smallest cell's sampling error, up to this much:
 #: removing it would cost accuracy, and could not show on new rows.
 _TOLERANCE = 0.02
