@@ -29,6 +29,8 @@ _OVERFIT_RATIO = 1.04
 #: In calibration the training rows count as this many held-out ones, which matters only where there are
 #: hardly any. More would make the model too sure, since it fits its training rows too well.
 _CALIBRATION_PRIOR = 3
+#: This many rows with a random label join them, as in Platt scaling, so that a few lucky rows prove little.
+_CALIBRATION_DOUBT = 2
 #: The temperature stays within this factor of 1, so that separable classes still give finite logits.
 _MOST_TEMPERATURE = 10
 
@@ -82,9 +84,13 @@ class Monitor(Callback):
         criterion: Criterion,
         targets: NDArray[np.intp],
         keep_best: bool,
+        optimism: float,
     ) -> None:
-        """``model`` is what would be kept, and ``parts`` are the held-out and the training rows."""
-        self.criterion, self.targets = criterion, targets
+        """``model`` is what would be kept, and ``parts`` are the held-out and the training rows.
+
+        ``optimism`` multiplies the temperature, to allow for training rows that stand in for held-out ones.
+        """
+        self.criterion, self.targets, self.optimism = criterion, targets, optimism
         self.objective, self.model, self.rows, self.keep_best = objective, model, rows, keep_best
         held_out, training = parts
         totals, self.device = held_out.totals + training.totals, objective.generator.device
@@ -127,10 +133,13 @@ class Monitor(Callback):
         def loss(log_temperature: float) -> float:
             factor = np.exp(-log_temperature)
             prior = _CALIBRATION_PRIOR * self.training.loss(factor * seen)
-            return float(prior + n_held_out * self.held_out.loss(factor * unseen))
+            doubt = -_CALIBRATION_DOUBT * log_softmax(factor * unseen, axis=1).mean(axis=1)
+            return float(
+                prior + doubt @ self.held_out.task_weights + n_held_out * self.held_out.loss(factor * unseen)
+            )
 
         bound = np.log(_MOST_TEMPERATURE)
-        return float(np.exp(minimize_scalar(loss, bounds=(-bound, bound)).x))
+        return self.optimism * float(np.exp(minimize_scalar(loss, bounds=(-bound, bound)).x))
 
     def _measure(self, net: Any) -> tuple[Snapshot, NDArray[np.intp]]:
         """The model as it is, and its decisions on the held-out rows."""

@@ -29,8 +29,10 @@ _ROUND_DECAY, _PASS_DECAY = 0.25, 0.01
 #: strength.
 _FULL_ONSET = 0.1
 #: Under "auto", this share of the rows is held out, except from a table with at most ``_NARROW`` inputs and
-#: ``_ROWS_PER_INPUT`` rows for each. That one hardly overfits, and its small groups have no rows to spare.
+#: ``_ROWS_PER_INPUT`` rows for each. Its decisions hardly overfit, and its groups have no rows to spare.
 _HELD_OUT, _NARROW, _ROWS_PER_INPUT = 0.1, 128, 20
+#: The built-in network fits its training rows as if each of a table's inputs had this many free parameters.
+_PARAMETERS_PER_INPUT = 16
 #: Group probabilities raise the fairness terms' weights by at most the inverse of this.
 _LEAST_CERTAINTY = 0.2
 
@@ -47,6 +49,12 @@ def held_out_share(params: Any, design: Design, n_rows: float) -> float:
         return params.validation_fraction or 0.0
     table = _built_in_table(params, design)
     return 0.0 if table and table.width <= min(_NARROW, n_rows / _ROWS_PER_INPUT) else _HELD_OUT
+
+
+def optimism(params: Any, design: Design, n_rows: float) -> float:
+    """About how many times higher a temperature new rows need than the training rows do. 1 if unknown."""
+    table = _built_in_table(params, design)
+    return 1 + _PARAMETERS_PER_INPUT * min(table.width / n_rows, 1 / _ROWS_PER_INPUT) if table else 1.0
 
 
 def schedule(params: Any, design: Design, n_rows: float) -> Schedule:

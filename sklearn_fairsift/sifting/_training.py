@@ -28,7 +28,7 @@ from ._networks import CODE_WIDTH, Codebook, Predictor, user_module
 from ._objective import Objective
 from ._phases import SiftingTrainer
 from ._reconstruction import Reconstruction
-from ._settings import held_out_share, loss_weights, schedule
+from ._settings import held_out_share, loss_weights, optimism, schedule
 
 
 def train(
@@ -83,7 +83,15 @@ def build_trainer(
     model = average[0].average if average else predictor
     targets = criterion.targets(classes, params.pos_label)
     monitor = Monitor(
-        objective, model, rows, (held_out, training), class_weights, criterion, targets, params.keep_best
+        objective,
+        model,
+        rows,
+        (held_out, training),
+        class_weights,
+        criterion,
+        targets,
+        params.keep_best,
+        optimism=1.0 if len(held_out) else optimism(params, design, n_effective),
     )
     ramp_rounds = round(params.ramp_fraction * params.max_iter) if weights.onset == 1 else 0
     figure, patience = "code_accuracy" if weights.onset == 1 else "loss", params.n_iter_no_change

@@ -124,6 +124,14 @@ def test_calibration_mends_an_overfitted_model_and_changes_no_decision():
     assert log_loss(Y[TEST], probabilities) < np.log(2) < log_loss(Y[TEST], raw.predict_proba(wide[TEST]))
 
 
+def test_calibration_without_held_out_rows_does_not_make_the_model_surer():
+    y = Y ^ (np.random.default_rng(1).random(len(Y)) < 0.2)
+    model = IterativeSifting(validation_fraction=None, random_state=0).fit(X[:1000], y[:1000], GROUPS[:1000])
+    logits = model.decision_function(X[TEST])
+    assert log_loss(y[TEST], expit(logits)) < log_loss(y[TEST], expit(logits * model.temperature_))
+    assert model.temperature_ > 1
+
+
 def test_the_dial_is_continuous_at_zero():
     off, faint = (
         IterativeSifting(lambda_sift=dial, **SHORT).fit(X[:500], Y[:500], GROUPS[:500]) for dial in (0, 1e-14)
