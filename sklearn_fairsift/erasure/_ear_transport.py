@@ -115,7 +115,9 @@ class _TrainingRows:
             leading[part] = (block + affine_move(block, guess, shifts, shaped, stretches))[:, :width]
             shares[part] = guess[:, shaped]
         mixture = (self.strata[shaped, None] == self.strata[shaped]) * self.sizes[shaped]
-        cells = SlicedCells(np.searchsorted(shaped, self.cells[rows]), mixture / mixture.sum(axis=1)[:, None])
+        cells = SlicedCells(
+            np.searchsorted(shaped, self.cells[rows]), mixture / mixture.sum(axis=1)[:, None], width
+        )
         rate = params.strength / (params.strength + _HALF_RATE_STRENGTH)
         rounds, distances = match_slices(leading, shares, cells, int(params.max_iter), rate, rng)
         return [shifts, shaped, stretches, *rounds], distances

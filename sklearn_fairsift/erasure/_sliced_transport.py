@@ -15,25 +15,31 @@ _LEVELS = (np.arange(64) + 0.5) / 64
 #: Steps of ascent from random directions, and the length of the first. Random directions alone differ little.
 _N_STEPS = 6
 _FIRST_STEP = 0.5
+#: A cell with this many rows for each component moves half as far. In a smaller one the search for directions
+#: mostly finds sampling noise, and undoing noise would mark the cell.
+_HALF_TRUST_ROWS = 8
 
 
 @dataclass(frozen=True)
 class SlicedCells:
     """Where each cell's points lie in an array that is sorted by cell, and what each cell is moved towards.
 
-    Row ``c`` of ``mixture`` holds the shares of the cells of ``c``'s stratum.
+    Row ``c`` of ``mixture`` holds the shares of the cells of ``c``'s stratum. ``width`` counts the
+    components among which the directions are sought.
     """
 
     cells: NDArray[np.intp]
     mixture: Floats
+    width: int
 
     def matching(self, scores: Floats) -> tuple[Floats, Floats, Floats]:
-        """The first knots, their spacing, and the moves that give each cell its stratum's mean quantiles."""
+        """The first knots, their spacing, and each cell's moves towards its stratum's mean quantiles."""
         bounds = np.searchsorted(self.cells, np.arange(len(self.mixture) + 1))
         quantiles = np.array(
             [np.sort(scores[:, a:b])[:, (_LEVELS * (b - a)).astype(int)] for a, b in pairwise(bounds)]
         )
         distances = np.tensordot(self.mixture, quantiles, axes=1) - quantiles
+        distances /= 1 + (_HALF_TRUST_ROWS * self.width / np.diff(bounds))[:, None, None] ** 2
         starts, ends = quantiles[..., 0].min(axis=0), quantiles[..., -1].max(axis=0)
         steps = np.maximum((ends - starts) / (_N_KNOTS - 1), np.float32(1e-6))
         knots = starts[:, None] + steps[:, None] * np.arange(_N_KNOTS)

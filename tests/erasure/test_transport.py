@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, stats
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 from sklearn_fairsift import EARTransformer
@@ -66,7 +67,12 @@ def test_in_one_dimension_each_cell_gets_the_mean_of_the_quantiles():
     cells, points = np.repeat([0, 1], 2000), quantiles.reshape(-1, 1)
     shares = np.eye(2, dtype=np.float32)[cells]
     rounds, _ = match_slices(
-        points, shares, SlicedCells(cells, np.full((2, 2), 0.5)), 1, 1, np.random.default_rng(0)
+        points,
+        shares,
+        SlicedCells(cells, np.full((2, 2), 0.5), points.shape[1]),
+        1,
+        1,
+        np.random.default_rng(0),
     )
     moved = (points + sliced_move(points, shares, *(part[0] for part in rounds))).reshape(2, -1)
     assert np.abs(moved - quantiles.mean(axis=0))[:, 200:-200].max() < 0.06
@@ -149,3 +155,12 @@ def test_few_rows_give_a_bounded_edit(n_rows):
     X, groups = marked(300, 2, width=50)
     Z = EARTransformer(random_state=0).fit(X[:n_rows], sensitive_features=groups[:n_rows]).transform(X[100:])
     assert distortion(X[100:], Z) < 0.5
+
+
+def test_a_small_group_is_not_marked_by_undoing_its_noise():
+    rng = np.random.default_rng(0)
+    X, groups = rng.normal(size=(8000, 60)), rng.random(8000) < 0.04
+    X[:, 0] += 5 * groups
+    Z = EARTransformer(random_state=0).fit(X[:3000], sensitive_features=groups[:3000]).transform(X[3000:])
+    scores = SVC().fit(Z[:2500], groups[3000:5500]).decision_function(Z[2500:])
+    assert roc_auc_score(groups[5500:], scores) < 0.7
