@@ -96,6 +96,7 @@ def classifier_cases():
             IterativeSifting(**NAMED, **SMALL, head=nn.Linear(8, 1)).fit(table, Y),
             later,
         ),
+        "sifting_reusable": (IterativeSifting.for_embedding(**NAMED, **SMALL).fit(table, Y), later),
         "search": (search.fit(TABLE, Y), TABLE),
     }
 
@@ -109,6 +110,7 @@ def eraser_cases():
     return {
         "sae_topk": (topk.fit(wide), later),
         "ear_nonlinear": (EARTransformer(**by_class, n_hidden=8, max_iter=10).fit(wide, Y), later),
+        "ear_mlp": (EARTransformer(**NAMED, auxiliary="mlp", n_hidden=8, max_iter=10).fit(wide), later),
         "ear_linear": (EARTransformer(**NAMED, auxiliary="linear", strength=0.5).fit(wide), later),
         "sup_orthogonal": (SUPProjector(**NAMED, projection="orthogonal", n_components=2).fit(wide), later),
         "sup_midway": (SUPProjector(**by_class).partial_fit(wide[40:70], Y[40:70]), later),

@@ -14,7 +14,7 @@ from sklearn_fairsift._saving import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 PATHS = sorted(HERE.glob("format_*/*.pickle"))
-VERSIONS = [v for v in range(1, FORMAT_VERSION + 1) if (HERE / f"format_{v}").exists()]
+VERSIONS = range(1, FORMAT_VERSION + 1)
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
