@@ -45,6 +45,7 @@ def draw(table, path):
         ax.set_title(name, fontsize=13, fontweight="bold", loc="left")
         ax.set_xlabel("Equalized-odds gap over sex and race (lower is fairer)", fontsize=11)
         ax.set_xlim(left=0)
+        ax.locator_params(axis="y", steps=[1, 2, 5, 10])
         ax.yaxis.set_major_formatter("{x:.3f}")
         ax.grid(color="#E6E6E6")
         ax.spines[["top", "right"]].set_visible(False)
