@@ -103,12 +103,10 @@ def fitting():
 def whole_and_tenths(estimator, make):
     """Applying takes seconds, so drift in the machine's speed would decide a ratio of separate runs.
 
-    Half of the tenths are therefore timed before the whole, and half after it. One round of training is
-    enough, since the weights' values do not change the work.
+    Half of the tenths are therefore timed before the whole, and half after it.
     """
     X, y, groups = make(LARGE)
-    model = clone(estimator).set_params(**({"max_iter": 1} if hasattr(estimator, "max_iter") else {}))
-    apply = _applier(model.fit(X[:50_000], y[:50_000], sensitive_features=groups[:50_000]))
+    apply = _applier(clone(estimator).fit(X[:50_000], y[:50_000], sensitive_features=groups[:50_000]))
 
     def tenths(starts):
         return [cpu_seconds(lambda i=i: apply(X[i : i + SMALL]))[1] for i in starts]
