@@ -254,7 +254,12 @@ def test_a_saved_model_names_nothing_but_its_own_class_and_numpy(estimator):
     saved = pickle.dumps(estimator.set_params(sensitive_columns=["sex", "race"]).fit(FRAME, Y), protocol=3)
     names = {argument for opcode, argument, _ in pickletools.genops(saved) if opcode.name == "GLOBAL"}
     own_class = f"{type(estimator).__module__} {type(estimator).__name__}"
-    allowed = ("numpy", "sklearn.") if isinstance(estimator, WRAPPERS) else "numpy"
+    # "_loss" is how scikit-learn 1.7 names the module of its boosted trees' losses.
+    allowed = (
+        ("numpy", "sklearn.", "_loss Cy", "_loss __pyx_unpickle_Cy")
+        if isinstance(estimator, WRAPPERS)
+        else "numpy"
+    )
     assert {name for name in names if not name.startswith(allowed)} == {own_class}
 
 

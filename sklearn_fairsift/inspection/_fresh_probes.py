@@ -50,6 +50,7 @@ class ProbeTask:
     def of(cls, X: Floats, groups: NDArray[np.intp], strata: NDArray[np.intp], shares: Floats) -> Self:
         """The task for rows in random order. ``shares`` weighs the strata."""
         _, first, copies = np.unique(X, axis=0, return_index=True, return_inverse=True)
+        copies = copies.ravel()  # NumPy 2.0.0 gives it a second axis
         if len(first) < _FEW_VALUES:
             first = copies = np.arange(len(X))
         turns = np.argsort(np.lexsort((first, groups[first], strata[first])))

@@ -41,13 +41,16 @@ def wrapped(text: Any) -> str:
 
 def add_legend(ax: Any, handles: Sequence[Any], names: Sequence[Any], *, above: bool, resize: bool) -> None:
     """A legend above the axes or beside them. ``resize`` enlarges the figure to make room for it."""
-    labels = [wrapped(name) for name in names]
+    # Before 3.10, matplotlib drops a label that starts with an underscore, so the texts are set afterwards.
+    labels, blanks = [wrapped(name) for name in names], [" "] * len(names)
     if not above:
-        legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        legend = ax.legend(handles, blanks, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     else:
         n_columns = 4 if max(map(len, labels)) <= LABEL_WIDTH / 3 else 2
         place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": n_columns}
-        legend = ax.legend(handles, labels, frameon=False, **place)
+        legend = ax.legend(handles, blanks, frameon=False, **place)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
     if resize:
         figure = ax.figure
         (width, height), (across, down) = (

@@ -100,7 +100,7 @@ def test_more_columns_than_rows(rng):
 
 def test_very_wide_sparse_input(rng):
     s = rng.integers(2, size=120)
-    Z = sparse.hstack([sparse.random_array((120, 50_000), density=1e-4, rng=0), 5.0 * s[:, None]])
+    Z = sparse.hstack([sparse.random_array((120, 50_000), density=1e-4, random_state=0), 5.0 * s[:, None]])
     assert mutual_information(Z, s, random_state=0) > 0.5
 
 

@@ -184,7 +184,7 @@ def peak_bytes(work):
 
 @pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
 def test_sparse_input_is_learned_without_a_dense_copy(kind):
-    words = sparse.random_array((N, 500_000), density=4e-6, rng=0)
+    words = sparse.random_array((N, 500_000), density=4e-6, random_state=0)
     X = kind(sparse.hstack([np.c_[GROUPS == "F", SIGN].astype(float), words]))
     quick(max_iter=0, steps_per_round=1).fit(DENSE, SIGN, GROUPS)  # imports count as memory
     fitted, peak = peak_bytes(lambda: quick(sensitive_columns=[0]).fit(X, SIGN))

@@ -71,12 +71,13 @@ def test_a_sentence_encoder_keeps_its_eraser_when_saved(encoder, embeddings, era
             type(edited[-1]).load(folder)
 
 
-def test_an_eraser_fitted_on_other_embeddings_is_noticed(encoder, embeddings):
+def test_an_eraser_fitted_on_other_embeddings_is_noticed(encoder, embeddings, monkeypatch):
     with pytest.raises(ValueError, match="384 columns, and the eraser was fitted on 100"):
         with_eraser(encoder, projector(embeddings[:, :100]))
     with pytest.warns(OutOfRangeWarning):
         with_eraser(encoder, projector(embeddings / 1000))
-    with encoder.truncate_embeddings(100), pytest.raises(ValueError, match="truncate_dim"):
+    monkeypatch.setattr(encoder, "truncate_dim", 100)
+    with pytest.raises(ValueError, match="truncate_dim"):
         with_eraser(encoder, projector(embeddings[:, :100]))
 
 
