@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 
 from .exceptions import ModelFormatError
 
-#: Raise it when fitted state changes its layout or meaning, and convert older states in ``_migrate``.
-FORMAT_VERSION = 2
+#: Raise it when fitted state changes its layout or meaning, and add a step to ``VersionedEstimator``.
+FORMAT_VERSION = 3
 
 _KINDS: dict[str, type] = {}
 
@@ -37,7 +37,7 @@ class VersionedEstimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: _to_plain(value) for name, value in super().__getstate__().items()}
-        if "n_features_in_" in state:  # training is over, and these two would need torch to be loaded
+        if _is_fitted(state):  # training is over, and these two would need torch to be loaded
             state |= {"callbacks": None} if "callbacks" in state else {}
             state |= {"device": str(state["device"])} if hasattr(state.get("device"), "type") else {}
         return state | {"_format_version": FORMAT_VERSION}
@@ -53,8 +53,9 @@ class VersionedEstimator(BaseEstimator):
         parameters = inspect.signature(type(self)).parameters.values()
         state = {name: _from_plain(value) for name, value in state.items() if name != "_format_version"}
         super().__setstate__({p.name: p.default for p in parameters if p.default is not p.empty} | state)
-        if version < FORMAT_VERSION and "n_features_in_" in state:
-            self._migrate(version)
+        if _is_fitted(state):
+            for step in range(version, FORMAT_VERSION):
+                getattr(self, f"_migrate_from_{step}")()
 
     def __copy__(self) -> Self:
         """A copy is whole: it also keeps what saving leaves out."""
@@ -67,8 +68,15 @@ class VersionedEstimator(BaseEstimator):
         twin.__dict__.update(copy.deepcopy(vars(self), memo))
         return twin
 
-    def _migrate(self, version: int) -> None:
-        """Bring the fitted attributes of an older format up to date."""
+    def _migrate_from_1(self) -> None:
+        """Convert fitted state of format 1 to format 2. A file takes each step from its own format on."""
+
+    def _migrate_from_2(self) -> None:
+        """Convert fitted state of format 2 to format 3."""
+
+
+def _is_fitted(state: dict[str, Any]) -> bool:
+    return any(name.endswith("_") and not name.startswith("__") for name in state)
 
 
 def _to_plain(value: Any) -> Any:

@@ -19,6 +19,7 @@ __all__ = [
     "RankWarning",
     "SensitiveColumnWarning",
     "SmallCellWarning",
+    "ToleranceError",
     "ToleranceWarning",
     "UndefinedRateWarning",
     "WeakRemovalWarning",
@@ -103,6 +104,10 @@ class FittedRowsWarning(FairsiftWarning):
 
 class DivergenceError(ValueError):
     """Training produced values that are not finite."""
+
+
+class ToleranceError(ValueError):
+    """Rows that tuned nothing show that the fitted model misses its tolerance."""
 
 
 class ModelFormatError(ValueError):

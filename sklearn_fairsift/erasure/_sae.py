@@ -279,7 +279,7 @@ class SAENeutralizer(Eraser):
         clamping = self.sensitive_latents_, self.neutral_values_, self.keep_residual, self.erased_features_
         return AutoencoderEdit(*layers, *clamping)
 
-    def _migrate(self, version: int) -> None:
+    def _migrate_from_1(self) -> None:
         self.erased_features_ = np.empty(0, dtype=np.intp)
 
     def _check_parameters(self) -> None:

@@ -270,7 +270,7 @@ class SUPProjector(Eraser):
         state = super().__getstate__()
         return state | {"moments_": None} if "moments_" in state and not self._is_partial else state
 
-    def _migrate(self, version: int) -> None:
+    def _migrate_from_1(self) -> None:
         if isinstance(old := self.moments_, dict):  # it goes on as it began, without shrinkage
             self.moments_, self.shrinkage = RunningMoments.from_format_1(old), 0.0
             self._is_partial, self._shortfall = True, old["shortfall"]

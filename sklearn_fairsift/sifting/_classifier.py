@@ -497,7 +497,7 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
                 self.design_, self.weights_, self.encoder, self.head, self.device
             )
 
-    def _migrate(self, version: int) -> None:
+    def _migrate_from_1(self) -> None:
         self.design_ = Design.from_format_1(self.design_)  # type: ignore[arg-type]
         self.temperature_, self.resolution_, self.calibrate = 1.0, 0.0, False
 

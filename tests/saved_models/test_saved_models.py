@@ -14,7 +14,10 @@ from sklearn_fairsift._saving import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 PATHS = sorted(HERE.glob("format_*/*.pickle"))
-VERSIONS = range(1, FORMAT_VERSION + 1)
+VERSIONS = sorted({int(path.parent.name.removeprefix("format_")) for path in PATHS})
+#: The first format in which each estimator was saved.
+FIRST_FORMATS = dict.fromkeys(["IterativeSifting", "SUPProjector", "SAENeutralizer", "EARTransformer"], 1)
+FIRST_FORMATS |= dict.fromkeys(["FairClassifier", "FairRegressor", "FairQuantizer"], 2)
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
@@ -28,7 +31,16 @@ def load(path):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_every_format_has_a_model_of_each_estimator(version):
     kinds = {type(load(path)[0]).__name__ for path in HERE.glob(f"format_{version}/*.pickle")}
-    assert kinds >= {"IterativeSifting", "SUPProjector", "SAENeutralizer", "EARTransformer"}
+    assert kinds >= {name for name, first in FIRST_FORMATS.items() if first <= version}
+
+
+def test_a_file_takes_only_the_steps_from_its_own_format_on():
+    sae = load(HERE / "format_2" / "sae_topk.pickle")[0]
+    state = sae.__getstate__()
+    assert state["_format_version"] == FORMAT_VERSION
+    again = object.__new__(type(sae))
+    again.__setstate__(state | {"_format_version": 2, "erased_features_": np.array([1])})
+    assert again.erased_features_.tolist() == [1]
 
 
 @pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.name}-{p.stem}")
