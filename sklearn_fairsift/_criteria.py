@@ -31,15 +31,18 @@ class Criterion:
         """Whether groups are compared within the true classes."""
         return "selection_rate" not in self.rates
 
+    @property
+    def needs_pos_label(self) -> bool:
+        """Whether its figure changes when two classes swap places."""
+        return self.by_ratio or ("tpr" in self.rates) != ("fpr" in self.rates)
+
     def targets(self, classes: Sequence[Any], pos_label: Any = None) -> NDArray[np.intp]:
         """The positions in ``classes`` of those that are taken as the positive one."""
         if not self.positive_only:
             return np.arange(len(classes))
-        if pos_label is None and len(classes) > 2:
-            raise ValueError(
-                f"{self.name} needs pos_label, one of {listing(classes)}: there are over two classes."
-            )
-        return np.array([positive_class(classes, pos_label)])
+        if pos_label is None and len(classes) == 2 and not self.needs_pos_label:
+            return np.array([1])
+        return np.array([positive_class(classes, pos_label, "The ratio" if self.by_ratio else self.name)])
 
     def strata(self, classes: Sequence[Any], pos_label: Any = None) -> NDArray[np.intp]:
         """For each class, the set of rows within which groups are compared, or ``UNCOMPARED``."""
@@ -62,10 +65,16 @@ class Criterion:
 DEMOGRAPHIC_PARITY = Criterion("demographic_parity", ("selection_rate",))
 EQUALIZED_ODDS = Criterion("equalized_odds", ("tpr", "fpr"))
 EQUAL_OPPORTUNITY = Criterion("equal_opportunity", ("tpr",), positive_only=True)
+FALSE_POSITIVE_RATE = Criterion("false_positive_rate", ("fpr",), positive_only=True)
 IMPACT_RATIO = Criterion("impact_ratio", ("selection_rate",), positive_only=True, by_ratio=True)
 
 #: What ``constraint`` may name.
-CONSTRAINTS = {c.name: c for c in (DEMOGRAPHIC_PARITY, EQUALIZED_ODDS, EQUAL_OPPORTUNITY)}
+CONSTRAINTS = {
+    c.name: c for c in (DEMOGRAPHIC_PARITY, EQUALIZED_ODDS, EQUAL_OPPORTUNITY, FALSE_POSITIVE_RATE)
+}
+
+#: The labels that say by themselves which class is the positive one, as numbers or as text.
+_TRUTH_VALUES = {1: 1, "1": 1, "true": 1, 0: 0, "0": 0, "false": 0, -1: -1, "-1": -1}
 
 
 def get_criterion(constraint: Any) -> Criterion:
@@ -74,8 +83,65 @@ def get_criterion(constraint: Any) -> Criterion:
     return CONSTRAINTS[constraint]
 
 
-def positive_class(classes: Sequence[Any], pos_label: Any) -> int:
-    """The position of ``pos_label`` in the sorted ``classes``. None means the greatest."""
-    if pos_label is not None and pos_label not in classes:
+def choose_criterion(
+    constraint: Any, *, min_ratio: float | None = None, has_labels: bool = True
+) -> Criterion:
+    """The same where it may be None: equalized odds, or selection rates with ``min_ratio`` or no labels."""
+    if constraint is None:
+        return EQUALIZED_ODDS if has_labels and min_ratio is None else DEMOGRAPHIC_PARITY
+    criterion = get_criterion(constraint)
+    if criterion.needs_labels and not has_labels:
+        raise ValueError(
+            f"constraint={criterion.name!r} compares errors, so it needs the true labels. "
+            "Without them, use 'demographic_parity' or min_ratio."
+        )
+    return criterion
+
+
+def favourable_class(classes: Sequence[Any], pos_label: Any) -> int | None:
+    """The position of ``pos_label`` in ``classes``, or of the class that they imply. None if neither says.
+
+    Only True and False, 0 and 1, and -1 and 1 imply one. ``pos_label`` may differ in case and spaces.
+    """
+    classes = list(classes)
+    if pos_label is None:
+        values = [_TRUTH_VALUES.get(spelling_key(label)) for label in classes]
+        return values.index(1) if 1 in values and len(values) <= 2 and None not in values else None
+    if pos_label in classes:
+        return classes.index(pos_label)
+    keys = [spelling_key(str(label)) for label in classes]
+    if spelling_key(str(pos_label)) not in keys:
         raise ValueError(f"pos_label={pos_label!r} is not among the labels, {listing(classes)}.")
-    return len(classes) - 1 if pos_label is None else list(classes).index(pos_label)
+    return keys.index(spelling_key(str(pos_label)))
+
+
+def positive_class(classes: Sequence[Any], pos_label: Any, needed_by: str = "The result") -> int:
+    """The :func:`favourable_class`, for a result that depends on it."""
+    position = favourable_class(classes, pos_label)
+    if position is None:
+        raise ValueError(
+            f"{needed_by} needs pos_label: it depends on which of {listing(classes)} is the positive, or "
+            "favourable, outcome. Only True and False, 0 and 1, or -1 and 1 say that by themselves."
+        )
+    return position
+
+
+def with_absent_class(classes: Sequence[Any], pos_label: Any) -> list[Any]:
+    """Where rows show only one class, the sorted two that it and ``pos_label`` imply, if they do."""
+    if len(classes) != 1:
+        return list(classes)
+    [only] = classes
+    if (
+        pos_label is not None
+        and spelling_key(str(pos_label)) != spelling_key(str(only))
+        and pos_label != only
+    ):
+        if isinstance(pos_label, str) == isinstance(only, str):
+            return sorted([only, pos_label])
+    elif not isinstance(only, str) and only in _TRUTH_VALUES:
+        return sorted([only, type(only)(only != 1)])
+    return [only]
+
+
+def spelling_key(value: Any) -> Any:
+    return value.strip().casefold() if isinstance(value, str) else value

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer, SUPProjector
-from sklearn_fairsift._criteria import CONSTRAINTS, Criterion
+from sklearn_fairsift._criteria import CONSTRAINTS
 from sklearn_fairsift._data import UNKNOWN, Cells, Table, read_sample
 from sklearn_fairsift.exceptions import UndefinedRateWarning
 from sklearn_fairsift.metrics import fairness_gap, impact_ratio, make_fairness_scorer
@@ -52,17 +52,34 @@ def test_pos_label_chooses_the_class():
     groups, y = list("aaaabbbb"), ["no", "no", "yes", "yes"] * 2
     decisions = ["no", "no", "yes", "yes", "no", "no", "no", "yes"]
     options = {"sensitive_features": groups, "constraint": "equal_opportunity"}
-    assert (fairness_gap(y, decisions, **options), fairness_gap(y, decisions, pos_label="no", **options)) == (
-        0.5,
-        0,
-    )
+    assert [fairness_gap(y, decisions, pos_label=label, **options) for label in (" YES", "no")] == [0.5, 0]
     assert impact_ratio(decisions, sensitive_features=groups, pos_label="no") == pytest.approx(2 / 3)
-    with pytest.raises(ValueError, match="pos_label='Yes' is not among"):
-        fairness_gap(y, decisions, pos_label="Yes", **options)
+    with pytest.raises(ValueError, match="pos_label='Yea' is not among"):
+        fairness_gap(y, decisions, pos_label="Yea", **options)
     with pytest.raises(ValueError, match="needs pos_label"):
         impact_ratio(list("xyzxyzxy"), sensitive_features=groups)
     with pytest.raises(ValueError, match="y_true is None"):
         fairness_gap(None, decisions, **options)
+
+
+@pytest.mark.parametrize("no, yes", [(False, True), (0, 1), (0.0, 1.0), (-1, 1), ("FALSE", "TRUE")])
+def test_truth_values_imply_the_positive_class(no, yes):
+    decisions = [yes, no, no, no, yes, yes, no, no]
+    assert impact_ratio(decisions, sensitive_features=list("aaaabbbb")) == 0.5
+
+
+@pytest.mark.parametrize("no, yes", [("rejected", "hired"), ("no", "yes"), (2, 1), (1, 2), (0, -1)])
+def test_other_labels_need_pos_label_only_where_it_matters(no, yes):
+    y, decisions = [yes, yes, no, no] * 2, [yes, no, no, no, yes, yes, no, no]
+    options = {"sensitive_features": list("aaaabbbb")}
+    for constraint in ("demographic_parity", "equalized_odds"):
+        assert fairness_gap(y, decisions, constraint=constraint, **options) in (0.25, 0.5)
+    for constraint, gap in [("equal_opportunity", 0.5), ("false_positive_rate", 0)]:
+        assert fairness_gap(y, decisions, constraint=constraint, pos_label=yes, **options) == gap
+        with pytest.raises(ValueError, match="needs pos_label"):
+            fairness_gap(y, decisions, constraint=constraint, **options)
+    with pytest.raises(ValueError, match="needs pos_label"):
+        impact_ratio(decisions, **options)
 
 
 def test_a_ratio_where_nobody_is_selected_is_not_parity():
@@ -148,15 +165,10 @@ def test_the_classifier_equalises_the_true_positive_rate_alone():
     assert before > 0.15 and after < 0.05 and other > 0.15
 
 
-def test_a_further_criterion_is_one_value(monkeypatch):
-    monkeypatch.setitem(CONSTRAINTS, "equal_fpr", Criterion("equal_fpr", ("fpr",), positive_only=True))
+def test_false_positive_rate_equalises_the_other_class_alone():
     X, y, groups = make()
-    Z = SUPProjector(constraint="equal_fpr").fit_transform(X, y, sensitive_features=groups)
+    Z = SUPProjector(constraint="false_positive_rate").fit_transform(X, y, sensitive_features=groups)
     assert difference(Z, groups, y == 0) < 1e-10 < 0.5 < difference(Z, groups, y == 1)
-    theirs = fairlearn.metrics.false_positive_rate_difference(y, X[:, 2] > 0, sensitive_features=groups)
-    assert fairness_gap(y, X[:, 2] > 0, sensitive_features=groups, constraint="equal_fpr") == pytest.approx(
-        theirs
-    )
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ class ClassifierAudit:
         default = EQUALIZED_ODDS if self.has_labels else DEMOGRAPHIC_PARITY
         self.criterion = default if question.constraint is None else get_criterion(question.constraint)
         self.criteria = [c for c in CONSTRAINTS.values() if self.has_labels or not c.needs_labels]
+        self.criteria = [c for c in self.criteria if c.rates != ("fpr",) or c == self.criterion]
         if self.criterion not in self.criteria:
             raise ValueError(
                 f"constraint={self.criterion.name!r} compares errors, so it needs the true labels. "
