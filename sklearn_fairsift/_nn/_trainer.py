@@ -111,14 +111,20 @@ class Trainer(NeuralNet):
         self.history.record(name, loss)
 
     def notify(self, method_name: str, **kwargs: Any) -> None:
+        """Tell every callback, also those after one that ends training."""
         getattr(self, method_name)(self, **kwargs)
+        stops = False
         for _, callback in self.callbacks_:
             try:
                 getattr(callback, method_name)(self, **kwargs)
+            except StopTraining:
+                stops = True
             except KeyboardInterrupt:
-                if callback in self.user_callbacks and method_name == "on_epoch_end":
-                    raise StopTraining from None
-                raise
+                if not (callback in self.user_callbacks and method_name == "on_epoch_end"):
+                    raise
+                stops = True
+        if stops:
+            raise StopTraining
 
     def get_default_callbacks(self) -> list[Any]:
         return []
