@@ -112,7 +112,7 @@ def whole_fit():
     tensors = [torch.from_numpy(array) for array in (X, y, groups)]
     return step_row(
         "from_paper(): all of fit, for each step",
-        lambda: model.fit(X, y, groups),
+        lambda: model.fit(X, y, sensitive_features=groups),
         lambda: bare_algorithm_1(*tensors, [network(*shape) for shape in shapes.values()]),
         STEPS + ROUNDS * (STEPS + STEPS // 5),
     )

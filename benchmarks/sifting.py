@@ -4,6 +4,7 @@ import resource
 import subprocess
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,8 @@ def measure(X, y, groups, splits, *, probe=False, min_cell_size=1, seeds=SEEDS, 
         for train, test in splits:
             model = IterativeSifting(random_state=seed, **params)
             given = None if "sensitive_columns" in params else codes[train]
-            seconds.append(cpu_seconds(lambda: model.fit(rows_of(X, train), y[train], given))[1])  # noqa: B023
+            fit = partial(model.fit, rows_of(X, train), y[train], sensitive_features=given)
+            seconds.append(cpu_seconds(fit)[1])
             predicted.append(model.predict(rows_of(X, test)))
             if probe:
                 leaks.append(leakage(model.transform(X), codes, y, train, test))
@@ -227,7 +229,9 @@ def memory():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", SmallCellWarning)
     # The first fit in a process also imports torch's optimisers, about a second that no later fit pays.
-    IterativeSifting(max_iter=1).fit(np.eye(2).repeat(20, axis=0), np.arange(40) // 20, np.arange(40) % 2)
+    IterativeSifting(max_iter=1).fit(
+        np.eye(2).repeat(20, axis=0), np.arange(40) // 20, sensitive_features=np.arange(40) % 2
+    )
     parts = (
         defaults,
         dial,

@@ -71,10 +71,22 @@ def test_skorchs_early_stopping_stops_and_ctrl_c_still_interrupts(fit):
         fit(Interrupted())
 
 
+def test_every_callback_gets_the_round_at_which_training_stops(fit):
+    class Counter(callbacks.Callback):
+        def on_epoch_end(self, net, **kwargs):
+            self.seen_ = len(net.history)
+
+    before, after = Counter(), Counter()
+    fit(before, callbacks.EarlyStopping("train_loss", patience=2, threshold=1e9, threshold_mode="abs"), after)
+    assert before.seen_ == after.seen_ == 3
+
+
 def test_the_classifier_keeps_the_weights_that_a_callback_restores():
     stopping = callbacks.EarlyStopping(patience=2, threshold=1e9, threshold_mode="abs", load_best=True)
-    model = MAKERS["classifier"](callbacks=[stopping], random_state=0).fit(X, Y, GROUPS)
-    first = MAKERS["classifier"](max_iter=0, learning_rate=0.01, random_state=0).fit(X, Y, GROUPS)
+    model = MAKERS["classifier"](callbacks=[stopping], random_state=0).fit(X, Y, sensitive_features=GROUPS)
+    first = MAKERS["classifier"](max_iter=0, learning_rate=0.01, random_state=0).fit(
+        X, Y, sensitive_features=GROUPS
+    )
     assert (model.n_iter_, model.kept_round_) == (2, 0)
     assert np.allclose(model.predict_proba(X), first.predict_proba(X))
 

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
-from .._base import FairEstimator, atomic_fit, groups_come_third
+from .._base import FairEstimator, atomic_fit
 from .._data import Floats, Rows, Sample, Table, row_slices
 from .._maps import DenseNetwork, Pruning
 from .._validation import warn
@@ -317,13 +317,12 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         return cls(**(REUSABLE | params))
 
     @atomic_fit
-    @groups_come_third
     def fit(
         self,
         X: Any,
         y: Any,
-        sensitive_features: Any = None,
         *,
+        sensitive_features: Any = None,
         sample_weight: Any = None,
         group_probabilities: Any = None,
     ) -> Self:

@@ -90,13 +90,17 @@ def test_an_encoder_with_no_deep_copy_is_trained_and_left_alone(make):
     module = make(4, 8)
     before = module.bias.detach().clone()
     for encoder in (make, module):
-        model = clone(IterativeSifting(encoder=encoder, max_iter=3, random_state=0)).fit(X, Y, GROUPS)
+        model = clone(IterativeSifting(encoder=encoder, max_iter=3, random_state=0)).fit(
+            X, Y, sensitive_features=GROUPS
+        )
         assert model.score(X, Y) > 0.8
     assert module.bias.equal(before)
 
 
 def test_predict_never_touches_a_global_generator(monkeypatch):
-    model = pickle.loads(pickle.dumps(IterativeSifting(encoder=nn.Linear, **QUICK).fit(X, Y, GROUPS)))
+    model = pickle.loads(
+        pickle.dumps(IterativeSifting(encoder=nn.Linear, **QUICK).fit(X, Y, sensitive_features=GROUPS))
+    )
     for name in ("random.seed", "random.setstate", "numpy.random.seed", "torch.random.fork_rng"):
         monkeypatch.setattr(name, lambda *args, name=name, **kwargs: pytest.fail(f"predict called {name}"))
     state = torch.get_rng_state()
@@ -111,5 +115,5 @@ class Sampling(nn.Linear):
 
 
 def test_an_encoder_that_samples_in_eval_mode_still_repeats():
-    model = IterativeSifting(encoder=Sampling, **QUICK).fit(X, Y, GROUPS)
+    model = IterativeSifting(encoder=Sampling, **QUICK).fit(X, Y, sensitive_features=GROUPS)
     assert np.array_equal(model.transform(X), model.transform(X))

@@ -36,7 +36,9 @@ def fitted(problem):
     X, y, groups = problem
     dial = (0, 0.3, 1, 3)
     return {
-        v: IterativeSifting(lambda_sift=v, random_state=0).fit(X[TRAIN], y[TRAIN], groups[TRAIN])
+        v: IterativeSifting(lambda_sift=v, random_state=0).fit(
+            X[TRAIN], y[TRAIN], sensitive_features=groups[TRAIN]
+        )
         for v in dial
     }
 
@@ -58,7 +60,9 @@ def test_the_dial_lowers_gap_and_leakage_and_keeps_the_honest_signal(problem, fi
 
 def test_a_weak_signal_survives_a_strong_dial():
     X, y, groups = proxies(13_000, signal=0.25)
-    model = IterativeSifting(lambda_sift=3, random_state=0).fit(X[TRAIN], y[TRAIN], groups[TRAIN])
+    model = IterativeSifting(lambda_sift=3, random_state=0).fit(
+        X[TRAIN], y[TRAIN], sensitive_features=groups[TRAIN]
+    )
     assert model.score(X[TEST], y[TEST]) > 0.57
 
 
@@ -67,7 +71,9 @@ def test_multiclass_learns_and_is_made_fairer():
     names = np.array(["low", "middle", "high"])[y]
     gaps = []
     for dial in (0, 1):
-        model = IterativeSifting(lambda_sift=dial, random_state=0).fit(X[TRAIN], names[TRAIN], groups[TRAIN])
+        model = IterativeSifting(lambda_sift=dial, random_state=0).fit(
+            X[TRAIN], names[TRAIN], sensitive_features=groups[TRAIN]
+        )
         predicted = model.predict(X[TEST])
         assert np.mean(predicted == names[TEST]) > 0.55 and len(set(predicted)) == 3
         gaps.append(max_equalized_odds_difference(names[TEST], predicted, sensitive_features=groups[TEST]))
@@ -80,7 +86,7 @@ def test_demographic_parity_equalises_selection_rates(problem, fitted):
     gaps = []
     for dial in (0, 1):
         model = IterativeSifting(constraint="demographic_parity", lambda_sift=dial, random_state=0)
-        predicted = model.fit(X[TRAIN], y[TRAIN], groups[TRAIN]).predict(X[TEST])
+        predicted = model.fit(X[TRAIN], y[TRAIN], sensitive_features=groups[TRAIN]).predict(X[TEST])
         gaps.append(demographic_parity_difference(y[TEST], predicted, sensitive_features=groups[TEST]))
         assert np.mean(predicted == y[TEST]) > 0.7
     assert gaps[0] > 0.25 and gaps[1] < 0.08
@@ -111,7 +117,9 @@ def test_the_outputs_agree_with_each_other_and_come_from_the_pruned_embedding(pr
 
 def test_history_describes_the_model_that_is_kept(problem):
     X, y, groups = (part[:1000] for part in problem)
-    model = IterativeSifting(validation_fraction=None, max_iter=5, random_state=0).fit(X, y, groups)
+    model = IterativeSifting(validation_fraction=None, max_iter=5, random_state=0).fit(
+        X, y, sensitive_features=groups
+    )
     history = pd.DataFrame(model.history_)
     assert history["round"].tolist() == list(range(6)) and history["code_accuracy"].between(0.1, 0.9).all()
     kept = history.loc[model.kept_round_]
@@ -125,7 +133,7 @@ def test_an_overfitted_network_is_not_kept():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(1000, 30)), rng.integers(2, size=1000)
     model = IterativeSifting(lambda_sift=0, input_noise=0, init_rounds=1, max_iter=20, random_state=0)
-    model.set_params(alpha=0.01, validation_fraction=0.1).fit(X, y, np.arange(1000) % 2)
+    model.set_params(alpha=0.01, validation_fraction=0.1).fit(X, y, sensitive_features=np.arange(1000) % 2)
     assert model.kept_round_ < 5 < model.n_iter_ < model.max_iter
 
 
@@ -151,20 +159,27 @@ def test_the_papers_variants(problem):
 def test_collapse_and_divergence_are_never_silent(problem):
     X, y, groups = (part[:1000] for part in problem)
     with pytest.warns(CollapseWarning):
-        IterativeSifting(max_iter=3, random_state=0).fit(X[:, 3:], np.arange(1000) % 10 == 0, groups)
+        IterativeSifting(max_iter=3, random_state=0).fit(
+            X[:, 3:], np.arange(1000) % 10 == 0, sensitive_features=groups
+        )
     with pytest.raises(DivergenceError, match="learning_rate"):
-        IterativeSifting(learning_rate=1e20, random_state=0).fit(X, y, groups)
+        IterativeSifting(learning_rate=1e20, random_state=0).fit(X, y, sensitive_features=groups)
 
 
 @pytest.mark.parametrize("verbose", [0, 1])
 def test_verbose_shows_a_progress_bar(problem, capsys, verbose):
-    IterativeSifting(max_iter=2, verbose=verbose, random_state=0).fit(*(part[:500] for part in problem))
+    X, y, groups = (part[:500] for part in problem)
+    IterativeSifting(max_iter=2, verbose=verbose, random_state=0).fit(X, y, sensitive_features=groups)
     assert ("3/3" in capsys.readouterr().err) == bool(verbose)
 
 
 def test_pandas_output_leaves_predict_alone(problem, fitted):
     X, y, groups = problem
-    model = clone(fitted[1]).set_output(transform="pandas").fit(X[TRAIN], y[TRAIN], groups[TRAIN])
+    model = (
+        clone(fitted[1])
+        .set_output(transform="pandas")
+        .fit(X[TRAIN], y[TRAIN], sensitive_features=groups[TRAIN])
+    )
     assert list(model.transform(X[:5]))[:2] == ["iterativesifting0", "iterativesifting1"]
     assert np.array_equal(model.predict(X), fitted[1].predict(X))
 
@@ -186,4 +201,9 @@ def test_pandas_output_leaves_predict_alone(problem, fitted):
 )
 def test_bad_parameters_are_named(problem, params):
     with pytest.raises(ValueError, match=next(iter(params))):
-        IterativeSifting(**params).fit(*problem)
+        IterativeSifting(**params).fit(*problem[:2], sensitive_features=problem[2])
+
+
+def test_a_third_positional_argument_is_neither_groups_nor_weights(problem):
+    with pytest.raises(TypeError, match="positional"):
+        IterativeSifting().fit(*problem)

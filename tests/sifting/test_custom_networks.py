@@ -66,7 +66,7 @@ def test_modules_and_global_state_are_untouched_and_results_repeat():
     }
     before = copy.deepcopy({name: module.state_dict() for name, module in networks.items()})
     torch_state, python_state = torch.get_rng_state(), random.getstate()
-    model = quick(**networks).fit(X, Y, GROUPS)
+    model = quick(**networks).fit(X, Y, sensitive_features=GROUPS)
     first = model.predict_proba(X)
     assert torch.get_rng_state().equal(torch_state) and random.getstate() == python_state
     for name, module in networks.items():
@@ -77,12 +77,12 @@ def test_modules_and_global_state_are_untouched_and_results_repeat():
     assert np.array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), first)
     assert np.allclose(model.predict_proba(X[:1]), first[:1], atol=1e-6)
     torch.rand(1)
-    assert np.array_equal(model.fit(X, Y, GROUPS).predict_proba(X), first)
+    assert np.array_equal(model.fit(X, Y, sensitive_features=GROUPS).predict_proba(X), first)
 
 
 def test_images_reach_a_lazy_cnn_unchanged():
     images = (128 + 30 * X).clip(0, 255).astype(np.uint8).reshape(-1, 1, 2, 2)
-    model = quick(encoder=Images(), max_iter=10).fit(images, Y, GROUPS)
+    model = quick(encoder=Images(), max_iter=10).fit(images, Y, sensitive_features=GROUPS)
     assert model.score(images, Y) > 0.9
     with pytest.raises(ValueError, match=r"shape \(1, 4, 1\), and in fit \(1, 2, 2\)"):
         model.predict(images.reshape(-1, 1, 4, 1))
@@ -92,7 +92,9 @@ def test_images_reach_a_lazy_cnn_unchanged():
     "nodes", [np.arange(400), np.arange(400)[:, None], pd.DataFrame({"node": range(400)})]
 )
 def test_node_numbers_reach_a_graph_network(nodes):
-    model = quick(encoder=Graph(np.roll(X, 1, axis=0))).fit(nodes[:300], Y[:300], GROUPS[:300])
+    model = quick(encoder=Graph(np.roll(X, 1, axis=0))).fit(
+        nodes[:300], Y[:300], sensitive_features=GROUPS[:300]
+    )
     assert model.score(nodes[300:], Y[300:]) > 0.9
 
 
@@ -101,12 +103,12 @@ def test_node_numbers_reach_a_graph_network(nodes):
     [pd.DataFrame({"a": np.where(Y, "up", "down"), "b": np.where(GROUPS, np.nan, 1)}), sparse.csr_array(X)],
 )
 def test_a_factory_gets_raw_tables_and_sparse_rows_as_dense_numbers(table):
-    assert quick(encoder=nn.Linear).fit(table, Y, GROUPS).score(table, Y) > 0.9
+    assert quick(encoder=nn.Linear).fit(table, Y, sensitive_features=GROUPS).score(table, Y) > 0.9
 
 
 @pytest.mark.parametrize("encoder", [nn.Linear(4, 4).double(), nn.Identity()])
 def test_encoders_in_double_precision_or_with_no_parameters(encoder):
-    assert quick(encoder=encoder, n_components=4).fit(X, Y, GROUPS).score(X, Y) > 0.9
+    assert quick(encoder=encoder, n_components=4).fit(X, Y, sensitive_features=GROUPS).score(X, Y) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -121,4 +123,4 @@ def test_encoders_in_double_precision_or_with_no_parameters(encoder):
 )
 def test_networks_that_do_not_fit_are_named(networks, error, message):
     with pytest.raises(error, match=message):
-        quick(**networks).fit(X, Y, GROUPS)
+        quick(**networks).fit(X, Y, sensitive_features=GROUPS)

@@ -105,8 +105,8 @@ def test_a_column_that_never_varied_has_no_say(model):
 def test_free_text_and_dates_are_left_out_by_name(values, container):
     X = container(TABLE[["text", "flag"]].assign(extra=values))
     with pytest.warns(IgnoredColumnWarning, match="'extra'"):
-        fitted = quick(max_iter=1).fit(X, Y, GROUPS)
-    without = quick(max_iter=1).fit(X[["text", "flag"]], Y, GROUPS)
+        fitted = quick(max_iter=1).fit(X, Y, sensitive_features=GROUPS)
+    without = quick(max_iter=1).fit(X[["text", "flag"]], Y, sensitive_features=GROUPS)
     assert np.array_equal(fitted.predict_proba(X), without.predict_proba(X[["text", "flag"]]))
 
 
@@ -133,7 +133,7 @@ def test_a_numeric_id_is_named():
 @pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.IgnoredColumnWarning")
 def test_refusals_name_the_cause(X, error, message):
     with pytest.raises(error, match=message):
-        quick().fit(X, Y, GROUPS)
+        quick().fit(X, Y, sensitive_features=GROUPS)
 
 
 def test_bad_values_at_predict_name_the_column(model):
@@ -146,21 +146,21 @@ def test_bad_values_at_predict_name_the_column(model):
 def test_too_many_categories_or_cells_are_refused():
     rows = np.arange(505_000)
     with pytest.raises(ValueError, match="'shop' has 101000 categories"):
-        quick().fit(pd.DataFrame({"shop": pd.Categorical(rows // 5)}), rows % 2, rows % 3)
+        quick().fit(pd.DataFrame({"shop": pd.Categorical(rows // 5)}), rows % 2, sensitive_features=rows % 3)
     with pytest.raises(ValueError, match="6000 cells, and the limit is 5000"):
-        quick().fit(rows[:, None], rows % 30, rows % 200)
+        quick().fit(rows[:, None], rows % 30, sensitive_features=rows % 200)
 
 
 @pytest.mark.parametrize("declared", [["code"], [0], [True, False]])
 def test_categorical_features_turns_codes_into_categories(declared):
     X = pd.DataFrame({"code": RNG.integers(30, size=2 * N), "noise": RNG.normal(size=2 * N)})
-    fitted = quick(categorical_features=declared).fit(X, X["code"] % 2, np.tile(GROUPS, 2))
+    fitted = quick(categorical_features=declared).fit(X, X["code"] % 2, sensitive_features=np.tile(GROUPS, 2))
     assert fitted.score(X.assign(noise=RNG.normal(size=2 * N)), X["code"] % 2) > 0.97
 
 
 def test_float32_with_wild_scales_and_copies_stays_float32_and_learns():
     X = np.c_[DENSE, DENSE[:, 1] * 1e5 + 1e6, DENSE[:, :2], np.ones(N)].astype(np.float32)
-    fitted = quick().fit(X[:400], SIGN[:400], GROUPS[:400])
+    fitted = quick().fit(X[:400], SIGN[:400], sensitive_features=GROUPS[:400])
     assert fitted.transform(X).dtype == fitted.predict_proba(X).dtype == np.float32
     assert fitted.score(X[400:], SIGN[400:]) > 0.9
 
@@ -169,7 +169,9 @@ def test_more_columns_than_rows():
     y, scores = np.arange(260) % 2, []
     for rng in map(np.random.default_rng, range(3)):  # 60 rows make a single fit vary by 0.1
         X = rng.normal(size=(260, 500)) + 0.6 * y[:, None] * rng.normal(size=500)
-        model = IterativeSifting(random_state=0).fit(X[:60], y[:60], rng.choice(["F", "M"], 60))
+        model = IterativeSifting(random_state=0).fit(
+            X[:60], y[:60], sensitive_features=rng.choice(["F", "M"], 60)
+        )
         scores.append(model.score(X[60:], y[60:]))
     assert np.mean(scores) > 0.9
 
@@ -186,7 +188,9 @@ def peak_bytes(work):
 def test_sparse_input_is_learned_without_a_dense_copy(kind):
     words = sparse.random_array((N, 500_000), density=4e-6, random_state=0)
     X = kind(sparse.hstack([np.c_[GROUPS == "F", SIGN].astype(float), words]))
-    quick(max_iter=0, steps_per_round=1).fit(DENSE, SIGN, GROUPS)  # imports count as memory
+    quick(max_iter=0, steps_per_round=1).fit(
+        DENSE, SIGN, sensitive_features=GROUPS
+    )  # imports count as memory
     fitted, peak = peak_bytes(lambda: quick(sensitive_columns=[0]).fit(X, SIGN))
     assert peak < N * X.shape[1] * 4 / 20
     unseen = np.zeros((2, X.shape[1]))
@@ -198,10 +202,12 @@ def test_a_large_memory_map_stays_on_disk(tmp_path, monkeypatch):
     np.save(tmp_path / "X.npy", RNG.normal(size=(40_000, 50)))
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
     y, groups = X[:, 0] > 0, X[:, 1] > 0
-    expected = quick(max_iter=1, n_bins=0).fit(np.array(X), y, groups).predict_proba(X)
+    expected = quick(max_iter=1, n_bins=0).fit(np.array(X), y, sensitive_features=groups).predict_proba(X)
     monkeypatch.setattr("sklearn_fairsift._nn._batches._HOST_BUDGET", 2**20)
     monkeypatch.setattr("sklearn_fairsift._data._rows._CHUNK_VALUES", 2**16)
-    result, peak = peak_bytes(lambda: quick(max_iter=1, n_bins=0).fit(X, y, groups).predict_proba(X))
+    result, peak = peak_bytes(
+        lambda: quick(max_iter=1, n_bins=0).fit(X, y, sensitive_features=groups).predict_proba(X)
+    )
     assert peak < X.nbytes / 3
     assert np.allclose(result, expected, atol=1e-4)
 
@@ -211,7 +217,9 @@ def test_a_large_memory_map_stays_on_disk(tmp_path, monkeypatch):
 def test_labels_come_back_as_given(labels, container):
     y = [labels[int(sign)] for sign in SIGN]
     with warnings.catch_warnings(action="error", category=DataConversionWarning):
-        predicted = quick(max_iter=2).fit(DENSE, container(y), GROUPS).predict(DENSE).tolist()
+        predicted = (
+            quick(max_iter=2).fit(DENSE, container(y), sensitive_features=GROUPS).predict(DENSE).tolist()
+        )
     assert {type(label) for label in predicted} == {type(labels[0])}
     assert np.mean(np.array(predicted) == y) > 0.9
 

@@ -23,7 +23,11 @@ X = RNG.normal(size=(240, 4)) + np.c_[GROUPS, Y, GROUPS, Y]
 
 
 def trainer_for(model):
-    design = model.set_params(max_iter=0, steps_per_round=1, random_state=0).fit(X, Y, GROUPS).design_
+    design = (
+        model.set_params(max_iter=0, steps_per_round=1, random_state=0)
+        .fit(X, Y, sensitive_features=GROUPS)
+        .design_
+    )
     sample, rows = read_sample(Table(X), Y, GROUPS), design.encoding.rows(Table(X))
     trainer, _ = build_trainer(model, design, sample, rows, np.ones(2), torch.device("cpu"))
     return trainer.initialize()
@@ -78,7 +82,7 @@ def test_equations_6_to_8(train_head):
 def test_parameters_that_the_user_froze_stay_frozen():
     encoder = with_batch_norm(4, 8)
     encoder[0].requires_grad_(False)
-    model = IterativeSifting(encoder=encoder, max_iter=2, random_state=0).fit(X, Y, GROUPS)
+    model = IterativeSifting(encoder=encoder, max_iter=2, random_state=0).fit(X, Y, sensitive_features=GROUPS)
     assert np.array_equal(model.weights_["encoder.0.weight"], encoder[0].weight)
     assert not np.array_equal(model.weights_["encoder.2.weight"], encoder[2].weight.detach())
 
@@ -105,6 +109,8 @@ def test_the_stopping_rule(figures, ramp_rounds, stops):
 
 
 def test_a_fit_stops_by_its_own_history():
-    model = IterativeSifting.from_paper(max_iter=200, n_iter_no_change=3, random_state=0).fit(X, Y, GROUPS)
+    model = IterativeSifting.from_paper(max_iter=200, n_iter_no_change=3, random_state=0).fit(
+        X, Y, sensitive_features=GROUPS
+    )
     assert [row["round"] for row in model.history_] == list(range(model.n_iter_ + 1))
     assert np.argmin([row["code_accuracy"] for row in model.history_[1:]]) + 1 == model.n_iter_ - 3

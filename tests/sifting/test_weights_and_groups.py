@@ -36,7 +36,7 @@ def test_the_gap_closes_at_the_decision_that_class_weight_gives():
     _, y, _ = problem(intercept=-2.5)
     plain, sifted = (
         IterativeSifting(class_weight="balanced", lambda_sift=dial, random_state=0).fit(
-            X[TRAIN], y[TRAIN], GROUPS[TRAIN]
+            X[TRAIN], y[TRAIN], sensitive_features=GROUPS[TRAIN]
         )
         for dial in (0, 1)
     )
@@ -52,7 +52,7 @@ def test_weights_move_the_odds_by_their_ratio(argument):
     model = IterativeSifting(lambda_sift=0, random_state=0)
     model.set_params(class_weight={True: 2.5} if argument == "class_weight" else None)
     weights = np.where(y, 2.5, 1) if argument == "sample_weight" else None
-    model.fit(x[:, None], y, np.arange(2000) // 10 % 2, sample_weight=weights)
+    model.fit(x[:, None], y, sensitive_features=np.arange(2000) // 10 % 2, sample_weight=weights)
     assert np.exp(model.decision_function([[0], [1]])) == pytest.approx([2.5 / 4, 2.5 * 4], rel=0.1)
 
 
@@ -81,14 +81,16 @@ def test_whole_weights_are_repeats_in_any_order_and_the_scale_of_others_is_free(
 )
 def test_a_bad_class_weight_is_named(class_weight, message):
     with pytest.raises(ValueError, match=message):
-        IterativeSifting(class_weight=class_weight).fit(X[:100], Y[:100], GROUPS[:100])
+        IterativeSifting(class_weight=class_weight).fit(X[:100], Y[:100], sensitive_features=GROUPS[:100])
 
 
 def test_unknown_groups_are_refused_or_inferred_from_the_row_and_its_label():
     hidden = np.where(np.arange(3000) % 10, np.nan, GROUPS[TRAIN])
     with pytest.raises(ValueError, match="missing_groups"):
-        IterativeSifting().fit(X[TRAIN], Y[TRAIN], hidden)
-    model = IterativeSifting(missing_groups="ignore", random_state=0).fit(X[TRAIN], Y[TRAIN], hidden)
+        IterativeSifting().fit(X[TRAIN], Y[TRAIN], sensitive_features=hidden)
+    model = IterativeSifting(missing_groups="ignore", random_state=0).fit(
+        X[TRAIN], Y[TRAIN], sensitive_features=hidden
+    )
     assert model.groups_ == [0, 1] and gap(model) < 0.1 and model.score(X[TEST], Y[TEST]) > 0.69
 
     sample = read_sample(Table(X[TRAIN]), Y[TRAIN], hidden, missing_groups="ignore")
@@ -116,7 +118,7 @@ def test_calibration_mends_an_overfitted_model_and_changes_no_decision():
     wide = np.c_[X, np.random.default_rng(1).normal(size=(len(X), 40))]
     options = {"input_noise": 0, "alpha": 0, "keep_best": False, "max_iter": 3, "random_state": 0}
     raw, calibrated = (
-        IterativeSifting(calibrate=on, **options).fit(wide[:800], Y[:800], GROUPS[:800])
+        IterativeSifting(calibrate=on, **options).fit(wide[:800], Y[:800], sensitive_features=GROUPS[:800])
         for on in (False, True)
     )
     probabilities = calibrated.predict_proba(wide[TEST])
@@ -126,7 +128,9 @@ def test_calibration_mends_an_overfitted_model_and_changes_no_decision():
 
 def test_calibration_without_held_out_rows_does_not_make_the_model_surer():
     y = Y ^ (np.random.default_rng(1).random(len(Y)) < 0.2)
-    model = IterativeSifting(validation_fraction=None, random_state=0).fit(X[:1000], y[:1000], GROUPS[:1000])
+    model = IterativeSifting(validation_fraction=None, random_state=0).fit(
+        X[:1000], y[:1000], sensitive_features=GROUPS[:1000]
+    )
     logits = model.decision_function(X[TEST])
     assert log_loss(y[TEST], expit(logits)) < log_loss(y[TEST], expit(logits * model.temperature_))
     assert model.temperature_ > 1
@@ -134,7 +138,8 @@ def test_calibration_without_held_out_rows_does_not_make_the_model_surer():
 
 def test_the_dial_is_continuous_at_zero():
     off, faint = (
-        IterativeSifting(lambda_sift=dial, **SHORT).fit(X[:500], Y[:500], GROUPS[:500]) for dial in (0, 1e-14)
+        IterativeSifting(lambda_sift=dial, **SHORT).fit(X[:500], Y[:500], sensitive_features=GROUPS[:500])
+        for dial in (0, 1e-14)
     )
     assert faint.n_active_components_ == off.n_active_components_ == 8
     assert faint.predict_proba(X[:500]) == pytest.approx(off.predict_proba(X[:500]), abs=0.01)
@@ -144,7 +149,9 @@ def test_the_dial_is_continuous_at_zero():
 def test_another_seed_changes_few_decisions_on_a_hard_label():
     y = Y ^ (np.random.default_rng(1).random(len(Y)) < 0.25)
     first, second = (
-        IterativeSifting(random_state=seed).fit(X[TRAIN], y[TRAIN], GROUPS[TRAIN]).predict(X[TEST])
+        IterativeSifting(random_state=seed)
+        .fit(X[TRAIN], y[TRAIN], sensitive_features=GROUPS[TRAIN])
+        .predict(X[TEST])
         for seed in (0, 1)
     )
     assert np.mean(first != second) < 0.05 and np.mean(first == y[TEST]) > 0.58
@@ -152,7 +159,7 @@ def test_another_seed_changes_few_decisions_on_a_hard_label():
 
 def test_the_reusable_embedding_keeps_what_the_label_does_not_need_and_hides_the_group():
     model = IterativeSifting.for_embedding(n_components=3, random_state=0).fit(
-        X[TRAIN], Y[TRAIN], GROUPS[TRAIN]
+        X[TRAIN], Y[TRAIN], sensitive_features=GROUPS[TRAIN]
     )
     Z = model.transform(X[TEST])
     assert min(LinearRegression().fit(Z, X[TEST, j]).score(Z, X[TEST, j]) for j in (2, 3)) > 0.6
