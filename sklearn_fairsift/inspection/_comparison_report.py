@@ -5,15 +5,25 @@ from typing import Any
 
 import pandas as pd
 
-from . import _markup, _wording
-from ._comparison_display import ComparisonDisplay
-from ._html import captioned
-from ._json import plain
-from ._markup import printable, text_element
+from .._report import (
+    Block,
+    Chart,
+    Charts,
+    Heading,
+    Note,
+    Report,
+    Span,
+    SpanChart,
+    Table,
+    Title,
+    Values,
+    Verdict,
+    printable,
+)
+from . import _wording
 from ._method import method
-from ._pictures import Span, gallery, span_chart
+from ._plot._comparison import ComparisonDisplay
 from ._report import AuditReport
-from ._tables import TextTable, text_table
 
 _NAMES = {
     "accuracy": "accuracy",
@@ -28,7 +38,7 @@ _PAIRING = (
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ComparisonReport:
+class ComparisonReport(Report):
     """What :func:`~sklearn_fairsift.compare` found. It prints as text, and shows itself in a notebook.
 
     Attributes
@@ -65,9 +75,7 @@ class ComparisonReport:
         ranked = self.table.iloc[1:].sort_values(self._measure, ascending=self._measure == "gap")
         return [name for name in ranked.index if self._is_fairer(name) and self._is_as_accurate(name)]
 
-    @property
-    def verdict(self) -> str:
-        """The finding, and what limits it, in words."""
+    def _verdict(self) -> Verdict:
         first, *others = self.reports
         claim = (
             f"less discriminatory than {_quoted(first)}"
@@ -84,7 +92,7 @@ class ComparisonReport:
         shared = [limit for limit in limits[first] if all(limit in own for own in limits.values())]
         for name, own in limits.items():
             sentences += [f"{_quoted(name)}: {limit}" for limit in own if limit not in shared]
-        return " ".join(sentences + shared)
+        return Verdict(" ".join(sentences + shared))
 
     def plot(self, ax: Any = None) -> ComparisonDisplay:
         """Plot each candidate's change in accuracy against its change in the gap or ratio.
@@ -103,61 +111,24 @@ class ComparisonReport:
             return ComparisonDisplay(self.table, x="gap", y="impact_ratio").plot(ax)
         return ComparisonDisplay(self.table, x=self._measure, y=self.scoring, max_loss=self.max_loss).plot(ax)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Give the verdict, the alternatives and every attribute as plain JSON values.
-
-        Returns
-        -------
-        dict
-            Ready for ``json.dump``.
-        """
-        reports = {name: report.to_dict() for name, report in self.reports.items()}
-        return plain(
-            {"verdict": self.verdict, "alternatives": self.alternatives} | vars(self) | {"reports": reports}
-        )
-
-    def to_html(self, path: Any = None) -> str:
-        """Render the comparison as one self-contained page, with no script and nothing to fetch.
-
-        Parameters
-        ----------
-        path : str or path, default=None
-            If given, the page is also written there.
-
-        Returns
-        -------
-        str
-            The page.
-        """
-        return _markup.document(self._title, self._repr_html_(), path)
-
-    def _repr_html_(self) -> str:
+    def _blocks(self) -> list[Block]:
         headings = {"count": "rows", "changed": "changed", "gained": "gained", "lost": "lost"}
-        changes = [
-            text_table(f"The share of each group's decisions that {_quoted(name)} changes", table, headings)
-            for name, table in self.changes.items()
+        reports = {name: report.to_dict() for name, report in self.reports.items()}
+        return [
+            Title(self._title),
+            self._verdict(),
+            Heading("How the candidates differ"),
+            Charts(self._pictures()),
+            Heading("Tables"),
+            *self._tables(),
+            *(
+                Table(f"The share of each group's decisions that {_quoted(name)} changes", table, headings)
+                for name, table in self.changes.items()
+            ),
+            Note(f"A row gains or loses class {self._baseline.pos_label}."),
+            *method(self._baseline, _PAIRING, scoring=self.scoring, max_loss=self.max_loss),
+            Values({"alternatives": self.alternatives} | vars(self) | {"reports": reports}),
         ]
-        return _markup.fragment(
-            [
-                text_element("h2", self._title),
-                text_element("p", self.verdict, "verdict"),
-                text_element("h3", "How the candidates differ"),
-                gallery(self._pictures()),
-                text_element("h3", "Tables"),
-                *map(captioned, self._tables() + changes),
-                text_element(
-                    "p", f"A row gains or loses class {printable(self._baseline.pos_label)}.", "note"
-                ),
-                text_element("h3", "Method"),
-                *(
-                    text_element("p", paragraph, "method")
-                    for paragraph in [_PAIRING, *method(self._baseline)]
-                ),
-            ]
-        )
-
-    def __repr__(self) -> str:
-        return "\n\n".join([self._title, *map(str, self._tables()), self.verdict])
 
     @property
     def _baseline(self) -> AuditReport:
@@ -206,7 +177,7 @@ class ComparisonReport:
         status = self.reports[name].status
         return sentence + ("." if status is None else f"; its status is {status}.")
 
-    def _tables(self) -> list[TextTable]:
+    def _tables(self) -> list[Table]:
         own = _NAMES | ({} if self._baseline.status is None else {"status": "status"})
         differences = {f"{column}_difference": name for column, name in _NAMES.items()} | {
             "changed": "decisions changed"
@@ -216,13 +187,11 @@ class ComparisonReport:
         )
         caption += f"{printable(self._baseline.pos_label)} (95% intervals in brackets)"
         return [
-            text_table(caption, self.table, own),
-            text_table(
-                f"Paired differences from {_quoted(self.table.index[0])}", self.table[1:], differences
-            ),
+            Table(caption, self.table, own),
+            Table(f"Paired differences from {_quoted(self.table.index[0])}", self.table[1:], differences),
         ]
 
-    def _pictures(self) -> list[str]:
+    def _pictures(self) -> list[Chart]:
         first, *others = self.reports
         baseline, pictures = self._baseline, []
         limit = baseline.tolerance if self._measure == "gap" else baseline.min_ratio
@@ -232,17 +201,17 @@ class ComparisonReport:
         note = "Bars are 95% intervals." + (
             "" if limit is None else f" The dashed line is the limit, {limit:g}."
         )
-        pictures.append(span_chart(_NAMES[self._measure].capitalize(), note, spans, limit))
+        pictures.append(SpanChart(_NAMES[self._measure].capitalize(), note, spans, limit))
         note = f"Paired against {_quoted(first)}."
         spans = [self._span(name, f"{self._measure}_difference") for name in others]
-        pictures.append(span_chart(f"Change in the {_NAMES[self._measure]}", note, spans, rule=0))
+        pictures.append(SpanChart(f"Change in the {_NAMES[self._measure]}", note, spans, rule=0))
         if baseline.has_labels:
             note += f" Right of the dashed line, at {-self.max_loss:g}, is about as accurate."
             spans = [self._span(name, f"{self.scoring}_difference") for name in others]
-            pictures.append(span_chart(f"Change in the {_NAMES[self.scoring]}", note, spans, -self.max_loss))
+            pictures.append(SpanChart(f"Change in the {_NAMES[self.scoring]}", note, spans, -self.max_loss))
         shares = zip(others, self.table["changed"].iloc[1:], strict=True)
         spans = [Span(printable(name), changed, 0, changed) for name, changed in shares]
-        return [*pictures, span_chart("Decisions changed", "As a share of all rows.", spans)]
+        return [*pictures, SpanChart("Decisions changed", "As a share of all rows.", spans)]
 
 
 def _quoted(name: Any) -> str:

@@ -17,7 +17,7 @@ from .._validation import draw_seed, warn
 from ..exceptions import FittedRowsWarning
 from ._embedding_report import N_NEIGHBORS, NOTABLE_FITTED_SHARE, EmbeddingReport
 from ._fresh_probes import ProbeTask, Reading, principal_components, standardized
-from ._plotting import group_names
+from ._plot._shared import group_names
 
 #: The most rows that the probes use, and that the cost is measured on. A kernel machine is quadratic in them.
 MAX_ROWS = 6000
@@ -28,8 +28,6 @@ MAX_PROBED_GROUPS = 100
 #: A group with fewer rows, in a class if groups are compared within classes, cannot be learnt and tested.
 LEAST_GROUP_ROWS = 12
 _POINTS_DRAWN = 600
-
-__all__ = ["EmbeddingReport", "audit_embedding"]
 
 
 def audit_embedding(

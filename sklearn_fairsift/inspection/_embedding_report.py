@@ -1,6 +1,5 @@
 """The result of ``audit_embedding``, in words and as a page."""
 
-import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +9,25 @@ from numpy.typing import NDArray
 
 from .._criteria import get_criterion
 from .._data import Floats
-from . import _markup
-from ._embedding_display import EmbeddingDisplay
+from .._report import (
+    Block,
+    Charts,
+    Facts,
+    Figure,
+    Figures,
+    Heading,
+    Method,
+    Note,
+    Report,
+    ScatterChart,
+    Table,
+    Title,
+    Values,
+    Verdict,
+    number,
+)
 from ._fresh_probes import LINEAR
-from ._markup import text_element
-from ._scatter_markup import scatter_panels
+from ._plot._embedding import EmbeddingDisplay
 
 N_NEIGHBORS = 10
 #: Real data holds some repeats, so a smaller share of fitted rows is not remarked on.
@@ -23,10 +36,15 @@ NOTABLE_FITTED_SHARE = 0.05
 _MARGIN = 2.5
 #: With a wider margin, a probe that reads nothing is no evidence.
 _WIDEST_MARGIN = 0.1
+_METHOD = (
+    "A probe is a fresh classifier that is trained to tell the groups apart, and scored on rows that it did "
+    "not see. Its balanced accuracy is the mean over the groups of the share that it gets right. A probe "
+    "shows what can be read, and no probe proves that nothing can."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class EmbeddingReport:
+class EmbeddingReport(Report):
     """What :func:`~sklearn_fairsift.audit_embedding` found. It shows as text or as a page.
 
     Attributes
@@ -93,9 +111,7 @@ class EmbeddingReport:
         """The best probe's balanced accuracy on the eraser's output."""
         return float(self.probes["after"].max())
 
-    @property
-    def verdict(self) -> str:
-        """The finding, its cost and what limits it, in words."""
+    def _verdict(self) -> Verdict:
         sentences = [self._removal(), self._cost()]
         if self.fitted_share is None:
             sentences.append("The audit cannot tell whether the eraser was fitted on these rows.")
@@ -106,7 +122,7 @@ class EmbeddingReport:
             more = f" and {len(self.left_out) - 5} more" if len(self.left_out) > 5 else ""
             where = " in at least one class" if self.within_classes else ""
             sentences.append(f"Too few rows{where} to probe: {', '.join(self.left_out[:5])}{more}.")
-        return " ".join(sentences)
+        return Verdict(" ".join(sentences))
 
     def plot(self, ax: Any = None) -> EmbeddingDisplay:
         """Draw the page's picture with matplotlib.
@@ -123,67 +139,43 @@ class EmbeddingReport:
         """
         return EmbeddingDisplay(self._panels(), self.point_groups, self.group_names).plot(ax)
 
-    def to_html(self, path: Any = None) -> str:
-        """Render the report as one self-contained page, with no script and nothing to fetch.
-
-        Parameters
-        ----------
-        path : str or path, default=None
-            If given, the page is also written there.
-
-        Returns
-        -------
-        str
-            The page.
-        """
-        return _markup.document(self._title(), self._repr_html_(), path)
-
-    def _repr_html_(self) -> str:
+    def _blocks(self) -> list[Block]:
         axes = "the best probe's two main scores"
         if len(np.unique(self.point_groups)) == 2:
             axes = "the best probe's score (across) and the embedding's first principal component (up)"
-        return _markup.fragment(
-            [
-                text_element("h2", self._title()),
-                text_element("p", self.verdict, "verdict"),
-                _markup.figure_cards(self._figures()),
-                text_element("h3", f"Held-out rows, placed by {axes}"),
-                scatter_panels(self._panels(), self.point_groups, self.group_names),
-                text_element("h3", "Balanced accuracy of each fresh probe"),
-                _markup.text_table(["probe", "before", "after"], self._lines()),
-                *(text_element("p", note, "note") for note in self._notes()),
-            ]
-        )
-
-    def __repr__(self) -> str:
-        blocks = [
-            [self._title()],
-            [f"{name:<15} {value:>5}  {context}" for name, value, context in self._figures()],
-            ["{:<20} {:>6} {:>6}".format(*line) for line in [["probe", "before", "after"], *self._lines()]],
-            [textwrap.fill(note, 100) for note in self._notes()],
-            [textwrap.fill(self.verdict, 100)],
+        groups = self.point_groups, self.group_names
+        return [
+            Title(f"Audit of {self.eraser_name} on {self.n_rows:,} rows in {len(self.group_names)} groups"),
+            self._verdict(),
+            Figures(self._figures()),
+            Heading("What the probes read"),
+            Charts(
+                [
+                    ScatterChart(title, f"Held-out rows, placed by {axes}.", xy, *groups)
+                    for title, xy in self._panels().items()
+                ]
+            ),
+            Table(
+                "Balanced accuracy of each fresh probe",
+                self.probes.rename_axis("probe"),
+                {column: column for column in self.probes},
+            ),
+            *map(Note, self._notes()),
+            Heading("Method"),
+            Facts({"constraint": self.constraint, "groups": ", ".join(self.group_names)}),
+            Method(_METHOD),
+            Values({"probe_before": self.probe_before, "probe_after": self.probe_after} | vars(self)),
         ]
-        return "\n\n".join("\n".join(block) for block in blocks)
-
-    def _title(self) -> str:
-        return f"Audit of {self.eraser_name} on {self.n_rows:,} rows in {len(self.group_names)} groups"
 
     def _panels(self) -> dict[str, Floats]:
         return {f"{when.title()}: {self.probes[when].idxmax()}": xy for when, xy in self.points.items()}
 
-    def _lines(self) -> list[list[str]]:
-        return [[name, f"{before:.3f}", f"{after:.3f}"] for name, before, after in self.probes.itertuples()]
-
-    def _figures(self) -> list[tuple[str, str, str]]:
-        distortion = "n/a" if np.isnan(self.distortion) else f"{self.distortion:.3f}"
+    def _figures(self) -> list[Figure]:
+        before = f"{self.probe_before:.3f} before; chance is {self.chance:.3f}"
         figures = [
-            (
-                "Best probe",
-                f"{self.probe_after:.3f}",
-                f"{self.probe_before:.3f} before; chance is {self.chance:.3f}",
-            ),
-            ("Distortion", distortion, "mean squared change over total variance"),
-            (
+            Figure("Best probe", number(self.probe_after), before),
+            Figure("Distortion", number(self.distortion), "mean squared change over total variance"),
+            Figure(
                 "Neighbours kept",
                 f"{self.neighbors_kept:.0%}",
                 f"of each row's {N_NEIGHBORS} nearest, by cosine",
@@ -191,7 +183,7 @@ class EmbeddingReport:
         ]
         if self.accuracy_after is not None:
             context = f"{self.accuracy_before:.3f} before; the commonest class gives {self.majority_rate:.3f}"
-            figures.append(("Task accuracy", f"{self.accuracy_after:.3f}", context))
+            figures.append(Figure("Task accuracy", number(self.accuracy_after), context))
         return figures
 
     def _notes(self) -> list[str]:

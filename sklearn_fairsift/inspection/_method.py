@@ -1,7 +1,9 @@
 """The page's account of its method, for a reader who does not have the manual."""
 
-from .. import __version__
+from typing import Any
+
 from .._criteria import get_criterion
+from .._report import Block, Facts, Heading, Method
 from ._findings import Findings
 from ._wording import RATE_NAMES, criterion_name
 
@@ -38,8 +40,21 @@ _LEAKAGE = (
 )
 
 
-def method(report: Findings) -> list[str]:
-    """Its paragraphs."""
+#: The options that a page states, where they are set.
+_SETTINGS = (
+    "constraint",
+    "tolerance",
+    "min_ratio",
+    "pos_label",
+    "threshold",
+    "min_cell_size",
+    "min_group_share",
+)
+
+
+def method(report: Findings, *own_paragraphs: str, **own_settings: Any) -> list[Block]:
+    """The page's last section: the settings, then the paragraphs that apply."""
+    settings = {name: getattr(report, name) for name in _SETTINGS} | own_settings
     compares = " ".join(map(_definition, report.gaps.index))
     rates = f"A gap is the largest difference in a rate between two groups. {compares} {_RATES}"
     paragraphs = [
@@ -49,9 +64,14 @@ def method(report: Findings) -> list[str]:
         (report.from_probabilities, _PROBABILITIES),
         (report.leakage is not None, _LEAKAGE),
         (report.has_labels, "Errors are measured against the labels given, so unfair labels go unnoticed."),
-        (True, f"Made with sklearn_fairsift {__version__}. These are statistics, and not legal advice."),
+        (True, "These are statistics, and not legal advice."),
     ]
-    return [paragraph for applies, paragraph in paragraphs if applies]
+    return [
+        Heading("Method"),
+        Facts({name: value for name, value in settings.items() if value is not None}),
+        *map(Method, own_paragraphs),
+        *(Method(paragraph) for applies, paragraph in paragraphs if applies),
+    ]
 
 
 def _definition(constraint: str) -> str:

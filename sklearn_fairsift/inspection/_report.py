@@ -1,14 +1,16 @@
 """The result of an audit."""
 
 from dataclasses import fields
-from typing import Any
 
-from . import _html, _markup, _tables, _wording
+from .._report import Block, Charts, Figures, Heading, Note, Report, Title, Values, Verdict
+from . import _wording
+from ._charts import charts
 from ._findings import Findings
-from ._json import plain
+from ._method import method
+from ._tables import tables
 
 
-class AuditReport(Findings):
+class AuditReport(Findings, Report):
     """What :func:`~sklearn_fairsift.audit` or :func:`~sklearn_fairsift.audit_predictions` found.
 
     It prints as text, and shows itself in a notebook. Intervals are 95% ones. A figure that cannot be
@@ -74,49 +76,19 @@ class AuditReport(Findings):
         each ``bin``, which is a fifth of the range from 0 to 1.
     """
 
-    @property
-    def verdict(self) -> str:
-        """The finding, and what limits it, in words."""
+    def _verdict(self) -> Verdict:
         return _wording.verdict(self)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Give the verdict and every attribute as plain JSON values.
-
-        NaN becomes None. A table becomes a list of rows, each with its group or other index under ``"name"``.
-
-        Returns
-        -------
-        dict
-            Ready for ``json.dump``.
-        """
-        public = {f.name: getattr(self, f.name) for f in fields(self) if not f.name.startswith("_")}
-        return plain({"status": self.status, "verdict": self.verdict} | public)
-
-    def to_html(self, path: Any = None) -> str:
-        """Render the report as one self-contained page, with no script and nothing to fetch.
-
-        Parameters
-        ----------
-        path : str or path, default=None
-            If given, the page is also written there.
-
-        Returns
-        -------
-        str
-            The page.
-        """
-        return _markup.document(_wording.title(self), _html.fragment(self), path)
-
-    def _repr_html_(self) -> str:
-        return _html.fragment(self)
-
-    def __repr__(self) -> str:
-        figures = (f"{name:<12} {value:>6}  {context}" for name, value, context in _wording.figures(self))
-        tables = _tables.gap_table(self) + _tables.group_tables(self)
-        blocks = [
-            _wording.title(self),
-            "\n".join(figures),
-            *map(str, tables),
-            "\n".join(_wording.notes(self)),
+    def _blocks(self) -> list[Block]:
+        return [
+            Title(_wording.title(self)),
+            self._verdict(),
+            Figures(_wording.figures(self)),
+            Heading("How the groups differ"),
+            Charts(charts(self)),
+            Heading("Tables"),
+            *tables(self),
+            *map(Note, _wording.notes(self)),
+            *method(self),
+            Values({f.name: getattr(self, f.name) for f in fields(self) if not f.name.startswith("_")}),
         ]
-        return "\n\n".join(block for block in [*blocks, self.verdict] if block)

@@ -1,14 +1,17 @@
-"""An audit's tables as cells of text, shared by its printed form and its page."""
+"""An audit's tables."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
-from .._data import SMALL_CELL
+from .._report import Table
 from ._findings import Findings
-from ._markup import printable
 from ._wording import criterion_name
+
+#: With more classes than this, a table for each would make the page too long to open. ``by_class`` has all.
+MAX_CLASS_TABLES = 20
 
 _SELECTION = {
     "count": "rows",
@@ -45,115 +48,47 @@ _THRESHOLDS = {
     "impact_ratio": "impact ratio",
 }
 #: The rows behind each figure that is marked when they are few.
-_RESTS_ON = {"selection_rate": "count", "mean_prediction": "count", "tpr": "positives", "fpr": "negatives"}
+RESTS_ON = {"selection_rate": "count", "mean_prediction": "count", "tpr": "positives", "fpr": "negatives"}
 _COUNTS = ("count", "selected", "positives")
 
 
-class TextTable(NamedTuple):
-    """A caption, a header and rows. The first ``n_names`` columns name the row."""
-
-    caption: str
-    header: list[str]
-    rows: list[list[str]]
-    n_names: int
-
-    def __str__(self) -> str:
-        lines = [self.header, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        sides = "<" * self.n_names + ">" * (len(widths) - self.n_names)
-        return "\n".join(
-            [self.caption, *("  ".join(map("{:{}{}}".format, line, sides, widths)) for line in lines)]
-        )
-
-
-def text_table(caption: str, table: pd.DataFrame, headings: Mapping[str, str]) -> TextTable:
-    """Those of the columns in ``headings`` that the table has, each with its interval if it has one."""
-    shown = [column for column in headings if column in table]
-    names = [printable(name or "group") for name in table.index.names]
-    rows = [
-        [*map(printable, label if len(names) > 1 else [label]), *(_cell(row, column) for column in shown)]
-        for label, row in zip(table.index, table.to_dict("records"), strict=True)
-    ]
-    return TextTable(caption, [*names, *(headings[column] for column in shown)], rows, len(names))
-
-
-def gap_table(report: Findings) -> list[TextTable]:
-    if len(report.gaps) == 1:
-        return []
-    gaps = report.gaps.rename(index=criterion_name, columns={"low": "gap_low", "high": "gap_high"})
-    return [text_table("The gap by each criterion (95% intervals in brackets)", gaps, {"gap": "gap"})]
-
-
-def group_tables(report: Findings) -> list[TextTable]:
-    """The tables by the intersections."""
-    return _tables_of(
+def tables(report: Findings) -> Iterator[Table]:
+    if len(report.gaps) > 1:
+        gaps = report.gaps.rename(index=criterion_name, columns={"low": "gap_low", "high": "gap_high"})
+        yield Table("The gap by each criterion (95% intervals in brackets)", gaps, {"gap": "gap"})
+    if len(report.by_attribute) > 1:
+        for (name, table), unknown in zip(
+            report.by_attribute.items(), report.unknown.to_numpy(), strict=True
+        ):
+            by = name if isinstance(name, str) else f"column {name}"
+            yield from _tables_of(report, table, by, report.pos_label, *unknown)
+    yield from _tables_of(
         report, report.by_group, "group", report.pos_label, report.n_unknown, report._unknown_mean
     )
-
-
-def attribute_tables(report: Findings) -> list[TextTable]:
-    """The tables by each attribute alone, if there are several."""
-    tables = []
-    for (name, table), unknown in zip(report.by_attribute.items(), report.unknown.to_numpy(), strict=True):
-        by = name if isinstance(name, str) else f"column {name}"
-        tables += _tables_of(report, table, printable(by), report.pos_label, *unknown)
-    return tables if len(report.by_attribute) > 1 else []
-
-
-def class_tables(report: Findings, labels: Iterable[Any]) -> list[TextTable]:
-    """The tables by group with each of these classes as the positive one."""
-    return [
-        table
-        for label in labels
-        for table in _tables_of(report, report.by_class[label], "group", label, 0, 0)
-    ]
-
-
-def threshold_table(report: Findings) -> list[TextTable]:
-    if report.by_threshold is None:
-        return []
-    caption = "If rows with at least each score were selected"
-    return [text_table(caption, report.by_threshold.rename(index="{:.4g}".format), _THRESHOLDS)]
+    others = [label for label in report.by_class if label != report.pos_label]
+    for label in others if 2 <= len(others) < MAX_CLASS_TABLES else []:
+        for table in _tables_of(report, report.by_class[label], "group", label, 0, 0):
+            yield replace(table, folded=True)
+    if report.by_threshold is not None:
+        caption = "If rows with at least each score were selected"
+        yield Table(caption, report.by_threshold.rename(index="{:.4g}".format), _THRESHOLDS, folded=True)
 
 
 def _tables_of(
-    report: Findings, table: pd.DataFrame, by: str, label: Any, n_unknown: float, unknown_mean: float
-) -> list[TextTable]:
+    report: Findings, frame: pd.DataFrame, by: str, label: Any, n_unknown: float, unknown_mean: float
+) -> Iterator[Table]:
+    def table(caption: str, headings: Mapping[str, str]) -> Table:
+        return Table(caption, frame, headings, _COUNTS, RESTS_ON)
+
+    unknown = {"count": n_unknown, "selection_rate": unknown_mean, "mean_prediction": unknown_mean}
+    footer = {"(unknown)": unknown} if n_unknown else {}
     if report.task == "regression":
-        tables = [text_table(f"Predictions by {by}", table, _AMOUNTS)]
-    else:
-        rest = " against the rest" if len(report.by_class) > 2 else " as the positive one"
-        positive = f", with class {printable(label)}{rest}"
-        tables = [text_table(f"Selection by {by}{positive}", table, _SELECTION)]
-        if "tpr" in table:
-            tables.append(text_table(f"Errors by {by}{positive}", table, _ERRORS))
-        if "mean_score" in table:
-            tables.append(text_table(f"Scores by {by}", table, _SCORES))
-    if n_unknown:
-        first = tables[0]
-        cells = {"rows": f"{n_unknown:,.0f}"}
-        cells |= dict.fromkeys(("selection rate", "mean prediction"), _number(unknown_mean))
-        figures = [cells.get(heading, "") for heading in first.header[first.n_names :]]
-        first.rows.append(["(unknown)", *[""] * (first.n_names - 1), *figures])
-    return tables
-
-
-def _cell(row: dict[str, Any], column: str) -> str:
-    value, n_rows = row[column], row.get(_RESTS_ON.get(column, ""), SMALL_CELL)
-    if isinstance(value, str):
-        return value
-    mark = " *" if n_rows < SMALL_CELL else ""
-    if pd.isna(value):
-        return f"no rows{mark}" if n_rows == 0 else "n/a"
-    if column in _COUNTS:
-        return f"{value:,.0f}"
-    if f"{column}_low" in row:
-        return f"{value:.3f} [{row[f'{column}_low']:.3f}, {row[f'{column}_high']:.3f}]{mark}"
-    return _number(value) + mark
-
-
-def _number(value: float) -> str:
-    """Three decimals, unless the size of a score or an amount calls for fewer or more."""
-    return (
-        f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2g}" if 0 < abs(value) < 5e-4 else f"{value:.3f}"
-    )
+        yield replace(table(f"Predictions by {by}", _AMOUNTS), footer=footer)
+        return
+    rest = " against the rest" if len(report.by_class) > 2 else " as the positive one"
+    positive = f", with class {label}{rest}"
+    yield replace(table(f"Selection by {by}{positive}", _SELECTION), footer=footer)
+    if "tpr" in frame:
+        yield table(f"Errors by {by}{positive}", _ERRORS)
+    if "mean_score" in frame:
+        yield table(f"Scores by {by}", _SCORES)

@@ -6,8 +6,8 @@ import numpy as np
 
 from .._criteria import get_criterion
 from .._data import SMALL_CELL
+from .._report import Figure, Verdict, printable
 from ._findings import Comparison, Findings
-from ._markup import printable
 from ._status import Interval, Requirement
 
 RATE_NAMES = {
@@ -43,7 +43,7 @@ def title(report: Findings) -> str:
     return printable(f"Audit of {subject}{at} on {report.n_rows:,} rows in {len(report.by_group)} groups")
 
 
-def figures(report: Findings) -> list[tuple[str, str, str]]:
+def figures(report: Findings) -> list[Figure]:
     """Each overall figure's name, value and context."""
     rows = []
     if report.task == "regression" and report.has_labels:
@@ -74,7 +74,7 @@ def figures(report: Findings) -> list[tuple[str, str, str]]:
         rows.append(("Leakage", f"{report.leakage:.3f}", scale))
     elif report._why_no_leakage:
         rows.append(("Leakage", "n/a", report._why_no_leakage))
-    return rows
+    return [Figure(*row) for row in rows]
 
 
 def notes(report: Findings) -> list[str]:
@@ -112,10 +112,11 @@ def notes(report: Findings) -> list[str]:
     return lines
 
 
-def verdict(report: Findings) -> str:
+def verdict(report: Findings) -> Verdict:
     """The finding, then everything that limits it."""
     findings = [_finding(report)] if report.status is None else _judgement(report)
-    return " ".join(sentence for sentence in [*findings, *limitations(report)] if sentence)
+    limits = limitations(report)
+    return Verdict(" ".join(filter(None, [*findings, *limits])), report.status, has_limits=bool(limits))
 
 
 def limitations(report: Findings) -> list[str]:
@@ -154,8 +155,7 @@ def _judgement(report: Findings) -> list[str]:
         clauses.append((status, _gap_clause(report, status)))
     if status := requirement.ratio_status(report.impact_ratio_interval):
         clauses.append((status, _ratio_clause(report, status)))
-    first, *others = (clause for _, clause in sorted(clauses, key=lambda c: c[0] != report.status))
-    sentences = [f"{str(report.status).capitalize()}: the {first}", *(f"The {clause}" for clause in others)]
+    sentences = [f"The {clause}" for _, clause in sorted(clauses, key=lambda c: c[0] != report.status)]
     if report.rows_needed is not None:
         sentences.append(f"About {report.rows_needed:,} more rows like these would decide it.")
     elif report.status == "inconclusive" and report.gap_pair is not None and not is_constant(report):

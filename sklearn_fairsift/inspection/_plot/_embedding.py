@@ -11,12 +11,13 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import OneHotEncoder, scale
 
-from .._data import Table, columns_of, encode_groups, is_frame
-from .._validation import check_number
-from ..metrics._embedding import embedding_of, transformers_in
-from ..metrics._mutual_information import make_rng
-from ..metrics._probe_data import as_embedding, draw
-from ._plotting import MAX_LEGEND, add_legend, by_name, colours, group_names, pyplot, wrapped
+from ..._data import Table, columns_of, encode_groups, is_frame
+from ..._report import MAX_LEGEND
+from ..._validation import check_number
+from ...metrics._embedding import embedding_of, transformers_in
+from ...metrics._mutual_information import make_rng
+from ...metrics._probe_data import as_embedding, draw
+from ._shared import add_legend, by_name, colours, group_names, pyplot, wrapped
 
 
 class EmbeddingDisplay:

@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import encode_groups
-from .._validation import check_number
-from ..metrics._embedding import unwrap
-from ._plotting import MAX_LEGEND, add_legend, axes_or_new, colours, group_names, literal
+from ..._data import encode_groups
+from ..._report import MAX_LEGEND
+from ..._validation import check_number
+from ...metrics._embedding import unwrap
+from ._shared import add_legend, axes_or_new, colours, group_names, literal
 
 _TOP = 0.58  # the share of the axes' height that the histograms keep below the words
 

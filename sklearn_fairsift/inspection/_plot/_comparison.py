@@ -4,7 +4,8 @@ from typing import Any, Self
 
 import pandas as pd
 
-from ._plotting import MAX_LEGEND, add_legend, axes_or_new, colours
+from ..._report import MAX_LEGEND
+from ._shared import add_legend, axes_or_new, colours
 
 
 class ComparisonDisplay:

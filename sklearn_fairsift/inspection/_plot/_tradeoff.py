@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..adjustment import FairClassifier
-from ..metrics._search_results import accuracy_and_gap
-from ._plotting import MAX_LEGEND, axes_or_new, literal
+from ..._report import MAX_LEGEND
+from ...adjustment import FairClassifier
+from ...metrics._search_results import accuracy_and_gap
+from ._shared import axes_or_new, literal
 
 
 class TradeoffDisplay:

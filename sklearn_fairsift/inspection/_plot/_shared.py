@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Groups
-from ._markup import printable
-from ._reading import group_index
-from ._wording import group_name
+from ..._data import Groups
+from ..._report import printable
+from .._reading import group_index
+from .._wording import group_name
 
-#: A legend with more entries than this would cover the plot, and its colours could not be told apart.
-MAX_LEGEND = 20
 #: Names are wrapped at this many letters, so that two fit side by side above a plot.
 LABEL_WIDTH = 32
 
@@ -41,16 +39,12 @@ def wrapped(text: Any) -> str:
 
 def add_legend(ax: Any, handles: Sequence[Any], names: Sequence[Any], *, above: bool, resize: bool) -> None:
     """A legend above the axes or beside them. ``resize`` enlarges the figure to make room for it."""
-    # Before 3.10, matplotlib drops a label that starts with an underscore, so the texts are set afterwards.
-    labels, blanks = [wrapped(name) for name in names], [" "] * len(names)
-    if not above:
-        legend = ax.legend(handles, blanks, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    else:
+    labels = [wrapped(name) for name in names]
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    if above:
         n_columns = 4 if max(map(len, labels)) <= LABEL_WIDTH / 3 else 2
         place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": n_columns}
-        legend = ax.legend(handles, blanks, frameon=False, **place)
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
+    legend = ax.legend(handles, labels, frameon=False, **place)
     if resize:
         figure = ax.figure
         (width, height), (across, down) = (

@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._criteria import EQUALIZED_ODDS
-from .._data import SMALL_CELL
-from ..metrics._embedding import predict_with_groups
-from ..metrics._mutual_information import make_rng
-from ..metrics._probe_data import draw
-from ._audit import findings_of
-from ._disparity import Exclusion
-from ._log import Question
-from ._plotting import add_legend, axes_or_new, by_name, colours, literal, wrapped
-from ._reading import read_logs
-from ._status import Requirement
-from ._wording import RATE_NAMES, group_name
+from ..._criteria import EQUALIZED_ODDS
+from ..._data import SMALL_CELL
+from ...metrics._embedding import predict_with_groups
+from ...metrics._mutual_information import make_rng
+from ...metrics._probe_data import draw
+from .._audit import findings_of
+from .._disparity import Exclusion
+from .._log import Question
+from .._reading import read_logs
+from .._status import Requirement
+from .._wording import RATE_NAMES, group_name
+from ._shared import add_legend, axes_or_new, by_name, colours, literal, wrapped
 
 _MARKERS = {"tpr": "o", "fpr": "s"}
 

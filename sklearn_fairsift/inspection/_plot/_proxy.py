@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._validation import check_number
-from ._plotting import add_legend, axes_or_new, colours, wrapped
+from ..._validation import check_number
+from ._shared import add_legend, axes_or_new, colours, wrapped
 
 _BARS = {"alone": "alone", "beyond": "beyond the other columns"}
 

@@ -1,4 +1,4 @@
-"""An audit as a page: the finding, then pictures, then tables and the method."""
+"""An audit's charts."""
 
 from collections.abc import Iterable
 
@@ -6,60 +6,22 @@ import numpy as np
 import pandas as pd
 
 from .._data import SMALL_CELL
-from . import _markup, _tables, _wording
+from .._report import COLOURS, Chart, Line, LineChart, Span, SpanChart, printable
+from . import _wording
 from ._findings import Findings
-from ._markup import printable, text_element
-from ._method import method
-from ._pictures import COLOURS, Line, Span, gallery, line_chart, span_chart
 from ._status import Requirement
 
-#: With more classes than this, a table for each would make the page too long to open. ``by_class`` has all.
-MAX_CLASS_TABLES = 20
 #: A picture shows this many groups: those that the findings cite, and the largest. The tables have all.
 MAX_PICTURED = 24
 #: A point of a calibration curve rests on at least this many rows.
 MIN_BIN = 10
 
 
-def fragment(report: Findings) -> str:
-    others = [label for label in report.by_class if label != report.pos_label]
-    folded = _tables.class_tables(report, others if 2 <= len(others) < MAX_CLASS_TABLES else [])
-    tables = _tables.gap_table(report) + _tables.group_tables(report) + _tables.attribute_tables(report)
-    return _markup.fragment(
-        [
-            text_element("h2", _wording.title(report)),
-            _finding(report),
-            _markup.figure_cards(_wording.figures(report)),
-            text_element("h3", "How the groups differ"),
-            gallery(_amount_pictures(report) if report.task == "regression" else _rate_pictures(report)),
-            text_element("h3", "Tables"),
-            *map(captioned, tables),
-            *(captioned(table, folded=True) for table in folded + _tables.threshold_table(report)),
-            *(text_element("p", note, "note") for note in _wording.notes(report)),
-            text_element("h3", "Method"),
-            *(text_element("p", paragraph, "method") for paragraph in method(report)),
-        ]
-    )
+def charts(report: Findings) -> list[Chart]:
+    return list(_amount_pictures(report) if report.task == "regression" else _rate_pictures(report))
 
 
-def captioned(table: _tables.TextTable, *, folded: bool = False) -> str:
-    body = _markup.text_table(table.header, table.rows, table.n_names)
-    if folded:
-        return f"<details>{text_element('summary', table.caption)}{body}</details>"
-    return text_element("h4", table.caption) + body
-
-
-def _finding(report: Findings) -> str:
-    if report.status is None:
-        return text_element("p", _wording.verdict(report), "verdict")
-    is_qualified = report.status == "pass" and bool(_wording.limitations(report))
-    heading = text_element("strong", report.status.capitalize() + ", with reservations" * is_qualified)
-    return (
-        f'<div class="verdict {report.status}">{heading}{text_element("p", _wording.verdict(report))}</div>'
-    )
-
-
-def _rate_pictures(report: Findings) -> Iterable[str]:
+def _rate_pictures(report: Findings) -> Iterable[Chart]:
     table, requirement = _pictured(report), Requirement(report.tolerance, report.min_ratio)
     yield _gap_picture(report)
     note = "Each group's selection rate over the highest. Bars are 95% intervals." + _rule(
@@ -69,7 +31,7 @@ def _rate_pictures(report: Findings) -> Iterable[str]:
         span._replace(tone=requirement.ratio_status((span.low, span.high)) or span.tone)
         for span in _spans(table, "impact_ratio", "count")
     ]
-    yield span_chart("Impact ratio", note + _some(report, table), ratios, report.min_ratio)
+    yield SpanChart("Impact ratio", note + _some(report, table), ratios, report.min_ratio)
     shares = {
         "selection_rate": ("count", "of all rows"),
         "tpr": ("positives", "among rows that are in it"),
@@ -78,29 +40,29 @@ def _rate_pictures(report: Findings) -> Iterable[str]:
     for kind, (size, among) in shares.items():
         if kind in table:
             note = f"The share given class {printable(report.pos_label)}, {among}.{_some(report, table)}"
-            yield span_chart(_wording.RATE_NAMES[kind].capitalize(), note, _spans(table, kind, size))
+            yield SpanChart(_wording.RATE_NAMES[kind].capitalize(), note, _spans(table, kind, size))
     if report.by_threshold is not None and len(report.by_threshold) > 1:
         yield _threshold_picture(report, report.by_threshold)
     if report.calibration is not None:
         yield from _calibration_picture(report, report.calibration)
 
 
-def _amount_pictures(report: Findings) -> Iterable[str]:
+def _amount_pictures(report: Findings) -> Iterable[Chart]:
     table = _pictured(report)
     yield _gap_picture(report)
     quantiles = table[["prediction_median", "prediction_p10", "prediction_p90"]].to_numpy()
     spans = [Span(name, *row) for name, row in zip(_names(table), quantiles, strict=True)]
     note = "Each group's median, and the range of its middle 80%." + _some(report, table)
-    yield span_chart("Predictions", note, spans, start=None)
+    yield SpanChart("Predictions", note, spans, start=None)
     if report.has_labels:
         spans = [
             Span(name, e, min(e, 0), max(e, 0))
             for name, e in zip(_names(table), table["mean_error"], strict=True)
         ]
-        yield span_chart("Mean error", "Above 0, the group's predictions are too high.", spans, rule=0)
+        yield SpanChart("Mean error", "Above 0, the group's predictions are too high.", spans, rule=0)
 
 
-def _gap_picture(report: Findings) -> str:
+def _gap_picture(report: Findings) -> Chart:
     status = Requirement(report.tolerance, None).gap_status(report.gap_interval) or ""
     spans = [
         Span(_wording.criterion_name(name), gap, low, high, status * (name == report.constraint))
@@ -108,22 +70,22 @@ def _gap_picture(report: Findings) -> str:
     ]
     note = "The largest difference between two groups. Bars are 95% intervals."
     note += _rule(f"tolerance for {_wording.criterion_name(report.constraint)}", report.tolerance)
-    return span_chart("Gap", note, spans, report.tolerance)
+    return SpanChart("Gap", note, spans, report.tolerance)
 
 
-def _threshold_picture(report: Findings, table: pd.DataFrame) -> str:
+def _threshold_picture(report: Findings, table: pd.DataFrame) -> Chart:
     x, band = table.index.to_numpy(), (table["gap_low"].to_numpy(), table["gap_high"].to_numpy())
     lines = [Line(f"{_wording.criterion_name(report.constraint)} gap", x, table["gap"], band)]
     beside = "accuracy" if report.has_labels else "selection_rate"
     lines += [Line(column.replace("_", " "), x, table[column]) for column in (beside, "impact_ratio")]
     cut, note = report._score_cut, "If rows with at least each score were selected."
     note += "" if cut is None else f" The dashed line is the least score selected here, {cut:.4g}."
-    return line_chart(
+    return LineChart(
         "Other thresholds", note, "threshold", lines, [] if cut is None else [([cut, cut], None)]
     )
 
 
-def _calibration_picture(report: Findings, bins: pd.DataFrame) -> Iterable[str]:
+def _calibration_picture(report: Findings, bins: pd.DataFrame) -> Iterable[Chart]:
     table = report.by_group.nlargest(len(COLOURS), "count")
     lines = []
     for name, label in zip(_names(table), table.index, strict=True):
@@ -135,7 +97,7 @@ def _calibration_picture(report: Findings, bins: pd.DataFrame) -> Iterable[str]:
         ends[0] = min(ends[1], *(line.x.min() for line in lines))
         note = f"The share of rows in class {printable(report.pos_label)} at each score. Calibrated scores "
         note += f"follow the dashed line.{_some(report, table)}"
-        yield line_chart("Calibration", note, "score", lines, [(ends, ends)])
+        yield LineChart("Calibration", note, "score", lines, [(ends, ends)])
 
 
 def _pictured(report: Findings) -> pd.DataFrame:
@@ -147,13 +109,7 @@ def _pictured(report: Findings) -> pd.DataFrame:
 def _spans(table: pd.DataFrame, column: str, size: str) -> list[Span]:
     rows = table[[column, f"{column}_low", f"{column}_high", size]].to_numpy()
     return [
-        Span(
-            name + "\N{NO-BREAK SPACE}*" * bool(n < SMALL_CELL),
-            value,
-            low,
-            high,
-            "small" * bool(n < SMALL_CELL),
-        )
+        Span(name, value, low, high, "small" * bool(n < SMALL_CELL))
         for name, (value, low, high, n) in zip(_names(table), rows, strict=True)
     ]
 

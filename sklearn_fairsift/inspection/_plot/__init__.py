@@ -1,0 +1,1 @@
+"""The matplotlib displays. matplotlib itself is imported only when one is drawn."""
