@@ -16,10 +16,11 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._base import FairEstimator
 from .._data import UNKNOWN, Cells, Floats, Sample, Table, TableEncoding, label_order
 from .._data._groups import intersect
+from .._learning._calibration import calibrated, fit_calibration
+from .._learning._comparison import memberships
+from .._learning._trees import tree_columns
 from .._validation import check_number, check_option, listing, warn
 from ..exceptions import ColumnDriftWarning, FairsiftWarning
-from ._calibration import calibrated, fit_calibration
-from ._comparison import memberships
 from ._crossfit import (
     Inputs,
     common_rows,
@@ -31,7 +32,6 @@ from ._crossfit import (
     row_weights,
     weight_argument,
 )
-from ._trees import tree_columns
 
 #: Rows times classes times groups. A fit holds about five arrays of that many numbers.
 MAX_ROW_CELLS = 100_000_000

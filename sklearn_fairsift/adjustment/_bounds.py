@@ -5,7 +5,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import beta
 
 from .._data import Floats
-from ._solver import Tolerance
+from .._learning._solver import Tolerance
 
 
 def shortfalls(

@@ -15,15 +15,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic_fit
 from .._data import Cells, Floats, Sample
+from .._learning._calibration import calibrated
+from .._learning._comparison import Comparison, ObservedRates
+from .._learning._search import Search, penalised
+from .._learning._solver import Tolerance, gap_of, ratio_of
 from .._validation import check_number, draw_seed, listing, warn
 from ..exceptions import AmbiguousInputWarning, FairsiftWarning
 from ._base import Adjuster, check_share, check_size, require_method
-from ._calibration import calibrated
-from ._comparison import Comparison, ObservedRates
 from ._crossfit import hold_out, row_weights, unlabelled
 from ._front import front_table, loosest_confirmed, trace_front
-from ._search import Search, penalised
-from ._solver import Tolerance, gap_of, ratio_of
 from ._warnings import is_nearly_constant, warn_if_nearly_constant, warn_if_outside, warn_if_unstable
 
 #: The share of the rows that tests the rule, under ``confidence``.

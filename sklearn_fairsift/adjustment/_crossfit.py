@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from .._data import Cells, Floats, Groups, Sample, Table, is_frame
-from ._trees import boosted_trees
+from .._learning._trees import boosted_trees
 
 Indices = NDArray[np.intp]
 Fold = tuple[Indices, Indices]

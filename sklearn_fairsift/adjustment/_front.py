@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data import Floats, Sample
+from .._learning._search import Rule, Search
+from .._learning._solver import Tolerance, gap_of, ratio_of
 from ._bounds import shortfalls
 from ._crossfit import row_weights
-from ._search import Rule, Search
-from ._solver import Tolerance, gap_of, ratio_of
 
 #: The tolerances that every front has, from none at all to the strictest.
 _GAPS = (1.0, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0)

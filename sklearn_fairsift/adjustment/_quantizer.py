@@ -10,15 +10,15 @@ from sklearn.utils import Tags
 from .._base import atomic_fit
 from .._data import Cells, Sample, Table, TableEncoding, columns_of, read_sample
 from .._data._groups import is_continuous
+from .._learning._comparison import Comparison, ObservedRates
+from .._learning._search import Search, penalised
+from .._learning._solver import Tolerance
 from .._validation import check_number, draw_seed, warn
 from ..exceptions import WeakRemovalWarning
 from ._base import Adjuster, read_values, require_method
 from ._bounds import total_variation_bound
 from ._clusters import Features, Nearness
-from ._comparison import Comparison, ObservedRates
 from ._crossfit import hold_out, unlabelled
-from ._search import Search, penalised
-from ._solver import Tolerance
 from ._warnings import warn_if_nearly_constant
 
 #: The bound grows with the root of the number of clusters, and is useless long before this many.

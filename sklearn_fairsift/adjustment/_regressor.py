@@ -7,12 +7,12 @@ from sklearn.base import RegressorMixin
 
 from .._base import atomic_fit
 from .._data import Floats
+from .._learning._comparison import Comparison, ObservedRates
+from .._learning._search import Search, penalised
+from .._learning._solver import Tolerance, gap_of
 from .._validation import draw_seed
 from ._base import Adjuster, check_share, read_values, require_method
-from ._comparison import Comparison, ObservedRates
 from ._crossfit import row_weights
-from ._search import Search, penalised
-from ._solver import Tolerance, gap_of
 from ._warnings import warn_if_nearly_constant, warn_if_outside
 
 #: The values that an adjusted prediction can take. Rounding to them loses under 1% of its variance.

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data import Cells, Floats
+from .._learning._search import Rule, Search
+from .._learning._solver import Tolerance, gap_of, ratio_of
 from .._validation import warn
 from ..exceptions import CollapseWarning, ToleranceWarning
-from ._search import Rule, Search
-from ._solver import Tolerance, gap_of, ratio_of
 
 #: Hard decisions move in jumps, so a rule this near its tolerance has reached it.
 _SLACK = 0.005

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from sklearn_fairsift._learning._solver import Tolerance
 from sklearn_fairsift.adjustment._bounds import shortfalls, total_variation_bound
-from sklearn_fairsift.adjustment._solver import Tolerance
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ from scipy.optimize import brentq, linprog
 from scipy.special import softmax
 
 from sklearn_fairsift._data import Cells
-from sklearn_fairsift.adjustment._calibration import calibrated, fit_calibration
-from sklearn_fairsift.adjustment._comparison import Comparison, ObservedRates
-from sklearn_fairsift.adjustment._search import Search
-from sklearn_fairsift.adjustment._solver import Programme, Solver, Tolerance, gap_of
+from sklearn_fairsift._learning._calibration import calibrated, fit_calibration
+from sklearn_fairsift._learning._comparison import Comparison, ObservedRates
+from sklearn_fairsift._learning._search import Search
+from sklearn_fairsift._learning._solver import Programme, Solver, Tolerance, gap_of
 
 
 def random_programme(seed, n_outputs, n_strata, n_groups, n_rows=120):

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data import SMALL_CELL, Floats
+from .._learning._solver import Multipliers, Programme, Solver, Tolerance
 from ._comparison import ObservedRates
-from ._solver import Multipliers, Programme, Solver, Tolerance
 
 #: The solver sees at most this many rows. The offsets, measured on all rows, make up for the rest.
 _SOLVER_ROWS = 4_000

@@ -1,0 +1,1 @@
+"""Held-out fitting: folds, models, their calibration, and the solver that makes their outputs fair."""
