@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar, cast
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -17,15 +17,16 @@ from ._data import (
     Rows,
     Sample,
     Table,
+    columns_holding,
+    columns_of,
     read_sample,
+    same_groups,
     warn_if_amount,
-    warn_if_groups_in_features,
-    warn_if_weights,
     with_known_shape,
 )
 from ._saving import VersionedEstimator
-from ._validation import listing, warn
-from .exceptions import AmbiguousInputWarning, NoSensitiveFeaturesWarning
+from ._validation import warn
+from .exceptions import NoSensitiveFeaturesWarning
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -49,18 +50,6 @@ def atomic_fit(fit: Method) -> Method:
     return cast(Method, wrapper)
 
 
-def groups_come_third(fit: Method) -> Method:
-    """For a ``fit`` that takes groups where scikit-learn's takes weights: warn of weights there."""
-
-    @wraps(fit)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if len(args) > 2 and args[2] is not None:
-            warn_if_weights(args[2], args[1])
-        return fit(self, *args, **kwargs)
-
-    return cast(Method, wrapper)
-
-
 class FairEstimator(VersionedEstimator):
     """Base of the estimators. A subclass has a ``sensitive_columns`` parameter.
 
@@ -71,8 +60,7 @@ class FairEstimator(VersionedEstimator):
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
 
     sensitive_columns: Any
-    #: The labels of the columns of a frame in ``fit``, where they are numbers, which scikit-learn does not
-    #: keep.
+    #: The labels of a frame's columns in ``fit``, where they are not text, which scikit-learn does not keep.
     _column_labels: list[Any] | None = None
 
     def _as_table(self, X: Any) -> Table:
@@ -88,32 +76,31 @@ class FairEstimator(VersionedEstimator):
         """
         table = self._as_table(with_known_shape(X))
         self._check_columns(table, reset=reset)
-        if reset:
-            self.sensitive_indices_ = table.positions(self.sensitive_columns, "sensitive_columns")
-            are_numbers = table.names is not None and all(isinstance(n, int | float) for n in table.names)
-            self._column_labels = table.names if are_numbers else None
-        given = sensitive_features
-        if len(self.sensitive_indices_):
-            if len(self.sensitive_indices_) == table.shape[1]:
-                raise ValueError("sensitive_columns names every column of X, which leaves no features.")
-            if given is not None:
-                raise ValueError(
-                    "The groups were given twice, as sensitive_columns and as sensitive_features. Pass one. "
-                    "If sensitive_features is routed for another step or a scorer, call "
-                    "set_fit_request(sensitive_features=False) on this estimator."
-                )
-            sensitive_features = table.select(self.sensitive_indices_)
-        elif given is None and options.get("group_probabilities") is None:
+        named = table.positions(self.sensitive_columns, "sensitive_columns")
+        has_probabilities = options.get("group_probabilities") is not None
+        if len(named) and sensitive_features is not None:
+            raise ValueError(
+                "The groups were given twice, as sensitive_columns and as sensitive_features. Pass one. "
+                "If sensitive_features is routed for another step or a scorer, call "
+                "set_fit_request(sensitive_features=False) on this estimator."
+            )
+        if not len(named) and sensitive_features is None and not has_probabilities:
             message = f"{type(self).__name__} was given no groups, so it removes nothing. {TWO_WAYS_IN}"
             warn(message, NoSensitiveFeaturesWarning)
+        elif not len(named) and not getattr(self, "filter_input", True):
+            named = _find_sensitive_columns(table, sensitive_features)
+        groups = table.select(named) if len(named) else sensitive_features
         missing_groups = getattr(self, "missing_groups", "error")
-        sample = read_sample(
-            table, y, sensitive_features, needs_groups=False, missing_groups=missing_groups, **options
-        )
+        sample = read_sample(table, y, groups, needs_groups=False, missing_groups=missing_groups, **options)
         if reset:
+            self._column_labels = None if hasattr(self, "feature_names_in_") else _labels_of(table)
+            self.sensitive_indices_ = named if len(named) else _find_copies_of(table, sensitive_features)
+            if len(table.shape) == 2 and len(self.sensitive_indices_) == table.shape[1]:
+                raise ValueError(
+                    "Every column of X is among sensitive_columns, or says nothing but the group, which "
+                    "leaves no features."
+                )
             warn_if_amount(sample.labels, sample.classes)
-            if given is not None and getattr(self, "filter_input", True):
-                warn_if_groups_in_features(table, given)
         return sample
 
     def _read_table(self, X: Any, *, needs_sensitive: bool = False) -> Table:
@@ -122,25 +109,39 @@ class FairEstimator(VersionedEstimator):
             check_is_fitted(self)
         table = self._as_table(X)
         names = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else self._column_labels
-        if names is not None and table.names is not None:
+        if names is not None and (given := _labels_of(table)) is not None:
             optional = [] if needs_sensitive else [names[j] for j in self.sensitive_indices_]
-            if table.names == [name for name in names if name not in optional or name in table.names]:
-                if len(table.names) < len(names):
-                    table.number_as(names)
+            if given == [name for name in names if name not in optional or name in given]:
+                if len(given) < len(names):
+                    table.number_as(names, given)
                 return table
-            if self._column_labels and set(table.names) == set(names):
-                message = (
-                    f"The columns of X were {listing(names)} in fit, and are read by position. Reorder them."
-                )
-                warn(message, AmbiguousInputWarning)
         self._check_columns(table, reset=False)
         return table
 
     def _check_columns(self, table: Table, *, reset: bool) -> None:
-        X = table.native if len(table.shape) > 1 else table.native[:, None]
-        if table.is_frame:  # scikit-learn 1.7 finds no names in a recent polars frame
-            X = pd.DataFrame(np.zeros((1, table.shape[1])), columns=table.names)
+        X = table.native if len(table.shape) > 1 else np.zeros((1, 1))
+        if table.is_frame:
+            X = _frame_of(table.names or [])
+        if table.is_frame and self._column_labels and not reset:  # scikit-learn compares only text
+            checker = BaseEstimator()
+            for labels, is_first in (self._column_labels, True), (_labels_of(table) or [], False):
+                validate_data(
+                    checker, _frame_of(list(map(str, labels))), reset=is_first, skip_check_array=True
+                )
         validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _require_groups(self, action: str) -> None:
+        """Refuse to ship, or to vouch for, an estimator that has removed nothing."""
+        check_is_fitted(self)
+        if not self._has_groups:
+            raise ValueError(
+                f"{action} refuses this {type(self).__name__}: it was fitted with no groups, so it removes "
+                f"nothing. Fit it again. {TWO_WAYS_IN}"
+            )
+
+    @property
+    def _has_groups(self) -> bool:
+        return bool(getattr(self, "groups_", None))
 
     def _feature_indices(self) -> NDArray[np.intp]:
         """Positions of the columns that are not sensitive."""
@@ -187,3 +188,33 @@ class FairTransformer(TransformerMixin, FairEstimator):
         criterion = CONSTRAINTS.get(str(getattr(self, "constraint", None)), DEMOGRAPHIC_PARITY)
         tags.target_tags.required = criterion.needs_labels
         return tags
+
+
+def _labels_of(table: Table) -> list[Any] | None:
+    """A frame's column labels, as values that can be saved."""
+    return table.names and [name if isinstance(name, int | float) else str(name) for name in table.names]
+
+
+def _frame_of(names: list[Any]) -> pd.DataFrame:
+    return pd.DataFrame(np.zeros((1, len(names))), columns=names)
+
+
+def _find_copies_of(table: Table, sensitive_features: Any) -> NDArray[np.intp]:
+    """The columns of the table that hold the groups which were passed beside it."""
+    given = [] if sensitive_features is None else columns_of(sensitive_features, "sensitive_features")
+    return np.array(sorted({j for column in given for j in columns_holding(table, column)}), dtype=np.intp)
+
+
+def _find_sensitive_columns(table: Table, sensitive_features: Any) -> NDArray[np.intp]:
+    """For a model that is to read the groups, the column of the table that stands for each of them."""
+    given = [] if sensitive_features is None else columns_of(sensitive_features, "sensitive_features")
+    found = [
+        next((j for j in columns_holding(table, c) if same_groups(c, table.columns([j])[0])), None)
+        for c in given
+    ]
+    if not found or None in found:
+        raise ValueError(
+            "filter_input=False lets the model read the groups from X, and no column of X holds them. Add "
+            "them to X and name them in sensitive_columns, or leave filter_input=True."
+        )
+    return np.array(list(dict.fromkeys(found)), dtype=np.intp)

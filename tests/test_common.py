@@ -40,7 +40,7 @@ from sklearn_fairsift.metrics import make_equalized_odds_scorer
 
 #: Each estimator, with parameters that keep a fit short.
 ESTIMATORS = {
-    IterativeSifting: {"max_iter": 2, "init_rounds": 2},
+    IterativeSifting: {"max_iter": 2},
     SUPProjector: {},
     SAENeutralizer: {"max_iter": 2},
     EARTransformer: {"max_iter": 2},

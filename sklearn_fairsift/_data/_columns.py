@@ -1,6 +1,5 @@
 """One column of values, from any container."""
 
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+
+from .._spelling import spelling_key as spelling_key
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,6 @@ class Column:
 def is_frame(X: Any) -> bool:
     """Whether ``X`` is a DataFrame of pandas, polars or another library that narwhals knows."""
     return isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)
-
-
-def spelling_key(value: Any) -> Any:
-    """What two spellings of one category share: text loses its Unicode form, case and outer spaces."""
-    return unicodedata.normalize("NFKC", value).strip().casefold() if isinstance(value, str) else value
 
 
 def as_column(values: Any, name: Any) -> Column:

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from .._saving import Saved
+from .._validation import listing
 from ._features import column_kind
 from ._number_codes import CLIP
 from ._rows import Floats, Rows
@@ -25,13 +26,19 @@ _OUTLIER = 20
 
 @dataclass(frozen=True)
 class RawEncoding(Saved, kind="raw_encoding"):
-    """Rows as they are, of ``row_shape``: all their columns, or only ``columns``."""
+    """Rows as they are, of ``row_shape``: all their columns, or only ``columns``.
+
+    A dict of arrays has ``keys``, and its rows may have any shape.
+    """
 
     columns: NDArray[np.intp] | None
     row_shape: list[int]
+    keys: list[str] | None = None
 
     @classmethod
     def fit(cls, table: Table, used: NDArray[np.intp]) -> "RawEncoding":
+        if table.is_mapping:
+            return cls(None, [], list(table.native))
         picks = len(table.shape) == 2 and len(used) < table.shape[1]
         return cls(used, [len(used)]) if picks else cls(None, list(table.shape[1:]))
 
@@ -40,7 +47,11 @@ class RawEncoding(Saved, kind="raw_encoding"):
         return int(np.prod(self.row_shape))
 
     def rows(self, table: Table) -> Rows:
-        return _RawRows(table, self)
+        given = set(table.native) if table.is_mapping else set()
+        if given != set(self.keys or ()):
+            now, then = (f"a dict of {listing(keys)}" if keys else "an array" for keys in (given, self.keys))
+            raise ValueError(f"X is {now}, and in fit it was {then}.")
+        return _NamedRows(table) if table.is_mapping else _RawRows(table, self)
 
 
 @dataclass(frozen=True)
@@ -132,6 +143,23 @@ class _RawRows(Rows):
         block = self.X[rows] if self.columns is None else self.X[rows][:, self.columns]
         block = block.toarray() if sparse.issparse(block) else np.asarray(block)
         assert_all_finite(block, input_name="X")
+        return block
+
+
+class _NamedRows(Rows):
+    """Blocks are dicts of arrays."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.shape = table, table.shape
+
+    @property
+    def row_size(self) -> int:
+        return sum(values[0].size for values in self.table.native.values())
+
+    def __getitem__(self, rows: Any) -> dict[str, NDArray[Any]]:
+        block = self.table.take(rows)
+        for name, values in block.items():
+            assert_all_finite(values, input_name=f"X[{name!r}]")
         return block
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._spelling import spelling_key
 from .._validation import listing, warn
 from ..exceptions import FairsiftWarning, IgnoredColumnWarning
-from ._columns import Column, spelling_key
+from ._columns import Column
 from ._groups import MAX_NUMERIC_LEVELS
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")

@@ -1,7 +1,8 @@
 """Sensitive features to group codes. Every rule about them is here, once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._spelling import is_no_answer, value_key
 from .._validation import listing, warn
 from ..exceptions import ManyGroupsWarning, MergedSpellingsWarning
-from ._columns import Column, columns_of, spelling_key
+from ._columns import Column, columns_of
 
 #: The code of a row whose group is not known.
 UNKNOWN = -1
@@ -103,16 +105,18 @@ def intersect(
     force: bool = False,
     allow_unknown: bool = False,
     overlapping: bool = False,
+    answers: Collection[Any] = (),
 ) -> Groups:
     """Code the combinations of values that occur in ``columns``.
 
     ``partial`` is for one batch of many: it accepts one group, or one row a group. ``force`` takes numbers
     for categories even where they look like a measurement. With ``allow_unknown``, a row with a missing value
     in any column has no group. ``overlapping`` is for a caller that compares the groups of each column alone.
+    ``answers`` are groups even where they are words for no answer.
     """
     names, merged = [column.name for column in columns], list[str]()
     n_rows = None if partial else len(columns[0].values)
-    coded = [_encode_column(column, force, allow_unknown, n_rows, merged) for column in columns]
+    coded = [_encode_column(column, force, allow_unknown, n_rows, merged, answers) for column in columns]
     known = np.logical_and.reduce([codes != UNKNOWN for codes, _ in coded]) if allow_unknown else slice(None)
     codes: Any = 0
     labels: list[tuple[Any, ...]] = [()]
@@ -147,6 +151,18 @@ def intersect(
     if merged:
         warn(f"Merged spellings in sensitive_features: {'; '.join(merged)}.", MergedSpellingsWarning)
     return groups
+
+
+def match_groups(
+    columns: Sequence[Column], labels: Sequence[Any], *, allow_unknown: bool
+) -> tuple[NDArray[np.intp], list[Any]]:
+    """Each row's place among a fitted model's ``labels``, and the groups that are not among them."""
+    answers = {value_key(part) for label in labels for part in (label if len(columns) > 1 else [label])}
+    groups = intersect(columns, partial=True, force=True, allow_unknown=allow_unknown, answers=answers)
+    places = {label_order(label): place for place, label in enumerate(labels)}
+    own = [places.get(label_order(label), UNKNOWN) for label in groups.labels]
+    unseen = [label for label, place in zip(groups.labels, own, strict=True) if place == UNKNOWN]
+    return np.array([*own, UNKNOWN])[groups.codes], unseen
 
 
 def read_probabilities(group_probabilities: Any, n_rows: int, *, allow_unknown: bool) -> Groups:
@@ -206,15 +222,44 @@ def label_order(label: Any) -> tuple[Any, ...]:
     """The sort key of a group's label. Two spellings of one group have the same key."""
     if isinstance(label, tuple):
         return (3, tuple(label_order(part) for part in label))
-    if isinstance(label, Real):
-        return (0, label)
     if isinstance(label, pd.Interval):
         return (2, str(type(label.left)), label.left, label.right)
-    return (1, spelling_key(str(label)), isinstance(label, str))
+    key = label if isinstance(label, Real) else value_key(str(label))
+    return (int(isinstance(key, str)), key)
+
+
+def merge_spellings(
+    values: Sequence[Any], counts: Sequence[int], is_missing: Sequence[bool]
+) -> tuple[NDArray[np.intp], list[Any], list[str]]:
+    """For distinct values, their codes into the sorted levels, those levels, and a phrase for each merger.
+
+    A level is spelt in its commonest way, and as a number if any of its spellings is one. The codes have one
+    more entry, which is ``UNKNOWN``, as are those of the missing values.
+    """
+    spellings: dict[Any, list[int]] = {}
+    for position, value in enumerate(values):
+        if not is_missing[position]:
+            spellings.setdefault(label_order(value), []).append(position)
+
+    def preference(p: int) -> tuple[Any, ...]:
+        return not isinstance(values[p], str), counts[p], str(values[p]).istitle(), str(values[p])
+
+    recode, levels, phrases = np.full(len(values) + 1, UNKNOWN), list[Any](), []
+    for key in sorted(spellings):
+        recode[spellings[key]] = len(levels)
+        levels.append(values[max(spellings[key], key=preference)])
+        if len(spellings[key]) > 1:
+            phrases.append(f"{listing(values[p] for p in spellings[key])} as {levels[-1]!r}")
+    return recode, levels, phrases
 
 
 def _encode_column(
-    column: Column, force: bool, allow_unknown: bool, n_rows: int | None, merged: list[str]
+    column: Column,
+    force: bool,
+    allow_unknown: bool,
+    n_rows: int | None,
+    merged: list[str],
+    answers: Collection[Any],
 ) -> tuple[NDArray[np.intp], list[Any]]:
     """Codes into the column's sorted levels. Appends a phrase to ``merged`` for each respelt level."""
     if not force and is_continuous(column):
@@ -227,24 +272,15 @@ def _encode_column(
     if len(values) > 10 * MAX_GROUPS:  # too many for respellings to explain: skip the work on each value
         _check_count(len(values), n_rows, [column.name])
     n_missing, *counts = np.bincount(codes + 1, minlength=len(values) + 1).tolist()
-    spellings: dict[Any, list[int]] = {}
-    for position, value in enumerate(values):
-        spellings.setdefault(label_order(value), []).append(position)
-    n_missing += sum(counts[position] for position in spellings.pop(label_order(""), []))
+    is_missing = [is_no_answer(value) and value_key(value) not in answers for value in values]
     if not allow_unknown:
-        _refuse_missing(f"sensitive_features column {column.name!r}", n_missing)
-    _check_count(len(spellings), n_rows, [column.name])
-    levels: list[Any] = []
-    recode = np.full(len(values) + 1, UNKNOWN)
-    for key in sorted(spellings):
-        positions = spellings[key]
-        level = values[max(positions, key=lambda p: (counts[p], str(values[p]).istitle(), str(values[p])))]
-        level = level.strip() if isinstance(level, str) else level
-        if len(positions) > 1:
-            merged.append(f"{listing(values[p] for p in positions)} as {level!r} in column {column.name!r}")
-        recode[positions] = len(levels)
-        levels.append(_plain(level))
-    return recode[codes], levels
+        words = [value for value in compress(values, is_missing) if value.strip()]
+        n_missing += sum(compress(counts, is_missing))
+        _refuse_missing(f"sensitive_features column {column.name!r}", n_missing, words)
+    recode, levels, phrases = merge_spellings(values, counts, is_missing)
+    _check_count(len(levels), n_rows, [column.name])
+    merged += [f"{phrase} in column {column.name!r}" for phrase in phrases]
+    return recode[codes], [" ".join(v.split()) if isinstance(v, str) else _plain(v) for v in levels]
 
 
 def _is_measurement(distinct: Any) -> bool:
@@ -272,11 +308,13 @@ def _check_count(n_groups: int, n_rows: int | None, names: list[Any]) -> None:
         )
 
 
-def _refuse_missing(where: str, count: int) -> None:
+def _refuse_missing(where: str, count: int, words: Sequence[str] = ()) -> None:
     if count:
+        written = f", counting {listing(words)} as no answer" if words else ""
         raise ValueError(
-            f"{where} has {count} missing value{'s' * (count > 1)}. Drop those rows, give them a group of "
-            "their own such as 'unknown', or pass missing_groups='ignore' where it is taken."
+            f"{where} has {count} missing value{'s' * (count > 1)}{written}. Pass missing_groups='ignore' to "
+            "take those rows as of unknown group, drop them, or make them a group under a name of your own, "
+            "such as 'non-respondents'."
         )
 
 

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._spelling import is_blank, value_key
 from .._validation import check_option
 from ._alignment import check_alignment
 from ._cells import Cells
 from ._columns import Column, as_array, columns_of
+from ._copies import find_copies, join
 from ._groups import (
     Groups,
     continuous_values,
@@ -30,7 +33,8 @@ class Sample:
     """The rows of one call. Row ``i`` has the class ``classes[labels[i]]``.
 
     Where labels were not read there are no classes, and every label is 0. ``continuous`` has the sensitive
-    attributes that are measurements, and ``groups`` intersects the others.
+    attributes that are measurements, and ``groups`` intersects the others. Rows with the same code in
+    ``clusters`` are not independent, as those of one person are not.
     """
 
     table: Table | None
@@ -39,6 +43,7 @@ class Sample:
     groups: Groups
     weights: Floats | None = None
     continuous: tuple[Floats, ...] = ()
+    clusters: NDArray[np.intp] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -54,6 +59,18 @@ class Sample:
         shape = (max(len(self.classes), 1), max(self.groups.n_groups, 1))
         return Cells(self.labels, self.groups.codes, shape, self.weights, self.groups.probabilities)
 
+    @cached_property
+    def copies(self) -> NDArray[np.intp]:
+        """A code for each row, which only its copies share."""
+        if self.table is None:
+            return np.arange(len(self))
+        return find_copies(self.table, self.cells.codes)
+
+    @cached_property
+    def units(self) -> NDArray[np.intp]:
+        """A code for each row. No split may part the rows of one code: a cluster, or copies of a row."""
+        return self.copies if self.clusters is None else join(self.copies, self.clusters)
+
     def take(self, rows: NDArray[np.intp]) -> "Sample":
         """Some of the rows, under the same classes and groups."""
         return Sample(
@@ -63,20 +80,25 @@ class Sample:
             self.groups.take(rows),
             None if self.weights is None else self.weights[rows],
             tuple(values[rows] for values in self.continuous),
+            None if self.clusters is None else pd.factorize(self.clusters[rows])[0],
         )
 
     def merged(self, *per_row: NDArray[Any]) -> tuple["Sample", NDArray[np.intp]]:
-        """Identical rows as one weighted row, in an order set by their values, and where each came from.
+        """Copies as one weighted row, in an order set by the rows' values, and where each row came from.
 
-        A random fit on the result is the same for a weight as for repeats, in any order, and no row has a
-        copy across a split. Rows must also agree in each of ``per_row``. Rows of weight 0 are dropped.
+        The weights have a mean of 1. A random fit on the result is then the same for a weight as for repeats,
+        in any order and at any scale of the weights. Copies must also agree in their class, group and
+        cluster, and in each of ``per_row``. Rows of weight 0 are dropped.
         """
         parts = [self.labels, self.groups.codes, *per_row, *self.continuous, self.X.row_hashes()]
         parts += [] if self.groups.probabilities is None else list(self.groups.probabilities.T)
         keys = pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(parts))), index=False).to_numpy()
-        _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-        weights = np.bincount(copies, self.weights).astype(np.float64)
-        return replace(self.take(first[weights > 0]), weights=weights[weights > 0]), first[weights > 0]
+        kinds = [self.copies, keys] if self.clusters is None else [self.copies, self.clusters, keys]
+        order = np.lexsort(kinds)
+        starts = np.r_[0, 1 + np.flatnonzero(np.any([np.diff(kind[order]) != 0 for kind in kinds], axis=0))]
+        weights = np.add.reduceat(np.ones(len(self)) if self.weights is None else self.weights[order], starts)
+        first, weights = order[starts[weights > 0]], weights[weights > 0]
+        return replace(self.take(first), weights=weights / weights.mean()), first
 
 
 def read_sample(
@@ -86,6 +108,7 @@ def read_sample(
     *,
     group_probabilities: Any = None,
     sample_weight: Any = None,
+    clusters: Any = None,
     missing_groups: str = "error",
     y_name: str = "y",
     needs_labels: bool = True,
@@ -109,7 +132,7 @@ def read_sample(
     else:
         labels, classes = np.zeros(n_rows, dtype=np.intp), np.empty(0)
     n_rows, allow_unknown = len(labels), missing_groups == "ignore"
-    arguments = {"X": None if table is None else table.native, y_name: y, "sample_weight": sample_weight}
+    arguments = {"X": table, y_name: y, "sample_weight": sample_weight, "clusters": clusters}
     arguments |= aligned_with or {}
     groups, continuous = Groups.none(n_rows), []
     if group_probabilities is not None:
@@ -138,7 +161,8 @@ def read_sample(
                 allow_unknown=allow_unknown,
                 overlapping=overlapping,
             )
-    return Sample(table, labels, classes, groups, check_weights(sample_weight, n_rows), tuple(continuous))
+    weights, codes = check_weights(sample_weight, n_rows), read_clusters(clusters, n_rows)
+    return Sample(table, labels, classes, groups, weights, tuple(continuous), codes)
 
 
 def encode_groups(
@@ -163,6 +187,35 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if not weights.any():
         raise ValueError("Every sample_weight is zero; at least one weight must be non-zero.")
     return weights
+
+
+def read_clusters(clusters: Any, n_rows: int) -> NDArray[np.intp] | None:
+    """An ID a row, as codes. Several columns make one ID together."""
+    if clusters is None:
+        return None
+    found = np.zeros(n_rows, dtype=np.intp)
+    for column in columns_of(clusters, "clusters"):
+        if len(column.values) != n_rows:
+            raise ValueError(f"clusters has length {len(column.values)}, but there are {n_rows} rows.")
+        if column.values.dtype.kind in "biufM":
+            codes = pd.factorize(column.values)[0]
+        else:  # IDs may differ in case alone, so only outer spaces and the type do not count
+            codes, ids = column.factorize()
+            keys = [None if is_blank(i) else _id_key(i) for i in ids]
+            codes = np.append(pd.factorize(pd.Series(keys, dtype=object))[0], -1)[codes]
+        if n_missing := int((codes < 0).sum()):
+            raise ValueError(
+                f"clusters has {n_missing} missing values. Drop those rows, or give each an ID of its own."
+            )
+        found = pd.factorize(found * (codes.max() + 1) + codes)[0]
+    if not found.any():
+        raise ValueError("clusters has one ID for every row. Pass an ID for each person or other unit.")
+    return found
+
+
+def _id_key(value: Any) -> Any:
+    key = value_key(value)
+    return value.strip() if isinstance(key, str) else key
 
 
 def _varying_values(column: Column) -> Floats:

@@ -1,4 +1,4 @@
-"""``X`` in any container. The rest of the package never asks which."""
+"""``X`` in any container."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -10,8 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._validation import listing, warn
-from ..exceptions import AmbiguousInputWarning
+from .._validation import listing
 from ._columns import Column, as_array, as_column, columns_of, is_frame, refuse_lazy
 from ._dask import DaskRows, check_dask_table, is_dask_array
 from ._rows import NumericRows, Rows, row_slices
@@ -20,13 +19,16 @@ from ._rows import NumericRows, Rows, row_slices
 class Table:
     """A frame, a CSR matrix or an array, in ``native``. An array is not copied.
 
-    ``allow_nd`` accepts rows of any shape, and ``allow_dask`` leaves a Dask array lazy. ``names`` are a
-    frame's column labels, and None otherwise.
+    ``allow_nd`` accepts rows of any shape, such as images or texts, and a dict of arrays, such as a
+    tokenizer's output. ``allow_dask`` leaves a Dask array lazy. ``names`` are a frame's column labels, and
+    ``index`` is the pandas index, or else None.
     """
 
     def __init__(self, X: Any, *, allow_nd: bool = False, allow_dask: bool = False) -> None:
         self.is_frame, self.is_sparse = is_frame(X), sparse.issparse(X)
         self.is_dask = allow_dask and is_dask_array(X)
+        self.is_mapping = isinstance(X, Mapping)
+        self.index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         self.names: list[Any] | None = None
         if self.is_frame:
             self.names = X.columns.tolist() if isinstance(X, pd.DataFrame) else nw.from_native(X).columns
@@ -34,33 +36,32 @@ class Table:
             X = X.tocsr() if X.ndim == 2 else X
         elif self.is_dask:
             X = check_dask_table(X)
-        elif isinstance(X, Mapping):
-            raise TypeError(
-                "X is a dict, which is not supported. Pass pandas.DataFrame(X), or DataFrame([X])."
-            )
+        elif self.is_mapping:
+            X = _as_arrays(X, allow_nd)
         else:
             refuse_lazy(X, "X")
             X = X if isinstance(X, np.memmap) else as_array(X)
             if X.dtype.kind == "c":
                 raise ValueError("Complex data not supported in X.")
-        if len(X.shape) == 0 or (len(X.shape) != 2 and not allow_nd):
+        shape = next(iter(X.values())).shape[:1] if self.is_mapping else tuple(X.shape)
+        if len(shape) == 0 or (len(shape) != 2 and not allow_nd):
             raise ValueError(
-                f"Expected a 2D array or a DataFrame as X, got shape {X.shape}. Reshape your data to one "
+                f"Expected a 2D array or a DataFrame as X, got shape {shape}. Reshape your data to one "
                 "row a sample: X.reshape(-1, 1) for a single feature, X.reshape(1, -1) for a single sample."
             )
-        if 0 in X.shape:
-            kind = "sample" if X.shape[0] == 0 else "feature"
-            raise ValueError(f"X has 0 {kind}(s) (shape={X.shape}) while a minimum of 1 is required.")
-        self.native, self.shape = X, tuple(X.shape)
+        if 0 in shape:
+            kind = "sample" if shape[0] == 0 else "feature"
+            raise ValueError(f"X has 0 {kind}(s) (shape={shape}) while a minimum of 1 is required.")
+        self.native, self.shape = X, shape
         self.is_numeric_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
-        self._places = np.arange(X.shape[1] if len(X.shape) > 1 else 0)
+        self._places = np.arange(shape[1] if len(shape) > 1 else 0)
 
     def __len__(self) -> int:
         return int(self.shape[0])
 
-    def number_as(self, names: Sequence[Any]) -> None:
-        """Give each column its position in ``names``, the labels of a frame that had more columns."""
-        places = {name: place for place, name in enumerate(self.names or ())}
+    def number_as(self, names: Sequence[Any], own: Sequence[Any]) -> None:
+        """Give the columns, labelled ``own``, their positions in a frame that had the columns ``names``."""
+        places = {name: place for place, name in enumerate(own)}
         self._places = np.array([places.get(name, len(places)) for name in names])
         self.names, self.shape = list(names), (len(self), len(names))
 
@@ -80,6 +81,8 @@ class Table:
 
     def select(self, positions: Any) -> Any:
         """Those columns, in the same kind of container."""
+        if len(self.shape) == 1:
+            return self.native
         places = self._places[positions]
         if np.array_equal(places, np.arange(self.native.shape[1])):
             return self.native
@@ -93,6 +96,8 @@ class Table:
         """The rows at a slice or at positions, in the same kind of container."""
         if isinstance(self.native, pd.DataFrame):
             return self.native.iloc[rows]
+        if self.is_mapping:
+            return {name: values[rows] for name, values in self.native.items()}
         return nw.from_native(self.native)[rows].to_native() if self.is_frame else self.native[rows]
 
     def columns(self, positions: Any) -> list[Column]:
@@ -130,6 +135,11 @@ class Table:
     def row_hashes(self) -> NDArray[np.uint64]:
         """A number for each row that its copies share, and that depends on nothing but its values."""
         X = self.native
+        if self.is_mapping:
+            parts = pd.DataFrame(
+                {name: Table(values, allow_nd=True).row_hashes() for name, values in X.items()}
+            )
+            return pd.util.hash_pandas_object(parts, index=False).to_numpy()
         if self.is_sparse:
             cells = pd.DataFrame({"column": X.indices.astype(np.int64), "value": X.data.astype(np.float64)})
             hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy() * (X.data != 0)
@@ -150,6 +160,8 @@ class Table:
         if self.is_frame:
             dtypes = nw.from_native(self.native).schema.dtypes()
             return np.float32 if nw.Float32 in dtypes and nw.Float64 not in dtypes else np.float64
+        if self.is_mapping:
+            return np.float64
         return np.float32 if self.native.dtype in (np.float32, np.float16) else np.float64
 
     def _refuse_unusable_columns(self, positions: NDArray[np.intp], owner: str, *, may_be_text: bool) -> None:
@@ -176,10 +188,27 @@ class Table:
         if not -width <= column < width:
             raise ValueError(f"{argument} has position {column}, but X has {width} columns.{named}")
         if named and names[column] != column:
-            warn(
-                f"An integer in {argument} is a position, so {column} means the column named "
-                f"{names[column]!r}.{named} Give that position if you meant it, or rename the columns to "
-                "text.",
-                AmbiguousInputWarning,
+            raise ValueError(
+                f"{column} in {argument} has two readings. Position {column} is the column named "
+                f"{names[column]!r}.{named} Rename the columns to text, as with X.rename(columns=str), and "
+                "give the name."
             )
         return int(column) % width
+
+
+def _as_arrays(X: Mapping[Any, Any], is_allowed: bool) -> dict[Any, NDArray[Any]]:
+    """A network's named inputs, as arrays of numbers with the same number of rows."""
+    try:
+        arrays = {name: as_array(values) for name, values in X.items()} if is_allowed else {}
+    except ValueError as error:
+        raise ValueError(
+            "The rows of an entry of X differ in length. Pad them, as with padding=True."
+        ) from error
+    if not any(a.ndim > 1 for a in arrays.values()) or any(
+        a.dtype.kind not in "biuf" for a in arrays.values()
+    ):
+        raise TypeError("X is a dict, which is not supported. Pass pandas.DataFrame(X), or DataFrame([X]).")
+    if len({array.shape[:1] for array in arrays.values()}) > 1:
+        shapes = ", ".join(f"{name!r} has {array.shape}" for name, array in arrays.items())
+        raise ValueError(f"Each entry of X must have a row for each sample, and {shapes}.")
+    return arrays

@@ -1,0 +1,51 @@
+"""Which rows are copies of one another, and which must stay together when the rows are split."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from ._table import Table
+
+Codes = NDArray[np.intp]
+
+#: Equal rows are different people, unless they are this many times commoner than independent columns would
+#: make them. It leaves room for columns that depend on each other.
+_BEYOND_CHANCE = 50
+#: In a wider table, chance does not make rows equal often enough to be worth estimating.
+_MOST_COLUMNS = 64
+
+
+def find_copies(table: Table, outcomes: Codes | None = None) -> Codes:
+    """A code for each row, which only its copies share.
+
+    In a table of a few coarse columns, different people have equal rows. Those are no copies: a model must
+    meet them on both sides of a split, as it will in use. They show in two ways: chance explains how many
+    there are, or most of them differ in ``outcomes``, such as their class and group.
+    """
+    alone = np.arange(len(table))
+    if table.is_dask:
+        return alone
+    kinds = pd.factorize(table.row_hashes())[0]
+    sizes = np.bincount(kinds)[kinds]
+    is_copy = sizes > 1
+    if outcomes is not None and is_copy.any():
+        first = np.unique(kinds, return_index=True)[1]
+        is_mixed = np.bincount(kinds, outcomes != outcomes[first[kinds]])[kinds] > 0
+        is_copy &= is_mixed.sum() <= is_copy.sum() / 2
+    if is_copy.any() and len(table.shape) == 2 and table.shape[1] <= _MOST_COLUMNS:
+        expected = np.full(len(table), float(len(table)))
+        for column in table.columns(np.arange(table.shape[1])):
+            codes = column.factorize()[0] + 1
+            expected *= np.bincount(codes)[codes] / len(table)
+        is_copy &= sizes > _BEYOND_CHANCE * expected
+    return pd.factorize(np.where(is_copy, -1 - kinds, alone))[0]
+
+
+def join(first: Codes, second: Codes) -> Codes:
+    """A code for each set of rows that are linked, directly or not, by a code of either kind."""
+    n_first = first.max() + 1
+    size = n_first + second.max() + 1
+    links = sparse.coo_array((np.ones(len(first)), (first, n_first + second)), shape=(size, size))
+    return pd.factorize(connected_components(links, directed=False)[1][first])[0]
