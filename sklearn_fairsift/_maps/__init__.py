@@ -1,4 +1,4 @@
-"""What a fitted model computes, in NumPy. Nothing here trains, and nothing imports torch."""
+"""What a fitted model computes, written once for NumPy, torch and ONNX. Nothing here imports torch."""
 
 from ._autoencoder import AutoencoderEdit
 from ._dense import DenseNetwork, Pruning

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data import Floats
+from .._saving import Saved
+from ._arrays import Array, keep_largest, relu, reset_columns
 
 
 @dataclass(frozen=True)
-class AutoencoderEdit:
+class AutoencoderEdit(Saved, kind="autoencoder"):
     """Sets the ``clamped`` latents to ``neutral``, and the ``erased`` columns to their centre."""
 
     center: Floats
@@ -28,19 +30,16 @@ class AutoencoderEdit:
         """About how many values it holds for one row."""
         return len(self.encoder)
 
-    def encode(self, block: Floats) -> Floats:
+    def encode(self, block: Array) -> Array:
         """The latents: the positive inputs, and only the ``top_k`` largest of those."""
-        latents = np.maximum((block - self.center) @ self.encoder.T + self.encoder_bias, 0)
-        if self.top_k is not None:
-            np.put_along_axis(latents, latents.argpartition(-self.top_k, axis=1)[:, : -self.top_k], 0, axis=1)
-        return latents
+        latents = relu((block - self.center) @ self.encoder.T + self.encoder_bias)
+        return latents if self.top_k is None else keep_largest(latents, self.top_k)
 
-    def decode(self, latents: Floats) -> Floats:
+    def decode(self, latents: Array) -> Array:
         return latents @ self.decoder + self.decoder_bias
 
-    def __call__(self, block: Floats) -> Floats:
+    def __call__(self, block: Array) -> Array:
         latents = self.encode(block)
         start = block if self.keep_residual else self.decode(latents)
         edited = start + (self.neutral - latents[:, self.clamped]) @ self.decoder[self.clamped]
-        edited[:, self.erased] = self.center[self.erased]
-        return edited
+        return reset_columns(edited, self.erased, self.center)

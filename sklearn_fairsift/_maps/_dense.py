@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._data import Floats, SparseEncoding, TableEncoding
+from .._data import SparseEncoding, TableEncoding
+from ._arrays import Array, cast, namespace, relu, sum_rows, sum_sparse
 
 #: Beside training noise of 1, the head can hardly use a direction this faint. A probe would rescale it.
 _LEAST_DEVIATION = 0.5
@@ -44,11 +45,11 @@ class Pruning(NamedTuple):
         keep[0] = True
         return cls(center, directions.T[::-1] * keep[:, None])
 
-    def project(self, embedding: NDArray[Any]) -> NDArray[np.float64]:
+    def project(self, embedding: Array) -> Array:
         """What ``transform`` returns."""
         return (embedding - self.center) @ self.components.T
 
-    def restore(self, projected: NDArray[Any]) -> NDArray[np.float64]:
+    def restore(self, projected: Array) -> Array:
         """What the head receives: that alone, back in the encoder's coordinates."""
         return projected @ self.components + self.center
 
@@ -63,50 +64,39 @@ class DenseNetwork:
     encoding: TableEncoding | SparseEncoding
     weights: Mapping[str, NDArray[Any]]
 
-    def embed(self, block: Any) -> Floats:
+    def embed(self, block: Array) -> Array:
         """The embedding, before pruning."""
         hidden = self._first_layer(block)
-        return (
-            self._layers("encoder", 2, np.maximum(hidden, 0)) if "encoder.2.bias" in self.weights else hidden
-        )
+        return self._layers("encoder", 2, relu(hidden)) if "encoder.2.bias" in self.weights else hidden
 
-    def logits(self, embedding: Floats) -> Floats:
+    def logits(self, embedding: Array) -> Array:
         return self._layers("head", 0, embedding)
 
-    def _first_layer(self, block: Any) -> Floats:
+    def _first_layer(self, block: Array) -> Array:
         tokens, bias = self.weights["encoder.0.tokens"], self.weights["encoder.0.bias"]
+        if sparse.issparse(block):
+            return sum_sparse(tokens, block.data, block.indices, block.indptr) + bias
         if isinstance(self.encoding, SparseEncoding):
-            return _look_up(block.data, block.indices, block.indptr, tokens) + bias
-        n_numbers, (sources, (shift, low, high)) = self.encoding.n_numbers, self.encoding.bins
+            return block @ cast(tokens, block) + bias
+        xp, n_numbers = namespace(block), self.encoding.n_numbers
         numbers = block[:, :n_numbers]
         if self.encoding.numbers.binned:
-            numbers = numbers[:, sources]
-            np.clip(np.subtract(numbers, shift, out=numbers), low, high, out=numbers)
-        hidden = numbers @ (self.weights["encoder.0.weight"] * self.weights["encoder.0.gains"].astype(float))
-        if n_columns := block.shape[1] - n_numbers:
-            places = block[:, n_numbers:].astype(np.intp, order="C").ravel()
-            hidden += _look_up(np.ones(len(places)), places, n_columns * np.arange(len(block) + 1), tokens)
-        hidden += bias
-        return hidden
+            sources, limits = self.encoding.bins
+            shift, low, high = xp.asarray(limits, dtype=block.dtype, device=block.device)
+            spread = xp.take(numbers, xp.asarray(sources, device=block.device), axis=1)
+            numbers = xp.minimum(xp.maximum(spread - shift, low), high)
+        hidden = numbers @ (self.weights["encoder.0.weight"] * cast(self.weights["encoder.0.gains"], block))
+        if block.shape[1] > n_numbers:
+            hidden = hidden + sum_rows(tokens, xp.astype(block[:, n_numbers:], xp.int64), block)
+        return hidden + bias
 
-    def _layers(self, part: str, index: int, values: Floats) -> Floats:
+    def _layers(self, part: str, index: int, values: Array) -> Array:
         """The linear layers from ``index`` on, which have every other place, with a ReLU between each two."""
         values = affine(values, self.weights, f"{part}.{index}")
         is_last = f"{part}.{index + 2}.bias" not in self.weights
-        return values if is_last else self._layers(part, index + 2, np.maximum(values, 0, out=values))
+        return values if is_last else self._layers(part, index + 2, relu(values))
 
 
-def affine(values: Floats, weights: Mapping[str, NDArray[Any]], layer: str) -> Floats:
+def affine(values: Array, weights: Mapping[str, Array], layer: str) -> Array:
     """The linear layer of that name."""
-    result = values @ weights[f"{layer}.weight"].T.astype(np.float64)
-    result += weights[f"{layer}.bias"]
-    return result
-
-
-def _look_up(factors: Floats, places: NDArray[Any], starts: NDArray[Any], tokens: NDArray[Any]) -> Floats:
-    """For each row, the weighted sum of its tokens' vectors."""
-    if len(places) < len(tokens):  # convert only the vectors that are used
-        tokens, places = tokens[places], np.arange(len(places))
-    return sparse.csr_array((factors, places, starts), (len(starts) - 1, len(tokens))) @ tokens.astype(
-        np.float64
-    )
+    return values @ cast(weights[f"{layer}.weight"], values).T + weights[f"{layer}.bias"]

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from .._data import Floats
+from .._saving import Saved
+from ._arrays import Array, namespace, relu, sigmoid, softmax
 from ._dense import affine
 
 
 @dataclass(frozen=True)
-class NetworkEdit:
+class NetworkEdit(Saved, kind="network"):
     """Adds ``editor``'s change to a row. It works in the coordinates ``(x - center) @ filters.T``.
 
     ``editor`` holds the weights of ``erasure._ear_network.Editor``, which explains them.
@@ -29,18 +29,15 @@ class NetworkEdit:
         """About how many values it holds for one row."""
         return 4 * self.editor["output.weight"].shape[1]
 
-    def __call__(self, block: Floats) -> Floats:
-        weights, whitened = self.editor, (block - self.center) @ self.filters.T
+    def __call__(self, block: Array) -> Array:
+        xp, weights = namespace(block), self.editor
+        whitened = (block - self.center) @ self.filters.T
         rows = whitened * weights["spreads"]
-        features = np.hstack([rows, np.maximum(affine(rows, weights, "auxiliary.hidden"), 0)])
-        guess = 2 * (
-            softmax(affine(features, weights, "auxiliary.output"), axis=1) - 1 / len(weights["gains"])
-        )
-        inputs = np.hstack([rows, guess])
+        features = xp.concat([rows, relu(affine(rows, weights, "auxiliary.hidden"))], axis=1)
+        guess = 2 * (softmax(affine(features, weights, "auxiliary.output")) - 1 / weights["gains"].shape[0])
+        inputs = xp.concat([rows, guess], axis=1)
         hidden = affine(inputs, weights, "hidden")
-        with np.errstate(over="ignore"):  # SiLU; an infinite divisor gives its limit, 0
-            hidden /= 1 + np.exp(-hidden)
-        hidden *= 1 + guess @ weights["gains"] / 2
-        change = affine(np.hstack([inputs, hidden]), weights, "output")
-        change -= (whitened + change) @ weights["erased"].T @ weights["erased"]
+        hidden = hidden * sigmoid(hidden) * (1 + guess @ weights["gains"] / 2)
+        change = affine(xp.concat([inputs, hidden], axis=1), weights, "output")
+        change = change - (whitened + change) @ weights["erased"].T @ weights["erased"]
         return block + change @ self.patterns

@@ -5,35 +5,37 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
+
+from .._saving import Saved
+from ._arrays import Array, cast, namespace, pick, relu, softmax, with_leading
 
 Floats = NDArray[np.floating[Any]]
 
 
-def locate(positions: Floats, n_knots: int) -> tuple[NDArray[np.intp], Floats]:
+def locate(positions: Array, n_knots: int) -> tuple[Array, Array]:
     """For positions counted in knots, the knot below each and the share of the way to the next one."""
-    positions = positions.clip(0, n_knots - 1)
-    below = np.minimum(positions.astype(np.intp), n_knots - 2)
-    return below, positions - below.astype(positions.dtype)
+    xp, positions = namespace(positions), positions.clip(0, n_knots - 1)
+    below = xp.astype(positions, xp.int64).clip(0, n_knots - 2)
+    return below, positions - cast(below, positions)
 
 
 def sliced_move(
-    points: Floats, shares: Floats, directions: Floats, starts: Floats, steps: Floats, moves: Floats
-) -> Floats:
+    points: Array, shares: Array, directions: Array, starts: Array, steps: Array, moves: Array
+) -> Array:
     """The displacement of the points in one round of quantile matching.
 
     Along orthonormal direction ``j``, cell ``c`` moves by ``moves[c, j, k]`` at ``starts[j] + k * steps[j]``.
     The move is linear between those knots and constant beyond them. ``shares`` mixes the cells for a point.
     """
-    n_cells, n_directions, n_knots = moves.shape
+    xp, (n_cells, n_directions, n_knots) = namespace(points), moves.shape
     below, fraction = locate((points @ directions.T - starts) / steps, n_knots)
-    mixed = (shares @ moves.reshape(n_cells, -1)).ravel()
-    below += n_knots * np.arange(below.size).reshape(-1, n_directions)
-    return (mixed[below] * (1 - fraction) + mixed[below + 1] * fraction) @ directions
+    mixed = shares @ xp.reshape(moves, (n_cells, -1))
+    below = below + n_knots * xp.arange(n_directions, device=points.device)
+    return (pick(mixed, below) * (1 - fraction) + pick(mixed, below + 1) * fraction) @ directions
 
 
 @dataclass(frozen=True)
-class Transport:
+class Transport(Saved, kind="transport"):
     """A continuous edit of the coordinates ``(x - center) @ filters.T``, which ``patterns`` maps back.
 
     A network with one hidden layer and a direct connection gives each cell's probability, and a row's move is
@@ -61,31 +63,31 @@ class Transport:
         """About how many values it holds for one row."""
         return 4 * max(*self.output_weights.shape, int(np.prod(self.moves.shape[2:])))
 
-    def __call__(self, block: Floats) -> Floats:
+    def __call__(self, block: Array) -> Array:
         centered = block - self.center
         shares = cell_probabilities(
             centered, self.hidden_weights, self.hidden_bias, self.output_weights, self.output_bias
         )
         before = centered @ self.filters.T
         points = before + affine_move(before, shares, self.shifts, self.shaped, self.stretches)
-        leading, shares = points[:, : self.directions.shape[-1]], shares[:, self.shaped]
+        leading = points[:, : self.directions.shape[-1]]
+        shares = shares[:, self.shaped]
         for parameters in zip(self.directions, self.starts, self.steps, self.moves, strict=True):
-            leading += sliced_move(leading, shares, *parameters)
-        return block + (points - before) @ self.patterns
+            leading = leading + sliced_move(leading, shares, *parameters)
+        return block + (with_leading(points, leading) - before) @ self.patterns
 
 
 def cell_probabilities(
-    centered: Floats, hidden_weights: Floats, hidden_bias: Floats, output_weights: Floats, output_bias: Floats
-) -> Floats:
-    hidden = np.maximum(centered @ hidden_weights.T + hidden_bias, 0)
-    return softmax(np.hstack([centered, hidden]) @ output_weights.T + output_bias, axis=1)
+    centered: Array, hidden_weights: Array, hidden_bias: Array, output_weights: Array, output_bias: Array
+) -> Array:
+    hidden = relu(centered @ hidden_weights.T + hidden_bias)
+    return softmax(namespace(centered).concat([centered, hidden], axis=1) @ output_weights.T + output_bias)
 
 
-def affine_move(
-    points: Floats, shares: Floats, shifts: Floats, shaped: NDArray[np.intp], stretches: Floats
-) -> Floats:
+def affine_move(points: Array, shares: Array, shifts: Array, shaped: Array, stretches: Array) -> Array:
     """The displacement of the points by the cells' shifts and linear maps."""
     move, width = shares @ shifts, stretches.shape[-1]
-    for cell, stretch in zip(shaped, stretches, strict=True):
-        move[:, :width] += shares[:, [cell]] * (points[:, :width] @ stretch)
-    return move
+    leading, shares = move[:, :width], shares[:, shaped]
+    for index, stretch in enumerate(stretches):
+        leading = leading + shares[:, index : index + 1] * (points[:, :width] @ stretch)
+    return with_leading(move, leading)

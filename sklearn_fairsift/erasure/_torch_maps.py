@@ -1,28 +1,31 @@
-"""The erasers' fitted maps as torch modules. Each one mirrors its NumPy form in ``_maps``."""
+"""The erasers' fitted maps as a torch module, which runs their definitions in ``_maps`` on tensors."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self, get_origin
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from .._maps import AutoencoderEdit, LowRankEdit, NetworkEdit, Transport
+from .._saving import Saved
+
+
+class _Weights(dict[str, Any]):
+    """Finds a layer's array under its buffer's name, which may have no dot."""
+
+    def __getitem__(self, name: str) -> Any:
+        return super().__getitem__(name.replace(".", "_"))
 
 
 class _Step(nn.Module):
-    """A map's arrays as buffers, and its other fields as ``settings``. A subclass gives ``edit``."""
+    """The map of that ``kind``, with its arrays as buffers, and its other fields as ``settings``.
 
-    kinds: ClassVar[dict[str, type["_Step"]]] = {}
-    kind: ClassVar[str]
-    mirrors: ClassVar[type]
+    One field may be a ``Mapping`` of arrays, whose entries are then held beside the fields.
+    """
 
-    def __init_subclass__(cls, kind: str, mirrors: type) -> None:
-        cls.kind, cls.mirrors, cls.kinds[kind] = kind, mirrors, cls
-
-    def __init__(self, fields: Mapping[str, Any]) -> None:
+    def __init__(self, kind: str, fields: Mapping[str, Any]) -> None:
         super().__init__()
+        self.kind = kind
         self.settings: dict[str, Any] = {}
         for name, value in fields.items():
             for key, part in value.items() if isinstance(value, Mapping) else [(name, value)]:
@@ -36,68 +39,25 @@ class _Step(nn.Module):
                     self.settings[key] = part.item() if isinstance(part, np.generic) else part
 
     def forward(self, x: Tensor) -> Tensor:
-        buffers = self.named_buffers(remove_duplicate=False)
-        arrays = {name: value.to(x.dtype) if value.is_floating_point() else value for name, value in buffers}
-        return self.edit(x, **arrays, **self.settings)
-
-    edit: Any
-
-
-class _LowRank(_Step, kind="low_rank", mirrors=LowRankEdit):
-    @staticmethod
-    def edit(x: Tensor, center: Tensor, filters: Tensor, patterns: Tensor, erased: Tensor) -> Tensor:
-        return _reset(x - (x - center) @ filters.T @ patterns, erased, center)
-
-
-class _Autoencoder(_Step, kind="autoencoder", mirrors=AutoencoderEdit):
-    @staticmethod
-    def edit(x: Tensor, top_k: int | None, keep_residual: bool, **w: Tensor) -> Tensor:
-        latents = functional.linear(x - w["center"], w["encoder"], w["encoder_bias"]).relu()
-        if top_k is not None:
-            values, positions = latents.topk(top_k, dim=1)
-            latents = torch.zeros_like(latents).scatter(1, positions, values)
-        start = x if keep_residual else latents @ w["decoder"] + w["decoder_bias"]
-        change = (w["neutral"] - latents[:, w["clamped"]]) @ w["decoder"][w["clamped"]]
-        return _reset(start + change, w["erased"], w["center"])
+        held = self.settings | {
+            name: value.to(x.dtype) if value.is_floating_point() else value
+            for name, value in self._buffers.items()
+            if value is not None
+        }
+        definition: Any = next(each for each in Saved.__subclasses__() if each.kind == self.kind)
+        fields = {
+            name: held[name] if name in held else _Weights(held)
+            for name, field in definition.__dataclass_fields__.items()
+            if name in held or get_origin(field.type) is Mapping
+        }
+        return definition(**fields)(x)
 
 
-class _Network(_Step, kind="network", mirrors=NetworkEdit):
-    @staticmethod
-    def edit(x: Tensor, **w: Tensor) -> Tensor:
-        def layer(name: str, *inputs: Tensor) -> Tensor:
-            return functional.linear(torch.cat(inputs, dim=1), w[f"{name}_weight"], w[f"{name}_bias"])
-
-        whitened = (x - w["center"]) @ w["filters"].T
-        rows = whitened * w["spreads"]
-        logits = layer("auxiliary_output", rows, layer("auxiliary_hidden", rows).relu())
-        guess = 2 * (logits.softmax(dim=1) - 1 / len(w["gains"]))
-        hidden = functional.silu(layer("hidden", rows, guess)) * (1 + guess @ w["gains"] / 2)
-        change = layer("output", rows, guess, hidden)
-        return x + (change - (whitened + change) @ w["erased"].T @ w["erased"]) @ w["patterns"]
-
-
-class _Transport(_Step, kind="transport", mirrors=Transport):
-    @staticmethod
-    def edit(x: Tensor, **w: Tensor) -> Tensor:
-        centered = x - w["center"]
-        hidden = functional.linear(centered, w["hidden_weights"], w["hidden_bias"]).relu()
-        logits = functional.linear(
-            torch.cat([centered, hidden], dim=1), w["output_weights"], w["output_bias"]
-        )
-        before, shares = centered @ w["filters"].T, logits.softmax(dim=1)
-        move, shares = shares @ w["shifts"], shares[:, w["shaped"]]
-        for share, stretch in zip(shares.T, w["stretches"], strict=True):
-            move = move + _widened(share[:, None] * (before[:, : len(stretch)] @ stretch), move)
-        start = leading = (before + move)[:, : w["directions"].shape[-1]]
-        n_knots = w["moves"].shape[-1]
-        rounds = zip(w["directions"], w["starts"], w["steps"], w["moves"], strict=True)
-        for directions, starts, steps, moves in rounds:
-            positions = ((leading @ directions.T - starts) / steps).clamp(0, n_knots - 1)[..., None]
-            below = positions.long().clamp(0, n_knots - 2)
-            mixed = torch.tensordot(shares, moves, dims=1)
-            along = mixed.gather(2, below).lerp(mixed.gather(2, below + 1), positions - below)
-            leading = leading + along[..., 0] @ directions
-        return x + (move + _widened(leading - start, move)) @ w["patterns"]
+# Modules that were pickled in format 2 name these classes.
+_LowRank, _Autoencoder, _Network, _Transport = (
+    type(f"_{kind.title().replace('_', '')}", (_Step,), {"kind": kind})
+    for kind in ("low_rank", "autoencoder", "network", "transport")
+)
 
 
 class TorchEraser(nn.Module):
@@ -115,8 +75,7 @@ class TorchEraser(nn.Module):
     @torch.inference_mode(False)  # buffers that were made in that mode could pass no gradient
     def of(cls, maps: Sequence[Any], n_features_in: int, kept: Sequence[int]) -> Self:
         """The module that applies these maps of ``_maps`` in turn."""
-        mirror = {step.mirrors: step for step in _Step.kinds.values()}
-        return cls([mirror[type(each)](vars(each)) for each in maps], n_features_in, kept)
+        return cls([_Step(each.kind, vars(each)) for each in maps], n_features_in, kept)
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any], state: Mapping[str, Tensor]) -> Self:
@@ -127,7 +86,7 @@ class TorchEraser(nn.Module):
             arrays = {
                 key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)
             }
-            steps.append(_Step.kinds[step["kind"]](arrays | step["settings"]))
+            steps.append(_Step(step["kind"], arrays | step["settings"]))
         width = config["n_features_in"]
         return cls(steps, width, np.delete(np.arange(width), config["dropped"]).tolist())
 
@@ -139,6 +98,9 @@ class TorchEraser(nn.Module):
             "dropped": sorted(set(range(self.n_features_in)) - set(self.kept)),
         }
 
+    def _precision(self) -> torch.dtype:
+        return next(buffer.dtype for buffer in self.buffers() if buffer.is_floating_point())
+
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[-1] != len(self.kept):
             if x.shape[-1] != self.n_features_in:
@@ -148,16 +110,7 @@ class TorchEraser(nn.Module):
                 )
             x = x[..., self.kept]
         # The maps cancel large terms, which half precision cannot do.
-        is_double = torch.float64 in (x.dtype, self.steps[0].center.dtype)
+        is_double = torch.float64 in (x.dtype, self._precision())
         with torch.autocast(x.device.type, enabled=False):
             edited = self.steps(x.reshape(-1, x.shape[-1]).to(torch.float64 if is_double else torch.float32))
         return edited.reshape(x.shape).to(x.dtype if x.is_floating_point() else edited.dtype)
-
-
-def _reset(rows: Tensor, columns: Tensor, center: Tensor) -> Tensor:
-    """The rows with those columns at their centre."""
-    return rows.index_copy(1, columns, center[columns].expand(len(rows), -1)) if len(columns) else rows
-
-
-def _widened(leading: Tensor, like: Tensor) -> Tensor:
-    return functional.pad(leading, (0, like.shape[1] - leading.shape[1]))
