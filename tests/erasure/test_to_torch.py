@@ -20,7 +20,7 @@ ERASERS = {
 }
 GROUPS = np.arange(420) % 3
 X = np.random.default_rng(0).normal(size=(420, 8)) * (1 + GROUPS[:, None]) + 3 * np.eye(8)[GROUPS] + 5
-X[:, 6:] = np.column_stack([GROUPS == 0, 1e-30 * X[:, 7]])
+X[:, 7] *= 1e-30  # a column of which nothing is left
 NEW = X[360:]
 
 
@@ -63,6 +63,12 @@ def test_it_is_rebuilt_from_json_and_tensors_and_shares_nothing_with_the_eraser(
     for buffer in module.buffers():
         buffer.zero_()
     np.testing.assert_array_equal(eraser.transform(NEW), expected)
+
+
+def test_a_trace_keeps_the_number_of_rows_free(eraser):
+    rows = {0: torch.export.Dim("rows")}
+    traced = torch.export.export(eraser.to_torch(), (torch.tensor(NEW[:3]),), dynamic_shapes=[rows])
+    np.testing.assert_allclose(traced.module()(torch.tensor(NEW)), eraser.transform(NEW), atol=1e-9)
 
 
 def test_sensitive_columns_may_be_present_or_absent():
