@@ -49,7 +49,7 @@ $(VENV)/.core: setup.cfg
 	touch $@
 
 $(VENV)/.all: $(VENV)/.core
-	$(BIN)/python -m pip install --editable ".[plot,text,dask,test,docs,bench]"
+	$(BIN)/python -m pip install --editable ".[plot,text,dask,onnx,test,docs,bench]"
 	touch $@
 
 # A package with no lower bound in setup.cfg, such as pytest, is installed at the newest version that fits.
@@ -59,5 +59,5 @@ $(LOWEST_STAMP): setup.cfg
 	rm -f $(LOWEST_VENV)/.torch-*
 	printf '%s\n' $(filter-out torch==% setuptools==%,$(LOWEST_PINS)) $(LOWEST_TORCH) > $(LOWEST_VENV)/pins.txt
 	$(LOWEST_VENV)/bin/python -m pip install $(TORCH_INDEX) $(LOWEST_TORCH)
-	$(LOWEST_VENV)/bin/python -m pip install --constraint $(LOWEST_VENV)/pins.txt --editable ".[plot,text,dask,test,bench]"
+	$(LOWEST_VENV)/bin/python -m pip install --constraint $(LOWEST_VENV)/pins.txt --editable ".[plot,text,dask,onnx,test,bench]"
 	touch $@

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sklearn_fairsift._data import encode_groups
+from sklearn_fairsift._data import columns_of, encode_groups, match_groups, read_sample
 from sklearn_fairsift.exceptions import MergedSpellingsWarning
 
 CONTAINERS = [
@@ -109,3 +109,61 @@ def test_only_a_reordered_index_is_refused():
             [0] * 4,
         ):
             assert encode(groups, aligned_with={"y": other}).codes.tolist() == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        *(
+            "?",
+            "-",
+            "N/A",
+            "n.a.",
+            "NA",
+            "UNKNOWN",
+            "Not known",
+            "Unspecified",
+            "Not Reported",
+            "No response",
+        ),
+        *(
+            "Declined to answer",
+            "Decline to self-identify",
+            "Decline To State",
+            "Refused",
+            "Unknown/Declined",
+        ),
+        *(
+            "Prefer not to say",
+            "I'd rather not say",
+            "I don\u2019t wish to answer",
+            "I choose not to self identify",
+        ),
+    ],
+)
+def test_a_word_for_no_answer_is_a_missing_group(word):
+    values = ["a", word, "b", word]
+    with pytest.raises(ValueError, match=r"2 missing values, counting.*missing_groups='ignore'"):
+        encode(values)
+    groups = read_sample(None, [0, 1, 0, 1], values, missing_groups="ignore").groups
+    assert (groups.labels, groups.codes.tolist()) == (["a", "b"], [0, -1, 1, -1])
+
+
+@pytest.mark.parametrize(
+    "word", ["None", "Other", "N", "No", "X", "Non-binary", "Not Hispanic", "Other/Unknown", "+"]
+)
+def test_an_answer_is_a_group(word):
+    assert word in encode(["a", word, "b"]).labels
+
+
+def test_a_fitted_group_stays_one_whatever_its_name():
+    codes, unseen = match_groups(
+        columns_of(["unknown ", "F", "X"], "X"), ["F", "Unknown"], allow_unknown=False
+    )
+    assert (codes.tolist(), unseen) == ([1, 0, -1], ["X"])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.MergedSpellingsWarning")
+def test_a_number_and_its_text_are_one_group_but_a_leading_zero_makes_a_code():
+    groups = encode(np.array([1, "1", " 1.0", "2", 2.0, "02"], dtype=object))
+    assert (groups.labels, groups.codes.tolist()) == ([1, 2, "02"], [0, 0, 0, 1, 1, 2])

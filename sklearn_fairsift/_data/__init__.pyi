@@ -10,6 +10,8 @@ from ._columns import is_frame as is_frame
 from ._columns import spelling_key as spelling_key
 from ._copies import find_copies as find_copies
 from ._dask import with_known_shape as with_known_shape
+from ._dates import AmbiguousDatesError as AmbiguousDatesError
+from ._dates import read_dates as read_dates
 from ._encoding import Encoding as Encoding
 from ._encoding import RawEncoding as RawEncoding
 from ._encoding import SparseEncoding as SparseEncoding
@@ -46,3 +48,5 @@ from ._spread import middle_and_spread_limit as middle_and_spread_limit
 from ._subsample import capped_sample as capped_sample
 from ._table import Table as Table
 from ._table_encoding import TableEncoding as TableEncoding
+from ._typed import holds_numbers as holds_numbers
+from ._typed import read_amounts as read_amounts

@@ -10,11 +10,11 @@ from sklearn.utils import assert_all_finite
 
 from .._saving import Saved
 from .._validation import listing
-from ._features import column_kind
 from ._number_codes import CLIP
 from ._rows import Floats, Rows
 from ._table import Table
 from ._table_encoding import TableEncoding
+from ._typed import holds_numbers
 
 #: The most inputs that a first layer takes: numbers, bins and categories together.
 MAX_INPUTS = 100_000
@@ -116,8 +116,7 @@ def fit_encoding(
 
 def _is_numeric(table: Table, used: NDArray[np.intp]) -> bool:
     return table.is_numeric_array or all(
-        column_kind(c) == "number" and np.isfinite(np.asarray(c.values, float)).all()
-        for c in table.columns(used)
+        holds_numbers(c) and np.isfinite(np.asarray(c.values, float)).all() for c in table.columns(used)
     )
 
 

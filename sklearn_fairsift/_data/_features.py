@@ -1,119 +1,83 @@
-"""What a column of a raw table holds, and its values as numbers or as the keys of categories."""
+"""What a column of a raw table holds: numbers, in some form, or categories."""
 
-from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._spelling import spelling_key
 from .._validation import listing, warn
 from ..exceptions import FairsiftWarning, IgnoredColumnWarning
 from ._columns import Column
+from ._dates import typed_time_kind
 from ._groups import MAX_NUMERIC_LEVELS
+from ._typed import Form, category_key, find_form, is_mark, is_word, parse_plain, split_typed
 
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
-_TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
-#: What people write among numbers for a missing value.
-_NO_VALUE = frozenset(
-    ["", "?", "-", "--", ".", "n", "na", "n/a", "#n/a", "nan", "none", "null", "missing", "unknown"]
-)
-#: A category needs this many rows, or a hundredth of them if that is fewer, to be learned apart from the rare
-#: ones.
-_LEAST_ROWS = 5
-#: Whole numbers as text are taken for codes, unless more than this share of the rows would be lost as rare.
+#: A category is learned and saved only if it is in this many distinct rows, so that it points to nobody.
+LEAST_ROWS = 20
+#: Numbers as text can serve as categories, unless more than this share of the rows would be lost as rare.
 _RARE_CODES = 0.02
 #: Whole numbers are an ID if they have no repeat where random draws from their range would have this many.
 _EXPECTED_REPEATS = 20
+#: The most words for a missing value, besides the usual ones, and the most units, in a column of amounts.
+_MOST_WORDS = 10
 
 
-def column_kind(column: Column) -> str:
-    """``"number"``, ``"time"`` or ``"category"``, from the type of the values."""
-    if column.is_declared_categorical:
-        return "category"
-    inferred = pd.api.types.infer_dtype(column.values)
-    return "number" if inferred in _NUMBERS else "time" if inferred in _TIMES else "category"
-
-
-def category_key(value: Any) -> str:
-    """A category without its spelling and type, so that 1, 1.0 and " 1" agree."""
-    return spelling_key(str(int(value) if isinstance(value, float) and value.is_integer() else value))
-
-
-def parse(keys: Any) -> NDArray[np.float64]:
-    """Text as numbers, with NaN for what is none."""
-    return np.asarray(pd.to_numeric(np.asarray(keys, dtype=object), errors="coerce"), dtype=np.float64)
-
-
-def count_categories(column: Column) -> pd.Series:
-    """The rows of each key. That of a missing value is ""."""
+def count_categories(column: Column, rows: Any = slice(None)) -> pd.Series:
+    """How many of those rows have each key. That of a missing value is ""."""
     codes, values = column.factorize()
-    counts = np.roll(np.bincount(codes + 1, minlength=len(values) + 1), -1)
+    counts = np.roll(np.bincount(codes[rows] + 1, minlength=len(values) + 1), -1)
     return pd.Series(counts).groupby([*map(category_key, values), ""]).sum()
 
 
-def missing_marks(counts: pd.Series) -> list[str] | None:
-    """If text with these keys is a column of numbers, its own marks for a missing value, and otherwise None.
+def form_of_numbers(counts: pd.Series, where: str) -> Form | None:
+    """If text with these keys is a column of numbers or dates, how they are written, and otherwise None.
 
-    Besides the usual marks it may have one word, which loses nothing: missing values get a flag of their own.
+    Words among them stand for a missing value, which gets a flag of its own. Amounts that have no one form
+    are refused, since as categories they would be lost.
     """
-    is_number = np.isfinite(parse(counts.index))
-    numbers, words = counts[is_number], counts[~is_number].drop("")
-    own = [word for word in words.index if word not in _NO_VALUE]
-    has_leading_zeros = numbers.index.str.match(r"0\d").any()
-    if len(numbers) < 2 or has_leading_zeros or len(own) > 1 or any(c.isdigit() for c in "".join(own)):
+    keys = pd.Series(counts.index, dtype=object)
+    is_text = is_word(keys).to_numpy()
+    numbers, words = keys[~is_text].reset_index(drop=True), [key for key in keys[is_text] if key]
+    sizes, are_many = counts[~is_text], len(numbers) > MAX_NUMERIC_LEVELS
+    if len(numbers) < 2 or len(words) > len(numbers) + _MOST_WORDS or numbers.str.fullmatch(r"0\d+").any():
         return None
+    is_whole = not words and numbers.str.fullmatch(r"\d+").all()  # a word may be in rows that fit never sees
+    if is_whole and _are_codes(numbers, sizes):
+        return None
+    own = [word for word in words if not is_mark(word)]
+    form = find_form(numbers, where)
     if (
-        words.empty and numbers.index.str.fullmatch(r"\d+").all()
-    ):  # the mark may be in rows that fit never sees
-        is_id = numbers.max() == 1 and _would_repeat(parse(numbers.index))
-        if is_id or numbers.index.str.len().nunique() == 1 or _rare_share(numbers) <= _RARE_CODES:
-            return None
-    return own
-
-
-def read_numbers(column: Column, marks: Collection[str] = ()) -> NDArray[Any]:
-    """The values as numbers, with NaN for missing ones. Any other text is refused."""
-    values = column.values
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        return values
-    kind = column_kind(column)
-    if kind == "number":
-        return pd.Series(values, copy=False).to_numpy(dtype=np.float64, na_value=np.nan)
-    if kind == "time":
-        raise ValueError(f"Column {column.name!r} of X held numbers in fit, and now it holds dates or times.")
-    codes, distinct = column.factorize()
-    keys = [*(category_key(int(v) if isinstance(v, bool) else v) for v in distinct), ""]
-    numbers = parse(keys)
-    unread = (keys[i] for i in np.flatnonzero(np.isnan(numbers)))
-    if others := [key for key in unread if key not in _NO_VALUE and key not in marks]:
+        form
+        and len(own) <= (_MOST_WORDS if are_many else 1)
+        and (are_many or not (form.unit or "").isalpha())
+    ):
+        return replace(form, has_words=bool(own))
+    units = split_typed(numbers)["unit"]
+    are_amounts = units.notna().sum() > len(keys) / 2 and units.nunique() <= _MOST_WORDS
+    if are_many and _rare_share(sizes) > _RARE_CODES and (are_amounts or typed_time_kind(numbers)):
+        odd = own if form else numbers[units != units.mode().get(0, "")].tolist() or numbers.tolist()
         raise ValueError(
-            f"Column {column.name!r} of X held numbers in fit, and now it has {listing(others, 3)}. Convert "
-            "it to numbers, with NaN for a missing value."
+            f"{where} looks like numbers or dates, but they are not all written in one way: it has "
+            f"{listing(odd, 3)}. Convert it to numbers, or to a categorical if it holds codes."
         )
-    return numbers[codes]
+    return None
 
 
-def frequent_categories(name: Any, counts: pd.Series) -> dict[str, int]:
-    """Counts of the categories with rows enough to learn from. Empty, with a warning, for text or an ID."""
-    present = counts.drop("")
-    lost = f"{_rare_share(present, counts.sum()):.0%} of its values are too rare to learn from"
-    remedy = "If it holds numbers or dates as text, convert it to numbers"
-    if (present == 1).sum() > max(present.sum() / 2, 10):
-        ignore(name, f"looks like free text or an ID: {lost}. {remedy}; otherwise embed it or drop it")
-        return {}
-    frequent = counts[counts >= _least_rows(counts.sum())]
-    is_number = np.isfinite(parse(present.index))
-    is_misread = is_number.sum() > max(MAX_NUMERIC_LEVELS, len(present) / 2) and not is_number.all()
-    if _rare_share(present, counts.sum()) > (_RARE_CODES if is_misread else 0.5):
-        examples = listing(present.index[~is_number if is_misread else present.to_numpy().argsort()][:3])
+def frequent_categories(where: str, counts: pd.Series, distinct: pd.Series) -> dict[str, int]:
+    """The ``counts`` of the categories that enough ``distinct`` rows have. None is left of text or an ID."""
+    frequent = counts[distinct >= LEAST_ROWS]
+    lost = 1 - frequent.drop("", errors="ignore").sum() / max(counts.drop("").sum(), 1)
+    if lost > 0.5 and counts.drop("").any():
+        outcome = "is left out" if frequent.empty else "is mostly unused"
         warn(
-            f"Column {name!r} of X, with values such as {examples}, is read as categories, and {lost}. "
-            f"{remedy}; otherwise merge its rare categories.",
+            f"{where} {outcome}: {lost:.0%} of its values are in under {LEAST_ROWS} distinct rows, which is "
+            "too few to learn from. Drop it if it is an ID, embed it if it is free text, or merge its "
+            "categories.",
             IgnoredColumnWarning,
         )
-    return frequent.to_dict() or {"": 0}
+    return frequent.to_dict()
 
 
 def warn_if_row_number(column: Column) -> None:
@@ -124,17 +88,14 @@ def warn_if_row_number(column: Column) -> None:
         warn(message, FairsiftWarning)
 
 
-def ignore(name: Any, reason: str) -> None:
-    warn(f"Column {name!r} of X is left out, because it {reason}.", IgnoredColumnWarning)
+def _are_codes(numbers: pd.Series, sizes: pd.Series) -> bool:
+    is_id = sizes.max() == 1 and _would_repeat(parse_plain(numbers))
+    return bool(is_id or numbers.str.len().nunique() == 1 or _rare_share(sizes) <= _RARE_CODES)
 
 
-def _least_rows(n_rows: int) -> int:
-    return int(np.clip(n_rows // 100, 1, _LEAST_ROWS))
+def _rare_share(counts: pd.Series) -> float:
+    return float(counts[counts < LEAST_ROWS].sum() / max(counts.sum(), 1))
 
 
-def _rare_share(counts: pd.Series, n_rows: int | None = None) -> float:
-    return float(counts[counts < _least_rows(n_rows or counts.sum())].sum() / max(counts.sum(), 1))
-
-
-def _would_repeat(values: Any) -> bool:
+def _would_repeat(values: NDArray[Any]) -> bool:
     return len(values) ** 2 / (2 * (float(values.max()) - float(values.min()) + 1)) > _EXPECTED_REPEATS

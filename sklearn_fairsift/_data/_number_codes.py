@@ -90,8 +90,7 @@ class NumberCodes(Saved, kind="number_codes"):
     def encode(self, numbers: Floats) -> list[Floats]:
         """The blocks of columns that a block of numbers becomes."""
         missing = np.isnan(numbers)
-        if missing.any():
-            numbers = np.where(missing, self.mean, numbers)
+        numbers = np.where(missing, self.mean, numbers)
         standard = numbers - self.mean
         standard /= self.scale
         for j, knots, scores in zip(self.ranked, self.knots, self.scores, strict=True):

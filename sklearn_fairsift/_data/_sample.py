@@ -26,6 +26,7 @@ from ._groups import (
 from ._labels import encode_labels
 from ._rows import Floats
 from ._table import Table
+from ._typed import read_amounts
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,10 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     """``sample_weight`` as one finite, non-negative float a row, or None."""
     if sample_weight is None:
         return None
-    weights = as_array(sample_weight).astype(np.float64, copy=False)
+    weights = as_array(sample_weight)
+    if weights.ndim == 1 and weights.dtype.kind not in "biuf":
+        weights = read_amounts(sample_weight, "sample_weight")
+    weights = weights.astype(np.float64, copy=False)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

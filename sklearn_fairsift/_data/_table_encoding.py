@@ -7,7 +7,7 @@ A row comes out as three blocks:
 - each category's token, which a network looks up.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -17,13 +17,16 @@ from numpy.typing import NDArray
 from scipy import special
 
 from .._saving import Saved
-from .._validation import warn
+from .._validation import listing, warn
 from ..exceptions import ColumnDriftWarning
 from . import _features
 from ._columns import Column
+from ._copies import find_copies
+from ._dates import time_kind
 from ._number_codes import NumberCodes
 from ._rows import Floats, Rows
 from ._table import Table
+from ._typed import Form, category_key, holds_numbers, parse_plain, read_numbers
 
 #: Up to this many rows, looking each value up is quicker than finding the distinct ones first.
 _FEW_ROWS = 16
@@ -32,6 +35,7 @@ _FEW_ROWS = 16
 _DRIFT_LEVEL, _LEAST_SHARE = 1e-6, 0.02
 #: Rows that are enough to tell whether most of a numeric column is missing.
 _DRIFT_ROWS = 500
+_PLAIN = Form()
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,8 @@ class TableEncoding(Saved, kind="table_encoding"):
     """How to read the ``numeric`` and the ``categorical`` columns of a table, given by position.
 
     Each categorical column has a first token for every rare or unseen category, and then one for each of its
-    ``categories``. ``marks`` are the words that stood for a missing number.
+    ``categories``. ``spellings`` are the texts that stood for those. The numeric columns in ``typed`` were
+    not of a numeric type, and have ``forms``. In a model of format 2, ``marks`` stand for a missing number.
     """
 
     numeric: list[int]
@@ -48,36 +53,56 @@ class TableEncoding(Saved, kind="table_encoding"):
     categorical: list[int]
     categories: list[list[str]]
     token_counts: NDArray[np.int64]
+    spellings: list[list[str]] = field(default_factory=list)
+    typed: list[int] = field(default_factory=list)
+    forms: list[Form] = field(default_factory=list)
 
     @classmethod
     def fit(cls, table: Table, used: Any, declared: Any = (), n_bins: int = 0) -> "TableEncoding":
         """Learn an encoding of the ``used`` columns. Those ``declared`` are always categories."""
-        numeric, marks, categorical, categories, token_counts = [], [], [], [], []
+        numeric, forms, texts = [], dict[int, Form](), {}
         for position, column in zip(map(int, used), table.columns(used), strict=True):
-            kind = "category" if position in declared else _features.column_kind(column)
-            if kind == "number":
-                numeric.append(position)
+            may_be_numbers = position not in declared and not column.is_declared_categorical
+            if may_be_numbers and holds_numbers(column):
                 if table.is_frame:
                     _features.warn_if_row_number(column)
-            elif kind == "time":
-                _features.ignore(
-                    column.name, "holds dates or times. Turn it into numbers, such as an age or a weekday"
-                )
+            elif may_be_numbers and (time := time_kind(column)):
+                forms[position] = Form(time=time)
             else:
                 counts = _features.count_categories(column)
-                is_text = position not in declared and not column.is_declared_categorical
-                if is_text and (own := _features.missing_marks(counts)) is not None:
-                    numeric.append(position)
-                    marks += own
-                elif frequent := _features.frequent_categories(column.name, counts):
-                    categorical.append(position)
-                    categories.append(list(frequent))
-                    token_counts += [len(table) - sum(frequent.values()), *frequent.values()]
+                if not (may_be_numbers and (form := _features.form_of_numbers(counts, _where(column)))):
+                    texts[position] = column, counts
+                    continue
+                forms[position] = form
+            numeric.append(position)
+        categorical, categories, spellings, token_counts = [], [], [], []
+        originals = np.unique(find_copies(table), return_index=True)[1] if texts else []
+        for position, (column, counts) in texts.items():
+            distinct = (
+                counts if len(originals) == len(table) else _features.count_categories(column, originals)
+            )
+            if frequent := _features.frequent_categories(_where(column), counts, distinct):
+                categorical.append(position)
+                categories.append(list(frequent))
+                values = (value for value in column.factorize()[1] if isinstance(value, str))
+                spellings.append(sorted(value for value in values if category_key(value) in frequent))
+                token_counts += [len(table) - sum(frequent.values()), *frequent.values()]
         if not numeric and not categorical:
-            raise ValueError("X has no column to learn from: each is sensitive, free text, an ID or a date.")
+            raise ValueError(
+                "X has no column to learn from: each is sensitive, or has no category in "
+                f"{_features.LEAST_ROWS} distinct rows, as with free text or an ID."
+            )
         columns = [] if table.is_numeric_array else table.columns(numeric)
-        numbers = NumberCodes.fit(_Numbers(table, numeric, columns, marks), n_bins)
-        return cls(numeric, numbers, marks, categorical, categories, np.array(token_counts, dtype=np.int64))
+        numbers = NumberCodes.fit(_Numbers(table, numeric, columns, forms, []), n_bins)
+        tokens = np.array(token_counts, dtype=np.int64)
+        return cls(
+            numeric, numbers, [], categorical, categories, tokens, spellings, [*forms], [*forms.values()]
+        )
+
+    @cached_property
+    def form_at(self) -> dict[int, Form]:
+        """The form of each numeric column that was not of a numeric type, by position."""
+        return dict(zip(self.typed, self.forms, strict=True))
 
     @property
     def n_numbers(self) -> int:
@@ -120,13 +145,22 @@ class TableEncoding(Saved, kind="table_encoding"):
             codes = np.array([-1 if pd.isna(value) is True else i for i, value in enumerate(values)])
         # The plain spelling comes first, because a model of format 1 may tell two Unicode forms apart.
         places = [known.get(v.strip().casefold()) if isinstance(v, str) else None for v in values]
-        places = [p or known.get(_features.category_key(v), 0) for p, v in zip(places, values, strict=True)]
+        places = [p or known.get(category_key(v), 0) for p, v in zip(places, values, strict=True)]
         if unseen := [i for i, place in enumerate(places) if not place]:  # "02139" may have become 2139
-            numbers = _features.parse([_features.category_key(values[i]) for i in unseen])
+            numbers = parse_plain([category_key(values[i]) for i in unseen])
             for i, number in zip(unseen, numbers, strict=True):
                 places[i] = known.get(number, 0)
+            if codes.max() >= 0 and not any(places) and holds_numbers(column) and self._held_words(index):
+                raise ValueError(
+                    f"{_where(column)} held text in fit, such as {listing(self.categories[index][-3:], 3)}, "
+                    "and now it holds numbers. Pass it as it was then, without encoding it."
+                )
         tokens = first + np.array([*places, known.get("", 0)])
         return tokens.astype(np.min_scalar_type(len(self.token_counts)))[codes]
+
+    def _held_words(self, index: int) -> bool:
+        known = [key for key in self.categories[index] if key]
+        return len(known) > 1 and bool(np.isnan(parse_plain(known)).all())
 
     @cached_property
     def _lookups(self) -> list[dict[Any, int]]:
@@ -134,12 +168,10 @@ class TableEncoding(Saved, kind="table_encoding"):
         lookups = []
         for known in self.categories:
             numbers = (
-                pd.Series(_features.parse(known), range(1, len(known) + 1))
-                .dropna()
-                .drop_duplicates(keep=False)
+                pd.Series(parse_plain(known), range(1, len(known) + 1)).dropna().drop_duplicates(keep=False)
             )
             lookup: dict[Any, int] = {number: place for place, number in numbers.items()}
-            lookup |= {_features.category_key(key): place for place, key in enumerate(known, start=1)}
+            lookup |= {category_key(key): place for place, key in enumerate(known, start=1)}
             lookups.append(lookup | {key: place for place, key in enumerate(known, start=1)})
         return lookups
 
@@ -175,10 +207,12 @@ class TableRows(Rows):
     """The compact rows of a table. Numbers are read from it when asked for, and never copied whole."""
 
     def __init__(self, table: Table, encoding: TableEncoding) -> None:
-        numeric = [] if table.is_numeric_array else encoding.numeric
+        numeric = [] if table.is_numeric_array and not encoding.typed else encoding.numeric
         columns = table.columns(numeric + encoding.categorical)
         self.codes = encoding.numbers
-        self.numbers = _Numbers(table, encoding.numeric, columns[: len(numeric)], encoding.marks)
+        self.numbers = _Numbers(
+            table, encoding.numeric, columns[: len(numeric)], encoding.form_at, encoding.marks
+        )
         self.tokens = [encoding.tokens(index, column) for index, column in enumerate(columns[len(numeric) :])]
         self.shape = (len(table), encoding.n_numbers + len(self.tokens))
         encoding.warn_of_drift(table, self.numbers, self.tokens)
@@ -190,9 +224,19 @@ class TableRows(Rows):
 class _Numbers(Rows):
     """Numeric columns, with NaN for missing values. A numeric array needs no ``columns``."""
 
-    def __init__(self, table: Table, positions: list[int], columns: list[Column], marks: list[str]) -> None:
+    def __init__(
+        self,
+        table: Table,
+        positions: list[int],
+        columns: list[Column],
+        forms: dict[int, Form],
+        marks: list[str],
+    ) -> None:
         self.table, self.positions, self.shape = table, positions, (len(table), len(positions))
-        self.arrays = [_features.read_numbers(column, marks) for column in columns]
+        self.arrays = [
+            read_numbers(column, forms.get(position, _PLAIN), _where(column), marks)
+            for position, column in zip(positions, columns, strict=False)
+        ]
 
     def __getitem__(self, rows: Any) -> Floats:
         if self.arrays:
@@ -217,3 +261,7 @@ class _Numbers(Rows):
             else slice(None)
         )
         return np.round(np.isnan(self[rows]).mean(axis=0) * len(self))
+
+
+def _where(column: Column) -> str:
+    return f"Column {column.name!r} of X"

@@ -1,6 +1,8 @@
 """Columns as people really save them, at fit and at predict."""
 
 import io
+import pickle
+import re
 import unicodedata
 
 import numpy as np
@@ -12,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from sklearn_fairsift import IterativeSifting, SUPProjector, audit
-from sklearn_fairsift._data import Table, TableEncoding
+from sklearn_fairsift._data import Table, TableEncoding, read_amounts
 from sklearn_fairsift.exceptions import ColumnDriftWarning, IgnoredColumnWarning
 
 N = 1000
@@ -63,19 +65,114 @@ def test_codes_as_text_stay_categories(codes):
     assert TableEncoding.fit(Table(table), [0]).categories == [sorted(codes)]
 
 
+CENTS = AMOUNT + RNG.integers(100, size=N) / 100
+DAYS = RNG.integers(18_000, 19_000, N)
+DATES = pd.Series(pd.to_datetime(DAYS, unit="D"))
+MINUTES = RNG.integers(24 * 60, size=N)
+
+
+def continental(text):
+    return text.translate(str.maketrans(".,", ",."))
+
+
+TYPED = {
+    "thousands": ([f"{v:,.0f}" for v in AMOUNT], AMOUNT),
+    "dollars": ([f"${v:,.2f}" for v in CENTS], CENTS),
+    "large dollars": ([f"${v + 1000:,.0f}" for v in AMOUNT], AMOUNT + 1000),
+    "euros": ([continental(f"{v:,.2f}\u00a0€") for v in CENTS], CENTS),
+    "whole euros": ([continental(f"EUR {v:,.0f}") for v in AMOUNT], AMOUNT),
+    "francs": ([f"CHF {v:,.2f}".replace(",", "'") for v in CENTS], CENTS),
+    "spaces": ([f"{v:,.2f}".replace(",", "\u202f").replace(".", ",") for v in CENTS], CENTS),
+    "decimal comma": ([continental(f"{v / 10:.1f}") for v in AMOUNT], AMOUNT / 10),
+    "losses": ([f"(${-v:,.0f})" if v < 0 else f"${v:,.0f}" for v in AMOUNT - 1500], AMOUNT - 1500),
+    "signs": ([f"{'-' * int(v < 0)}£{abs(v):,.0f}" for v in AMOUNT - 1500], AMOUNT - 1500),
+    "percent": ([f"{v / 10:.1f}%" for v in AMOUNT], AMOUNT / 10),
+    "unit": ([f"{v:.0f} kg" for v in AMOUNT], AMOUNT),
+    "words": (["refused", "pending", "n/a", "tbd", *AMOUNT[4:]], [np.nan] * 4 + [*AMOUNT[4:]]),
+    "words and money": (["?", "declined", *(f"${v:,.2f}" for v in CENTS[2:])], [np.nan] * 2 + [*CENTS[2:]]),
+    "clock": ([f"{m // 60}:{m % 60:02}" for m in MINUTES], MINUTES / (24 * 60)),
+} | {
+    form: (DATES.dt.strftime(form), DAYS)
+    for form in [
+        "%Y-%m-%d",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%Y",
+        "%d-%b-%y",
+        "%B %d, %Y",
+        "%Y-%m-%dT%H:%M:%SZ",
+    ]
+}
+
+
+@pytest.mark.parametrize("kind", TYPED)
+def test_typed_numbers_and_dates_are_read_as_their_numbers_in_any_batch(kind):
+    typed, clean = (saved(values) for values in TYPED[kind])
+    encoding, expected = TableEncoding.fit(Table(typed), [0, 1], n_bins=8), encode(clean)
+    assert np.allclose(encoding.rows(Table(typed))[:], expected)
+    assert np.allclose([encoding.rows(Table(typed[i : i + 1]))[:][0] for i in range(8)], expected[:8])
+
+
+@pytest.mark.parametrize(
+    "values", [DATES, DATES.dt.tz_localize("UTC"), DATES.dt.date, pd.to_timedelta(DAYS, unit="D")]
+)
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas])
+def test_dates_of_their_own_type_are_days(values, container):
+    table = container(pd.DataFrame({"value": values, "other": SEX}))
+    assert np.allclose(encode(table), encode(saved(DAYS)))
+
+
 @pytest.mark.parametrize(
     "values",
     [
-        [f"{value:,.0f}" for value in AMOUNT],
-        [f"{value / 10:.1f}".replace(".", ",") for value in AMOUNT],
-        [f"${value // 5:.0f}" for value in AMOUNT],
-        (pd.Timestamp("2020-01-01") + pd.to_timedelta(RNG.integers(500, size=N), "D")).astype(str),
+        [f"{v + 1000:,.0f}" for v in AMOUNT],
+        [f"{d % 12 + 1}/{d % 11 + 1}/2024" for d in DAYS],
+        [*DATES[:500].dt.strftime("%d/%m/%Y"), *DATES[500:].dt.strftime("%m/%d/%Y")],
+        DATES.dt.strftime("%y-%m-%d"),
+        [f"{'$€'[i % 2]}{v:.0f}" for i, v in enumerate(AMOUNT)],
+        [f"{v:.0f}%" if i % 2 else v / 100 for i, v in enumerate(AMOUNT)],
+        [f"{v:,.2f}" if i % 2 else continental(f"{v:,.2f}") for i, v in enumerate(CENTS)],
+        ["<500" if v < 500 else v for v in AMOUNT],
     ],
-    ids=["thousands", "decimal comma", "currency", "dates"],
 )
-def test_a_column_that_is_mostly_lost_is_named_with_the_share(values):
-    with pytest.warns(IgnoredColumnWarning, match=r"'value'.* \d+% of its values"):
+def test_a_column_with_two_readings_is_refused_by_name(values):
+    with pytest.raises(ValueError, match=r"Column 'value'.*Convert it"):
         encode(saved(values))
+
+
+@pytest.mark.parametrize(
+    ("kind", "now"), [("percent", 0.12), ("%Y-%m-%d", 3), ("%d/%m/%Y", "12/31/2020"), ("dollars", "€5")]
+)
+def test_a_value_in_another_form_than_in_fit_is_refused(kind, now):
+    with pytest.raises(ValueError, match=r"'value' of X held \w+ in fit"):
+        encode(saved(TYPED[kind][0]), saved([now] * N))
+
+
+def test_plain_numbers_may_later_be_typed_and_text_may_not_become_codes():
+    assert np.array_equal(
+        encode(saved(CENTS), saved(TYPED["dollars"][0])).round(9), encode(saved(CENTS)).round(9)
+    )
+    with pytest.raises(ValueError, match="'value' of X held text"):
+        encode(saved(TOWNS), saved(pd.factorize(TOWNS)[0]))
+
+
+def test_an_amount_may_be_typed():
+    assert read_amounts(["$1,200.50", "($3.00)"], "y").tolist() == [1200.5, -3]
+    assert read_amounts(["12,5 %", "0"], "y").tolist() == [0.125, 0]
+    with pytest.raises(ValueError, match=r"y must hold numbers.*'many'"):
+        read_amounts(["$1", "many"], "y")
+    with pytest.raises(ValueError, match="NaN or infinity in 1 rows"):
+        read_amounts(["$1", "n/a"], "y")
+
+
+@pytest.mark.parametrize("copies", [1, 25])
+def test_a_saved_encoding_holds_no_category_of_few_distinct_rows(copies):
+    names = [f"person-{i // 19}" for i in range(N - 20)] + ["a town"] * 20
+    table = pd.DataFrame({"name": names, "amount": ["secretword", *CENTS[1:]], "other": CENTS[::-1]})
+    with pytest.warns(IgnoredColumnWarning, match="'name'"):
+        encoding = TableEncoding.fit(Table(table.loc[table.index.repeat(copies)]), np.arange(3))
+    assert encoding.categories == [["a town"]]
+    assert not re.search(b"person|secret", pickle.dumps(encoding))
 
 
 def test_a_column_that_changes_type_or_unicode_form_is_read_the_same():
@@ -88,9 +185,7 @@ def test_a_column_that_changes_type_or_unicode_form_is_read_the_same():
     assert np.array_equal(encode(saved([*TOWNS[:500], *respelt[500:]])), encode(saved(TOWNS)))
 
 
-@pytest.mark.parametrize(
-    ("values", "now"), [(AMOUNT, np.nan), (AMOUNT, "?"), (TOWNS, None), (TOWNS, "Oslo"), (TOWNS, 3)]
-)
+@pytest.mark.parametrize(("values", "now"), [(AMOUNT, np.nan), (AMOUNT, "?"), (TOWNS, None), (TOWNS, "Oslo")])
 def test_a_column_that_is_now_mostly_missing_or_unseen_is_named(values, now):
     with pytest.warns(ColumnDriftWarning, match="'value'.*100%"):
         encode(saved(values), saved(values).assign(value=now))
@@ -108,7 +203,7 @@ def test_extreme_values_cost_little_accuracy(kind):
     y, X = Z[:, :4].sum(axis=1) > 0, np.exp(3 * Z) if kind == "heavy tails" else Z.copy()
     X[5, :4] = X[5, :4] if kind == "heavy tails" else -9999
     X = sparse.csr_array(X) if "sparse" in kind else X
-    model = IterativeSifting(max_iter=4, random_state=0).fit(X[:N], y[:N], SEX)
+    model = IterativeSifting(max_iter=4, random_state=0).fit(X[:N], y[:N], sensitive_features=SEX)
     assert model.score(X[N:], y[N:]) > 0.9
 
 
@@ -124,7 +219,7 @@ def test_extreme_values_cost_little_accuracy(kind):
 def test_real_tables_run_from_read_csv_without_a_warning(data_dir, name, label, groups):
     X = pd.read_csv(data_dir / "tables" / f"{name}.csv.gz").sample(frac=1, random_state=0)
     y, half = X.pop(label), len(X) // 2
-    model = IterativeSifting(sensitive_columns=[groups], max_iter=2, steps_per_round=12, random_state=0)
+    model = IterativeSifting(sensitive_columns=[groups], max_iter=2, random_state=0)
     model.fit(X[:half], y[:half])
     report = audit(model, X[half:], y[half:], sensitive_features=X[groups][half:], measure_leakage=False)
     assert report.accuracy > report.majority_rate - 0.03

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 from sklearn_fairsift import (
     EARTransformer,
+    FairClassifier,
     IterativeSifting,
     SAENeutralizer,
     SUPProjector,
@@ -19,12 +22,9 @@ from sklearn_fairsift import (
     audit_predictions,
 )
 from sklearn_fairsift.exceptions import (
-    AlignmentWarning,
-    AmbiguousInputWarning,
     LabelWarning,
     ManyGroupsWarning,
     MergedSpellingsWarning,
-    SensitiveColumnWarning,
     UndefinedRateWarning,
 )
 from sklearn_fairsift.inspection import GroupRatesDisplay
@@ -35,7 +35,7 @@ RNG = np.random.default_rng(0)
 SEX, Y = RNG.choice(["f", "m"], N), RNG.integers(2, size=N)
 X = pd.DataFrame(RNG.normal(size=(N, 30)) + (SEX == "m")[:, None]).add_prefix("x")
 ESTIMATORS = [
-    IterativeSifting(max_iter=0, init_rounds=1, random_state=0),
+    IterativeSifting(max_iter=1, random_state=0),
     SUPProjector(constraint="equalized_odds"),
     EARTransformer(constraint="equalized_odds", auxiliary="linear"),
     SAENeutralizer(max_iter=1, random_state=0),
@@ -83,36 +83,57 @@ def shuffled(values):
 
 @pytest.mark.parametrize(
     ("true", "predicted"),
-    [(["<=50K.", ">50K."], ["<=50K", ">50K"]), (["bad", "good"], ["no", "yes"]), ([2, 3], [0, 1])],
+    [
+        (["<=50K.", ">50K."], ["<=50K", ">50K"]),
+        (["bad", "good"], ["no", "yes"]),
+        ([2, 3], [0, 1]),
+        ([1, 2], [0, 1]),
+    ],
 )
-def test_labels_that_share_nothing_are_refused(judge, true, predicted):
+def test_labels_in_another_coding_are_refused(judge, true, predicted):
     with pytest.raises(ValueError, match=f"{true[1]!r}.*{predicted[1]!r}"):
         judge(np.array(true)[Y], np.array(predicted)[Y])
 
 
 def test_a_predicted_label_that_never_occurs_is_named(judge):
-    with pytest.warns(LabelWarning, match="labels 1, 2 and y_pred has 0, 1"):
-        judge(Y + 1, Y)
+    with pytest.warns(LabelWarning, match="labels 0, 1 and y_pred has 0, 1, 2"):
+        judge(Y, np.r_[2, Y[1:]])
 
 
-def test_respelt_labels_warn_and_stay_apart():
-    with pytest.warns(LabelWarning, match="'Yes', 'yes '"):
-        model = clone(ESTIMATORS[0]).fit(X, np.tile(["Yes", "yes ", "No", "No"], N // 4), SEX)
-    assert len(model.classes_) == 3
+@pytest.mark.parametrize(
+    "spellings", [["Yes", "yes ", "No", "No"], [1, "1", 0, " 0.0"], [True, "TRUE", False, False]]
+)
+def test_respelt_labels_are_one_class(spellings):
+    with pytest.warns(MergedSpellingsWarning, match="Merged spellings in y"):
+        model = clone(ESTIMATORS[0]).fit(X, spellings * (N // 4), sensitive_features=SEX)
+    assert model.classes_.tolist() == [spellings[2], spellings[0]]
 
 
-def test_predictions_in_another_order_warn(judge):
-    with pytest.warns(AlignmentWarning, match="y_pred.* is a reordering"):
+@pytest.mark.parametrize(
+    ("true", "predicted"),
+    [(["No", "Yes"], [" NO", "yes"]), ([0, 1], ["0", "1"]), (["False", "True"], [False, True])],
+)
+def test_predictions_may_be_spelt_otherwise_than_the_labels(true, predicted):
+    decided = Y * ((SEX == "m") | (np.arange(N) % 2))
+    gap = fairness_gap(np.array(true)[Y], np.array(predicted)[decided], sensitive_features=SEX)
+    assert gap == pytest.approx(1 - decided[(SEX == "f") & (Y == 1)].mean())
+
+
+@pytest.mark.parametrize("blank", ["", " ", "\u00a0", "N/A", "?", None])
+def test_a_blank_decision_is_missing(judge, blank):
+    labels = np.array(["Declined", "Hired"], dtype=object)[Y]
+    with pytest.raises(ValueError, match=r"y_pred.* in 3 rows"):
+        judge(labels, np.r_[[blank] * 3, labels[3:]])
+
+
+def test_predictions_in_another_order_are_refused(judge):
+    with pytest.raises(ValueError, match=r"y_pred.* is a reordering"):
         judge(pd.Series(Y), shuffled(Y))
 
 
-def test_any_two_arguments_in_another_order_warn_once_and_are_matched_by_position(estimator):
-    with pytest.warns(AlignmentWarning, match="index of y is a reordering of the index of X") as caught:
-        output = estimator.fit(X, shuffled(Y), sensitive_features=SEX).transform(X)
-    assert sum(w.category is AlignmentWarning for w in caught) == 1
-    assert np.array_equal(
-        output, estimator.fit(X, shuffled(Y).to_numpy(), sensitive_features=SEX).transform(X)
-    )
+def test_labels_in_another_order_are_refused(estimator):
+    with pytest.raises(ValueError, match="index of y is a reordering of the index of X"):
+        estimator.fit(X, shuffled(Y), sensitive_features=SEX)
 
 
 @pytest.mark.parametrize(
@@ -124,8 +145,8 @@ def test_any_two_arguments_in_another_order_warn_once_and_are_matched_by_positio
         (lambda s: mutual_information(0 * X, SEX, y=s), "Z"),
     ],
 )
-def test_weights_and_pair_ids_in_another_order_warn(call, name):
-    with pytest.warns(AlignmentWarning, match=name):
+def test_weights_and_pair_ids_in_another_order_are_refused(call, name):
+    with pytest.raises(ValueError, match=f"reordering.*{name}|{name}.*reordering"):
         call(shuffled(Y))
 
 
@@ -136,7 +157,9 @@ def test_a_rate_under_min_cell_size_is_named(constraint):
         fairness_gap(Y, Y, sensitive_features=groups, constraint=constraint, min_cell_size=30)
 
 
-@pytest.mark.parametrize("other", [unicodedata.normalize("NFD", "Métis A"), "Métis\u00a0A", "\u202fmétis a"])
+@pytest.mark.parametrize(
+    "other", [unicodedata.normalize("NFD", "Métis A"), "Métis\u00a0A", "\u202fmétis a", "Métis  A"]
+)
 def test_unicode_forms_are_one_group(other):
     groups = np.tile(["Métis A", "Métis A", other, "b"], N // 4)
     with pytest.warns(MergedSpellingsWarning):
@@ -160,41 +183,66 @@ def test_overlapping_flags_warn_and_the_remedy_takes_one_direction_each():
 
 def test_integer_column_names(estimator):
     frame = pd.DataFrame({1: X["x0"], 2: X["x1"], 3: SEX, 4: X["x2"], 5: X["x3"]})
-    with pytest.warns(AmbiguousInputWarning, match="position, so 2 means the column named 3"):
-        estimator.set_params(sensitive_columns=[2]).fit(frame, Y)
-    assert estimator.groups_ == ["f", "m"]
+    with pytest.raises(
+        ValueError, match="Position 3 is the column named 4. The column named 3 is at position 2"
+    ):
+        estimator.set_params(sensitive_columns=[3]).fit(frame, Y)
+    assert estimator.set_params(sensitive_columns=[-3]).fit(frame, Y).groups_ == ["f", "m"]
     assert np.array_equal(estimator.transform(frame.drop(columns=3)), estimator.transform(frame))
-    with pytest.raises(ValueError, match="4 features"):
+    with pytest.raises(ValueError, match="yet now missing:\n- 4"):
         estimator.transform(frame.drop(columns=4))
-    with pytest.warns(AmbiguousInputWarning, match="read by position"):
+    with pytest.raises(ValueError, match="same order"):
         estimator.transform(frame[[2, 1, 3, 4, 5]])
 
 
 @pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas, np.asarray])
-def test_groups_that_are_also_among_the_features_are_named(estimator, container):
-    name = 30 if container is np.asarray else "male"
-    with pytest.warns(SensitiveColumnWarning, match=rf"sensitive_columns=\[{name!r}\]"):
-        estimator.fit(container(X.assign(male=(SEX == "m") * 1.0)), Y, sensitive_features=SEX == "m")
+def test_groups_that_are_also_among_the_features_are_not_read(estimator, container):
+    table = X.assign(male=(SEX == "m") * 1.0)
+    output = estimator.fit(container(table), Y, sensitive_features=SEX).transform(container(table))
+    assert np.array_equal(estimator.transform(container(table.assign(male=1 - table["male"]))), output)
+    assert np.allclose(estimator.fit(X, Y, sensitive_features=SEX).transform(X), output, atol=1e-5)
+
+
+RACE, AGE = RNG.choice(["a", "b", "c"], N), pd.Series(RNG.integers(18, 80, N), name="age")
 
 
 @pytest.mark.parametrize(
-    "weights", [np.where(Y, 2.5, 1.0), np.where(Y, 3, 1), pd.Series(np.arange(N) % 3 + 1, name="weight")]
+    ("table", "groups", "found"),
+    [
+        (X.assign(sex=np.where(Y, SEX, np.char.upper(SEX))), SEX == "m", [30]),
+        (X.assign(sex=SEX), np.where(np.arange(N) % 3, None, SEX), [30]),
+        (X.assign(sex=SEX, race=RACE), np.char.add(SEX, RACE), [30, 31]),
+        (sparse.csr_array(np.c_[pd.get_dummies(RACE) * 0.3, X]), RACE, [0, 1, 2]),
+        (X.assign(age=AGE), AGE > 40, [30]),
+        (X.assign(nearly=np.r_[SEX[:-1] == "m", SEX[-1] == "f"], constant=1), SEX, []),
+    ],
+    ids=["respelt", "partly known", "intersected", "one-hot", "binned", "a proxy"],
 )
-def test_weights_in_the_place_of_groups_warn(weights):
-    with pytest.warns(AmbiguousInputWarning, match="sample_weight"):
-        clone(ESTIMATORS[0]).fit(X, Y, weights)
+def test_the_groups_are_found_among_the_features_in_any_form(table, groups, found):
+    model = IterativeSifting(max_iter=1, missing_groups="ignore").fit(table, Y, sensitive_features=groups)
+    assert model.sensitive_indices_.tolist() == found
 
 
-def test_many_weights_there_are_refused_and_groups_there_still_work():
-    with pytest.raises(ValueError, match="sample weights"):
-        clone(ESTIMATORS[0]).fit(X, Y, RNG.random(N))
-    assert clone(ESTIMATORS[0]).fit(X, Y, np.arange(N) % 2 + 1).groups_ == [1, 2]
+@pytest.mark.parametrize(
+    "model", [ESTIMATORS[0], FairClassifier(LogisticRegression(), max_gap=1, random_state=0)]
+)
+def test_a_model_that_is_to_read_the_groups_needs_them_in_the_table(model):
+    model, table = clone(model).set_params(filter_input=False), X.assign(male=(SEX == "m") * 1)
+    with pytest.raises(ValueError, match="sensitive_columns"):
+        model.fit(X, Y, sensitive_features=SEX)
+    named = clone(model).set_params(sensitive_columns=["male"]).fit(table, Y)
+    assert np.array_equal(model.fit(table, Y, sensitive_features=SEX).predict(table), named.predict(table))
 
 
-def test_an_integer_regression_target_warns():
+def test_a_third_positional_argument_is_neither_groups_nor_weights():
+    with pytest.raises(TypeError, match="positional"):
+        clone(ESTIMATORS[0]).fit(X, Y, np.arange(N) % 2 + 1)
+
+
+def test_an_integer_regression_target_is_named():
     with pytest.warns(LabelWarning, match="regression target"):
-        clone(ESTIMATORS[0]).fit(X, 18 + np.arange(N) % 40, SEX)
-    with pytest.warns(LabelWarning, match="task='regression'"):
+        clone(ESTIMATORS[0]).fit(X, 18 + np.arange(N) % 40, sensitive_features=SEX)
+    with pytest.raises(ValueError, match="task="):
         audit_predictions(None, 18 + np.arange(N) % 40, sensitive_features=SEX)
 
 
