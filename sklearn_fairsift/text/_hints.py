@@ -1,5 +1,6 @@
-"""Group labels for a vocabulary, from a few hint words."""
+"""Group labels for a vocabulary or for documents, from a few hint words."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,34 +8,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data import NumericRows, row_slices
+from .._spelling import spelling_key
 from .._validation import check_number, listing, warn
 from ..exceptions import SmallCellWarning
 from ..metrics._word_vectors import as_floats, look_up, unit_rows
+from ._texts import read_texts
 
 
 def label_by_hints(
-    words: Iterable[str], vectors: Any, hints: Any, *, top_k: int | None = None, exclude: Iterable[str] = ()
+    words: Iterable[str],
+    vectors: Any = None,
+    hints: Any = None,
+    *,
+    top_k: int | None = None,
+    exclude: Iterable[str] = (),
 ) -> tuple[NDArray[np.intp], NDArray[Any]]:
-    """Give each word the group of the hint with which it has the highest cosine, and keep the clearest.
+    """Label documents or words with groups, from a few hint words, to fit an eraser where none are known.
 
-    A word is clearer the further that cosine is above the next group's. With two hints this ranks the words
-    by their cosine with the difference of the hints at unit length, such as he - she.
+    Without ``vectors``, each document gets the group whose hints it mentions most often, as whole words and
+    in any case. One that mentions no hint, or two groups' equally often, is left out.
+
+    With ``vectors``, each word gets the group of the hint with which it has the highest cosine. With two
+    hints this ranks the words by their cosine with the difference of the hints at unit length.
 
     Parameters
     ----------
     words : iterable of str
-        The vocabulary.
-    vectors : array-like of shape (n_words, n_features)
+        The documents, or with ``vectors`` the vocabulary.
+    vectors : array-like of shape (n_words, n_features), default=None
         A vector for each word. From gensim, pass ``model.index_to_key`` and ``model.vectors``.
     hints : list of str, or dict
         A word or phrase for each of two or more groups, which also names it; or a dict from each group's
-        name to one or several of them. A phrase is the mean of its words. If the vocabulary has none of
-        the capitalised words, they are looked up in lower case.
+        name to one or several of them. With ``vectors``, a phrase is the mean of its words, and if the
+        vocabulary has none of the capitalised words, they are looked up in lower case.
     top_k : int, default=None
-        How many words to keep in each group. A group with fewer keeps them all, with a warning. None keeps
-        every word.
+        How many of the clearest to keep in each group: those whose count or cosine is furthest above the
+        next group's. A group with fewer keeps them all, with a warning. None keeps all.
     exclude : iterable of str, default=()
-        Words never to label, in any case, such as those of the tests that will judge the result.
+        Entries of ``words`` never to label, in any case, such as those of the tests that judge the result.
 
     Returns
     -------
@@ -46,6 +57,11 @@ def label_by_hints(
     Examples
     --------
     >>> from sklearn_fairsift.text import label_by_hints
+    >>> texts = ["She thanked her team.", "No one came.", "He told her that his train was late."]
+    >>> positions, labels = label_by_hints(texts, hints={"M": ["he", "his"], "F": ["she", "her"]})
+    >>> positions.tolist(), labels.tolist()
+    ([2, 0], ['M', 'F'])
+
     >>> words = ["he", "she", "king", "queen", "table"]
     >>> vectors = [[1, 0], [0, 1], [3, 1], [1, 3], [1, 0.9]]
     >>> positions, labels = label_by_hints(words, vectors, ["he", "she"], top_k=1, exclude=["he", "she"])
@@ -53,26 +69,59 @@ def label_by_hints(
     (['king', 'queen'], ['he', 'she'])
     """
     check_number("top_k", top_k, low=1, integer=True, also=(None,))
-    words, rows = [str(word) for word in words], NumericRows(vectors)
-    if len(words) != len(rows):
-        raise ValueError(f"There are {len(words)} words and {len(rows)} vectors. Pass one vector a word.")
     phrases = _read_hints(hints)
-    anchors = _anchors(phrases, _Vocabulary(words, rows))
+    words = read_texts(words, "words") if vectors is None else [str(word) for word in words]
     excluded = {word.casefold() for word in ([exclude] if isinstance(exclude, str) else exclude)}
     candidates = np.flatnonzero([word.casefold() not in excluded for word in words])
+    if vectors is None:
+        scores = _mentions([words[position] for position in candidates], phrases)
+    else:
+        scores = _cosines(words, NumericRows(vectors), candidates, phrases)
 
+    ranked = np.sort(scores, axis=1)
+    leads = ranked[:, -1] - ranked[:, -2]
+    order = np.argsort(-leads, kind="stable")
+    order = order[leads[order] > 0] if vectors is None else order
+    best = scores.argmax(axis=1)[order]
+    members = {name: candidates[order[best == group]][:top_k] for group, name in enumerate(phrases)}
+    if empty := [name for name, kept in members.items() if not len(kept)]:
+        raise ValueError(
+            f"No entry of words belongs to {listing(empty)}. Give that group more hints, or leave it out."
+        )
+    if short := {name: len(kept) for name, kept in members.items() if len(kept) < (top_k or 1)}:
+        warn(f"Some groups have fewer than {top_k} members: {short}. All are kept.", SmallCellWarning)
+    labels = np.fromiter((name for name, kept in members.items() for _ in kept), dtype=object)
+    return np.concatenate(list(members.values())), labels
+
+
+def _mentions(documents: list[str], phrases: dict[Any, list[str]]) -> NDArray[np.intp]:
+    """How often each document mentions each group's hints. Of two hints that overlap, the longer counts."""
+    groups: dict[str, int] = {}
+    for group, given in enumerate(phrases.values()):
+        for phrase in given:
+            if groups.setdefault(spelling_key(phrase), group) != group:
+                raise ValueError(f"The hint {phrase!r} is given for two groups. Keep it in one.")
+    choices = "|".join(map(re.escape, sorted(groups, key=len, reverse=True)))
+    pattern = re.compile(rf"(?<!\w)(?:{choices})(?!\w)")
+    counts = np.zeros((len(documents), len(phrases)), dtype=np.intp)
+    for row, document in zip(counts, documents, strict=True):
+        for found in pattern.findall(spelling_key(document)):
+            row[groups[found]] += 1
+    return counts
+
+
+def _cosines(
+    words: list[str], rows: NumericRows, candidates: NDArray[np.intp], phrases: dict[Any, list[str]]
+) -> NDArray[np.float64]:
+    """The cosine of each candidate with each group's hints."""
+    if len(words) != len(rows):
+        raise ValueError(f"There are {len(words)} words and {len(rows)} vectors. Pass one vector a word.")
+    anchors = _anchors(phrases, _Vocabulary(words, rows))
     cosines = np.empty((len(candidates), len(anchors)))
     for part in row_slices(len(candidates), rows.shape[1]):
         names = [words[position] for position in candidates[part]]
         cosines[part] = unit_rows(as_floats(rows[candidates[part]]), names, "vectors") @ anchors.T
-    ranked = np.sort(cosines, axis=1)
-    order = np.argsort(ranked[:, -2] - ranked[:, -1], kind="stable")
-    nearest = cosines.argmax(axis=1)[order]
-    members = {name: candidates[order[nearest == group]][:top_k] for group, name in enumerate(phrases)}
-    if short := {name: len(kept) for name, kept in members.items() if len(kept) < (top_k or 1)}:
-        warn(f"Some groups have fewer than {top_k or 1} words: {short}. All are kept.", SmallCellWarning)
-    labels = np.fromiter((name for name, kept in members.items() for _ in kept), dtype=object)
-    return np.concatenate(list(members.values())), labels
+    return cosines
 
 
 class _Vocabulary:
@@ -91,6 +140,8 @@ class _Vocabulary:
 
 def _read_hints(hints: Any) -> dict[Any, list[str]]:
     """Each group's phrases."""
+    if hints is None:
+        raise TypeError("hints is missing. For documents, call label_by_hints(texts, hints=['he', 'she']).")
     if not isinstance(hints, Mapping):
         hints = [hints] if isinstance(hints, str) else list(hints)
         if not all(isinstance(hint, str) for hint in hints) or len(set(hints)) < len(hints):
@@ -101,7 +152,7 @@ def _read_hints(hints: Any) -> dict[Any, list[str]]:
         hints = {str(hint): hint for hint in hints}
     phrases = {name: [given] if isinstance(given, str) else list(given) for name, given in hints.items()}
     if len(phrases) < 2 or not all(
-        given and all(isinstance(p, str) for p in given) for given in phrases.values()
+        given and all(isinstance(p, str) and p.strip() for p in given) for given in phrases.values()
     ):
         raise ValueError(f"hints needs at least two groups, each with a word; got {phrases}.")
     return phrases
@@ -111,7 +162,10 @@ def _anchors(phrases: dict[Any, list[str]], vocabulary: _Vocabulary) -> NDArray[
     """A unit vector for each group."""
     found, absent = look_up([phrase for given in phrases.values() for phrase in given], vocabulary)
     if absent:
-        raise ValueError(f"words lacks the hints {listing(absent)}. Choose hints from the vocabulary.")
+        raise ValueError(
+            f"words lacks the hints {listing(absent)}. Choose hints from the vocabulary. To label documents "
+            "by the hints that they mention, leave out vectors."
+        )
     means = [
         unit_rows(np.array([found[p] for p in given]), given, "vectors").mean(axis=0)
         for given in phrases.values()

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -57,6 +58,52 @@ def test_a_short_group_is_not_filled_from_another():
 def test_bad_hints(hints, message):
     with pytest.raises(ValueError, match=message):
         labelled(hints)
+
+
+def test_documents_are_labelled_by_whole_words_and_the_longest_hint():
+    documents = [
+        "The theme: nothing here.",
+        "SHE's late.",
+        "He met her.",
+        "Ask Mr. Li; he knows her.",
+        "An African\n American study.",
+        "Mrs Li and her American friend took her car.",
+    ]
+    hints = {"M": ["he", "Mr."], "F": ["she", "her"], 0: "american", 1: "African American"}
+    positions, labels = label_by_hints([*documents, "American"], hints=hints)
+    assert list(zip(positions, labels, strict=True)) == [(3, "M"), (1, "F"), (5, "F"), (6, 0), (4, 1)]
+
+
+@given(st.lists(st.lists(st.sampled_from(["he", "she", "the", "shed"]))))
+def test_a_document_gets_the_group_that_it_mentions_most(documents):
+    documents = [["he"], ["she"], *documents]
+    leads = np.array([words.count("he") - words.count("she") for words in documents])
+    positions, labels = label_by_hints(map(", ".join, documents), None, ["he", "she"])
+    assert sorted(positions) == np.flatnonzero(leads).tolist()
+    assert labels.tolist() == np.where(leads[positions] > 0, "he", "she").tolist()
+    assert leads[positions[0]] == leads.max()
+
+
+def test_pronouns_give_the_biographies_their_genders(data_dir):
+    bios = pd.read_csv(data_dir / "text" / "bios_surgeon_nurse.csv.gz")
+    positions, labels = label_by_hints(bios["text"], hints={"M": ["he", "him", "his"], "F": ["she", "her"]})
+    assert len(positions) > 0.8 * len(bios) and np.mean(labels == bios["gender"][positions]) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ((["he", "she"], ["he", "she"]), TypeError, "hints is missing"),
+        ((["he", "it"], None, ["he", "she"]), ValueError, "belongs to 'she'"),
+        ((["he", None], None, ["he", "she"]), ValueError, "must hold text"),
+        ((["he", "she"], None, ["he", "He"]), ValueError, "for two groups"),
+        ((["he", "she"], None, ["he", " "]), ValueError, "each with a word"),
+        ((["he is", "she is"], np.eye(2), ["he", "she"]), ValueError, "leave out vectors"),
+    ],
+)
+def test_bad_documents(arguments, error, message):
+    with pytest.raises(error, match=message):
+        label_by_hints(*arguments)
 
 
 def test_bad_vectors():
