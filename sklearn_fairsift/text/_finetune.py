@@ -10,12 +10,14 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import spelling_key
 from .._nn import CellSampler, Trainer, isolated_rng, make_generator, resolve_device, standard_torch
-from .._validation import check_number, draw_seed, listing, warn
+from .._spelling import spelling_key
+from .._validation import check_number, draw_seed, listing
 from ..datasets import load_gendered_pairs
 from ..erasure import SAENeutralizer
-from ..exceptions import WeakRemovalWarning
+from ..metrics._word_vectors import as_floats
+from ._embeddings import check_fitted_on
+from ._texts import read_texts
 
 #: The fewest steps in a round, so that a handful of words is still trained for long enough.
 _STEPS_PER_ROUND = 10
@@ -28,10 +30,8 @@ _LONGEST_RANDOM_TEXT = 10
 _TRANSFORMER_STEP = 5e-5
 #: In a static model a word's own vector must make the whole move, so the step is a share of a typical entry.
 _STATIC_STEP = 0.01
-#: How far the typical length of a neutralizer's training rows may read from 1 if they were normalised.
-_UNIT_LENGTH_TOLERANCE = 0.05
-#: Two sets of embeddings whose typical lengths differ by more than this factor are on different scales.
-_SAME_SCALE = 1.25
+#: A word is neutral enough within this share of the distance at which the gendered words typically lie.
+_NEAR_NEUTRAL = 0.1
 
 
 @standard_torch()
@@ -89,10 +89,11 @@ def finetune_neutral(
     SentenceTransformer
         The fine-tuned copy, in float32. Save it with its ``save`` method.
 
-    Warns
-    -----
-    WeakRemovalWarning
-        If the words end more than half as far from neutral as they began.
+    Raises
+    ------
+    ValueError
+        If a word ends more than half as far from neutral as it began, and over a tenth as far as the bundled
+        gendered words typically lie.
 
     Examples
     --------
@@ -110,7 +111,7 @@ def finetune_neutral(
     """
     model_class = _sentence_transformer_class()
     _check_neutralizer(neutralizer)
-    words, keep = _read_texts(words, "words"), _read_texts([] if keep is None else keep, "keep")
+    words, keep = _distinct_texts(words, "words"), _distinct_texts([] if keep is None else keep, "keep")
     if not words:
         raise ValueError("words is empty. Pass the words that should be neutral.")
     chosen = set(map(spelling_key, words))
@@ -124,9 +125,13 @@ def finetune_neutral(
 
     with isolated_rng(seed):
         tuned = _own_copy(model, model_class).to(device).float()
-    distances = _distances_from_neutral(tuned, neutralizer, words)
     gendered = [word for pair in load_gendered_pairs() for word in pair]
-    _check_same_scale(tuned.encode(gendered, show_progress_bar=False), neutralizer)
+    examples = tuned.encode(gendered, convert_to_tensor=True, show_progress_bar=False)
+    check_fitted_on(examples, neutralizer)
+    allowed = np.maximum(
+        _distances_from_neutral(neutralizer, tuned.encode(words, show_progress_bar=False)) / 2,
+        _NEAR_NEUTRAL * np.median(_distances_from_neutral(neutralizer, examples)),
+    )
     built_in = [[t for t in texts if t not in chosen] for texts in (gendered, _random_texts(tuned, seed))]
     flags = [(parameter, parameter.requires_grad) for parameter in tuned.parameters()]
     # Gains and biases stay fixed. A step in one would swamp an output that the model keeps near zero.
@@ -148,12 +153,11 @@ def finetune_neutral(
     tuned.zero_grad()
     for parameter, flag in flags:
         parameter.requires_grad_(flag)
-    left = _distances_from_neutral(tuned, neutralizer, words).sum()
-    if left > distances.sum() / 2 > 0:
-        warn(
-            f"The words are still {left / distances.sum():.0%} as far from neutral as they were. Raise "
-            "max_iter or learning_rate, or lower keep_weight.",
-            WeakRemovalWarning,
+    left = _distances_from_neutral(neutralizer, tuned.encode(words, show_progress_bar=False))
+    if stuck := [word for word, is_near in zip(words, left <= allowed, strict=True) if not is_near]:
+        raise ValueError(
+            f"Training left {listing(stuck)} over half as far from neutral as before. Raise max_iter or "
+            "learning_rate, lower keep_weight, or leave out a word that shares its tokens with gendered ones."
         )
     return tuned
 
@@ -216,11 +220,7 @@ class _NeutralTrainer(Trainer):
 
 def _embed(model: Any, texts: list[str]) -> torch.Tensor:
     """What ``model.encode`` returns, with gradients."""
-    prompt = model.prompts.get(model.default_prompt_name) or ""
-    if hasattr(model, "preprocess"):
-        features = model.preprocess(texts, prompt=prompt or None)
-    else:  # the method's earlier name
-        features = model.tokenize([prompt + text for text in texts])
+    features = model.preprocess(texts, prompt=model.prompts.get(model.default_prompt_name) or None)
     features = {name: v.to(model.device) if torch.is_tensor(v) else v for name, v in features.items()}
     return model(features)["sentence_embedding"][:, : model.truncate_dim]
 
@@ -234,14 +234,8 @@ def _random_texts(model: Any, seed: int) -> list[str]:
     return [" ".join(vocabulary[i] for i in rng.integers(len(vocabulary), size=n)) for n in lengths]
 
 
-def _distances_from_neutral(model: Any, neutralizer: SAENeutralizer, words: list[str]) -> Any:
-    embeddings = model.encode(words, show_progress_bar=False)
-    if embeddings.shape[1] != len(neutralizer.center_):
-        raise ValueError(
-            f"The model's embeddings have {embeddings.shape[1]} columns, and neutralizer was fitted on "
-            f"{len(neutralizer.center_)}. Fit it on this model's embeddings."
-        )
-    latents = neutralizer._edit.encode(embeddings)[:, neutralizer.sensitive_latents_]
+def _distances_from_neutral(neutralizer: SAENeutralizer, embeddings: Any) -> Any:
+    latents = neutralizer._edit.encode(as_floats(embeddings))[:, neutralizer.sensitive_latents_]
     return np.linalg.norm(latents - neutralizer.neutral_values_, axis=1)
 
 
@@ -250,21 +244,6 @@ def _default_step(model: Any) -> float:
     if not tables:
         return _TRANSFORMER_STEP
     return _STATIC_STEP * float(tables[0].weight.detach().std(dim=1).median())
-
-
-def _check_same_scale(embeddings: Any, neutralizer: SAENeutralizer) -> None:
-    """Refuse a neutralizer of normalised rows for a model that does not normalise, and the reverse."""
-    squares = np.square(embeddings).sum(axis=1)
-    # A row of the decoder has unit length before it is multiplied by the columns' spreads.
-    variance = embeddings.shape[1] * np.square(neutralizer.decoder_).sum(axis=1).mean()
-    length, fitted = math.sqrt(squares.mean()), math.sqrt(np.square(neutralizer.center_).sum() + variance)
-    one_is_normalised = np.allclose(squares, 1, atol=1e-3) or abs(fitted - 1) < _UNIT_LENGTH_TOLERANCE
-    if one_is_normalised and max(length, fitted) > _SAME_SCALE * min(length, fitted):
-        raise ValueError(
-            f"The model's embeddings have a length of about {length:.2g}, and neutralizer was fitted on rows "
-            f"of length about {fitted:.2g}. Fit it on model.encode(texts), without normalize_embeddings or "
-            "other scaling. For normalised embeddings, first append a Normalize module to the model."
-        )
 
 
 def _sentence_transformer_class() -> Any:
@@ -300,10 +279,8 @@ def _check_neutralizer(neutralizer: Any) -> None:
         )
 
 
-def _read_texts(texts: Iterable[str], name: str) -> list[str]:
-    if isinstance(texts, str):
-        raise TypeError(f"{name} must be a list of strings, not one string. Pass [{texts!r}].")
-    texts = list(texts)
-    if others := [text for text in texts if not isinstance(text, str) or not text.strip()]:
-        raise ValueError(f"{name} must hold text, and has {listing(others)}. Drop those entries.")
-    return list(dict.fromkeys(map(str, texts)))
+def _distinct_texts(texts: Iterable[str], name: str) -> list[str]:
+    texts = read_texts(texts, name)
+    if not all(map(str.strip, texts)):
+        raise ValueError(f"{name} must hold text, and has blank entries. Drop them.")
+    return list(dict.fromkeys(texts))

@@ -2,15 +2,15 @@ import sys
 
 import numpy as np
 import pytest
+import sentence_transformers
+import tokenizers
 import torch
+from sentence_transformers.sentence_transformer import modules
 from sklearn.exceptions import NotFittedError
 
 from sklearn_fairsift import SAENeutralizer
 from sklearn_fairsift.datasets import load_gendered_pairs
-from sklearn_fairsift.exceptions import WeakRemovalWarning
 from sklearn_fairsift.text import finetune_neutral
-
-sentence_transformers = pytest.importorskip("sentence_transformers")
 
 CHOSEN = ["nurse", "engineer"]
 UNRELATED = ["rain", "oven", "bridge"]
@@ -18,11 +18,8 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @pytest.fixture(scope="module")
-def model():
-    try:
-        return sentence_transformers.SentenceTransformer(MINILM, device="cpu")
-    except OSError as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
+def model(encoder):
+    return encoder
 
 
 @pytest.fixture(scope="module")
@@ -75,9 +72,6 @@ def vectors(model):
 
 
 def static_model(vectors, scale, *, normalised):
-    tokenizers = pytest.importorskip("tokenizers")
-    modules = getattr(sentence_transformers, "sentence_transformer", None)
-    modules = modules.modules if modules else sentence_transformers.models  # their place in version 5.0
     words, weights = vectors
     tokenizer = tokenizers.Tokenizer(
         tokenizers.models.WordLevel({word: i for i, word in enumerate(words)}, unk_token="[UNK]")
@@ -116,12 +110,9 @@ def test_a_neutralizer_on_another_scale_is_refused(vectors):
             finetune_neutral(tuned, sae, CHOSEN)
 
 
-def test_a_name_serves_as_the_model_and_a_failure_warns(model, sae):
-    with pytest.warns(WeakRemovalWarning, match="as far from neutral"):
-        tuned = finetune_neutral(
-            MINILM, sae, CHOSEN, learning_rate=1e-9, max_iter=1, batch_size=1, device="cpu"
-        )
-    np.testing.assert_allclose(tuned.encode(CHOSEN), model.encode(CHOSEN), atol=1e-3)
+def test_a_name_serves_as_the_model_and_a_failure_names_the_words(sae):
+    with pytest.raises(ValueError, match=r"left 'nurse'.* as far from neutral"):
+        finetune_neutral(MINILM, sae, CHOSEN, learning_rate=1e-9, max_iter=1, batch_size=1, device="cpu")
 
 
 def test_the_missing_extra_is_named(sae, monkeypatch):
