@@ -1,29 +1,29 @@
 """A fitted eraser inside the model whose output it was fitted on."""
 
-import difflib
-import sys
-from collections.abc import MutableMapping
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
+from .._base import FairEstimator
 from .._nn import copy_module, standard_torch
 from .._validation import listing
+from ._folders import guard_saving, is_sentence_encoder, is_transformers_model
+from ._layers import OutputEraser as OutputEraser  # pickles of edited models name it by this path
+from ._layers import attach, find_layer, layer_names
 
 
 @standard_torch()
 def with_eraser(model: Any, eraser: Any, *, layer: str | None = None) -> Any:
     """Make a copy of a model whose embeddings, or one of whose layers' outputs, pass through an eraser.
 
-    See :doc:`/erasing`.
+    See :doc:`/erasing` and :doc:`/language_model`.
 
     Parameters
     ----------
     model : SentenceTransformer or torch.nn.Module
         It is not changed.
     eraser : SUPProjector, EARTransformer or SAENeutralizer
-        Fitted on the model's embeddings, or on the output of ``layer``.
+        Fitted on what ``model.encode`` returns, or on what :func:`collect_states` returns for ``layer``.
     layer : str, default=None
         The name of the submodule whose output is edited, as in ``model.named_modules()``, such as
         ``"transformer.ln_f"``. If that output is a tuple or a dict, its first entry is edited. None is for a
@@ -36,12 +36,14 @@ def with_eraser(model: Any, eraser: Any, *, layer: str | None = None) -> Any:
 
     Notes
     -----
+    An encoder that gave unit vectors still does: it returns ``normalize(eraser.transform(X))``.
+
     A SentenceTransformer's ``save`` writes the eraser as safetensors and JSON. A linear eraser becomes
     one of that library's ``Dense`` modules, and loads anywhere. Any other needs this package to be installed,
     and ``SentenceTransformer(path, trust_remote_code=True)``.
 
-    With ``layer``, the edit is a forward hook, which ``from_pretrained`` does not restore. Save the eraser,
-    and call this function again after loading the model.
+    With ``layer``, ``save_pretrained`` writes a folder that :func:`load_edited` opens, and that
+    ``from_pretrained`` refuses.
 
     Examples
     --------
@@ -65,65 +67,40 @@ def with_eraser(model: Any, eraser: Any, *, layer: str | None = None) -> Any:
             "eraser must be a fitted SUPProjector, EARTransformer or SAENeutralizer; got a "
             f"{type(eraser).__name__}."
         )
+    if isinstance(eraser, FairEstimator):
+        eraser._require_groups("with_eraser")
     if layer is not None:
-        return _with_hook(model, eraser.to_torch(), layer)
-    library = sys.modules.get("sentence_transformers")
-    if library is None or not isinstance(model, library.SentenceTransformer):
+        module = eraser.to_torch()
+        _check_takes_effect(model, layer)
+        edited = copy_module(model)
+        attach(edited, layer, module)
+        guard_saving(edited)
+        return edited
+    if not is_sentence_encoder(model):
         raise ValueError(
             f"A {type(model).__name__} is not a SentenceTransformer, so pass layer=, the name of the "
-            f"submodule whose output is edited. Its last ones are {listing(_layer_names(model)[-5:])}."
+            f"submodule whose output is edited. Its last ones are {listing(layer_names(model)[-5:])}."
         )
     from ._sentence_eraser import with_last_module
 
-    return with_last_module(model, eraser)
-
-
-class OutputEraser(nn.Module):
-    """Holds an eraser, and edits a module's output with it."""
-
-    def __init__(self, eraser: nn.Module) -> None:
-        super().__init__()
-        self.eraser = eraser
-
-    def hook(self, module: nn.Module, inputs: Any, output: Any) -> Any:
-        if isinstance(output, Tensor):
-            return self.eraser(output)
-        if isinstance(output, MutableMapping) and output:
-            key = next(iter(output))
-            output[key] = self.hook(module, inputs, output[key])
-            return output
-        if isinstance(output, tuple | list) and output:
-            entries = [self.hook(module, inputs, output[0]), *output[1:]]
-            return getattr(output, "_make", type(output))(entries)
-        raise TypeError(f"The layer returns a {type(output).__name__}, not a tensor. Name another layer.")
-
-
-def _with_hook(model: nn.Module, eraser: nn.Module, layer: str) -> nn.Module:
-    names = _layer_names(model)
-    if layer not in names:
-        similar = [name for name in names if name.endswith(f".{layer}")]
-        similar = similar or difflib.get_close_matches(str(layer), names, cutoff=0)
-        raise ValueError(
-            f"layer={layer!r} is not the name of a submodule that the model calls. The nearest are "
-            f"{listing(similar, 5)}, and model.named_modules() lists them all."
-        )
-    edited = copy_module(model)
-    target = edited.get_submodule(layer)
-    tensors = [*target.parameters(), *edited.parameters(), *edited.buffers(), torch.zeros((), device="cpu")]
-    is_double = tensors[0].dtype == torch.float64
-    holder = OutputEraser(eraser.to(tensors[0].device, torch.float64 if is_double else torch.float32))
-    # As a submodule it follows model.to(...). It goes under a leaf, because a container would call it.
-    leaf = next(module for module in target.modules() if not list(module.children()) or _is_edited(module))
-    leaf.add_module(f"eraser_{len(list(leaf.children()))}", holder.train(target.training))
-    target.register_forward_hook(holder.hook)
+    edited = with_last_module(model, eraser)
+    guard_saving(edited)
     return edited
 
 
-def _is_edited(module: nn.Module) -> bool:
-    return any(isinstance(child, OutputEraser) for child in module.children())
+def _check_takes_effect(model: nn.Module, layer: str) -> None:
+    """Refuse a whole transformer where what follows it would not read the edited states.
 
-
-def _layer_names(model: nn.Module) -> list[str]:
-    """The submodules that have an output. A ``ModuleList`` has none."""
-    modules = model.named_modules(remove_duplicate=False)
-    return [name for name, module in modules if type(module).forward is not nn.Module.forward]
+    A SentenceTransformer calls its transformer's ``forward`` directly, which skips hooks. A classifier reads
+    its transformer's pooled output, which is computed before the edit.
+    """
+    target = find_layer(model, layer)
+    if not layer or not is_transformers_model(target):
+        return
+    is_pooled = is_transformers_model(model) and getattr(target, "pooler", None) is not None
+    if is_pooled or is_sentence_encoder(model):
+        inner = [f"{layer}.{name}" for name, _ in target.named_children()]
+        raise ValueError(
+            f"The model would not read an edit of layer={layer!r}. Name a layer inside it, such as one of "
+            f"{listing(inner)}."
+        )

@@ -1,45 +1,25 @@
 import copy
-import json
 import pickle
 
 import numpy as np
 import pytest
 import torch
+import transformers
+from sentence_transformers import SentenceTransformer
+from sklearn.preprocessing import normalize
 from torch import nn
 
 from sklearn_fairsift import EARTransformer, SAENeutralizer, SUPProjector
 from sklearn_fairsift.datasets import load_gendered_pairs
-from sklearn_fairsift.exceptions import ModelFormatError, OutOfRangeWarning
 from sklearn_fairsift.text import with_eraser
-
-sentence_transformers = pytest.importorskip("sentence_transformers")
-transformers = pytest.importorskip("transformers")
 
 WORDS, SEXES, _ = load_gendered_pairs(return_rows=True)
 TEXTS = ["The nurse said that she was late.", "An engineer"]
 
 
 @pytest.fixture(scope="module")
-def encoder():
-    try:
-        return sentence_transformers.SentenceTransformer(
-            "sentence-transformers/all-MiniLM-L6-v2", device="cpu"
-        )
-    except OSError as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
-
-
-@pytest.fixture(scope="module")
 def embeddings(encoder):
     return encoder.encode(list(WORDS))
-
-
-@pytest.fixture(scope="module")
-def gpt():
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        config = transformers.GPT2Config(vocab_size=50, n_embd=16, n_layer=2, n_head=2, n_positions=8)
-        return transformers.GPT2LMHeadModel(config).eval().requires_grad_(False)
 
 
 def projector(rows):
@@ -60,21 +40,53 @@ def test_a_sentence_encoder_keeps_its_eraser_when_saved(encoder, embeddings, era
     (folder,) = tmp_path.glob("3_*")
     assert sorted(path.name for path in folder.iterdir()) == ["config.json", "model.safetensors"]
     options = {"device": "cpu", "trust_remote_code": not isinstance(eraser, SUPProjector)}
-    expected = eraser.transform(plain)
+    expected = normalize(eraser.transform(plain))
     assert np.abs(expected - plain).max() > 1e-3
-    for model in (edited, sentence_transformers.SentenceTransformer(str(tmp_path), **options)):
+    for model in (edited, SentenceTransformer(str(tmp_path), **options)):
         np.testing.assert_allclose(model.encode(TEXTS), expected, atol=1e-5)
     np.testing.assert_array_equal(encoder.encode(TEXTS), plain)
-    if options["trust_remote_code"]:
-        (folder / "config.json").write_text(json.dumps({"format_version": 99}))
-        with pytest.raises(ModelFormatError, match="Upgrade"):
-            type(edited[-1]).load(folder)
+
+
+def test_only_an_encoder_of_unit_vectors_is_normalised_again(encoder):
+    plain = SentenceTransformer(modules=list(encoder)[:2], device="cpu")
+    eraser = projector(plain.encode(WORDS[:60]))
+    expected = eraser.transform(plain.encode(TEXTS))
+    np.testing.assert_allclose(with_eraser(plain, eraser).encode(TEXTS), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="without normalize_embeddings"):
+        with_eraser(plain, projector(plain.encode(WORDS[:60], normalize_embeddings=True)))
+    half = with_eraser(copy.deepcopy(encoder).bfloat16(), projector(encoder.encode(WORDS[:60])))
+    np.testing.assert_allclose(np.linalg.norm(half.encode(TEXTS), axis=1), 1, atol=0.01)
+
+
+def test_a_device_without_float64(encoder, embeddings, monkeypatch):
+    class OnAppleGpu(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            result = super().__torch_function__(function, types, args, kwargs)
+            if function is torch.Tensor.cpu:
+                return result.as_subclass(torch.Tensor)
+            assert not isinstance(result, cls) or result.as_subclass(torch.Tensor).dtype != torch.float64
+            return result
+
+    encode, eraser = SentenceTransformer.encode, projector(embeddings)
+    with monkeypatch.context() as patch:
+        patch.setattr(SentenceTransformer, "encode", lambda *a, **k: encode(*a, **k).as_subclass(OnAppleGpu))
+        edited = with_eraser(encoder, eraser)
+    assert torch.float64 not in {value.dtype for value in edited.state_dict().values()}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.NoSensitiveFeaturesWarning")
+def test_an_eraser_fitted_with_no_groups_is_refused(encoder, embeddings, gpt):
+    with pytest.raises(ValueError, match=r"with_eraser.*no groups"):
+        with_eraser(encoder, SUPProjector().fit(embeddings))
+    with pytest.raises(ValueError, match=r"with_eraser.*no groups"):
+        with_eraser(gpt, SUPProjector().fit(embeddings[:, :16]), layer="transformer.ln_f")
 
 
 def test_an_eraser_fitted_on_other_embeddings_is_noticed(encoder, embeddings, monkeypatch):
     with pytest.raises(ValueError, match="384 columns, and the eraser was fitted on 100"):
         with_eraser(encoder, projector(embeddings[:, :100]))
-    with pytest.warns(OutOfRangeWarning):
+    with pytest.raises(ValueError, match="length of about 1,"):
         with_eraser(encoder, projector(embeddings / 1000))
     monkeypatch.setattr(encoder, "truncate_dim", 100)
     with pytest.raises(ValueError, match="truncate_dim"):
@@ -93,6 +105,25 @@ def test_a_language_model_reads_the_edited_layer(gpt):
             torch.testing.assert_close(model(ids).logits.float(), expected, atol=1e-5, rtol=0)
         assert set(gpt.state_dict()) < set(edited.state_dict())
     assert torch.equal(gpt(ids).logits, logits)
+
+
+@pytest.mark.parametrize(
+    ("layer", "index"), [("transformer.h.0", 1), ("transformer.ln_f", 2), ("transformer", 2)]
+)
+def test_hidden_states_are_edited_though_they_were_read_before(gpt, layer, index):
+    ids = torch.arange(80).view(10, 8) % 50
+    states = gpt(ids, output_hidden_states=True).hidden_states[index].view(80, 16).numpy()
+    eraser = projector(states)
+    found = with_eraser(gpt, eraser, layer=layer)(ids, output_hidden_states=True).hidden_states[index]
+    np.testing.assert_allclose(found.view(80, 16), eraser.transform(states), atol=1e-5)
+
+
+def test_an_edit_that_nothing_would_read_is_refused(tiny, encoder, embeddings):
+    classifier = tiny(transformers.BertForSequenceClassification, intermediate_size=8)
+    with pytest.raises(ValueError, match=r"would not read.*'bert.encoder'"):
+        with_eraser(classifier, projector(embeddings[:, :16]), layer="bert")
+    with pytest.raises(ValueError, match="would not read"):
+        with_eraser(encoder, projector(embeddings), layer="0.model")
 
 
 def test_generation_with_a_cache_edits_every_token(gpt):
