@@ -1,0 +1,264 @@
+"""Sums of rows by slice, class, group and output, which add up over parts of the data."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._data import UNKNOWN, Cells, Floats, Sample
+from ._measures import Measures
+
+Codes = NDArray[np.intp]
+
+#: Probabilities that shrink a difference between groups to less than this share say nothing about it in
+#: double precision. A figure without an interval needs the second share.
+_LEAST_SIGNAL, _CLEAR_SIGNAL = 1e-8, 1e-3
+#: Cells are counted in a full grid if it has at most this many, or no more than there are rows.
+_SMALL_GRID = 2**16
+
+
+def share(part: Any, whole: Any) -> Floats:
+    """``part / whole``, and NaN where there is no whole."""
+    return np.divide(part, whole, out=np.full(np.broadcast(part, whole).shape, np.nan), where=whole > 0)
+
+
+class Amounts(NamedTuple):
+    """The rows that each entry stands for, and the sums of their weights and squared weights.
+
+    A row of weight 0 is not counted. Without weights, the three are one array.
+    """
+
+    counts: Floats
+    weights: Floats
+    squares: Floats
+
+    @classmethod
+    def of(cls, weights: Floats | None, n_rows: int) -> "Amounts":
+        if weights is None:
+            return cls(*[np.ones(n_rows)] * 3)
+        return cls(np.sign(weights), weights, weights**2)
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not self.counts
+
+    def each(self, function: Any) -> "Amounts":
+        """``function`` of each of the three."""
+        return Amounts(*(map(function, self) if self.is_weighted else [function(self.counts)] * 3))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A sparse table. Each entry has a code on each axis of ``shape``: slices, classes, groups and outputs.
+
+    An output is a decision, or a bin of a score. A slice is a period, a level of a control, or one of several
+    overlapping columns. An entry of ``UNKNOWN`` group counts in no group. With ``probabilities``, of shape
+    (entries, groups), it counts in part in each. Entries of one cluster are not independent.
+    """
+
+    shape: tuple[int, int, int, int]
+    slices: Codes
+    classes: Codes
+    groups: Codes
+    outputs: Codes
+    amounts: Amounts
+    clusters: Codes | None = None
+    probabilities: Floats | None = None
+
+    @classmethod
+    def of(cls, rows: Sample | Cells, outputs: NDArray[np.integer], n_outputs: int) -> "Tally":
+        """The tally of one output for each row."""
+        return cls.of_rows(rows).with_outputs(outputs, n_outputs).merged()
+
+    @classmethod
+    def of_rows(cls, rows: Sample | Cells, amounts: Amounts | None = None) -> "Tally":
+        """An entry for each row, in their order, with one slice and one output."""
+        cells, clusters = (rows.cells, rows.clusters) if isinstance(rows, Sample) else (rows, None)
+        zeros = np.broadcast_to(np.intp(0), len(cells.labels))
+        amounts = Amounts.of(cells.weights, len(zeros)) if amounts is None else amounts
+        shape = (1, *cells.shape, 1)
+        return cls(shape, zeros, cells.labels, cells.groups, zeros, amounts, clusters, cells.probabilities)
+
+    @classmethod
+    def overlapping(cls, sample: Sample, outputs: NDArray[np.integer], n_outputs: int) -> "Tally":
+        """A slice for each sensitive column, whose groups are that column's own."""
+        columns = sample.groups.attributes or (sample.groups,)
+        parts = [cls.of(replace(sample, groups=groups), outputs, n_outputs) for groups in columns]
+        first, *others = (part.with_slices(np.full(len(part), j), len(parts)) for j, part in enumerate(parts))
+        return first.joined(*others)
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    @property
+    def n_groups(self) -> int:
+        return self.shape[2]
+
+    def with_slices(self, slices: Codes, n_slices: int) -> "Tally":
+        return replace(self, shape=(n_slices, *self.shape[1:]), slices=slices)
+
+    def with_classes(self, classes: NDArray[Any], n_classes: int) -> "Tally":
+        shape = (self.shape[0], n_classes, *self.shape[2:])
+        return replace(self, shape=shape, classes=classes.astype(np.intp, copy=False))
+
+    def with_groups(self, groups: Codes, n_groups: int, probabilities: Floats | None = None) -> "Tally":
+        shape = (*self.shape[:2], n_groups, self.shape[3])
+        return replace(self, shape=shape, groups=groups, probabilities=probabilities)
+
+    def with_outputs(self, outputs: NDArray[Any], n_outputs: int) -> "Tally":
+        return replace(self, shape=(*self.shape[:3], n_outputs), outputs=outputs.astype(np.intp, copy=False))
+
+    def take(self, entries: Any) -> "Tally":
+        """Some of the entries, on the same axes."""
+        codes = (axis[entries] for axis in (self.slices, self.classes, self.groups, self.outputs))
+        extras = (None if extra is None else extra[entries] for extra in (self.clusters, self.probabilities))
+        return Tally(self.shape, *codes, self.amounts.each(lambda amount: amount[entries]), *extras)  # type: ignore[arg-type]
+
+    def parts(self) -> Iterator["Tally"]:
+        """The tally of each slice."""
+        if self.shape[0] == 1:
+            yield self
+            return
+        order = np.argsort(self.slices, kind="stable")
+        for entries in np.split(order, np.searchsorted(self.slices[order], np.arange(1, self.shape[0]))):
+            yield self.take(entries).with_slices(np.zeros_like(entries), 1)
+
+    def joined(self, *others: "Tally") -> "Tally":
+        """The tally of all their rows. A code must mean the same in each, a cluster's included."""
+        tallies = (self, *others)
+
+        def join(name: str) -> Any:
+            return (
+                None if getattr(self, name) is None else np.concatenate([getattr(t, name) for t in tallies])
+            )
+
+        amounts = Amounts(*map(np.concatenate, zip(*(tally.amounts for tally in tallies), strict=True)))
+        if not any(tally.amounts.is_weighted for tally in tallies):
+            amounts = Amounts(*[amounts.counts] * 3)
+        shape: Any = tuple(np.max([tally.shape for tally in tallies], axis=0).tolist())
+        names = "slices", "classes", "groups", "outputs", "clusters", "probabilities"
+        return Tally(shape, amounts=amounts, **{name: join(name) for name in names}).merged()
+
+    __add__ = joined
+
+    def merged(self) -> "Tally":
+        """Entries that are alike as one. Those with probabilities are seldom alike, and stay apart."""
+        if self.probabilities is not None:
+            return self
+        n_clusters = 1 if self.clusters is None else int(self.clusters.max(initial=0)) + 1
+        sizes = (self.n_groups + 1, n_clusters, *self.shape[:2], self.shape[3])
+        key = self.groups - UNKNOWN
+        for codes, size in zip(
+            (self.clusters, self.slices, self.classes, self.outputs), sizes[1:], strict=True
+        ):
+            if size > 1:
+                key *= size
+                key += codes
+        keys = None
+        if math.prod(sizes) > max(_SMALL_GRID, len(self)):
+            key, keys = pd.factorize(key, sort=True)
+        amounts = self.amounts.each(lambda amount: np.bincount(key, amount))
+        kept = np.flatnonzero(amounts.counts)
+        groups, clusters, slices, classes, outputs = np.unravel_index(
+            kept if keys is None else keys[kept], sizes
+        )
+        amounts, clusters = amounts.each(lambda sums: sums[kept]), None if self.clusters is None else clusters
+        return Tally(self.shape, slices, classes, groups + UNKNOWN, outputs, amounts, clusters)
+
+    @cached_property
+    def members(self) -> Any:
+        """Each entry's share in each group: a sparse or a dense matrix of shape (entries, groups)."""
+        if self.probabilities is not None:
+            return self.probabilities
+        parts = (self.groups != UNKNOWN) * 1.0, self.groups.clip(0), np.arange(len(self) + 1)
+        return sparse.csr_array(parts, shape=(len(self), self.n_groups))
+
+    @cached_property
+    def unmixing(self) -> Floats:
+        """What turns sums weighted by the probabilities into those that a regression on them gives.
+
+        Weighting mixes the groups, and so understates their differences. A rate within a class is a ratio of
+        two regressions on all the rows, so the probabilities need not be calibrated within each class. It is
+        NaN if they cannot tell the groups apart.
+        """
+        if self.probabilities is None:
+            return np.eye(self.n_groups)
+        weighted = self.probabilities * self.amounts.weights[:, None]
+        totals = weighted.sum(axis=0)
+        mixing = np.where(totals > 0, share(weighted.T @ self.probabilities, totals), np.eye(len(totals)))
+        if np.abs(np.linalg.eigvals(mixing)).min() < _LEAST_SIGNAL:
+            return np.full(mixing.shape, np.nan)
+        return np.linalg.inv(mixing)
+
+    @cached_property
+    def loadings(self) -> Any:
+        """The ``members``, unmixed: a mean weighted by a column of these estimates that group's mean."""
+        return self.members if self.probabilities is None else self.probabilities @ self.unmixing.T
+
+    def check_groups(self, least: float = _LEAST_SIGNAL) -> None:
+        """Refuse probabilities from which the groups' rates cannot be estimated."""
+        if self.probabilities is None:
+            return
+        if np.isnan(self.unmixing).any() or np.abs(np.linalg.eigvals(self.unmixing)).max() * least > 1:
+            raise ValueError(
+                "group_probabilities cannot tell the groups apart: a column is nearly the same in every row, "
+                "or follows from the others. Add such columns together, or pass sharper probabilities."
+            )
+
+    def sums(self, measures: Measures, amount: Floats) -> tuple[Floats, Floats]:
+        """Each rate's numerator and denominator over all slices, (rates, groups), weighted by ``members``."""
+        n_classes, n_outputs = measures.classes.shape[1], measures.earned.shape[1]
+        classes = self.classes * (n_classes > 1)
+        by_pair = sum_by(classes * n_outputs + self.outputs, n_classes * n_outputs, amount) @ self.members
+        by_class = dense(sum_by(classes, n_classes, amount) @ self.members)
+        return dense(measures.hits @ by_pair), measures.by_stratum(by_class)[measures.strata]
+
+    def values(self, measures: Measures) -> Floats:
+        """The rates alone, (slices * rates, groups), with NaN where there are no rows."""
+        found = []
+        for part in self.parts():
+            hits, totals = part.sums(measures, part.amounts.weights)
+            if part.probabilities is not None:
+                part.check_groups(_CLEAR_SIGNAL)
+                hits, totals = hits @ part.unmixing.T, totals @ part.unmixing.T
+            found.append(share(hits, totals).clip(0, 1))
+        return np.concatenate(found)
+
+    def outcomes(self, measures: Measures) -> Iterator[tuple[Floats, Floats]]:
+        """For each rate, whether each entry is among its rows, and what the entry earns there."""
+        classes = self.classes * (measures.classes.shape[1] > 1)
+        for stratum, earned in zip(measures.strata, measures.earned, strict=True):
+            yield measures.classes[stratum, classes], earned[self.outputs]
+
+    def covariance(self, influence: Any) -> Floats:
+        """The sandwich covariance of some figures, from what a unit of each entry's weight adds to each.
+
+        ``influence`` is a sparse or a dense matrix of shape (entries, figures).
+        """
+        sums = self._by_unit @ influence
+        return dense(sums.T @ sums)
+
+    def variance(self, influence: Any) -> Floats:
+        """The diagonal of the :meth:`covariance`."""
+        return ((self._by_unit @ influence) ** 2).sum(axis=0)
+
+    @cached_property
+    def _by_unit(self) -> Any:
+        if self.clusters is None:
+            return sum_by(np.arange(len(self)), len(self), np.sqrt(self.amounts.squares)).tocsr()
+        return sum_by(self.clusters, self.clusters.max(initial=0) + 1, self.amounts.weights).tocsr()
+
+
+def sum_by(codes: Codes, n_codes: int, amount: Floats) -> sparse.csc_array:
+    """The matrix that sums rows by their code, each times its amount."""
+    return sparse.csc_array((amount, codes, np.arange(len(codes) + 1)), shape=(n_codes, len(codes)))
+
+
+def dense(matrix: Any) -> Floats:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
