@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._spelling import value_key
 from ._validation import check_option, listing
 
 #: The stratum of a class whose rows a criterion does not compare.
@@ -73,8 +74,8 @@ CONSTRAINTS = {
     c.name: c for c in (DEMOGRAPHIC_PARITY, EQUALIZED_ODDS, EQUAL_OPPORTUNITY, FALSE_POSITIVE_RATE)
 }
 
-#: The labels that say by themselves which class is the positive one, as numbers or as text.
-_TRUTH_VALUES = {1: 1, "1": 1, "true": 1, 0: 0, "0": 0, "false": 0, -1: -1, "-1": -1}
+#: The labels that say by themselves which class is the positive one.
+_TRUTH_VALUES = {1, 0, -1}
 
 
 def get_criterion(constraint: Any) -> Criterion:
@@ -103,16 +104,12 @@ def favourable_class(classes: Sequence[Any], pos_label: Any) -> int | None:
 
     Only True and False, 0 and 1, and -1 and 1 imply one. ``pos_label`` may differ in case and spaces.
     """
-    classes = list(classes)
+    keys = [value_key(label) for label in classes]
     if pos_label is None:
-        values = [_TRUTH_VALUES.get(spelling_key(label)) for label in classes]
-        return values.index(1) if 1 in values and len(values) <= 2 and None not in values else None
-    if pos_label in classes:
-        return classes.index(pos_label)
-    keys = [spelling_key(str(label)) for label in classes]
-    if spelling_key(str(pos_label)) not in keys:
+        return keys.index(1) if 1 in keys and len(keys) <= 2 and _TRUTH_VALUES.issuperset(keys) else None
+    if value_key(pos_label) not in keys:
         raise ValueError(f"pos_label={pos_label!r} is not among the labels, {listing(classes)}.")
-    return keys.index(spelling_key(str(pos_label)))
+    return list(classes).index(pos_label) if pos_label in classes else keys.index(value_key(pos_label))
 
 
 def positive_class(classes: Sequence[Any], pos_label: Any, needed_by: str = "The result") -> int:
@@ -126,22 +123,17 @@ def positive_class(classes: Sequence[Any], pos_label: Any, needed_by: str = "The
     return position
 
 
-def with_absent_class(classes: Sequence[Any], pos_label: Any) -> list[Any]:
-    """Where rows show only one class, the sorted two that it and ``pos_label`` imply, if they do."""
+def with_absent_class(classes: Sequence[Any], known: Sequence[Any]) -> list[Any]:
+    """Where rows show only one class, it and any other ``known`` ones, sorted.
+
+    Failing those, 0 and -1 are taken to go with 1, and 1 with 0.
+    """
     if len(classes) != 1:
         return list(classes)
     [only] = classes
-    if (
-        pos_label is not None
-        and spelling_key(str(pos_label)) != spelling_key(str(only))
-        and pos_label != only
-    ):
-        if isinstance(pos_label, str) == isinstance(only, str):
-            return sorted([only, pos_label])
-    elif not isinstance(only, str) and only in _TRUTH_VALUES:
-        return sorted([only, type(only)(only != 1)])
-    return [only]
-
-
-def spelling_key(value: Any) -> Any:
-    return value.strip().casefold() if isinstance(value, str) else value
+    is_text = isinstance(only, str)
+    others = {c for c in known if c is not None and isinstance(c, str) == is_text}
+    others = {label for label in others if value_key(label) != value_key(only)}
+    if not others and not is_text and only in _TRUTH_VALUES:
+        others = {type(only)(only != 1)}
+    return sorted({only, *others})

@@ -85,7 +85,7 @@ def test_other_labels_need_pos_label_only_where_it_matters(no, yes):
 def test_a_ratio_where_nobody_is_selected_is_not_parity():
     with pytest.warns(UndefinedRateWarning, match="Nobody is selected"):
         assert np.isnan(impact_ratio([0] * 4, sensitive_features=list("aabb")))
-    with pytest.raises(ValueError, match="Pass pos_label"):
+    with pytest.raises(ValueError, match="needs pos_label"):
         impact_ratio(["declined"] * 4, sensitive_features=list("aabb"))
     assert impact_ratio([1] * 4, sensitive_features=list("aabb")) == 1
 
@@ -156,7 +156,7 @@ def test_the_classifier_equalises_the_true_positive_rate_alone():
     (X, y, groups), (X_new, y_new, groups_new) = make(), make(10_000, seed=1)
 
     def gaps(**params):
-        model = IterativeSifting(constraint="equal_opportunity", random_state=0, **params).fit(X, y, groups)
+        model = IterativeSifting(constraint="equal_opportunity", random_state=0, **params).fit(X, y, sensitive_features=groups)
         options = {"sensitive_features": groups_new, "constraint": "equal_opportunity"}
         assert model.score(X_new, y_new) > 0.7
         return [fairness_gap(y_new, model.predict(X_new), pos_label=label, **options) for label in (1, 0)]

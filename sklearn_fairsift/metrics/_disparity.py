@@ -1,16 +1,16 @@
 """How far the groups' rates differ: gaps under each constraint, and the impact ratio."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._criteria import EQUALIZED_ODDS, IMPACT_RATIO, Criterion, get_criterion
-from .._data import SMALL_CELL, match_predictions, read_sample
+from .._criteria import EQUALIZED_ODDS, IMPACT_RATIO, Criterion, get_criterion, with_absent_class
+from .._data import SMALL_CELL, Floats, Sample, match_predictions, read_sample
+from .._stats import Codes, Measures, Tally, gap_of, ratio_of
 from .._validation import check_number, listing, warn
 from ..exceptions import SmallCellWarning, UndefinedRateWarning
-from ._rates import GroupRates, group_rates
 
 #: The most rates that one warning names.
 _MOST_NAMED = 10
@@ -20,12 +20,13 @@ def fairness_gap(
     y_true: Any,
     y_pred: Any,
     *,
-    sensitive_features: Any,
+    sensitive_features: Any = None,
     constraint: str = "equalized_odds",
     pos_label: Any = None,
     sample_weight: Any = None,
     min_cell_size: int = 1,
     missing_groups: str = "error",
+    group_probabilities: Any = None,
 ) -> float:
     """Compute the largest difference between any two groups in a rate that the constraint makes equal.
 
@@ -38,18 +39,23 @@ def fairness_gap(
         True labels. Demographic parity does not need them.
     y_pred : array-like of shape (n_samples,)
         Predicted labels, not probabilities.
-    sensitive_features : array-like, DataFrame or dict of columns
+    sensitive_features : array-like, DataFrame or dict of columns, default=None
         Each row's group. Several columns mean their intersections.
-    constraint : {"equalized_odds", "demographic_parity", "equal_opportunity"}, default="equalized_odds"
-        Compare the true and the false positive rate, the selection rate, or the true positive rate alone.
+    constraint : str, default="equalized_odds"
+        "equalized_odds" compares the true and the false positive rate, "equal_opportunity" the first alone,
+        "false_positive_rate" the second alone, and "demographic_parity" the selection rate.
     pos_label : label, default=None
-        The class that "equal_opportunity" is about. None means the greater of two.
+        The positive class. "equal_opportunity" and "false_positive_rate" need it, unless the labels are True
+        and False, 0 and 1, or -1 and 1.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows.
     min_cell_size : int, default=1
         Leave out rates that rest on fewer rows than this, with a warning.
     missing_groups : {"error", "ignore"}, default="error"
         With "ignore", rows whose group is missing are left out.
+    group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
+        Each row's probability of being in each group. The estimate assumes that they are calibrated, and say
+        nothing about the outcome once the group is known.
 
     Returns
     -------
@@ -63,18 +69,21 @@ def fairness_gap(
     >>> fairness_gap(None, hired, sensitive_features=groups, constraint="demographic_parity")
     0.25
     """
-    options = pos_label, sample_weight, min_cell_size, missing_groups
-    return disparity(get_criterion(constraint), y_true, y_pred, sensitive_features, *options)
+    groups = sensitive_features, group_probabilities, missing_groups
+    return disparity(
+        get_criterion(constraint), y_true, y_pred, groups, pos_label, sample_weight, min_cell_size
+    )
 
 
 def impact_ratio(
     y_pred: Any,
     *,
-    sensitive_features: Any,
+    sensitive_features: Any = None,
     pos_label: Any = None,
     sample_weight: Any = None,
     min_cell_size: int = 1,
     missing_groups: str = "error",
+    group_probabilities: Any = None,
 ) -> float:
     """Compute the lowest of the groups' selection rates over the highest.
 
@@ -82,17 +91,20 @@ def impact_ratio(
     ----------
     y_pred : array-like of shape (n_samples,)
         The decisions, not probabilities.
-    sensitive_features : array-like, DataFrame or dict of columns
+    sensitive_features : array-like, DataFrame or dict of columns, default=None
         Each row's group. Several columns mean their intersections.
     pos_label : label, default=None
-        The decision that counts as being selected, which should be the favourable one. None means the greater
-        of two.
+        The decision that counts as being selected, which should be the favourable one. It must be given
+        unless the decisions are True and False, 0 and 1, or -1 and 1.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows.
     min_cell_size : int, default=1
         Leave out groups with fewer rows than this, with a warning.
     missing_groups : {"error", "ignore"}, default="error"
         With "ignore", rows whose group is missing are left out.
+    group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
+        Each row's probability of being in each group. The estimate assumes that they are calibrated, and say
+        nothing about the outcome once the group is known.
 
     Returns
     -------
@@ -105,17 +117,19 @@ def impact_ratio(
     >>> impact_ratio([1, 1, 0, 0, 1, 0, 0, 0] * 20, sensitive_features=list("aaaabbbb") * 20)
     0.5
     """
-    options = pos_label, sample_weight, min_cell_size, missing_groups
-    return disparity(IMPACT_RATIO, None, y_pred, sensitive_features, *options)
+    groups = sensitive_features, group_probabilities, missing_groups
+    return disparity(IMPACT_RATIO, None, y_pred, groups, pos_label, sample_weight, min_cell_size)
 
 
 def max_equalized_odds_difference(
     y_true: Any,
     y_pred: Any,
     *,
-    sensitive_features: Any,
+    sensitive_features: Any = None,
     sample_weight: Any = None,
     min_cell_size: int = 1,
+    missing_groups: str = "error",
+    group_probabilities: Any = None,
 ) -> float:
     """Compute the largest difference in true or false positive rate between any two groups.
 
@@ -127,12 +141,17 @@ def max_equalized_odds_difference(
         True labels.
     y_pred : array-like of shape (n_samples,)
         Predicted labels, not probabilities.
-    sensitive_features : array-like, DataFrame or dict of columns
+    sensitive_features : array-like, DataFrame or dict of columns, default=None
         Each row's group. Several columns mean their intersections.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows.
     min_cell_size : int, default=1
         Leave out rates that rest on fewer rows than this, with a warning.
+    missing_groups : {"error", "ignore"}, default="error"
+        With "ignore", rows whose group is missing are left out.
+    group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
+        Each row's probability of being in each group. The estimate assumes that they are calibrated, and say
+        nothing about the outcome once the group is known.
 
     Returns
     -------
@@ -151,84 +170,106 @@ def max_equalized_odds_difference(
     >>> max_equalized_odds_difference(y_true, y_pred, sensitive_features=list("aaaabbbb") * 20)
     0.5
     """
-    return disparity(EQUALIZED_ODDS, y_true, y_pred, sensitive_features, None, sample_weight, min_cell_size)
+    groups = sensitive_features, group_probabilities, missing_groups
+    return disparity(EQUALIZED_ODDS, y_true, y_pred, groups, None, sample_weight, min_cell_size)
+
+
+def read_decisions(
+    y_true: Any,
+    y_pred: Any,
+    sensitive_features: Any,
+    *,
+    known_classes: Sequence[Any] = (),
+    y_name: str = "y_true",
+    aligned_with: dict[str, Any] | None = None,
+    **options: Any,
+) -> tuple[Sample, Codes]:
+    """The rows, and their decisions as codes of the same classes. Without labels, the decisions stand in.
+
+    ``known_classes`` are a model's, or the positive one: rows that are all alike do not show them.
+    ``options`` go to ``read_sample``.
+    """
+    y, y_name = (y_pred, "y_pred") if y_true is None else (y_true, y_name)
+    aligned_with = {"y_pred": y_pred} | (aligned_with or {})
+    sample = read_sample(None, y, sensitive_features, y_name=y_name, aligned_with=aligned_with, **options)
+    true, predicted, seen = sample.labels, sample.labels, sample.classes.tolist()
+    if y_true is not None:
+        true, predicted, seen = match_predictions(true, sample.classes, y_pred)
+    classes = with_absent_class(seen, known_classes)
+    if classes != seen:
+        true = predicted = predicted + classes.index(seen[0])
+    dtype = object if isinstance(classes[0], str) else None
+    return replace(sample, labels=true, classes=np.array(classes, dtype=dtype)), predicted
 
 
 def disparity(
     criterion: Criterion,
     y_true: Any,
     y_pred: Any,
-    sensitive_features: Any,
+    groups: tuple[Any, Any, str],
     pos_label: Any,
     sample_weight: Any,
     min_cell_size: int,
-    missing_groups: str = "error",
 ) -> float:
-    """The gap or the ratio under any criterion, from the user's arguments."""
+    """The gap or the ratio under any criterion.
+
+    ``groups`` are the user's ``sensitive_features``, ``group_probabilities`` and ``missing_groups``.
+    """
     check_number("min_cell_size", min_cell_size, low=1, integer=True)
-    has_labels = y_true is not None or criterion.needs_labels
-    y, name = (y_true, "y_true") if has_labels else (y_pred, "y_pred")
-    options: dict[str, Any] = {"sample_weight": sample_weight, "missing_groups": missing_groups}
-    sample = read_sample(None, y, sensitive_features, y_name=name, aligned_with={"y_pred": y_pred}, **options)
-    true, predicted, classes = sample.labels, sample.labels, sample.classes.tolist()
-    if has_labels:
-        true, predicted, classes = match_predictions(true, sample.classes, y_pred)
-    if len(classes) == 1 and criterion.positive_only:
-        classes = [*classes, *_absent_positive(classes[0], pos_label)]
-    cells = replace(sample.cells, labels=true, shape=(len(classes), sample.groups.n_groups))
-    targets = criterion.targets(classes, pos_label)
-    table = group_rates(cells, predicted).compared(criterion, targets)
-
-    gap = checked_gap(table, min_cell_size, [classes[c] for c in targets], sample.groups.labels)
-    if gap < 1 if criterion.by_ratio else gap > 0:
-        _warn_of_small_cells(table, min_cell_size, sample.groups.labels)
-    return gap
-
-
-def checked_gap(table: GroupRates, min_cell_size: int, classes: list[Any], labels: list[Any]) -> float:
-    """The table's gap or ratio, with a warning if it, or a rate that it should have covered, is undefined."""
-    gap, sizes = table.gap(min_cell_size), table.sizes[0]
-    if np.isnan(gap):
+    if y_true is None and criterion.needs_labels:
+        raise ValueError(f"{criterion.name} compares errors, so it needs the labels, but y_true is None.")
+    sample, predicted = read_decisions(
+        y_true,
+        y_pred,
+        groups[0],
+        group_probabilities=groups[1],
+        missing_groups=groups[2],
+        sample_weight=sample_weight,
+        known_classes=[pos_label],
+    )
+    classes, labels = sample.classes.tolist(), sample.groups.labels
+    tally, measures = Tally.of(sample, predicted, len(classes)), Measures.of(criterion, classes, pos_label)
+    counts, figure_of = (
+        tally.sums(measures, tally.amounts.counts)[1],
+        ratio_of if criterion.by_ratio else gap_of,
+    )
+    rates = np.where(counts >= min_cell_size, tally.values(measures), np.nan)
+    figure = figure_of(rates)
+    if np.isnan(figure):
         cause = f"No two groups both have min_cell_size={min_cell_size} rows in a class, so the gap is NaN."
-        if table.criterion.by_ratio and (sizes >= min_cell_size).sum() > 1:
+        if criterion.by_ratio and np.isfinite(rates).sum() > 1:
             cause = "Nobody is selected, so the ratio is NaN. Check pos_label."
         warn(cause, UndefinedRateWarning)
-    elif (is_left_out := sizes < min_cell_size).any():
-        few = "no rows" if min_cell_size == 1 else f"under min_cell_size={min_cell_size} rows"
-        by_class = table.criterion.needs_labels
-        phrases = [
-            f"{few}{f' of class {classes[c]!r}' * by_class} in group {_groups(labels, is_left_out[c])}"
-            for c in np.flatnonzero(is_left_out.any(axis=1))[: _MOST_NAMED if by_class else 1]
-        ]
-        warn(f"Undefined rates were left out of the comparison: {'; '.join(phrases)}.", UndefinedRateWarning)
-    return gap
+        return figure
+    _warn_of_left_out(np.isnan(rates), measures, classes, labels, min_cell_size)
+    if figure != criterion.by_ratio:
+        worst = next(m for m in range(len(rates)) if figure_of(rates[[m]]) == figure)
+        _warn_of_small_cells(rates[worst], counts[worst], labels, "ratio" if criterion.by_ratio else "gap")
+    return figure
 
 
-def _groups(labels: list[Any], is_named: NDArray[np.bool_]) -> str:
-    return listing(labels[g] for g in np.flatnonzero(is_named))
-
-
-def _absent_positive(only: Any, pos_label: Any) -> list[Any]:
-    """Where every label is the same, the positive one if it is another. 0 and -1 are taken to go with 1."""
-    if pos_label is None and only not in (0, -1, 1):
-        raise ValueError(
-            f"Every label is {only!r}, which may or may not be the positive one. Pass pos_label."
+def _warn_of_left_out(
+    is_left_out: Any, measures: Measures, classes: list[Any], labels: list[Any], min_cell_size: int
+) -> None:
+    few, phrases = "no rows" if min_cell_size == 1 else f"under min_cell_size={min_cell_size} rows", {}
+    for m in np.flatnonzero(is_left_out.any(axis=1))[:_MOST_NAMED]:
+        kind, c = measures.names[m]
+        kind, c = ("tpr", 1 - c) if kind == "fpr" and len(classes) == 2 else (kind, c)
+        scope = {"selection_rate": "", "tpr": f" of class {classes[c]!r}"}.get(
+            kind, f" outside {classes[c]!r}"
         )
-    positive = 1 if pos_label is None else pos_label
-    return [] if positive == only else [positive]
+        phrases[scope] = f"{few}{scope} in group {listing(labels[g] for g in np.flatnonzero(is_left_out[m]))}"
+    if phrases:
+        message = f"Undefined rates were left out of the comparison: {'; '.join(phrases.values())}."
+        warn(message, UndefinedRateWarning)
 
 
-def _warn_of_small_cells(table: GroupRates, min_cell_size: int, labels: list[Any]) -> None:
-    disparities = table.disparities(min_cell_size)
-    worst = np.unravel_index(np.argmax(disparities == table.gap(min_cell_size)), disparities.shape)
-    rates, sizes = table.comparable(min_cell_size)[worst], table.sizes[worst]
+def _warn_of_small_cells(rates: Floats, counts: Floats, labels: list[Any], name: str) -> None:
     # Where groups tie for an end of the range, the largest of them vouches for it.
-    ends = [np.argmax(np.where(rates == end, sizes, 0)) for end in (np.nanmin(rates), np.nanmax(rates))]
-    small = [f"{labels[g]!r} ({sizes[g]} rows)" for g in ends if sizes[g] < SMALL_CELL]
-    if small:
+    ends = [np.argmax(np.where(rates == end, counts, 0)) for end in (np.nanmin(rates), np.nanmax(rates))]
+    if small := [f"{labels[g]!r} ({counts[g]:.0f} rows)" for g in ends if counts[g] < SMALL_CELL]:
         warn(
-            f"The {'ratio' if table.criterion.by_ratio else 'gap'} is set by a rate that rests on few rows, "
-            f"in group {' and '.join(small)}, so it is mostly noise. Pass min_cell_size={SMALL_CELL} to "
-            "leave such rates out.",
+            f"The {name} is set by a rate that rests on few rows, in group {' and '.join(small)}, so it is "
+            f"mostly noise. Pass min_cell_size={SMALL_CELL} to leave such rates out.",
             SmallCellWarning,
         )

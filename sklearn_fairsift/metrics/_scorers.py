@@ -30,13 +30,15 @@ def make_fairness_scorer(
 
     Parameters
     ----------
-    measure : {"demographic_parity", "equalized_odds", "equal_opportunity", "impact_ratio"}
-        The constraint whose gap is scored, or the ratio.
+    measure : str
+        The constraint whose gap is scored: "demographic_parity", "equalized_odds", "equal_opportunity" or
+        "false_positive_rate". Or "impact_ratio".
     sensitive_columns : list of str or int, default=None
         The columns of ``X`` that hold the groups. If None, the scorer takes ``sensitive_features``, which a
         search passes on only under ``sklearn.set_config(enable_metadata_routing=True)``.
     pos_label : label, default=None
-        The class that "equal_opportunity" and "impact_ratio" are about. None means the greater of two.
+        The positive, or favourable, class. The last three measures need it, unless the labels are True and
+        False, 0 and 1, or -1 and 1.
     min_cell_size : int, default=1
         Leave out rates that rest on fewer rows than this.
     missing_groups : {"error", "ignore"}, default="error"
@@ -45,8 +47,8 @@ def make_fairness_scorer(
     Returns
     -------
     callable
-        ``scorer(estimator, X, y, *, sensitive_features=None, sample_weight=None)``. Under metadata routing
-        it requests both; ``scorer.set_score_request`` changes that.
+        ``scorer(estimator, X, y, *, sensitive_features=None, group_probabilities=None, sample_weight=None)``.
+        Under metadata routing it requests all three; ``scorer.set_score_request`` changes that.
 
     See Also
     --------
@@ -66,7 +68,9 @@ def make_fairness_scorer(
     return _FairnessScorer(sensitive_columns, min_cell_size, measure, pos_label, missing_groups)
 
 
-def make_equalized_odds_scorer(*, sensitive_columns: Any = None, min_cell_size: int = 1) -> Any:
+def make_equalized_odds_scorer(
+    *, sensitive_columns: Any = None, min_cell_size: int = 1, missing_groups: str = "error"
+) -> Any:
     """Make a scorer that returns the negative of :func:`max_equalized_odds_difference`.
 
     Parameters
@@ -76,12 +80,14 @@ def make_equalized_odds_scorer(*, sensitive_columns: Any = None, min_cell_size: 
         search passes on only under ``sklearn.set_config(enable_metadata_routing=True)``.
     min_cell_size : int, default=1
         Leave out rates that rest on fewer rows than this.
+    missing_groups : {"error", "ignore"}, default="error"
+        With "ignore", rows whose group is missing are left out.
 
     Returns
     -------
     callable
-        ``scorer(estimator, X, y, *, sensitive_features=None, sample_weight=None)``. Under metadata routing
-        it requests both; ``scorer.set_score_request`` changes that.
+        ``scorer(estimator, X, y, *, sensitive_features=None, group_probabilities=None, sample_weight=None)``.
+        Under metadata routing it requests all three; ``scorer.set_score_request`` changes that.
 
     See Also
     --------
@@ -98,7 +104,10 @@ def make_equalized_odds_scorer(*, sensitive_columns: Any = None, min_cell_size: 
     array([0., 0.])
     """
     return make_fairness_scorer(
-        EQUALIZED_ODDS.name, sensitive_columns=sensitive_columns, min_cell_size=min_cell_size
+        EQUALIZED_ODDS.name,
+        sensitive_columns=sensitive_columns,
+        min_cell_size=min_cell_size,
+        missing_groups=missing_groups,
     )
 
 
@@ -159,7 +168,7 @@ class _GroupScorer:
 
     def get_metadata_routing(self) -> MetadataRequest:
         """What the scorer asks for under metadata routing."""
-        defaults = dict.fromkeys(self._metadata, True) | {"sensitive_features": not self._has_columns()}
+        defaults = {name: name == "sample_weight" or not self._has_columns() for name in self._metadata}
         routing = MetadataRequest(owner=repr(self))
         for name, request in (defaults | self._requests).items():
             routing.score.add_request(param=name, alias=request)
@@ -207,7 +216,7 @@ class _FairnessScorer(_GroupScorer):
     measure: str = EQUALIZED_ODDS.name
     pos_label: Any = None
     missing_groups: str = "error"
-    _metadata = ("sensitive_features", "sample_weight")
+    _metadata = ("sensitive_features", "group_probabilities", "sample_weight")
 
     def __call__(
         self,
@@ -216,11 +225,20 @@ class _FairnessScorer(_GroupScorer):
         y: Any = None,
         *,
         sensitive_features: Any = None,
+        group_probabilities: Any = None,
         sample_weight: Any = None,
     ) -> float:
-        criterion, groups = _MEASURES[self.measure], self._groups(X, y, sensitive_features)
-        options = self.pos_label, sample_weight, self.min_cell_size, self.missing_groups
-        figure = disparity(criterion, y, predict_with_groups(estimator, X, groups, seed=0), groups, *options)
+        criterion, known = _MEASURES[self.measure], None
+        if group_probabilities is None or sensitive_features is not None or self._has_columns():
+            known = self._groups(X, y, sensitive_features)
+        check_alignment(
+            {"X": X, "y": y, "group_probabilities": group_probabilities, "sample_weight": sample_weight}
+        )
+        predicted, groups = (
+            predict_with_groups(estimator, X, known, seed=0),
+            (known, group_probabilities, self.missing_groups),
+        )
+        figure = disparity(criterion, y, predicted, groups, self.pos_label, sample_weight, self.min_cell_size)
         return figure if criterion.by_ratio else 0.0 - figure
 
 

@@ -139,7 +139,7 @@ def test_spellings_are_merged():
         ),
         ({"y_pred": PREDICTED * 0.9}, "output of predict"),
         ({"y_pred": np.eye(2)[PREDICTED]}, "output of predict"),
-        ({"y_pred": PREDICTED.astype(str)}, "same labels"),
+        ({"y_pred": PREDICTED + 1}, "Code them alike"),
         ({"y_pred": PREDICTED[1:]}, "inconsistent"),
         ({"y_true": [], "y_pred": [], "groups": []}, "no rows"),
         ({"sample_weight": -np.ones(160)}, "not negative"),
