@@ -7,7 +7,6 @@ from ._columns import Column as Column
 from ._columns import as_array as as_array
 from ._columns import columns_of as columns_of
 from ._columns import is_frame as is_frame
-from ._columns import spelling_key as spelling_key
 from ._copies import find_copies as find_copies
 from ._dask import with_known_shape as with_known_shape
 from ._dates import AmbiguousDatesError as AmbiguousDatesError
@@ -16,6 +15,8 @@ from ._encoding import Encoding as Encoding
 from ._encoding import RawEncoding as RawEncoding
 from ._encoding import SparseEncoding as SparseEncoding
 from ._encoding import fit_encoding as fit_encoding
+from ._features import form_of as form_of
+from ._features import numbers_or_codes as numbers_or_codes
 from ._group_columns import columns_holding as columns_holding
 from ._group_columns import same_groups as same_groups
 from ._groups import MAX_COMBINATIONS as MAX_COMBINATIONS

@@ -10,8 +10,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._spelling import spelling_key as spelling_key
-
 
 @dataclass(frozen=True)
 class Column:

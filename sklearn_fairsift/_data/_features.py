@@ -10,9 +10,19 @@ from numpy.typing import NDArray
 from .._validation import listing, warn
 from ..exceptions import FairsiftWarning, IgnoredColumnWarning
 from ._columns import Column
-from ._dates import typed_time_kind
+from ._dates import time_kind, typed_time_kind
 from ._groups import MAX_NUMERIC_LEVELS
-from ._typed import Form, category_key, find_form, is_mark, is_word, parse_plain, split_typed
+from ._typed import (
+    Form,
+    category_key,
+    find_form,
+    holds_numbers,
+    is_mark,
+    is_word,
+    parse_plain,
+    read_numbers,
+    split_typed,
+)
 
 #: A category is learned and saved only if it is in this many distinct rows, so that it points to nobody.
 LEAST_ROWS = 20
@@ -31,7 +41,32 @@ def count_categories(column: Column, rows: Any = slice(None)) -> pd.Series:
     return pd.Series(counts).groupby([*map(category_key, values), ""]).sum()
 
 
-def form_of_numbers(counts: pd.Series, where: str) -> Form | None:
+def form_of(column: Column) -> Form | None:
+    """How the column's numbers or dates are written, or None if it holds categories."""
+    if column.is_declared_categorical:
+        return None
+    if holds_numbers(column):
+        return Form()
+    if time := time_kind(column):
+        return Form(time=time)
+    return _form_of_texts(count_categories(column), describe(column))
+
+
+def numbers_or_codes(column: Column) -> tuple[NDArray[Any], bool]:
+    """The column as numbers with NaN, or else as codes of all its categories, and whether they are codes."""
+    if form := form_of(column):
+        return np.asarray(read_numbers(column, form, describe(column)), dtype=np.float64), False
+    codes, values = column.factorize()
+    return pd.factorize(pd.factorize(np.array([*map(category_key, values), ""], dtype=object))[0][codes])[
+        0
+    ], True
+
+
+def describe(column: Column) -> str:
+    return f"Column {column.name!r} of X"
+
+
+def _form_of_texts(counts: pd.Series, where: str) -> Form | None:
     """If text with these keys is a column of numbers or dates, how they are written, and otherwise None.
 
     Words among them stand for a missing value, which gets a flag of its own. Amounts that have no one form

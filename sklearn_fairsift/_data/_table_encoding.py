@@ -22,7 +22,6 @@ from ..exceptions import ColumnDriftWarning
 from . import _features
 from ._columns import Column
 from ._copies import find_copies
-from ._dates import time_kind
 from ._number_codes import NumberCodes
 from ._rows import Floats, Rows
 from ._table import Table
@@ -62,26 +61,21 @@ class TableEncoding(Saved, kind="table_encoding"):
         """Learn an encoding of the ``used`` columns. Those ``declared`` are always categories."""
         numeric, forms, texts = [], dict[int, Form](), {}
         for position, column in zip(map(int, used), table.columns(used), strict=True):
-            may_be_numbers = position not in declared and not column.is_declared_categorical
-            if may_be_numbers and holds_numbers(column):
-                if table.is_frame:
-                    _features.warn_if_row_number(column)
-            elif may_be_numbers and (time := time_kind(column)):
-                forms[position] = Form(time=time)
-            else:
-                counts = _features.count_categories(column)
-                if not (may_be_numbers and (form := _features.form_of_numbers(counts, _where(column)))):
-                    texts[position] = column, counts
-                    continue
-                forms[position] = form
+            if position in declared or (form := _features.form_of(column)) is None:
+                texts[position] = column, _features.count_categories(column)
+                continue
             numeric.append(position)
+            if not holds_numbers(column):
+                forms[position] = form
+            elif table.is_frame:
+                _features.warn_if_row_number(column)
         categorical, categories, spellings, token_counts = [], [], [], []
         originals = np.unique(find_copies(table), return_index=True)[1] if texts else []
         for position, (column, counts) in texts.items():
             distinct = (
                 counts if len(originals) == len(table) else _features.count_categories(column, originals)
             )
-            if frequent := _features.frequent_categories(_where(column), counts, distinct):
+            if frequent := _features.frequent_categories(_features.describe(column), counts, distinct):
                 categorical.append(position)
                 categories.append(list(frequent))
                 values = (value for value in column.factorize()[1] if isinstance(value, str))
@@ -152,7 +146,7 @@ class TableEncoding(Saved, kind="table_encoding"):
                 places[i] = known.get(number, 0)
             if codes.max() >= 0 and not any(places) and holds_numbers(column) and self._held_words(index):
                 raise ValueError(
-                    f"{_where(column)} held text in fit, such as {listing(self.categories[index][-3:], 3)}, "
+                    f"{_features.describe(column)} held text in fit, such as {listing(self.categories[index][-3:], 3)}, "
                     "and now it holds numbers. Pass it as it was then, without encoding it."
                 )
         tokens = first + np.array([*places, known.get("", 0)])
@@ -234,7 +228,7 @@ class _Numbers(Rows):
     ) -> None:
         self.table, self.positions, self.shape = table, positions, (len(table), len(positions))
         self.arrays = [
-            read_numbers(column, forms.get(position, _PLAIN), _where(column), marks)
+            read_numbers(column, forms.get(position, _PLAIN), _features.describe(column), marks)
             for position, column in zip(positions, columns, strict=False)
         ]
 
@@ -261,7 +255,3 @@ class _Numbers(Rows):
             else slice(None)
         )
         return np.round(np.isnan(self[rows]).mean(axis=0) * len(self))
-
-
-def _where(column: Column) -> str:
-    return f"Column {column.name!r} of X"

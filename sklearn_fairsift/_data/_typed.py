@@ -27,6 +27,12 @@ _GRAMMARS = {
     mark: rf"(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})([{mark}]\d+)?"
     for mark, other in [".,", ",."]
 }
+#: Decimals seldom have three places in this many values, and no places in the others.
+_MANY_DOTTED = 5
+
+
+class AmbiguousNumbersError(ValueError):
+    """A mark may separate thousands or decimals."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,9 @@ def find_form(keys: pd.Series, where: str) -> Form | None:
     if time := _dates.typed_time_kind(keys):
         form = Form(time=time, day_first=_dates.is_day_first(keys, where) if time == "date" else None)
     elif np.isfinite(parse_plain(keys)).all():
+        is_dotted, is_bare = (keys.str.fullmatch(rf"-?[1-9]\d{{0,2}}{end}") for end in (r"\.\d{3}", ""))
+        if is_dotted.sum() >= _MANY_DOTTED and is_bare.any() and (is_dotted | is_bare | (keys == "0")).all():
+            raise _two_readings(keys[is_dotted], where)
         return Form()
     else:
         parts = split_typed(keys).dropna()
@@ -185,8 +194,11 @@ def _decimal_mark(digits: pd.Series, is_money: bool, where: str) -> str:
         return [*fitting, "."][0]
     if len(used) == 1 and (digits.str.fullmatch(r"[1-9]\d{0,2}").any() or (is_money and used == [","])):
         return "." if used == [","] else ","
-    example = digits[digits.str.contains("[.,]")].iloc[0]
-    raise ValueError(
-        f"{where} has two readings: in values such as {example!r}, the mark may separate thousands or "
+    raise _two_readings(digits[digits.str.contains("[.,]")], where)
+
+
+def _two_readings(examples: pd.Series, where: str) -> ValueError:
+    return AmbiguousNumbersError(
+        f"{where} has two readings: in values like {examples.iloc[0]!r}, the mark may separate thousands or "
         "decimals. Convert it to numbers, as with the thousands and decimal arguments of pandas.read_csv."
     )

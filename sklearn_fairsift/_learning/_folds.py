@@ -18,9 +18,12 @@ def deal_folds(strata: Codes, units: Codes | None, n_folds: int, rng: np.random.
 
 
 def hold_out(
-    strata: Codes, units: Codes | None, share: float, rng: np.random.Generator
+    strata: Codes, units: Codes | None, share: float | NDArray[np.float64], rng: np.random.Generator
 ) -> tuple[Codes, Codes]:
-    """The positions of the rows to fit on, and of about ``share`` of each stratum to keep from the fit."""
+    """The positions of the rows to fit on, and of about ``share`` of each stratum to keep from the fit.
+
+    There may be a share for each row, the same within a unit.
+    """
     places = _places(strata, units, rng)
     is_held = np.floor(share * (places + 1)) > np.floor(share * places)
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)

@@ -132,6 +132,7 @@ def test_dates_of_their_own_type_are_days(values, container):
         [f"{'$€'[i % 2]}{v:.0f}" for i, v in enumerate(AMOUNT)],
         [f"{v:.0f}%" if i % 2 else v / 100 for i, v in enumerate(AMOUNT)],
         [f"{v:,.2f}" if i % 2 else continental(f"{v:,.2f}") for i, v in enumerate(CENTS)],
+        ["?", *(continental(f"{v:,.0f}") for v in AMOUNT[1:])],
         ["<500" if v < 500 else v for v in AMOUNT],
     ],
 )

@@ -184,7 +184,7 @@ def test_overlapping_flags_warn_and_the_remedy_takes_one_direction_each():
 def test_integer_column_names(estimator):
     frame = pd.DataFrame({1: X["x0"], 2: X["x1"], 3: SEX, 4: X["x2"], 5: X["x3"]})
     with pytest.raises(
-        ValueError, match="Position 3 is the column named 4. The column named 3 is at position 2"
+        ValueError, match=r"Position 3 is the column named 4\. The column named 3 is at position 2"
     ):
         estimator.set_params(sensitive_columns=[3]).fit(frame, Y)
     assert estimator.set_params(sensitive_columns=[-3]).fit(frame, Y).groups_ == ["f", "m"]
