@@ -67,14 +67,17 @@ def pick(values: Array, places: Array) -> Array:
     return np.take_along_axis(values, places, axis=1)
 
 
+def look_up(table: Array, places: Array) -> Array:
+    """``table[places]``, which NumPy would not hand over to symbolic ``places``."""
+    return places.index_into(table) if hasattr(places, "index_into") else table[places]
+
+
 def sum_rows(vectors: Array, places: Array, like: Array) -> Array:
     """For each row of ``places``, the sum of those ``vectors``, in the type of ``like``."""
     if isinstance(places, np.ndarray):  # this never holds a vector for every place
         starts = places.shape[1] * np.arange(len(places) + 1)
         return sum_sparse(vectors, np.ones(places.size), places.ravel(), starts)
-    xp = namespace(places)
-    found = xp.take(cast(vectors, like), xp.reshape(places, (-1,)), axis=0)
-    return xp.sum(xp.reshape(found, (-1, places.shape[1], vectors.shape[1])), axis=1)
+    return namespace(places).sum(look_up(cast(vectors, like), places), axis=1)
 
 
 def sum_sparse(vectors: Array, factors: Array, places: Array, starts: Array) -> Array:
