@@ -10,7 +10,7 @@ from concept_erasure import LeaceEraser
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from sklearn_fairsift import EARTransformer, SUPProjector
-from sklearn_fairsift.text import with_eraser
+from sklearn_fairsift.text import collect_states, with_eraser
 
 NAME, LAYER = "distilbert/distilgpt2", "transformer.ln_f"
 N_BIOGRAPHIES, N_COMMENTS, N_TOKENS = 300, 60, 64
@@ -24,14 +24,6 @@ def batches(tokens):
         rows = np.flatnonzero(lengths == length)
         for batch in np.array_split(rows, len(rows) // 16 + 1):
             yield batch, torch.tensor([tokens[row] for row in batch])
-
-
-def states(model, tokens):
-    """The output of the edited layer, which is the last, for each token of each text."""
-    found = {}
-    for batch, ids in batches(tokens):
-        found.update(zip(batch, model.transformer(ids).last_hidden_state.numpy(), strict=True))
-    return np.vstack([found[row] for row in range(len(tokens))])
 
 
 def perplexity(model, tokens):
@@ -68,8 +60,11 @@ def main():
         pd.read_csv(data_dir() / "text" / "bios_surgeon_nurse.csv.gz").groupby("gender").head(N_BIOGRAPHIES)
     )
     tokens = encode(table["text"])
-    with torch.no_grad():
-        X = cached(NAME, table["text"], lambda: states(model, tokens))
+    X = cached(
+        NAME,
+        table["text"],
+        lambda: collect_states(model, tokenizer, table["text"], layer=LAYER, max_length=N_TOKENS)[0],
+    )
     genders = np.repeat(table["gender"].to_numpy(str), [len(ids) for ids in tokens])
     following = [word for ids in tokens for word in [*(tokenizer.decode([each]) for each in ids[1:]), ""]]
     before_pronoun = np.array([word.strip().lower() in PRONOUNS for word in following])
