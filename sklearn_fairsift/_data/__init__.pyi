@@ -21,6 +21,7 @@ from ._group_columns import columns_holding as columns_holding
 from ._group_columns import same_groups as same_groups
 from ._groups import MAX_COMBINATIONS as MAX_COMBINATIONS
 from ._groups import MAX_GROUPS as MAX_GROUPS
+from ._groups import MAX_NUMERIC_LEVELS as MAX_NUMERIC_LEVELS
 from ._groups import SMALL_CELL as SMALL_CELL
 from ._groups import TWO_WAYS_IN as TWO_WAYS_IN
 from ._groups import UNKNOWN as UNKNOWN
@@ -49,5 +50,6 @@ from ._spread import middle_and_spread_limit as middle_and_spread_limit
 from ._subsample import capped_sample as capped_sample
 from ._table import Table as Table
 from ._table_encoding import TableEncoding as TableEncoding
+from ._typed import AmbiguousNumbersError as AmbiguousNumbersError
 from ._typed import holds_numbers as holds_numbers
 from ._typed import read_amounts as read_amounts

@@ -144,17 +144,27 @@ class TableEncoding(Saved, kind="table_encoding"):
             numbers = parse_plain([category_key(values[i]) for i in unseen])
             for i, number in zip(unseen, numbers, strict=True):
                 places[i] = known.get(number, 0)
-            if codes.max() >= 0 and not any(places) and holds_numbers(column) and self._held_words(index):
-                raise ValueError(
-                    f"{_features.describe(column)} held text in fit, such as {listing(self.categories[index][-3:], 3)}, "
-                    "and now it holds numbers. Pass it as it was then, without encoding it."
+            if not any(places) and (codes >= 0).any():
+                self._refuse_if_recoded(
+                    index, column, [values[code] for code in np.unique(codes[codes >= 0])]
                 )
         tokens = first + np.array([*places, known.get("", 0)])
         return tokens.astype(np.min_scalar_type(len(self.token_counts)))[codes]
 
-    def _held_words(self, index: int) -> bool:
-        known = [key for key in self.categories[index] if key]
-        return len(known) > 1 and bool(np.isnan(parse_plain(known)).all())
+    def _refuse_if_recoded(self, index: int, column: Column, unseen: list[Any]) -> None:
+        """No value is known. That is no chance if there are several, or if they are numbers for words."""
+        known, first = [key for key in self.categories[index] if key], self.first_tokens[index]
+        share = (
+            self.token_counts[first]
+            / self.token_counts[first : first + 1 + len(self.categories[index])].sum()
+        )
+        is_unlikely = len(unseen) > 1 and _LEAST_SHARE ** pd.notna(column.values).sum() < _DRIFT_LEVEL
+        is_encoded = len(known) > 1 and holds_numbers(column) and np.isnan(parse_plain(known)).all()
+        if (is_unlikely and share < _LEAST_SHARE) or is_encoded:
+            raise ValueError(
+                f"{_features.describe(column)} held {listing(known, 3)} in fit, and now it has none of those, "
+                f"but {listing(unseen, 3)}. Write it as it was then, or set it to None if it is all new."
+            )
 
     @cached_property
     def _lookups(self) -> list[dict[Any, int]]:

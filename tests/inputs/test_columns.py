@@ -149,12 +149,13 @@ def test_a_value_in_another_form_than_in_fit_is_refused(kind, now):
         encode(saved(TYPED[kind][0]), saved([now] * N))
 
 
-def test_plain_numbers_may_later_be_typed_and_text_may_not_become_codes():
+def test_plain_numbers_may_later_be_typed_and_categories_may_not_be_recoded():
     assert np.array_equal(
         encode(saved(CENTS), saved(TYPED["dollars"][0])).round(9), encode(saved(CENTS)).round(9)
     )
-    with pytest.raises(ValueError, match="'value' of X held text"):
-        encode(saved(TOWNS), saved(pd.factorize(TOWNS)[0]))
+    for recoded in (saved(pd.factorize(TOWNS)[0])[:1], saved([town[:2] for town in TOWNS])):
+        with pytest.raises(ValueError, match="'value' of X held 'leeds'"):
+            encode(saved(TOWNS), recoded)
 
 
 def test_an_amount_may_be_typed():
