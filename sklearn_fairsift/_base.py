@@ -84,10 +84,16 @@ class FairEstimator(VersionedEstimator):
                 "If sensitive_features is routed for another step or a scorer, call "
                 "set_fit_request(sensitive_features=False) on this estimator."
             )
+        reads_groups = not getattr(self, "filter_input", True)
+        if has_probabilities and reads_groups:
+            raise ValueError(
+                "filter_input=False lets the model read the groups from sensitive_columns, so they cannot be "
+                "group_probabilities. Leave filter_input=True."
+            )
         if not len(named) and sensitive_features is None and not has_probabilities:
             message = f"{type(self).__name__} was given no groups, so it removes nothing. {TWO_WAYS_IN}"
             warn(message, NoSensitiveFeaturesWarning)
-        elif not len(named) and not getattr(self, "filter_input", True):
+        elif not len(named) and reads_groups:
             named = _find_sensitive_columns(table, sensitive_features)
         groups = table.select(named) if len(named) else sensitive_features
         missing_groups = getattr(self, "missing_groups", "error")

@@ -29,6 +29,8 @@ SMALL_CELL = 30
 _MANY_FLAGS = 4
 #: How far probabilities that were saved with two decimals may sum from 1.
 _ROUNDING = 0.03
+#: Known groups crossed with probable ones take a column of probabilities each.
+_MOST_CROSSED = 100
 
 TWO_WAYS_IN = (
     "Either name columns of X with sensitive_columns=[...], or pass sensitive_features=... (which reaches "
@@ -192,6 +194,23 @@ def read_probabilities(group_probabilities: Any, n_rows: int, *, allow_unknown: 
     values = np.nan_to_num(values / totals[:, None])
     labels = [_plain(column.name) for column in columns]
     return Groups(np.where(unknown, UNKNOWN, values.argmax(axis=1)), labels, ["group"], values)
+
+
+def cross_probable(known: Groups, probable: Groups) -> Groups:
+    """The intersections of known groups and probable ones, such as a recorded sex and an estimated race."""
+    assert probable.probabilities is not None
+    if (count := known.n_groups * probable.n_groups) > _MOST_CROSSED:
+        raise ValueError(
+            f"sensitive_features crossed with group_probabilities makes {count} groups, and the limit is "
+            f"{_MOST_CROSSED}. Use fewer columns."
+        )
+    is_in = known.codes[:, None] == np.arange(known.n_groups)
+    shares = (is_in[:, :, None] * probable.probabilities[:, None]).reshape(len(is_in), -1)
+    codes = np.where(shares.any(axis=1), shares.argmax(axis=1), UNKNOWN)
+    labels = [(*(a if known.attributes else (a,)), b) for a in known.labels for b in probable.labels]
+    name = "probable group" if "group" in known.names else "group"
+    attributes = (*(known.attributes or (known,)), replace(probable, names=[name]))
+    return Groups(codes, labels, [*known.names, name], shares, attributes=attributes)
 
 
 def is_continuous(column: Column) -> bool:

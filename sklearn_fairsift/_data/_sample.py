@@ -18,6 +18,7 @@ from ._copies import find_copies, join
 from ._groups import (
     Groups,
     continuous_values,
+    cross_probable,
     intersect,
     is_continuous,
     read_probabilities,
@@ -136,14 +137,7 @@ def read_sample(
     arguments = {"X": table, y_name: y, "sample_weight": sample_weight, "clusters": clusters}
     arguments |= aligned_with or {}
     groups, continuous = Groups.none(n_rows), []
-    if group_probabilities is not None:
-        if sensitive_features is not None:
-            raise ValueError("The groups were given twice, as group_probabilities and as groups. Pass one.")
-        check_alignment(
-            arguments, columns_of(group_probabilities, "group_probabilities"), "group_probabilities"
-        )
-        groups = read_probabilities(group_probabilities, n_rows, allow_unknown=allow_unknown)
-    elif sensitive_features is None and not needs_groups:
+    if sensitive_features is None and (group_probabilities is not None or not needs_groups):
         check_alignment(arguments)
     else:
         columns, categorical = sensitive_columns_of(sensitive_features, n_rows), []
@@ -162,6 +156,11 @@ def read_sample(
                 allow_unknown=allow_unknown,
                 overlapping=overlapping,
             )
+    if group_probabilities is not None:
+        given = columns_of(group_probabilities, "group_probabilities")
+        check_alignment(arguments | {"sensitive_features": sensitive_features}, given, "group_probabilities")
+        probable = read_probabilities(group_probabilities, n_rows, allow_unknown=allow_unknown)
+        groups = cross_probable(groups, probable) if groups.labels else probable
     weights, codes = check_weights(sample_weight, n_rows), read_clusters(clusters, n_rows)
     return Sample(table, labels, classes, groups, weights, tuple(continuous), codes)
 

@@ -162,7 +162,7 @@ class TableEncoding(Saved, kind="table_encoding"):
         is_encoded = len(known) > 1 and holds_numbers(column) and np.isnan(parse_plain(known)).all()
         if (is_unlikely and share < _LEAST_SHARE) or is_encoded:
             raise ValueError(
-                f"{_features.describe(column)} held {listing(known, 3)} in fit, and now it has none of those, "
+                f"{_features.describe(column)} held {listing(known, 3)} in fit, and now it has none of them, "
                 f"but {listing(unseen, 3)}. Write it as it was then, or set it to None if it is all new."
             )
 
