@@ -31,6 +31,8 @@ _RESOLUTION = 0.005
 _FREQUENCIES = np.sqrt([2, 3, 5, 7, 11, 13])
 #: If rows that were all fitted would give fewer matches than this, no match says nothing.
 _LEAST_MATCHES = 5
+#: Matches count if they are this many standard errors above those that chance gives.
+_CHANCE_ERRORS = 4
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,15 @@ class Reference(Saved, kind="reference"):
 
     def fitted_share(self, rows: NDArray[Any]) -> float | None:
         """An estimate of the share of the rows that were fitted, or None if they are too few to tell."""
-        expected = len(rows) * len(self.checksums) / self.n_rows
-        matches = np.isin(self._checksums(rows), self.checksums).sum()
-        return min(float(matches / expected), 1.0) if matches or expected >= _LEAST_MATCHES else None
+        checksums, sampled = self._checksums(rows), len(self.checksums) / self.n_rows
+        # In a coarse table, other people have equal rows. They meet the checksums as often as those do.
+        by_chance = _repeated_share(checksums) * max(len(self.checksums) / len(rows), 1)
+        by_chance = min(by_chance, _repeated_share(self.checksums))
+        doubt = _CHANCE_ERRORS * np.sqrt(2 * by_chance / min(len(self.checksums), len(rows)))
+        excess = np.isin(checksums, self.checksums).mean() - by_chance
+        if excess > doubt:
+            return min(float(excess / sampled), 1.0)
+        return 0.0 if len(rows) * sampled >= _LEAST_MATCHES and doubt < sampled / 2 else None
 
     def _sizes(self, before: NDArray[Any], after: NDArray[Any]) -> Floats:
         vectors = ((before - self.center) * self.inverse_scale, np.subtract(after, before, dtype=np.float64))
@@ -99,6 +107,11 @@ class Reference(Saved, kind="reference"):
         directions = np.cos(np.outer(np.arange(1, width + 1), _FREQUENCIES)) * np.sqrt(2 / width)
         rounded = np.rint((rows - self.center) * self.inverse_scale @ directions / _RESOLUTION) + 0.0
         return np.array([zlib.crc32(row.tobytes()) for row in rounded.astype("<f8")], dtype=np.uint32)
+
+
+def _repeated_share(checksums: NDArray[np.uint32]) -> float:
+    counts = np.unique(checksums, return_counts=True)[1]
+    return float(counts[counts > 1].sum() / len(checksums))
 
 
 def _spread_out(n_rows: int, most: int) -> NDArray[np.intp]:

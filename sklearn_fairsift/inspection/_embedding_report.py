@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from .._criteria import get_criterion
 from .._data import Floats
+from .._learning._probe_models import LINEAR
+from .._learning._probes import MARGIN
 from .._report import (
     Block,
     Charts,
@@ -26,14 +28,9 @@ from .._report import (
     Verdict,
     number,
 )
-from ._fresh_probes import LINEAR
 from ._plot._embedding import EmbeddingDisplay
 
 N_NEIGHBORS = 10
-#: Real data holds some repeats, so a smaller share of fitted rows is not remarked on.
-NOTABLE_FITTED_SHARE = 0.05
-#: Standard errors that make a 95% margin for the best of four probes.
-_MARGIN = 2.5
 #: With a wider margin, a probe that reads nothing is no evidence.
 _WIDEST_MARGIN = 0.1
 _METHOD = (
@@ -59,6 +56,9 @@ class EmbeddingReport(Report):
         That of ``probe_before`` or of ``probe_after``, whichever is larger.
     chance : float
         The balanced accuracy of guessing: one over the number of groups that were probed.
+    overall_after, overall_chance : float
+        The best probe on the output, and chance, over all rows and without the class. They are
+        ``probe_after`` and ``chance`` unless ``within_classes``.
     distortion : float
         The mean squared change over the total variance. NaN if the output has other columns than the input.
     neighbors_kept : float
@@ -88,6 +88,8 @@ class EmbeddingReport(Report):
     probes: pd.DataFrame
     standard_error: float
     chance: float
+    overall_after: float
+    overall_chance: float
     distortion: float
     neighbors_kept: float
     accuracy_before: float | None
@@ -115,9 +117,6 @@ class EmbeddingReport(Report):
         sentences = [self._removal(), self._cost()]
         if self.fitted_share is None:
             sentences.append("The audit cannot tell whether the eraser was fitted on these rows.")
-        elif self.fitted_share >= NOTABLE_FITTED_SHARE:
-            caution = f"Do not rely on this audit: the eraser was fitted on about {self.fitted_share:.0%} of"
-            sentences.insert(0, f"{caution} these rows, and hides more on them than on new ones.")
         if self.left_out:
             more = f" and {len(self.left_out) - 5} more" if len(self.left_out) > 5 else ""
             where = " in at least one class" if self.within_classes else ""
@@ -188,7 +187,7 @@ class EmbeddingReport(Report):
 
     def _notes(self) -> list[str]:
         notes = [
-            f"The best probe's figure has a margin of {_MARGIN * self.standard_error:.3f}. A probe that is "
+            f"The best probe's figure has a margin of {MARGIN * self.standard_error:.3f}. A probe that is "
             "trained on more rows may read more."
         ]
         if self.within_classes:
@@ -204,7 +203,7 @@ class EmbeddingReport(Report):
         return notes
 
     def _removal(self) -> str:
-        margin, best = _MARGIN * self.standard_error, self.probes["after"].idxmax()
+        margin, best = MARGIN * self.standard_error, self.probes["after"].idxmax()
         before, after = self.probe_before - self.chance, self.probe_after - self.chance
         if after <= margin:
             if margin > _WIDEST_MARGIN:
@@ -218,7 +217,7 @@ class EmbeddingReport(Report):
             f"The groups are {state}: the best probe ({best}) scores {self.probe_after:.2f}, against "
             f"{self.probe_before:.2f} before and {self.chance:.2f} by chance."
         )
-        if left >= 1 / 3 and self.probes.loc[LINEAR, "after"] - self.chance < after / 2:
+        if left >= 1 / 3 and self.probes.loc[LINEAR, "after"].max() - self.chance < after / 2:
             sentence += " A linear model reads much less, so what is left is mainly nonlinear."
         return sentence
 

@@ -3,13 +3,19 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from .._data import read_sample
+from .._data import UNKNOWN, Sample, Table, read_sample
+from .._learning._folds import hold_out
+from .._learning._probes import Probes, ProbeTask, conditional_entropy
 from .._validation import check_number, check_option, draw_seed
-from ._probe_data import ProbeData, as_embedding, conditional_entropy
-from ._probes import probed_information
+from ._probe_data import MAX_WIDTH, as_embedding, narrowed
 
-#: Fewer rows cannot fill five folds with rows to train on, to stop by and to score.
+#: The share of the rows that choose the columns of a very wide embedding. They are not probed.
+_SCREENING_SHARE = 0.25
+#: Folds are scored until this many rows have been, which leaves a standard error near 0.005 nats.
+_ENOUGH_ROWS = 5000
+#: Fewer rows cannot fill five folds with rows to train on and to score.
 MIN_ROWS = 20
 
 
@@ -18,6 +24,9 @@ def mutual_information(
     sensitive_features: Any,
     *,
     y: Any = None,
+    sample_weight: Any = None,
+    clusters: Any = None,
+    missing_groups: str = "error",
     method: str = "probe",
     max_samples: int | None = 20_000,
     random_state: Any = None,
@@ -32,15 +41,21 @@ def mutual_information(
     ----------
     Z : array-like, DataFrame or sparse matrix of shape (n_samples, n_features) or (n_samples,)
         The embedding. Past 2,048 columns, its 256 leading singular directions are probed, with the
-        256 columns that differ most by group. Copies of a row count once.
+        256 columns that differ most by group. No probe is scored on a copy of a row that trained it.
     sensitive_features : array-like, DataFrame or dict of columns
         Each row's group. Several columns mean their intersections.
     y : array-like of shape (n_samples,), default=None
         Class labels. If given, the result is I(Z; S | Y): what ``Z`` says beyond the label. That is the
         quantity that ``constraint="equalized_odds"`` aims to remove.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights of the rows. Only their proportions matter.
+    clusters : array-like of shape (n_samples,), default=None
+        An ID for each row, such as the person. A probe is scored only on clusters that it did not see.
+    missing_groups : {"error", "ignore"}, default="error"
+        With "ignore", rows whose group is missing are left out.
     method : {"probe", "mine"}, default="probe"
-        ``"probe"`` is the groups' entropy less the best cross-fitted log-loss of logistic regression, an
-        ensemble of trees and a small network. ``"mine"`` is the mutual information neural estimator of
+        ``"probe"`` is the groups' entropy less the best cross-fitted log-loss of the ten probes of
+        :func:`~sklearn_fairsift.audit_embedding`. ``"mine"`` is the mutual information neural estimator of
         Belghazi et al. (2018), and imports torch.
     max_samples : int or None, default=20000
         Use a random sample of this many rows if there are more. None uses all.
@@ -65,29 +80,47 @@ def mutual_information(
     check_option("method", method, ("probe", "mine"))
     check_number("max_samples", max_samples, low=MIN_ROWS, integer=True, also=[None])
     embedding = as_embedding(Z)
-    n_rows = embedding.shape[0]
     sample = read_sample(
-        None, y, sensitive_features, needs_labels=y is not None, n_rows=n_rows, aligned_with={"Z": Z}
+        Table(embedding if sparse.issparse(embedding) else embedding.source),
+        y,
+        sensitive_features,
+        sample_weight=sample_weight,
+        clusters=clusters,
+        missing_groups=missing_groups,
+        needs_labels=y is not None,
+        aligned_with={"Z": Z},
     )
-    groups, classes = sample.groups.codes, sample.labels
-    if n_rows < MIN_ROWS:
-        raise ValueError(f"Z has {n_rows} rows, too few to train and score a probe. Pass {MIN_ROWS} or more.")
-
+    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    rows = np.flatnonzero((sample.groups.codes != UNKNOWN) & (weights > 0))
+    if len(rows) < MIN_ROWS:
+        raise ValueError(
+            f"Z has {len(rows)} rows with a group and a weight, too few to train and score a probe. Pass "
+            f"{MIN_ROWS} or more."
+        )
+    ceiling = conditional_entropy(sample.groups.codes[rows], sample.labels[rows], weights[rows])
     rng = make_rng(random_state)
-    if max_samples is None or n_rows <= max_samples:
-        rows = np.arange(n_rows)
-    else:
-        rows = np.sort(rng.choice(n_rows, max_samples, replace=False))
-    data = ProbeData.from_embedding(embedding[rows], groups[rows], classes[rows], rng)
-    if data.whitened.shape[1] == 0 or conditional_entropy(data.groups, data.classes) == 0:
+    probes = _prepare(embedding, sample, np.sort(rng.permutation(rows)[:max_samples]), rng)
+    if probes.views.is_constant or ceiling == 0:
         return 0.0
     if method == "mine":
         from ._mine import mine_information
 
-        estimate = mine_information(data, rng)
-    else:
-        estimate = probed_information(data, rng)
-    return float(np.clip(estimate, 0, conditional_entropy(groups, classes)))
+        return float(np.clip(mine_information(probes.task, probes.views, rng), 0, ceiling))
+    return min(probes.information(), ceiling)
+
+
+def _prepare(embedding: Any, sample: Sample, rows: Any, rng: np.random.Generator) -> Probes:
+    screening = rows[:0]
+    if embedding.shape[1] > MAX_WIDTH:
+        some = sample.take(rows)
+        rows, screening = (
+            rows[part] for part in hold_out(some.cells.codes, some.units, _SCREENING_SHARE, rng)
+        )
+    task = ProbeTask.of(sample, sample.labels, rows, rng, most=len(rows), enough=_ENOUGH_ROWS)
+    Z = embedding[task.rows]
+    if len(screening):
+        Z = narrowed(Z, embedding[screening], sample.groups.codes[screening], task.seed)
+    return Probes(task, Z.toarray() if sparse.issparse(Z) else Z)
 
 
 def make_rng(random_state: Any) -> np.random.Generator:

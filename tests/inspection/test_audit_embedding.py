@@ -6,7 +6,6 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_fairsift import SUPProjector, audit_embedding
-from sklearn_fairsift.exceptions import FittedRowsWarning
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -37,7 +36,7 @@ def test_the_figures_are_those_of_two_gaussians(report):
     assert report.chance == pytest.approx(0.5)
     assert report.probe_before == pytest.approx(stats.norm.cdf(1), abs=0.04)
     assert report.probe_after == pytest.approx(0.5, abs=2.5 * report.standard_error)
-    assert 0.02 < report.standard_error < 0.04
+    assert 0.02 < report.standard_error < 0.035
     assert report.distortion == pytest.approx(X[:, 0].var() / X.var(axis=0).sum(), abs=0.02)
     assert [report.accuracy_before, report.accuracy_after] == pytest.approx(
         [stats.norm.cdf(1.5)] * 2, abs=0.03
@@ -50,7 +49,7 @@ def test_the_figures_are_those_of_two_gaussians(report):
 def test_the_page_has_two_pictures_and_keeps_names_as_text(report, tmp_path):
     page = report.to_html(tmp_path / "audit.html")
     assert page == (tmp_path / "audit.html").read_text("utf-8")
-    assert page.count("<svg") == 2 and page.count("<circle") == 2 * len(report.point_groups) == 400
+    assert page.count("<svg") == 2 and page.count("<circle") == 2 * len(report.point_groups) == 1200
     assert "<script" not in page and "&lt;script&gt;" in page
     assert f"{report.probe_after:.3f}" in page and f"{report.probe_after:.3f}" in str(report)
     apart = {
@@ -68,10 +67,12 @@ def test_what_a_projection_leaves_to_nonlinear_probes_is_found():
 def test_fitted_rows_are_noticed_in_any_order_and_precision():
     eraser = SUPProjector().fit(X[FIT], sensitive_features=GROUPS[FIT])
     rows = np.random.default_rng(0).permutation(np.arange(1850, 2150))
-    with pytest.warns(FittedRowsWarning):
-        report = audit_embedding(eraser, X[rows].round(5).astype(np.float32), sensitive_features=GROUPS[rows])
-    assert report.fitted_share == pytest.approx(0.5, abs=0.1)
-    assert report.verdict.startswith("Do not rely")
+    with pytest.raises(ValueError, match=r"About [45]\d% of the rows of X were among those"):
+        audit_embedding(eraser, X[rows].round(5).astype(np.float32), sensitive_features=GROUPS[rows])
+
+
+def test_other_peoples_equal_rows_are_not_taken_for_fitted_ones():
+    assert not audit(NOISE.round().clip(-1, 1)[:, :7], rows=slice(2000, 2300)).fitted_share
 
 
 def test_any_transformer_is_audited_and_the_audit_says_what_it_cannot_tell():
@@ -90,6 +91,7 @@ def test_under_equalized_odds_the_label_is_not_counted_as_a_leak():
     report = audit(rows, y=y, constraint="equalized_odds")
     assert report.within_classes and report.chance == pytest.approx(0.5)
     assert report.probe_after < 0.6 < 0.7 < report.probe_before
+    assert report.overall_after == pytest.approx(stats.norm.cdf(1), abs=0.04)
 
 
 def test_repeated_rows_do_not_invent_a_leak():
