@@ -29,8 +29,11 @@ from .._report import (
     number,
 )
 from ._plot._embedding import EmbeddingDisplay
+from ._wording import criterion_name
 
 N_NEIGHBORS = 10
+#: The shares of the best probe's lead over chance under which the groups are mostly, and partly, hidden.
+_MOSTLY, _PARTLY = 1 / 3, 2 / 3
 #: With a wider margin, a probe that reads nothing is no evidence.
 _WIDEST_MARGIN = 0.1
 _METHOD = (
@@ -114,7 +117,7 @@ class EmbeddingReport(Report):
         return float(self.probes["after"].max())
 
     def _verdict(self) -> Verdict:
-        sentences = [self._removal(), self._cost()]
+        sentences = [self._removal(), *self._scope(), self._cost()]
         if self.fitted_share is None:
             sentences.append("The audit cannot tell whether the eraser was fitted on these rows.")
         if self.left_out:
@@ -155,11 +158,14 @@ class EmbeddingReport(Report):
                 ]
             ),
             Table(
-                "Balanced accuracy of each fresh probe",
+                "Balanced accuracy of each fresh probe" + self._within,
                 self.probes.rename_axis("probe"),
                 {column: column for column in self.probes},
             ),
-            *map(Note, self._notes()),
+            Note(
+                f"The best probe's figure has a margin of {MARGIN * self.standard_error:.3f}. A probe that "
+                "is trained on more rows may read more."
+            ),
             Heading("Method"),
             Facts({"constraint": self.constraint, "groups": ", ".join(self.group_names)}),
             Method(_METHOD),
@@ -171,8 +177,11 @@ class EmbeddingReport(Report):
 
     def _figures(self) -> list[Figure]:
         before = f"{self.probe_before:.3f} before; chance is {self.chance:.3f}"
-        figures = [
-            Figure("Best probe", number(self.probe_after), before),
+        figures = [Figure("Best probe" + self._within, number(self.probe_after), before)]
+        if self.within_classes:
+            chance = f"chance is {self.overall_chance:.3f}"
+            figures.append(Figure("Best probe over all rows", number(self.overall_after), chance))
+        figures += [
             Figure("Distortion", number(self.distortion), "mean squared change over total variance"),
             Figure(
                 "Neighbours kept",
@@ -185,39 +194,42 @@ class EmbeddingReport(Report):
             figures.append(Figure("Task accuracy", number(self.accuracy_after), context))
         return figures
 
-    def _notes(self) -> list[str]:
-        notes = [
-            f"The best probe's figure has a margin of {MARGIN * self.standard_error:.3f}. A probe that is "
-            "trained on more rows may read more."
-        ]
+    @property
+    def _within(self) -> str:
+        if not self.within_classes:
+            return ""
+        is_one = get_criterion(self.constraint).positive_only
+        return " within each class" + " that the constraint compares" * is_one
+
+    def _scope(self) -> list[str]:
         if self.within_classes:
-            notes.append(
-                f"Under {self.constraint} the probes tell the groups apart within a class of y. What the "
-                "class itself says about the group stays in the embedding."
-            )
-        elif get_criterion(self.constraint).needs_labels:
-            notes.append(
-                f"Under {self.constraint} the eraser keeps what the class says about the group, and the "
-                "probes read that too. Pass y to probe within the classes."
-            )
-        return notes
+            return [
+                "Over all rows, where the class itself says something of the group, the best probe scores "
+                f"{self.overall_after:.2f} against {self.overall_chance:.2f} by chance."
+            ]
+        if get_criterion(self.constraint).needs_labels:
+            return [
+                f"That is over all rows. Under {criterion_name(self.constraint)} the eraser keeps what the "
+                "class says of the group: pass y to probe within the classes."
+            ]
+        return []
 
     def _removal(self) -> str:
         margin, best = MARGIN * self.standard_error, self.probes["after"].idxmax()
-        before, after = self.probe_before - self.chance, self.probe_after - self.chance
+        before, after, within = self.probe_before - self.chance, self.probe_after - self.chance, self._within
         if after <= margin:
-            if margin > _WIDEST_MARGIN:
-                return "There are too few rows to tell whether the groups are hidden."
+            if margin > _WIDEST_MARGIN or (before > margin and after > _MOSTLY * before):
+                return f"There are too few rows to tell whether the groups are hidden{within}."
             if before <= margin:
-                return "No probe reads the groups, but none did before the edit either."
-            return "The groups are hidden from these probes: none does clearly better than chance."
+                return f"No probe reads the groups{within}, but none did before the edit either."
+            return f"The groups are hidden from these probes{within}: none does clearly better than chance."
         left = after / max(before, after)
-        state = "mostly hidden" if left < 1 / 3 else "partly hidden" if left < 2 / 3 else "still readable"
+        state = "mostly hidden" if left < _MOSTLY else "partly hidden" if left < _PARTLY else "still readable"
         sentence = (
-            f"The groups are {state}: the best probe ({best}) scores {self.probe_after:.2f}, against "
+            f"The groups are {state}{within}: the best probe ({best}) scores {self.probe_after:.2f}, against "
             f"{self.probe_before:.2f} before and {self.chance:.2f} by chance."
         )
-        if left >= 1 / 3 and self.probes.loc[LINEAR, "after"].max() - self.chance < after / 2:
+        if left >= _MOSTLY and self.probes.loc[LINEAR, "after"].max() - self.chance < after / 2:
             sentence += " A linear model reads much less, so what is left is mainly nonlinear."
         return sentence
 

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from .._data import Floats, Sample, Table, numbers_or_codes, read_sample
 from .._learning._folds import Codes, deal_folds
+from .._learning._probes import conditional_entropy
 from .._learning._trees import boosted_trees
 from .._stats import TAIL, Tally, means_of
 from .._validation import check_number, draw_seed, warn
@@ -129,7 +130,8 @@ def find_proxies(
 
     names = pd.Index([table.name(j) for j in range(table.shape[1])], name="column", tupleize_cols=False)
     proxies = pd.DataFrame(figures, names, ["alone", "alone_error", "beyond", "beyond_error"])
-    proxies["share"] = (proxies["alone"] / (evidence.ceiling() or np.nan)).clip(upper=1)
+    ceiling = conditional_entropy(evidence.groups, evidence.labels, sample.weights)
+    proxies["share"] = (proxies["alone"] / (ceiling or np.nan)).clip(upper=1)
     # A column that says little alone still ranks high if it surely says much together with others.
     strength = np.fmax(proxies["alone"], proxies["beyond"] - proxies["beyond_error"]).to_numpy()
     return proxies.iloc[np.argsort(-strength, kind="stable")]
@@ -148,15 +150,6 @@ class _Evidence:
         weights = self.tally.amounts.weights
         # They add up to the effective number of independent rows, which is what smoothing must go by.
         self.weights = weights * weights.sum() / (np.bincount(sample.units, weights) ** 2).sum()
-
-    def ceiling(self) -> float:
-        """What a column that gave the groups away would say: their entropy within the classes."""
-        totals = pd.crosstab(self.labels, self.groups, self.weights, aggfunc="sum").fillna(0).to_numpy()
-        return float(
-            special.entr(totals / totals.sum(axis=1, keepdims=True)).sum(axis=1)
-            @ totals.sum(axis=1)
-            / totals.sum()
-        )
 
     def alone(self, levels: Codes) -> tuple[tuple[float, float], Floats]:
         """The gain from a column's levels, and each row's held-out probabilities.

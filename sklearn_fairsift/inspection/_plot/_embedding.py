@@ -13,11 +13,10 @@ from sklearn.preprocessing import OneHotEncoder, scale
 
 from ..._data import Table, columns_of, encode_groups, is_frame
 from ..._report import MAX_LEGEND
-from ..._validation import check_number
+from ..._validation import check_number, draw_seed
 from ...metrics._embedding import embedding_of, transformers_in
-from ...metrics._mutual_information import make_rng
-from ...metrics._probe_data import as_embedding, draw
-from ._shared import add_legend, by_name, colours, group_names, pyplot, wrapped
+from ...metrics._probe_data import as_embedding
+from ._shared import add_legend, by_name, colours, group_names, panels_or_new, wrapped
 
 
 class EmbeddingDisplay:
@@ -150,9 +149,9 @@ class EmbeddingDisplay:
         if other_lengths:
             raise ValueError(f"The embeddings must be of the same rows; got {n_rows} and {other_lengths[0]}.")
         groups = encode_groups(sensitive, n_rows=n_rows, aligned_with=others)
-        rng = make_rng(random_state)
+        seed = draw_seed(random_state)
         # In random order, so that no group is drawn on top of the others.
-        rows, seed = rng.choice(n_rows, min(n_rows, max_samples), replace=False), draw(rng)
+        rows = np.random.default_rng(seed).permutation(n_rows)[:max_samples]
         maps = {name: _tsne(Z[rows], seed) for name, Z in checked.items()}
         return cls(maps, groups.codes[rows], group_names(groups))
 
@@ -169,12 +168,7 @@ class EmbeddingDisplay:
         EmbeddingDisplay
             This display.
         """
-        n_panels, is_new = len(self.maps), ax is None
-        if is_new:
-            _, ax = pyplot().subplots(1, n_panels, figsize=(4 * n_panels + 0.3, 4.2), layout="constrained")
-        axes = np.ravel(ax)
-        if len(axes) != n_panels:
-            raise ValueError(f"ax must hold one Axes for each of the {n_panels} panels; got {len(axes)}.")
+        axes = panels_or_new(ax, 1, len(self.maps), height=4.2)
         palette = colours(len(self.names))
         point_colours = [palette[code] for code in self.groups]
         self.scatters_ = []
@@ -183,7 +177,7 @@ class EmbeddingDisplay:
             panel.set(title=wrapped(name), xticks=[], yticks=[])
         if len(self.names) <= MAX_LEGEND:
             handles = [axes[-1].plot([], [], "o", color=colour)[0] for colour in palette]
-            add_legend(axes[-1], handles, self.names, above=False, resize=is_new)
+            add_legend(axes[-1], handles, self.names, above=False, resize=ax is None)
         self.ax_, self.figure_ = axes, axes[0].figure
         return self
 

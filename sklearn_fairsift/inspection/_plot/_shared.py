@@ -27,6 +27,18 @@ def axes_or_new(ax: Any, size: tuple[float, float]) -> Any:
     return pyplot().subplots(figsize=size, layout="constrained")[1] if ax is None else ax
 
 
+def panels_or_new(ax: Any, n_rows: int, n_columns: int, *, height: float) -> Any:
+    """A flat array of Axes."""
+    if ax is None:
+        size = 4 * n_columns + 0.3, height * n_rows
+        _, ax = pyplot().subplots(n_rows, n_columns, figsize=size, layout="constrained")
+    if np.size(ax) != n_rows * n_columns:
+        raise ValueError(
+            f"ax must hold one Axes for each of the {n_rows * n_columns} panels; got {np.size(ax)}."
+        )
+    return np.ravel(ax)
+
+
 def literal(text: Any) -> str:
     """Text that matplotlib draws as it is, and does not take for a formula."""
     return printable(text).replace("$", r"\$")

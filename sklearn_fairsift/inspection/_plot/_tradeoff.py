@@ -1,4 +1,4 @@
-"""Accuracy against the gap, over a search or over a FairClassifier's tolerances."""
+"""Accuracy against the gap, over a search or over an adjuster's tolerances."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -8,9 +8,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..._report import MAX_LEGEND
-from ...adjustment import FairClassifier
 from ...metrics._search_results import accuracy_and_gap
 from ._shared import axes_or_new, literal
+
+#: The columns that a ``front_`` may be scored by. The first that it has is drawn.
+_SCORE_NAMES = {"auc": "AUC", "r2": "R²", "accuracy": "accuracy", "balanced_accuracy": "balanced accuracy"}
 
 
 class TradeoffDisplay:
@@ -82,13 +84,14 @@ class TradeoffDisplay:
     def from_estimator(
         cls, search: Any, *, accuracy: str = "accuracy", fairness: str = "fairness", ax: Any = None
     ) -> Self:
-        """Plot a fitted search or ``FairClassifier``, with what it chose and the limit that it chose by.
+        """Plot a fitted search or adjuster, with what it chose and the limit that it chose by.
 
         Parameters
         ----------
-        search : fitted GridSearchCV, RandomizedSearchCV or FairClassifier
-            A search with a ``scoring`` dict. For a :class:`~sklearn_fairsift.FairClassifier`, or a Pipeline
-            that ends in one, the candidates are the tolerances in its ``front_``, and nothing is refitted.
+        search : fitted GridSearchCV, RandomizedSearchCV or adjuster
+            A search with a ``scoring`` dict. For a ``FairClassifier``, ``FairScoreClassifier`` or
+            ``FairRegressor``, or a Pipeline that ends in one, the candidates are the tolerances in its
+            ``front_``, and nothing is refitted.
         accuracy : str, default="accuracy"
             The key in that dict of the score to maximise.
         fairness : str, default="fairness"
@@ -102,9 +105,9 @@ class TradeoffDisplay:
             The drawn display.
         """
         last = search[-1] if isinstance(search, Pipeline) else search
-        if isinstance(last, FairClassifier):
+        if hasattr(last, "front_"):
             return cls._read_front(last).plot(ax)
-        message = "TradeoffDisplay needs a fitted search or FairClassifier; got %(name)s."
+        message = "TradeoffDisplay needs a fitted search or adjuster; got %(name)s."
         check_is_fitted(search, "cv_results_", msg=message)
         display = cls._read(search.cv_results_, accuracy, fairness)
         display.chosen = getattr(search, "best_index_", None)
@@ -144,12 +147,15 @@ class TradeoffDisplay:
         return cls(*figures, labels=labels, score_name=accuracy, by_ratio=by_ratio)
 
     @classmethod
-    def _read_front(cls, model: FairClassifier) -> Self:
-        front, by_ratio = model.front_, model.min_ratio is not None
-        score = "balanced_accuracy" if model.class_weight == "balanced" else "accuracy"
+    def _read_front(cls, model: Any) -> Self:
+        front, min_ratio = model.front_, getattr(model, "min_ratio", None)
+        by_ratio = min_ratio is not None
+        score = next(column for column in _SCORE_NAMES if column in front)
+        if score == "accuracy" and model.class_weight == "balanced":
+            score = "balanced_accuracy"
         labels = [f"{'min_ratio' if by_ratio else 'max_gap'}={value:g}" for value in front["tolerance"]]
         # Tolerances that gave one rule are one point, named for the loosest unless another was asked for.
-        is_repeat = front.duplicated(["accuracy", "gap"]) & ~front["chosen"]
+        is_repeat = front.duplicated([score, "gap"]) & ~front["chosen"]
         return cls(
             front[score].to_numpy(),
             front["ratio" if by_ratio else "gap"].to_numpy(),
@@ -159,9 +165,9 @@ class TradeoffDisplay:
             ],
             chosen=int(front["chosen"].argmax()),
             max_gap=None if by_ratio else model.max_gap,
-            score_name=score.replace("_", " "),
+            score_name=_SCORE_NAMES[score],
             by_ratio=by_ratio,
-            min_ratio=model.min_ratio,
+            min_ratio=min_ratio,
         )
 
     def plot(self, ax: Any = None) -> Self:
@@ -196,7 +202,7 @@ class TradeoffDisplay:
         ax.set(
             xlim=(None if self.by_ratio else 0, None),
             xlabel=xlabel,
-            ylabel=literal(self.score_name.capitalize()),
+            ylabel=literal(self.score_name[:1].upper() + self.score_name[1:]),
         )
         if self.labels is not None:
             named = order if len(order) <= MAX_LEGEND else front
