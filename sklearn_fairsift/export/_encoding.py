@@ -1,0 +1,74 @@
+"""The reading of a raw table, in the graph."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data import Column, TableEncoding
+from .._data._typed import Form, category_key, is_mark, parse_plain
+from .._validation import listing
+from ._frame import Field, Frame, Unconvertible
+
+#: Marks for a missing number that the graph knows besides those in X_sample.
+_USUAL_MARKS = ("?", "-", "NA", "N/A", "n/a", "NaN", "null", "NULL")
+
+
+class EncodedColumns:
+    """A table's ``numbers``, with NaN for missing ones, and a column of ``tokens`` for each of its others."""
+
+    def __init__(self, frame: Frame, encoding: TableEncoding) -> None:
+        self.encoding = encoding
+        self.tokens = [_tokens(frame[j], encoding, index) for index, j in enumerate(encoding.categorical)]
+        numeric = Frame(
+            _numeric(frame[j], encoding.form_at.get(j, Form()), encoding) for j in encoding.numeric
+        )
+        self.numbers = (numeric.matrix(np.float64) if numeric else self.tokens[0][:, :0]).astype(np.float64)
+
+    def compact(self) -> Any:
+        """The rows that a network reads."""
+        numbers = self.encoding.numbers.encode(self.numbers) if self.encoding.numeric else []
+        tokens = [np.concat(self.tokens, axis=1)] if self.tokens else []
+        return np.column_stack([*numbers, *tokens]).astype(np.float64)
+
+
+def _numeric(field: Field, form: Form, encoding: TableEncoding) -> Field:
+    if not form.is_plain:
+        raise Unconvertible(
+            f"Column {field.name!r} holds {'dates or times' if form.time else 'percentages'}, which a graph "
+            "cannot read. Convert it to numbers, and fit again."
+        )
+    if not field.is_text:
+        return field
+    marks = [text for text in field.seen if _is_missing(category_key(text), form, encoding)]
+    typed = [text for text in field.seen if text not in marks and np.isnan(parse_plain([text]))[0]]
+    if form.decimal is not None or typed:
+        raise Unconvertible(
+            f"Column {field.name!r} holds numbers written with units or separators, which a graph cannot "
+            "read. Pass it as numbers, in X_sample and to the graph."
+        )
+    return field.parsed([*_USUAL_MARKS, *marks])
+
+
+def _is_missing(key: str, form: Form, encoding: TableEncoding) -> bool:
+    return is_mark(key) or key in encoding.marks or (form.has_words and not any(map(str.isdigit, key)))
+
+
+def _tokens(field: Field, encoding: TableEncoding, index: int) -> Any:
+    """The encoding itself says what token each value gets that the column is known to take."""
+    keys = encoding.categories[index]
+    numbers = parse_plain(keys)
+    values: list[Any] = numbers[np.isfinite(numbers)].tolist()
+    values += [truth for truth in (False, True) if category_key(truth) in keys]
+    texts = [*(encoding.spellings[index] if encoding.spellings else ()), *field.seen]
+    if field.is_text and not encoding.spellings:
+        spelt = {"", *map(category_key, [*values, *texts]), *np.array(keys)[np.isfinite(numbers)]}
+        if unspelt := [key for key in keys if key not in spelt]:
+            raise Unconvertible(
+                f"It was saved by a release that did not keep the spelling of categories, and X_sample lacks "
+                f"{listing(unspelt)} in column {field.name!r}. Pass rows with every category, such as those "
+                "of fit."
+            )
+    values += [*keys, *texts]
+    *tokens, missing = encoding.tokens(index, Column(field.name, np.array([*values, None], dtype=object)))
+    codes = dict(zip(values, tokens, strict=True))
+    return field.look_up(codes, unseen=encoding.first_tokens[index], missing=missing)

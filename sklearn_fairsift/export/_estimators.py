@@ -1,0 +1,64 @@
+"""This package's estimators on symbolic columns. Their own maps are run, so none is written again here."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._base import FairEstimator
+from .._data import SparseEncoding
+from .._maps._arrays import softmax
+from ..erasure._base import Eraser
+from ..sifting import IterativeSifting
+from ._encoding import EncodedColumns
+from ._frame import Field, Frame, Unconvertible, finite, labels_at
+
+Predict = Callable[[Any, Frame], dict[str, Any]]
+
+
+def own_outputs(model: FairEstimator, frame: Frame, predicted: Predict) -> dict[str, Any]:
+    """The outputs of each method, by its name. ``predicted`` converts a model within this one."""
+    model._require_groups("Export")
+    frame = _as_in_fit(model, frame)
+    if isinstance(model, Eraser):
+        rows = finite(frame.select(model._feature_indices()).matrix(np.float64))
+        for each in model._maps():
+            rows = each(rows)
+        return {"transform": rows}
+    if isinstance(model, IterativeSifting):
+        return _sifted(model, frame)
+    raise Unconvertible("It has no graph.")
+
+
+def _as_in_fit(model: FairEstimator, frame: Frame) -> Frame:
+    """Every column of ``fit`` in its place. A frame may lack sensitive ones."""
+    if len(frame) == model.n_features_in_:
+        return frame
+    names = getattr(model, "feature_names_in_", model._column_labels or range(model.n_features_in_))
+    features = [names[j] for j in model._feature_indices()]
+    given = dict(
+        zip(features if len(frame) == len(features) else [f.name for f in frame], frame, strict=True)
+    )
+    if not set(given) <= set(names):
+        raise Unconvertible(f"It was fitted on {model.n_features_in_} columns, and is given {len(frame)}.")
+    return Frame(given.get(name, Field(name)) for name in names)
+
+
+def _sifted(model: IterativeSifting, frame: Frame) -> dict[str, Any]:
+    encoding = model.design_.encoding
+    if model._custom_network is not None:
+        raise Unconvertible("It has a torch module of your own. Export model.to_torch() with torch.onnx.")
+    if isinstance(encoding, SparseEncoding):
+        rows = finite(frame.select(encoding.columns).matrix(np.float64))
+        rows = np.clip(rows / encoding.scale, -encoding.clip, encoding.clip)
+    else:
+        rows = EncodedColumns(frame, encoding).compact()
+    from .._maps import DenseNetwork, Pruning
+
+    network, pruning = DenseNetwork(encoding, model.weights_), Pruning(model.center_, model.components_)
+    embedding = pruning.project(network.embed(rows))
+    logits = network.logits(pruning.restore(embedding)) / model.temperature_
+    step = model.resolution_
+    embedding = step * np.round(embedding / step) if step else embedding
+    labels = labels_at(logits.argmax(axis=1), model.classes_)
+    return {"predict": labels, "predict_proba": softmax(logits), "transform": embedding}

@@ -1,0 +1,205 @@
+"""NumPy's functions in ONNX's operators. NumPy itself gives the type and the shape of each result."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from scipy import special
+
+from ._symbol import OPERATIONS, Symbol, node, tried
+
+_ELEMENTWISE = {
+    np.add: "Add",
+    np.subtract: "Sub",
+    np.multiply: "Mul",
+    np.divide: "Div",
+    np.power: "Pow",
+    np.maximum: "Max",
+    np.minimum: "Min",
+    np.negative: "Neg",
+    np.absolute: "Abs",
+    np.sign: "Sign",
+    np.exp: "Exp",
+    np.log: "Log",
+    np.sqrt: "Sqrt",
+    np.tanh: "Tanh",
+    np.floor: "Floor",
+    np.round: "Round",
+    np.isnan: "IsNaN",
+    np.equal: "Equal",
+    np.less: "Less",
+    np.less_equal: "LessOrEqual",
+    np.greater: "Greater",
+    np.greater_equal: "GreaterOrEqual",
+    np.bitwise_and: "And",
+    np.bitwise_or: "Or",
+    np.invert: "Not",
+}
+_REDUCTIONS = {np.sum: "ReduceSum", np.mean: "ReduceMean", np.max: "ReduceMax", np.min: "ReduceMin"}
+
+
+def _translates(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(translation: Callable[..., Any]) -> Callable[..., Any]:
+        OPERATIONS.update(dict.fromkeys(functions, translation))
+        return translation
+
+    return register
+
+
+def _cast(values: Any, dtype: Any) -> list[Any]:
+    return [each.astype(dtype) if isinstance(each, Symbol) else np.asarray(each, dtype) for each in values]
+
+
+def _elementwise(function: Any, *operands: Any) -> Symbol:
+    examples = tried(function, *operands)
+    dtype = examples[0].dtype
+    if dtype.kind == "b":
+        dtype = np.result_type(*(getattr(each, "dtype", each) for each in operands))
+    return node(_ELEMENTWISE[function], _cast(operands, dtype), examples)
+
+
+def _reduction(function: Any, values: Symbol, axis: Any, *, keepdims: bool = False) -> Symbol:
+    examples = tried(function, values, axis=axis, keepdims=keepdims)
+    inputs = [values.astype(examples[0].dtype), np.atleast_1d(axis) % values.ndim]
+    return node(_REDUCTIONS[function], inputs, examples, keepdims=int(keepdims))
+
+
+def _position(operator: str, values: Symbol, axis: int, *, keepdims: bool = False) -> Symbol:
+    examples = tried(np.argmax, values, axis=axis, keepdims=keepdims)
+    return node(operator, [values.astype(np.float64)], examples, axis=axis, keepdims=int(keepdims))
+
+
+OPERATIONS.update({function: partial(_elementwise, function) for function in _ELEMENTWISE})
+OPERATIONS.update({function: partial(_reduction, function) for function in _REDUCTIONS})
+OPERATIONS.update(
+    {
+        np.argmax: partial(_position, "ArgMax"),
+        np.argmin: partial(_position, "ArgMin"),
+        np.any: lambda values, axis, **options: np.sum(values, axis, **options) > 0,
+        np.all: lambda values, axis, **options: np.sum(~values, axis, **options) == 0,
+        np.not_equal: lambda left, right: ~(left == right),
+        np.square: lambda values: values * values,
+        np.log1p: lambda values: np.log(1 + values),
+        special.expit: lambda values: 1 / (1 + np.exp(-values)),
+        special.logit: lambda values: np.log(values / (1 - values)),
+        np.astype: Symbol.astype,
+        np.ndim: lambda values: values.ndim,
+        np.zeros_like: lambda values, **options: np.full_like(values, 0, **options),
+        np.ones_like: lambda values, **options: np.full_like(values, 1, **options),
+        np.hstack: lambda parts: np.concat(parts, axis=1),
+        np.column_stack: lambda parts: np.concat([p if p.ndim > 1 else p[:, None] for p in parts], axis=1),
+        np.searchsorted: lambda knots, values: np.sum(values[..., None] > knots, axis=-1),
+    }
+)
+
+
+@_translates(np.clip)
+def _clip(values: Any, min: Any = None, max: Any = None) -> Any:
+    if np.isscalar(min) and np.isscalar(max):
+        return node("Clip", _cast([values, min, max], values.dtype), values.examples)
+    values = values if min is None else np.maximum(values, min)
+    return values if max is None else np.minimum(values, max)
+
+
+@_translates(np.where)
+def _where(condition: Any, *choices: Any) -> Symbol:
+    examples = tried(np.where, condition, *choices)
+    return node("Where", [condition, *_cast(choices, examples[0].dtype)], examples)
+
+
+@_translates(np.matmul, np.dot)
+def _matmul(left: Any, right: Any) -> Any:
+    examples = tried(np.matmul, left, right)
+    if left.shape[-1] == 0 and left.ndim == right.ndim == 2 and isinstance(left, Symbol):
+        return _zeros_for_rows(left, right.shape[1], examples[0].dtype)
+    return node("MatMul", _cast([left, right], examples[0].dtype), examples)
+
+
+def _zeros_for_rows(rows: Symbol, width: int, dtype: Any) -> Symbol:
+    """A product over no terms, for which onnxruntime leaves its output unwritten."""
+    count = node("Shape", [rows], [np.zeros(1, np.int64)] * 2, end=1)
+    shape = np.concat([count, np.array([width])])
+    return node(
+        "Expand", [np.zeros((), dtype), shape], [np.empty((len(e), width), dtype) for e in rows.examples]
+    )
+
+
+@_translates(np.einsum)
+def _einsum(equation: str, *operands: Any) -> Symbol:
+    examples = tried(np.einsum, equation, *operands)
+    return node("Einsum", _cast(operands, examples[0].dtype), examples, equation=equation)
+
+
+@_translates(np.tensordot)
+def _tensordot(left: Any, right: Any, axes: Any = 2) -> Any:
+    summed = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
+    first, second = list("abcdefgh"[: left.ndim]), list("mnopqrst"[: right.ndim])
+    for own, other in zip(*summed, strict=True):
+        second[other] = first[own]
+    kept = [letter for letter in first + second if (letter in first) != (letter in second)]
+    return np.einsum("{},{}->{}".format(*map("".join, (first, second, kept))), left, right)
+
+
+@_translates(np.cumsum)
+def _cumsum(values: Symbol, axis: int) -> Symbol:
+    examples = tried(np.cumsum, values, axis)
+    return node("CumSum", [values.astype(examples[0].dtype), np.array(axis)], examples)
+
+
+@_translates(np.interp)
+def _interp(values: Any, knots: Any, heights: Any) -> Any:
+    """Each segment adds its rise, in the share of it that lies below the value."""
+    shares = np.clip((values[..., None] - knots[:-1]) / np.diff(knots), 0.0, 1.0)
+    rises = shares @ np.diff(heights)
+    return rises + heights[0] if heights[0] else rises
+
+
+@_translates(np.full_like)
+def _full_like(values: Symbol, fill_value: Any, dtype: Any = None) -> Symbol:
+    examples = tried(np.full_like, values, fill_value, dtype)
+    shape = node("Shape", [values], [np.zeros(values.ndim, np.int64)] * 2)
+    return node("Expand", [np.asarray(fill_value, examples[0].dtype), shape], examples)
+
+
+@_translates(np.concat)
+def _concat(parts: Any, axis: int = 0) -> Any:
+    examples = tried(np.concat, list(parts), axis=axis)
+    filled = _cast([part for part in parts if part.shape[axis] != 0] or parts[:1], examples[0].dtype)
+    return filled[0] if len(filled) == 1 else node("Concat", filled, examples, axis=axis)
+
+
+@_translates(np.stack)
+def _stack(parts: Any, axis: int = 0) -> Any:
+    return np.concat([np.expand_dims(part, axis) for part in parts], axis=axis)
+
+
+@_translates(np.expand_dims)
+def _expand_dims(values: Symbol, axis: int) -> Symbol:
+    return node("Unsqueeze", [values, np.array([axis])], tried(np.expand_dims, values, axis))
+
+
+@_translates(np.reshape)
+def _reshape(values: Symbol, shape: Any) -> Symbol:
+    return node("Reshape", [values, np.atleast_1d(shape)], tried(np.reshape, values, shape))
+
+
+@_translates(np.transpose)
+def _transpose(values: Symbol, axes: Any = None) -> Symbol:
+    if values.ndim < 2:
+        return values
+    order = list(range(values.ndim))[::-1] if axes is None else [axis % values.ndim for axis in axes]
+    return node("Transpose", [values], tried(np.transpose, values, order), perm=order)
+
+
+@_translates(np.take)
+def _take(values: Any, indices: Any, axis: int = 0) -> Symbol:
+    examples = tried(np.take, values, indices, axis=axis)
+    return node("Gather", [values, *_cast([indices], np.int64)], examples, axis=axis)
+
+
+@_translates(np.take_along_axis)
+def _take_along_axis(values: Symbol, indices: Symbol, axis: int) -> Symbol:
+    examples = tried(np.take_along_axis, values, indices, axis)
+    return node("GatherElements", [values, indices], examples, axis=normalize_axis_index(axis, values.ndim))
