@@ -15,6 +15,8 @@ Codes = NDArray[np.intp]
 _BEYOND_CHANCE = 50
 #: In a wider table, chance does not make rows equal often enough to be worth estimating.
 _MOST_COLUMNS = 64
+#: A value in more than this many rows, and this share of them, is a category however wide the table.
+_FEW_ROWS, _LARGE_SHARE = 20, 0.08
 
 
 def find_copies(table: Table, outcomes: Codes | None = None) -> Codes:
@@ -29,7 +31,7 @@ def find_copies(table: Table, outcomes: Codes | None = None) -> Codes:
         return alone
     kinds = pd.factorize(table.row_hashes())[0]
     sizes = np.bincount(kinds)[kinds]
-    is_copy = sizes > 1
+    is_copy = (sizes > 1) & (sizes <= max(_FEW_ROWS, _LARGE_SHARE * len(table)))
     if outcomes is not None and is_copy.any():
         first = np.unique(kinds, return_index=True)[1]
         is_mixed = np.bincount(kinds, outcomes != outcomes[first[kinds]])[kinds] > 0

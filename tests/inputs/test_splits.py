@@ -35,6 +35,10 @@ def test_equal_rows_of_a_coarse_table_are_different_people(one_hot):
     assert len(sample_of(table).merged()[0]) == N
 
 
+def test_a_value_that_fills_much_of_the_table_is_a_category():
+    assert len(set(read_sample(Table(np.tile(Y[:, None], 100)), Y, Y).units)) == N
+
+
 def test_a_copy_joins_two_clusters():
     table, people = X.copy(), np.arange(N) // 3
     table[3] = table[0]
