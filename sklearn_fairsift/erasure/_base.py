@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from .._base import FairTransformer
-from .._data import Floats, MappedRows, NumericRows, Rows, Table, dead_columns
+from .._data import Floats, MappedRows, NumericRows, Rows, Sample
 from .._maps import LowRankEdit
-from .._validation import listing, warn
-from ..exceptions import OutlierWarning, OutOfRangeWarning
+from .._validation import warn
+from ..exceptions import OutOfRangeWarning
+from ._extremes import refuse_extreme_values
 from ._reference import Reference
 
 
@@ -36,7 +36,7 @@ class Eraser(FairTransformer):
         --------
         sklearn_fairsift.text.with_eraser : Put the module inside a model.
         """
-        check_is_fitted(self)
+        self._require_groups("to_torch")
         from ._torch_maps import TorchEraser
 
         return TorchEraser.of(self._maps(), self.n_features_in_, self._feature_indices().tolist())
@@ -59,16 +59,18 @@ class Eraser(FairTransformer):
         return MappedRows(rows, edit, maps[0].work_width).to_array(rows.dtype)
 
     def _apply_and_check(self, rows: Rows) -> Any:
-        """The edited rows, with a warning if they are out of range. A lazy result is not checked."""
+        """The edited rows, unless most are out of range. A lazy result is not checked."""
         edited = self._apply(rows)
         reference = self.reference_ if isinstance(edited, np.ndarray) else None
         if excess := reference and reference.excess(rows, edited):
-            warn(
-                f"About {excess[0]:.0%} of these rows lie far from the rows of fit, and are edited "
-                f"{excess[1]:.3g} times as much as a large edit was there. The edit may damage them and hide "
-                "nothing. Check that they come from the same encoder and scaling, or fit on rows like them.",
-                OutOfRangeWarning,
+            message = (
+                f"About {excess.share:.0%} of these rows lie far from the rows of fit, and their edit is "
+                f"{excess.factor:.3g} times as large as a large one was there. Check that they come from the "
+                "same encoder and scaling, with no code such as -999, or fit on rows like them."
             )
+            if excess.is_general:
+                raise ValueError(message)
+            warn(message, OutOfRangeWarning)
         return edited
 
     def _remember(self, rows: Rows, earlier: Reference | None = None) -> None:
@@ -86,15 +88,6 @@ class Eraser(FairTransformer):
         self.center_, self.erased_features_ = edit.center, edit.erased
         self.components_, self.patterns_ = edit.filters, edit.patterns
 
-    def _warn_of_outliers(self, table: Table, variances: Floats, spread_limits: Floats) -> None:
-        """Extreme values set a column's mean and scale, so what is erased is not how ordinary rows differ."""
-        spreads = np.sqrt(variances.clip(0))
-        is_ruled = (spreads > spread_limits) & ~dead_columns(spreads)
-        if is_ruled.any():
-            warn(
-                "A few extreme values outweigh the rest in these columns of X: "
-                f"{listing(map(table.name, self._feature_indices()[is_ruled]))}. The groups may stay "
-                "readable in ordinary rows. Replace any sentinel such as -999, or tame heavy tails with "
-                "QuantileTransformer.",
-                OutlierWarning,
-            )
+    def _refuse_extreme_values(self, sample: Sample, rows: Rows, variances: Floats) -> None:
+        positions = self._feature_indices()
+        refuse_extreme_values(rows, variances, lambda j: sample.X.name(positions[j]), sample.weights)

@@ -16,7 +16,7 @@ from ._base import Eraser
 from ._ear_axes import PrincipalAxes
 from ._ear_transport import fit_transport
 from ._moments import Moments, measure_moments
-from ._projection import Whitening, check_shrinkage, count_contrasts, group_directions, oblique
+from ._projection import Whitening, check_shrinkage, group_directions, oblique, require_contrasts
 
 #: The auxiliary has an output for each combination of a class and a group.
 MAX_EDITED_CELLS = 2000
@@ -230,9 +230,10 @@ class EARTransformer(Eraser):
             )
         moments = measure_moments(rows, cells.codes, n_cells=cells.n_cells)
         before = Whitening(moments, self.shrinkage)
-        if before.rank == 0 or count_contrasts(moments, strata) == 0:
-            cause = "X is constant" if before.rank == 0 else "No class of y holds two groups"
-            warn(f"{cause}, so nothing is removed. Check X, y and the groups.", WeakRemovalWarning)
+        require_contrasts(moments, strata)
+        self._refuse_extreme_values(sample, rows, moments.variances)
+        if before.rank == 0:
+            warn("X is constant, so nothing is removed.", WeakRemovalWarning)
             return
         if self.auxiliary == "transport":
             transport, edit, self.loss_curve_ = fit_transport(self, rows, cells, strata, moments, before)
@@ -247,7 +248,6 @@ class EARTransformer(Eraser):
             edit = replace(edit, patterns=self.strength * edit.patterns, erased=np.flatnonzero(before.dead))
         self._linear_edit = edit
         sample.groups.warn_if_many(len(edit.filters) if self.auxiliary == "linear" else None)
-        self._warn_of_outliers(sample.X, before.covariance.diagonal(), moments.spread_limits)
         if len(edit.filters) >= before.rank and not is_partial:
             warn(
                 "The edit removes every direction in which X varies, so nothing is left of the rows. "

@@ -30,11 +30,11 @@ class PrincipalAxes:
         """``strata`` are those of the cells."""
         self.whitening, self.strata, self.strength = whitening, strata, strength
         self.center, varying = whitening.mean, whitening.varying
-        self.variances = whitening.covariance.diagonal()
+        self.variances = whitening.moments.variances
         #: What shrinkage multiplies each coordinate by. It damps those that new rows would blow up.
         self.damping = np.sqrt(whitening.variances)
         self.filters = whitening.matrix[:, : whitening.rank].T / self.damping[:, None]
-        self.patterns = self.filters @ whitening.covariance * varying
+        self.patterns = whitening.moments.covariances(self.filters) * varying
         self.spreads = np.sqrt((self.patterns[:, varying] ** 2 / self.variances[varying]).sum(axis=1))
 
     def cheap_differences(self, moments: Moments) -> Floats:
@@ -47,7 +47,7 @@ class PrincipalAxes:
 
         It removes the faint directions, and the remaining mean differences that are worth it.
         """
-        covariance, shrinkage = self.filters @ edited.covariance @ self.filters.T, self.whitening.shrinkage
+        covariance, shrinkage = edited.covariances(self.filters) @ self.filters.T, self.whitening.shrinkage
         variances, axes = np.linalg.eigh(covariance)
         is_faint = variances < _FAINT
         faint, kept, scales = axes.T[is_faint], axes.T[~is_faint], np.sqrt(variances[~is_faint])
@@ -79,5 +79,5 @@ def is_worth_removing(
     """Which directions the cells explain enough of. ``costs`` are their shares of the total variance."""
     # Sampling noise in many cells' means spreads over many directions: this is its largest share of one.
     n_contrasts = count_contrasts(moments, strata)
-    chance = (n_contrasts**0.5 + min(n_contrasts, rank) ** 0.5) ** 2 / moments.n_rows
+    chance = (n_contrasts**0.5 + min(n_contrasts, rank) ** 0.5) ** 2 / moments.total
     return _LINEAR_WEIGHT * strength * (shares - chance) > costs

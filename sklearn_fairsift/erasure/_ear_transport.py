@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data import UNKNOWN, Floats, Occupied, Rows, capped_sample, row_slices
+from .._learning._probe_views import principal_axes
 from .._maps import LowRankEdit, Transport
 from .._maps._transport import affine_move, cell_probabilities
 from .._validation import draw_seed
@@ -129,7 +130,7 @@ def _cheap_directions(
     """The directions of the cells' mean differences that are worth their squared change."""
     found = group_directions(moments, strata, whitening)
     variances, varying = _spreads(found.vectors @ whitening.matrix.T, whitening) ** 2, whitening.varying
-    moves = whitening.unwhiten(found.vectors)[:, varying] ** 2 / whitening.covariance.diagonal()[varying]
+    moves = whitening.unwhiten(found.vectors)[:, varying] ** 2 / whitening.moments.variances[varying]
     shares = found.eigenvalues / np.maximum(variances, found.eigenvalues)
     is_cheap = is_worth_removing(
         shares, variances * moves.mean(axis=1), moments, strata, whitening.rank, strength
@@ -142,16 +143,11 @@ def _remaining_components(linear: LowRankEdit, whitening: Whitening) -> tuple[Fl
 
     They are those of the standardised columns, so units do not matter, and exact linear relations survive.
     """
-    scale = np.sqrt(whitening.covariance.diagonal().clip(0)) * whitening.varying
+    scale = np.sqrt(whitening.moments.variances) * whitening.varying
     inverse = whitening.varying / np.where(whitening.varying, scale, 1)
-
-    def projected(rows: Floats) -> Floats:
-        return rows - rows @ linear.filters.T @ linear.patterns
-
-    variances, axes = np.linalg.eigh(
-        projected(projected(whitening.covariance).T) * inverse * inverse[:, None]
-    )
-    live = np.flatnonzero(variances > 100 * whitening.resolution * max(variances[-1], 1))[::-1]
+    root = whitening.root
+    variances, axes = principal_axes((root - root @ linear.filters.T @ linear.patterns) * inverse, 0)
+    live = variances > 100 * whitening.resolution * variances.max(initial=1)
     filters = axes.T[live] * inverse
     return filters - filters @ linear.patterns.T @ linear.filters, axes.T[live] * scale, variances[live]
 
@@ -169,4 +165,4 @@ def _shaped_cells(sizes: NDArray[np.intp], strata: NDArray[np.intp]) -> NDArray[
 
 def _spreads(filters: Floats, whitening: Whitening) -> Floats:
     """The standard deviation of what each filter reads."""
-    return np.sqrt((filters @ whitening.covariance * filters).sum(axis=1).clip(np.finfo(float).eps))
+    return np.sqrt(whitening.variances_of(filters).clip(np.finfo(float).eps))

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
-from .._data import Floats, Rows, middle_and_spread_limit
+from .._data import Floats, Rows
 from .._saving import Saved
+from ._distinct_rows import DistinctRows, checksums
 
-#: The covariance is a square of this side in memory, and its eigenvectors take cubic time.
+#: Given as many rows, the covariance is a square of this side, and its eigenvectors take cubic time.
 MAX_FEATURES = 10_000
 #: The variance, relative to the largest, below which a scatter multiplied in each type is rounding error.
 _RESOLUTION = {np.dtype(np.float32): 1e-6, np.dtype(np.float64): 1e-11}
@@ -53,52 +54,68 @@ class CellMeans(Saved, kind="cell_means"):
 
 
 @dataclass(frozen=True)
-class Moments(Saved, kind="moments"):
+class Moments(Saved, kind="cell_moments"):
     """Cell means, and the rows' scatter about their overall mean.
 
-    ``resolution`` is the variance, relative to the largest, below which the scatter is rounding error.
-    ``spread_limits`` are each column's largest ordinary deviation, or NaN. ``squared_weights`` is the
-    sum of the squares of the rows' weights. ``n_repeats`` counts the rows if the weights are repeats, or is
-    NaN.
+    While the rows are fewer than the columns, ``scatter`` is not that square but a thin factor ``F`` of it,
+    which is ``F.T @ F``. ``resolution`` is the variance, relative to the largest, that is rounding error.
     """
 
     cells: CellMeans
     scatter: Floats
     resolution: float
-    spread_limits: Floats
-    squared_weights: float
-    n_repeats: float
+    distinct: DistinctRows
+
+    @property
+    def is_thin(self) -> bool:
+        return len(self.scatter) < self.scatter.shape[1]
+
+    @property
+    def total(self) -> float:
+        """The weight of all rows."""
+        return float(self.cells.weights.sum())
 
     @property
     def n_rows(self) -> float:
-        """The rows behind the moments. Weights that are not repeats give Kish's effective sample size."""
-        return (
-            self.cells.weights.sum() ** 2 / self.squared_weights
-            if np.isnan(self.n_repeats)
-            else self.n_repeats
-        )
+        """How many equally weighted, distinct rows these are worth."""
+        return self.distinct.effective_size(self.total)
 
     @property
-    def covariance(self) -> Floats:
-        return self.scatter / self.cells.weights.sum()
+    def variances(self) -> Floats:
+        """Those of the columns."""
+        sums = np.square(self.scatter).sum(axis=0) if self.is_thin else self.scatter.diagonal().clip(0)
+        return sums / self.total
+
+    def covariances(self, filters: Floats) -> Floats:
+        """``filters`` times the covariance matrix."""
+        return (filters @ self.scatter.T if self.is_thin else filters) @ self.scatter / self.total
+
+    def correlation_axes(self, columns: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        """Rising eigenvalues of those columns' correlations, and vectors that span at least the rows."""
+        scale = np.sqrt(self.variances[columns] * self.total)
+        if self.is_thin:
+            _, sizes, axes = np.linalg.svd(self.scatter[:, columns] / scale, full_matrices=False)
+            return sizes[::-1] ** 2, axes[::-1].T
+        return np.linalg.eigh(self.scatter[np.ix_(columns, columns)] / scale / scale[:, None])
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows together, by the pairwise update of Chan, Golub and LeVeque."""
-        ours, theirs = self.cells.weights.sum(), other.cells.weights.sum()
         shift = other.cells.mean - self.cells.mean
-        scatter = self.scatter + other.scatter + np.outer(shift, shift * ours * _share(theirs, ours + theirs))
+        shift *= np.sqrt(self.total * _share(other.total, self.total + other.total))
+        if len(self.scatter) + len(other.scatter) + 1 < len(shift):
+            scatter = _thin_factor(np.vstack([self.scatter, other.scatter, shift]))
+        else:
+            scatter = np.outer(shift, shift)
+            for part in self, other:
+                scatter += part.scatter.T @ part.scatter if part.is_thin else part.scatter
+        resolution = max(self.resolution, other.resolution)
         return Moments(
-            self.cells.merge(other.cells),
-            scatter,
-            max(self.resolution, other.resolution),
-            np.fmax(self.spread_limits, other.spread_limits),
-            self.squared_weights + other.squared_weights,
-            self.n_repeats + other.n_repeats,
+            self.cells.merge(other.cells), scatter, resolution, self.distinct.merge(other.distinct)
         )
 
     def renumber(self, positions: Any, n_cells: int) -> "Moments":
         """The same moments with cell ``i`` at ``positions[i]``, among ``n_cells``."""
-        weights, means = np.zeros(n_cells), np.zeros((n_cells, len(self.scatter)))
+        weights, means = np.zeros(n_cells), np.zeros((n_cells, self.scatter.shape[1]))
         weights[positions], means[positions] = self.cells.weights, self.cells.means
         return replace(self, cells=CellMeans(weights, means))
 
@@ -122,7 +139,7 @@ def measure_means(
     rows: Rows, cells: NDArray[np.intp], weights: Floats | None = None, *, n_cells: int
 ) -> CellMeans:
     """The means of the rows, where row ``i`` is in cell ``cells[i]``."""
-    origin, _ = typical_row(rows, weights)
+    origin = _typical_row(rows, weights)
     sums = np.zeros((n_cells, rows.shape[1]))
     for part, block in rows.chunks():
         _add_by_cell(sums, block - origin, cells[part], None if weights is None else weights[part])
@@ -141,50 +158,49 @@ def measure_moments(
 
     Each block is multiplied in ``dtype``. Sums are always float64: equal group means depend on them alone.
     """
-    width = rows.shape[1]
-    check_width(width)
-    sums, products = np.zeros((n_cells, width)), np.zeros((width, width))
+    check_width(width := rows.shape[1])
+    is_thin = len(rows) < width
+    dtype, keys = np.float64 if is_thin else dtype, []
+    sums, scatter = np.zeros((n_cells, width)), np.zeros((min(len(rows), width), width))
     with np.errstate(over="ignore", invalid="ignore"):
-        middle, spread_limits = typical_row(rows, weights)
-        origin = middle.astype(dtype)
+        origin = _typical_row(rows, weights).astype(dtype)
         for part, block in rows.chunks():
             shifted = block - origin
+            keys.append(checksums(block))
             _add_by_cell(sums, shifted, cells[part], None if weights is None else weights[part])
             if weights is not None:
                 shifted *= np.sqrt(weights[part], dtype=dtype)[:, None]
-            product = shifted.T @ shifted
-            if not np.isfinite(product.diagonal()).all():
+            if is_thin:
+                scatter[part] = shifted
+            else:
+                scatter += shifted.T @ shifted
+            if not np.isfinite(np.vdot(shifted, shifted) if is_thin else scatter.trace()):
                 assert_all_finite(block, input_name="X")
                 if dtype == np.float64:
                     raise ValueError("X has values too large to square. Rescale it first.")
                 return measure_moments(rows, cells, weights, n_cells=n_cells)
-            products += product
-    totals = np.bincount(cells, weights, n_cells)
-    total = sums.sum(axis=0)
-    products -= np.outer(total, _share(total, totals.sum()))
-    counts = (
-        (len(rows), len(rows)) if weights is None else (float(weights @ weights), _count_repeats(weights))
-    )
-    return Moments(
-        _cell_means(sums, origin, totals), products, _RESOLUTION[np.dtype(dtype)], spread_limits, *counts
-    )
+    totals, total = np.bincount(cells, weights, n_cells), sums.sum(axis=0)
+    if is_thin:
+        roots = np.ones(len(rows)) if weights is None else np.sqrt(weights)
+        scatter = _thin_factor(scatter - np.outer(roots, _share(total, totals.sum())))
+    else:
+        scatter -= np.outer(total, _share(total, totals.sum()))
+    distinct = DistinctRows.of(np.concatenate(keys), weights)
+    return Moments(_cell_means(sums, origin, totals), scatter, _RESOLUTION[np.dtype(dtype)], distinct)
 
 
-def typical_row(rows: Rows, weights: Floats | None = None) -> tuple[Floats, Floats]:
-    """A value from the middle of each column, and the largest standard deviation that is ordinary there.
-
-    Sums taken about it do not cancel, and constants vanish.
-    """
+def _typical_row(rows: Rows, weights: Floats | None) -> Floats:
+    """A value from the middle of each column. Sums taken about it do not cancel, and constants vanish."""
     counted = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
     if len(counted) == 0:
-        return np.zeros(rows.shape[1]), np.full(rows.shape[1], np.nan)
-    return middle_and_spread_limit(rows[counted[:: len(counted) // _TYPICAL_ROWS + 1]])
+        return np.zeros(rows.shape[1])
+    sample = np.sort(rows[counted[:: len(counted) // _TYPICAL_ROWS + 1]], axis=0)
+    return sample[len(sample) // 2].astype(np.float64)
 
 
-def _count_repeats(weights: Floats) -> float:
-    """The rows that the weights stand for if they are whole numbers or multiples of the smallest, or NaN."""
-    counts = weights / weights[weights > 0].min() if (weights % 1).any() else weights
-    return float(counts.sum()) if np.allclose(counts, counts.round(), rtol=0) else np.nan
+def _thin_factor(centred: Floats) -> Floats:
+    """A factor that depends on the rows' scatter alone, so that a saved one does not hold the rows."""
+    return np.linalg.qr(centred, mode="r")
 
 
 def _add_by_cell(sums: Floats, block: NDArray[Any], cells: NDArray[np.intp], weights: Floats | None) -> None:

@@ -44,38 +44,40 @@ class Whitening:
     """
 
     def __init__(self, moments: Moments, shrinkage: Any) -> None:
-        self.mean = moments.cells.mean
-        self.covariance = moments.covariance
-        self.resolution = moments.resolution
-        scale = np.sqrt(self.covariance.diagonal().clip(0))
+        self.moments, self.mean, self.resolution = moments, moments.cells.mean, moments.resolution
+        scale = np.sqrt(moments.variances)
         scale[scale <= 8 * np.finfo(float).eps * np.abs(self.mean)] = 0
         self.dead = dead_columns(scale)
         self.varying = (scale > 0) & ~self.dead
-        scale = scale[self.varying]
+        scale = scale[self.varying, None]
         self.shrinkage = len(scale) / (moments.n_rows + len(scale)) if shrinkage == "auto" else shrinkage or 0
         # Rank is judged on correlations, so that a column's unit does not hide the other columns.
-        correlation = self.covariance[np.ix_(self.varying, self.varying)] / scale / scale[:, None]
-        variances, axes = np.linalg.eigh(correlation)
+        variances, axes = moments.correlation_axes(self.varying)
         live = variances > self.resolution * variances.max(initial=0)
-        axes /= scale[:, None]
         shrunk = (1 - self.shrinkage) * variances[live] + self.shrinkage
-        inside, null, self.variances = (
-            axes[:, live] / np.sqrt(shrunk),
-            axes[:, ~live],
-            variances[live] / shrunk,
-        )
+        self.rank, self.variances = int(live.sum()), variances[live] / shrunk
+        inside, null = axes[:, live] / scale / np.sqrt(shrunk), axes[:, ~live] / scale
+        moves = np.hstack([axes[:, live] * np.sqrt(shrunk), axes[:, ~live]]) * scale
         # As with a pseudo-inverse, what a new row has outside the span of the fitted rows does not count.
-        outside = np.linalg.qr(null).Q
-        inside -= outside @ (outside.T @ inside)
-        self.rank = int(live.sum())
-        self.matrix = np.zeros((len(self.mean), len(scale)))
-        self.matrix[self.varying] = np.hstack([inside, null])
+        basis = np.linalg.qr(moves[:, : self.rank] if moments.is_thin else null).Q
+        inside = basis @ (basis.T @ inside) if moments.is_thin else inside - basis @ (basis.T @ inside)
+        self.matrix, self._moves = np.zeros((2, len(self.mean), len(variances)))
+        self.matrix[self.varying], self._moves[self.varying] = np.hstack([inside, null]), moves
+
+    @property
+    def root(self) -> Floats:
+        """``rank`` rows ``R``, such that ``R.T @ R`` is the covariance."""
+        return (self._moves[:, : self.rank] * np.sqrt(self.variances)).T
 
     def unwhiten(self, vectors: Floats) -> Floats:
         """The displacements of a row whose whitened coordinates are the rows of ``vectors``."""
-        displacements = np.zeros((len(vectors), len(self.mean)))
-        displacements[:, self.varying] = np.linalg.solve(self.matrix[self.varying].T, vectors.T).T
-        return displacements
+        displacements = vectors @ self._moves.T
+        # A move in the null space also shows in the other coordinates, and the second term takes that back.
+        return displacements + (vectors - displacements @ self.matrix) @ self._moves.T
+
+    def variances_of(self, filters: Floats) -> Floats:
+        """The variance of what each filter reads."""
+        return (self.moments.covariances(filters) * filters).sum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,15 @@ def count_contrasts(moments: Moments, strata: NDArray[np.intp]) -> int:
     return len(filled) - len(np.unique(filled))
 
 
+def require_contrasts(moments: Moments, strata: NDArray[np.intp]) -> None:
+    """Refuse rows among which no two groups are compared."""
+    if count_contrasts(moments, strata) == 0:
+        raise ValueError(
+            "No class of y that the constraint compares holds two groups, so nothing could be removed. "
+            "Check y and the groups, or use constraint='demographic_parity'."
+        )
+
+
 def group_directions(moments: Moments, strata: NDArray[np.intp], whitening: Whitening) -> Directions:
     """Sliced inverse regression with the cells as slices: the span of their mean differences in each stratum.
 
@@ -117,8 +128,8 @@ def group_directions(moments: Moments, strata: NDArray[np.intp], whitening: Whit
 def oblique(directions: Directions, whitening: Whitening) -> LowRankEdit:
     """The map that zeroes the directions with the least squared change."""
     filters, patterns = directions.vectors @ whitening.matrix.T, whitening.unwhiten(directions.vectors)
-    signs, before = _signs(filters), whitening.covariance.diagonal()
-    moved = filters @ whitening.covariance
+    signs, before = _signs(filters), whitening.moments.variances
+    moved = whitening.moments.covariances(filters)
     after = before + (patterns * (moved @ filters.T @ patterns - 2 * moved)).sum(axis=0)
     # Of a column that only spells out the groups, shrinkage would leave a faint mix of the other columns.
     unexplained = before - directions.eigenvalues @ patterns**2

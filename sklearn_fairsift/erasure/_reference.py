@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,8 @@ _EDIT_FACTOR = 2.0
 #: Heavy tails put a few ordinary rows out of range, so it takes this share of a batch, and this many rows.
 _LEAST_SHARE = 0.1
 _LEAST_COUNT = 4
+#: With this share out of range, the batch is of another kind than the fitted rows.
+_GENERAL_SHARE = 0.5
 #: A smaller batch must be wholly beyond this many times the furthest fitted row and the largest edit.
 _LONE_FACTOR = 3.0
 #: A row is recognised by six of its projections, rounded to this many standard deviations. So a text that is
@@ -33,6 +35,14 @@ _FREQUENCIES = np.sqrt([2, 3, 5, 7, 11, 13])
 _LEAST_MATCHES = 5
 #: Matches count if they are this many standard errors above those that chance gives.
 _CHANCE_ERRORS = 4
+
+
+class Excess(NamedTuple):
+    """The share of a batch that is out of range, and its edit's size over that of a large ordinary one."""
+
+    share: float
+    factor: float
+    is_general: bool
 
 
 @dataclass(frozen=True)
@@ -76,15 +86,16 @@ class Reference(Saved, kind="reference"):
             n_rows=n_rows,
         )
 
-    def excess(self, rows: Rows, edited: NDArray[Any]) -> tuple[float, float] | None:
-        """If the rows are out of range, the share that is, and their edit over a large ordinary one."""
+    def excess(self, rows: Rows, edited: NDArray[Any]) -> Excess | None:
+        """How far the rows are out of range, if they are."""
         checked = _spread_out(len(rows), _N_CHECKED)
         sizes = self._sizes(rows[checked], edited[checked])
         is_out = (sizes > self.ordinary * [1, _EDIT_FACTOR]).all(axis=1)
         is_many = is_out.sum() >= max(_LEAST_COUNT, _LEAST_SHARE * len(sizes))
-        if self.ordinary[1] > 0 and (is_many or (sizes > _LONE_FACTOR * self.largest).all()):
-            return float(is_out.mean()), float(np.median(sizes[is_out, 1]) / self.ordinary[1])
-        return None
+        if self.ordinary[1] == 0 or not (is_many or (sizes > _LONE_FACTOR * self.largest).all()):
+            return None
+        factor = float(np.median(sizes[is_out, 1]) / self.ordinary[1])
+        return Excess(float(is_out.mean()), factor, bool(is_many and is_out.mean() >= _GENERAL_SHARE))
 
     def fitted_share(self, rows: NDArray[Any]) -> float | None:
         """An estimate of the share of the rows that were fitted, or None if they are too few to tell."""

@@ -10,6 +10,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data import Floats, NumericRows, Rows, concatenate, row_slices
+from .._learning._probe_views import principal_axes
 from ._moments import measure_means
 from ._slicing import InverseRegression
 
@@ -24,9 +25,8 @@ def find_regions(regression: InverseRegression, sample: NDArray[np.intp]) -> NDA
     The start is not random, so that the result depends on neither a seed nor the order of the rows.
     """
     whitening = regression.whitening
-    variances, axes = np.linalg.eigh(whitening.covariance)
-    resolved = (variances > whitening.resolution * variances[-1]).sum()
-    leading = (axes[:, -resolved:] / np.sqrt(variances[-resolved:]))[:, ::-1][:, :_N_AXES]
+    variances, axes = principal_axes(whitening.root, whitening.resolution)
+    leading = (axes / np.sqrt(variances))[:, :_N_AXES]
     scores = (regression.rows[sample] - whitening.mean) @ leading
     weights = None if regression.weights is None else regression.weights[sample]
 

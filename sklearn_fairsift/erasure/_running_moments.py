@@ -11,7 +11,7 @@ from .._data import MAX_GROUPS, UNKNOWN, Cells, Occupied, Rows, Sample, label_or
 from .._saving import Saved
 from .._validation import listing, warn
 from ..exceptions import MergedSpellingsWarning
-from ._moments import CellMeans, Moments, check_width, measure_moments, product_dtype
+from ._moments import Moments, check_width, measure_moments, product_dtype
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,6 @@ class RunningMoments(Saved, kind="running_moments"):
         measure = partial(measure_moments, n_cells=cells.n_cells, dtype=product_dtype(rows.shape, rows.dtype))
         moments = rows.summarize(measure, Moments.merge, cells.codes, sample.weights)
         return cls(sample.classes.tolist(), sample.groups.labels, cells.classes, cells.groups, moments)
-
-    @classmethod
-    def from_format_1(cls, state: dict[str, Any]) -> "RunningMoments":
-        """That format had dicts, and one triangle of the scatter."""
-        old = state["moments"]
-        lower = np.tri(old["means"].shape[1], dtype=bool)
-        scatter = np.empty(lower.shape)
-        scatter[lower] = scatter.T[lower] = old["scatter"]
-        cells, spread_limits = CellMeans(old["weights"], old["means"]), np.full(len(scatter), np.nan)
-        n_rows = float(cells.weights.sum())
-        moments = Moments(cells, scatter, old["resolution"], spread_limits, n_rows, n_rows)
-        return cls(state["classes"], state["groups"], state["cell_classes"], state["cell_groups"], moments)
 
     def strata(self, of_class: NDArray[np.intp]) -> NDArray[np.intp]:
         """Each cell's stratum, given those of the classes."""

@@ -12,8 +12,8 @@ from .._maps import AutoencoderEdit
 from .._validation import check_number, check_option, draw_seed, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
 from ._base import Eraser
-from ._moments import typical_row
 from ._sae_contrasts import Attribute, choose_latents, find_attributes, mean_square, read_pair_ids
+from ._training import Training
 
 #: Rows that are enough to estimate the latents' variances.
 _SAMPLE_ROWS = 4096
@@ -23,8 +23,8 @@ class SAENeutralizer(Eraser):
     """Find the latents of a sparse autoencoder that carry an attribute, and clamp them to a neutral value.
 
     The latents can be read as well as clamped: :meth:`activations` shows how far each row leans. It suits
-    embeddings for which there are contrasting examples, such as "actor" and "actress". It reduces what a
-    probe can read, with no guarantee. See :doc:`/methods/sae`.
+    embeddings for which there are contrasting examples, such as "actor" and "actress". It removes a few
+    directions, and a fresh probe usually still reads the groups from the rest. See :doc:`/methods/sae`.
 
     Parameters
     ----------
@@ -50,6 +50,11 @@ class SAENeutralizer(Eraser):
         autoencoder, which tends to scatter it over many.
     missing_groups : {"error", "ignore"}, default="error"
         With "ignore", a row whose group is missing only trains the autoencoder, as an ``unlabeled`` one does.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the weights and the batches.
+
+    Other Parameters
+    ----------------
     batch_size : int, default=128
         Rows in a training step.
     learning_rate : float, default=0.003
@@ -62,8 +67,6 @@ class SAENeutralizer(Eraser):
         Where to train: ``"cpu"``, ``"cuda"`` or ``"auto"``. ``transform`` runs on the CPU.
     verbose : int, default=0
         Show the progress of training.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the weights and the batches.
 
     Attributes
     ----------
@@ -194,7 +197,7 @@ class SAENeutralizer(Eraser):
         self
             The fitted transformer.
         """
-        from ._sae_network import train_autoencoder
+        from ._sae_network import Design, train_autoencoder
 
         self._check_parameters()
         sample = self._read_sample(X, y, sensitive_features, aligned_with={"pair_ids": pair_ids})
@@ -208,13 +211,24 @@ class SAENeutralizer(Eraser):
         attributes = self._find_attributes(sample.groups, ids, pair_ids is not None, seed)
 
         self.center_, spread = _center_and_spread([rows, *others])
+        for source in [rows, *others] if attributes else []:
+            self._refuse_extreme_values(sample, source, spread**2)
         is_dead = dead_columns(spread)
         self.erased_features_, spread = np.flatnonzero(is_dead & bool(attributes)), spread * ~is_dead
         weights = (spread > 0) / np.where(spread > 0, spread, 1)
         standard = [MappedRows(source, lambda b: (b - self.center_) * weights) for source in (rows, *others)]
         positions = np.sort(np.random.default_rng(seed).permutation(len(rows))[:_SAMPLE_ROWS])
         self.top_k_ = int(min(self.top_k, self.n_latents)) if self.sparsity == "topk" else None
-        trainer = train_autoencoder(self, standard, attributes, standard[0][positions], self.top_k_, seed)
+        training = Training(
+            int(self.batch_size),
+            self.learning_rate,
+            int(self.max_iter),
+            self.callbacks,
+            self.device,
+            self.verbose,
+        )
+        design = Design(int(self.n_latents), self.top_k_, self.alpha, self.guidance)
+        trainer = train_autoencoder(design, training, standard, attributes, standard[0][positions], seed)
         self.loss_curve_, self.n_iter_ = trainer.history[:, "train_loss"], len(trainer.history)
         encoder, self.encoder_bias_, decoder, bias = trainer.module_.export()
         self.encoder_, self.decoder_ = encoder * weights, decoder * spread
@@ -227,7 +241,6 @@ class SAENeutralizer(Eraser):
         )
         if self.groups_ and self.n_neutralized != 0:
             sample.groups.warn_if_many(len(self.sensitive_latents_))
-            self._warn_of_outliers(sample.X, spread**2, typical_row(rows)[1])
             self._check_removal(rows[positions], weights)
         self._remember(every_row)
         return self
@@ -352,11 +365,12 @@ class SAENeutralizer(Eraser):
 
     def _check_removal(self, sample: Floats, weights: Floats) -> None:
         before, after = (block * weights for block in (sample, self._edit(sample)))
-        if mean_square(after - before) == 0:
-            warn(
-                "No latent tells the groups apart, so nothing is removed. If X is not constant, lower "
-                "alpha or raise n_latents.",
-                WeakRemovalWarning,
+        if not weights.any():
+            warn("X is constant, so nothing is removed.", WeakRemovalWarning)
+        elif mean_square(after - before) == 0:
+            raise ValueError(
+                "No latent tells the groups apart, so nothing would be removed. Lower alpha, or raise "
+                "n_latents or guidance."
             )
         elif after.var(axis=0).sum() < 0.01 * before.var(axis=0).sum():
             warn(

@@ -13,6 +13,7 @@ from torch.nn import functional
 from .._data import Floats, Rows
 from .._nn import CellSampler, DeviceRows, Trainer, floats, make_generator, resolve_device, standard_torch
 from ._sae_contrasts import Attribute, mean_square
+from ._training import Training
 
 #: A guided latent starts this many standard deviations above zero, so that it fires for every group.
 _START_ABOVE = 4.0
@@ -22,6 +23,16 @@ _PAIR_LATENTS = 7
 _CONTRASTS_PER_STEP = 64
 #: A round has a step for this many rows, up to this many steps.
 _ROWS_PER_STEP, _MOST_STEPS = 8, 50
+
+
+@dataclass(frozen=True)
+class Design:
+    """The estimator's parameters of these names. With a ``top_k`` there is no L1 penalty."""
+
+    n_latents: int
+    top_k: int | None
+    alpha: float
+    guidance: float
 
 
 @dataclass(frozen=True)
@@ -147,33 +158,30 @@ class AutoencoderTrainer(Trainer):
 
 @standard_torch()
 def train_autoencoder(
-    params: Any,
+    design: Design,
+    training: Training,
     sources: Sequence[Rows],
     attributes: Sequence[Attribute],
     sample: Floats,
-    top_k: int | None,
     seed: int,
 ) -> AutoencoderTrainer:
-    """Train on standardised rows, of which the first source has the ``attributes`` and holds the ``sample``.
-
-    ``params`` has the estimator's parameters as attributes.
-    """
-    device, most_guided = resolve_device(params.device), math.ceil((top_k or params.n_latents) / 2)
-    guide = Guide.of(attributes if params.guidance else [], sources[0], sample, most_guided)
-    generator, size = make_generator(seed, device), math.ceil(params.batch_size / len(sources))
+    """Train on standardised rows. The first source has the ``attributes`` and holds the ``sample``."""
+    device, most_guided = resolve_device(training.device), math.ceil((design.top_k or design.n_latents) / 2)
+    guide = Guide.of(attributes if design.guidance else [], sources[0], sample, most_guided)
+    generator, size = make_generator(seed, device), math.ceil(training.batch_size / len(sources))
     draws = [CellSampler.uniform(torch.arange(len(rows)), size, generator) for rows in sources]
     return AutoencoderTrainer(
-        SparseAutoencoder(int(params.n_latents), top_k, guide, make_generator(seed)),
+        SparseAutoencoder(design.n_latents, design.top_k, guide, make_generator(seed)),
         [DeviceRows(rows, device) for rows in sources],
         guide,
-        params.alpha * math.sqrt(sample.shape[1]) if params.sparsity == "l1" else 0.0,
-        params.guidance,
+        design.alpha * math.sqrt(sample.shape[1]) if design.top_k is None else 0.0,
+        design.guidance,
         generator,
         batches=lambda n_steps: zip(*(draw(n_steps) for draw in draws), strict=True),
-        max_epochs=params.max_iter,
+        max_epochs=training.max_iter,
         steps_per_epoch=min(_MOST_STEPS, math.ceil(sum(map(len, sources)) / _ROWS_PER_STEP)),
-        lr=params.learning_rate,
+        lr=training.learning_rate,
         device=device,
-        verbose=params.verbose,
-        user_callbacks=params.callbacks,
+        verbose=training.verbose,
+        user_callbacks=training.callbacks,
     ).train()

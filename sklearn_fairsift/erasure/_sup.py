@@ -1,5 +1,6 @@
 """Sufficient projection."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,11 +8,12 @@ from numpy.typing import NDArray
 
 from .._base import atomic_fit
 from .._criteria import UNCOMPARED, get_criterion
-from .._data import MAX_COMBINATIONS, MAX_GROUPS, MAX_OCCUPIED_CELLS, Sample, Table
+from .._data import MAX_COMBINATIONS, MAX_GROUPS, MAX_OCCUPIED_CELLS, Rows, Sample, Table
 from .._maps import LowRankEdit
 from .._validation import check_number, check_option, warn
 from ..exceptions import CollapseWarning, RankWarning, WeakRemovalWarning
 from ._base import Eraser
+from ._old_moments import Format2Moments, from_format_1
 from ._overlapping import main_effects
 from ._projection import (
     Directions,
@@ -21,27 +23,30 @@ from ._projection import (
     group_directions,
     oblique,
     orthogonal,
+    require_contrasts,
 )
 from ._running_moments import RunningMoments
-from ._sup_slices import add_further_directions, add_value_directions, inverse_regression
+from ._sup_slices import SliceSettings, add_further_directions, add_value_directions, inverse_regression
 
 
 class SUPProjector(Eraser):
     """Remove the directions of the features that carry sensitive attributes, by sufficient projection.
 
     By default every group gets the same mean, with the least squared change, so that no linear model can
-    tell the groups apart on the training rows. A nonlinear model still can: see
-    :class:`~sklearn_fairsift.EARTransformer`.
+    tell the groups apart on the training rows. That is all that it promises: a nonlinear model usually still
+    can. :class:`~sklearn_fairsift.EARTransformer` removes more, and checks it.
 
     Parameters
     ----------
     sensitive_columns : list of str or int, default=None
         Names or positions of the sensitive columns of ``X``, which are left out of the output. If None,
         pass ``sensitive_features`` to ``fit``.
-    constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, default="demographic_parity"
-        Equalise the groups over all rows, within each class of ``y``, or within the class ``pos_label``.
+    constraint : str, default="demographic_parity"
+        Equalise the groups over all rows. "equalized_odds" does so within each class of ``y``,
+        "equal_opportunity" within the class ``pos_label``, and "false_positive_rate" within the others.
     pos_label : label, default=None
-        The class that "equal_opportunity" is about. None means the greater of two.
+        The positive, or favourable, class. It must be given where the result depends on it, unless the labels
+        are True and False, 0 and 1, or -1 and 1.
     intersectional : bool, default=True
         Whether several sensitive columns mean their intersections. With False, the groups of each column get
         equal means and their intersections need not, which takes one direction for a yes-or-no column. It
@@ -126,6 +131,8 @@ class SUPProjector(Eraser):
     __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
     #: Whether the last call was ``partial_fit``, and why the batches so far are not enough, if they are not.
     _is_partial, _shortfall = False, ""
+    #: Whether it was given groups or a continuous attribute.
+    _has_attributes = False
 
     def __init__(
         self,
@@ -173,7 +180,7 @@ class SUPProjector(Eraser):
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's attributes. Several columns mean their intersections.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weights of the rows.
+            Weights of the rows. Only their proportions matter.
 
         Returns
         -------
@@ -190,19 +197,21 @@ class SUPProjector(Eraser):
             overlapping=not self.intersectional,
         )
         rows = self._rows(sample.X)
-        running = RunningMoments.of(sample, rows)
+        running = self._measure(sample, rows)
         if shortfall := running.lacks_groups():
             raise ValueError(shortfall)
         whitening, strata = (
             self._whitening(running),
             running.strata(self._strata(running.classes)),
         )
+        if running.groups and not sample.continuous:
+            require_contrasts(running.moments, strata)
         directions = self._mean_directions(running, strata, whitening)
         needs_slices = bool(sample.continuous) or self._needs_probabilities(running, strata)
         if needs_slices and whitening.rank:
             add = add_value_directions if sample.continuous else add_further_directions
             regression = inverse_regression(sample, rows, self._strata(sample.classes), whitening)
-            directions = add(self, directions, regression, sample, self._is_published_form())
+            directions = add(self._slice_settings(), directions, regression, sample)
         self._store(directions.first(self.n_components), whitening, running, sample)
         if sample.continuous or running.groups:
             self._warn_of_rank(whitening)
@@ -228,7 +237,7 @@ class SUPProjector(Eraser):
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's group. Several columns mean their intersections.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weights of the rows.
+            Weights of the rows, on one scale in all batches.
 
         Returns
         -------
@@ -266,14 +275,25 @@ class SUPProjector(Eraser):
             raise ValueError(f"This projector cannot transform yet. {self._shortfall}")
         return [self._linear_edit]
 
+    @property
+    def _has_groups(self) -> bool:
+        return self._has_attributes
+
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         return state | {"moments_": None} if "moments_" in state and not self._is_partial else state
 
     def _migrate_from_1(self) -> None:
         if isinstance(old := self.moments_, dict):  # it goes on as it began, without shrinkage
-            self.moments_, self.shrinkage = RunningMoments.from_format_1(old), 0.0
+            self.moments_, self.shrinkage = from_format_1(old), 0.0
             self._is_partial, self._shortfall = True, old["shortfall"]
+
+    def _migrate_from_2(self) -> None:
+        self._has_attributes = bool(self.groups_ or self.n_components_)
+        if (running := self.moments_) and isinstance(running.moments, Format2Moments):
+            self.moments_ = replace(running, moments=running.moments.upgraded())
+        if running and self._criterion.needs_pos_label and self.pos_label is None:
+            self.pos_label = running.classes[-1]
 
     def _check_parameters(self) -> None:
         get_criterion(self.constraint)
@@ -313,7 +333,7 @@ class SUPProjector(Eraser):
                 "set sensitive_type='categorical'."
             )
         rows = self._rows(sample.X)
-        running = RunningMoments.of(sample, rows)
+        running = self._measure(sample, rows)
         running = (
             earlier.merge(running, MAX_GROUPS if self.intersectional else MAX_COMBINATIONS)
             if earlier
@@ -345,6 +365,16 @@ class SUPProjector(Eraser):
             self._remember(rows, self.reference_)
         self._shortfall = shortfall
         return self
+
+    def _slice_settings(self) -> SliceSettings:
+        shared = self.n_components, self.n_slices, self.pms_weights, self.intersectional, self.random_state
+        return SliceSettings(*shared, joint=self.method == "sir", is_published=self._is_published_form())
+
+    def _measure(self, sample: Sample, rows: Rows) -> RunningMoments:
+        running = RunningMoments.of(sample, rows)
+        if (running.groups or sample.continuous) and running.moments.total:
+            self._refuse_extreme_values(sample, rows, running.moments.variances)
+        return running
 
     def _whitening(self, running: RunningMoments) -> Whitening:
         is_literal = self._is_published_form() and self.shrinkage == "auto"  # that form is bounded anyway
@@ -383,24 +413,20 @@ class SUPProjector(Eraser):
                 CollapseWarning,
             )
         elif self.n_components_ == 0 and self.n_components is None:
-            warn(
-                "Found no difference between the groups' means, so nothing is removed. They are equal "
-                "already, or no class of y holds two groups.",
-                WeakRemovalWarning,
-            )
+            warn("The groups' means are equal already, so nothing is removed.", WeakRemovalWarning)
 
     def _store(
         self, directions: Directions, whitening: Whitening, running: RunningMoments, sample: Sample
     ) -> None:
         edit = oblique(directions, whitening)
-        variances = ((edit.filters @ whitening.covariance) * edit.filters).sum(axis=1)
+        variances = whitening.variances_of(edit.filters)
         if not (running.groups or sample.continuous):
             edit = LowRankEdit.identity(len(whitening.mean))
         elif self.projection == "orthogonal":
             # The patterns span the mean differences, which equalized odds must send to zero.
             edit = orthogonal(edit.filters if self._is_published_form() else edit.patterns)
         self._linear_edit, self.n_components_, self.groups_ = edit, len(directions), running.groups
+        self._has_attributes = bool(running.groups or sample.continuous)
         self.eigenvalues_ = directions.eigenvalues / np.maximum(variances, directions.eigenvalues)
         if len(directions):
             sample.groups.warn_if_many(len(directions))
-            self._warn_of_outliers(sample.X, whitening.covariance.diagonal(), running.moments.spread_limits)

@@ -8,9 +8,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from sklearn_fairsift import EARTransformer
+from sklearn_fairsift import EARTransformer, SUPProjector
 from sklearn_fairsift.erasure._ear_network import balanced_sampler, readability
-from sklearn_fairsift.exceptions import CollapseWarning, WeakRemovalWarning
+from sklearn_fairsift.exceptions import CollapseWarning
 from sklearn_fairsift.metrics import mutual_information
 
 
@@ -147,11 +147,11 @@ def test_batches_favour_small_cells_and_weights_undo_it():
     assert (drawn * importance[drawn]).mean() == pytest.approx(0.1, abs=0.01)
 
 
-def test_nothing_to_compare_warns_and_changes_nothing():
+@pytest.mark.parametrize("eraser", [EARTransformer, SUPProjector])
+def test_nothing_to_compare_is_refused(eraser):
     X, groups = noise(40)
-    with pytest.warns(WeakRemovalWarning, match="No class of y holds two groups"):
-        Z = EARTransformer(constraint="equalized_odds").fit_transform(X, groups, sensitive_features=groups)
-    np.testing.assert_array_equal(Z, X)
+    with pytest.raises(ValueError, match=r"No class of y .* holds two groups"):
+        eraser(constraint="equalized_odds").fit(X, groups, sensitive_features=groups)
 
 
 def test_too_many_cells_are_refused():

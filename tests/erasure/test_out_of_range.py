@@ -24,10 +24,16 @@ def eraser(request):
     return pickle.loads(pickle.dumps(clone(request.param).fit(X[:1000], sensitive_features=GROUPS[:1000])))
 
 
+@pytest.mark.parametrize("rows", [X[1000:] * 10, X[1000:] + 8], ids=["scale", "shift"])
+def test_rows_of_another_kind_are_refused(eraser, rows):
+    with pytest.raises(ValueError, match="far from the rows of fit"):
+        eraser.transform(rows)
+
+
 @pytest.mark.parametrize(
-    "rows", [X[1000:] * 10, X[1000:] + 8, X[1000:1001] + 50], ids=["scale", "shift", "one row"]
+    "rows", [np.r_[X[1000:1200], X[1200:1250] + 8], X[1000:1001] + 50], ids=["few", "one"]
 )
-def test_far_rows_with_a_large_edit_warn(eraser, rows):
+def test_some_far_rows_with_a_large_edit_warn(eraser, rows):
     with pytest.warns(OutOfRangeWarning, match="far from the rows of fit"):
         eraser.transform(rows)
 
@@ -54,6 +60,6 @@ def test_a_table_with_heavy_tails_is_silent(adult):
 
 def test_partial_fit_takes_every_batch_for_ordinary():
     eraser = SUPProjector().partial_fit(X[:500], sensitive_features=GROUPS[:500])
-    with pytest.warns(OutOfRangeWarning):
+    with pytest.raises(ValueError, match="far from"):
         eraser.transform(X[1000:] * 10)
     eraser.partial_fit(X[500:1000] * 10, sensitive_features=GROUPS[500:1000]).transform(X[1000:] * 10)

@@ -155,7 +155,8 @@ def test_unlabeled_rows_train_the_autoencoder():
     for unlabeled in (None, others, others.to_numpy()):
         sae = quick(sensitive_columns=["sex"], n_neutralized=0, keep_residual=False, max_iter=10)
         sae.fit(frame.assign(sex=groups)[:100], unlabeled=unlabeled)
-        errors.append(np.square(sae.transform(others) - others.to_numpy()).mean())
+        decoded = sae.activations(others) @ sae.decoder_ + sae.decoder_bias_
+        errors.append(np.square(decoded - others.to_numpy()).mean())
     assert errors[1] == pytest.approx(errors[2], rel=0.01)
     assert errors[1] < 0.7 * errors[0]
 

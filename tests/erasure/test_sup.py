@@ -61,7 +61,7 @@ def test_ten_groups_of_one_hot_adult(adult, dtype):
     table, _ = adult
     one_hot = pd.get_dummies(table)
     X = one_hot.to_numpy(dtype)
-    projector = SUPProjector().fit(X, sensitive_features=table[["sex", "race"]])
+    projector = SUPProjector().fit(X, sensitive_features=table["sex"] + table["race"])
     Z = projector.transform(X)
     assert (len(projector.groups_), projector.n_components_, Z.dtype) == (10, 9, dtype)
     assert spread(Z, table["sex"] + table["race"], X) < 1e-6

@@ -1,7 +1,11 @@
 """Embeddings with dead columns, few rows, extreme values or repeated rows."""
 
+import re
+import tracemalloc
+
 import dask.array
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,7 +13,6 @@ from scipy import sparse
 from sklearn.base import clone
 
 from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer, SUPProjector
-from sklearn_fairsift.exceptions import OutlierWarning
 from sklearn_fairsift.metrics import mutual_information
 
 ERASERS = {
@@ -106,17 +109,89 @@ def test_batches_dask_and_the_unit_of_the_weights_shrink_alike():
 def test_a_continuous_attribute_keeps_no_covariance_on_few_rows():
     X = make(100, 120)[0]
     age = X[:, 0] + X[:, 1]
-    assert np.abs((age - age.mean()) @ SUPProjector().fit_transform(X, sensitive_features=age)).max() < 1e-9
+    projector = SUPProjector().fit(X, sensitive_features=age)
+    assert np.abs((age - age.mean()) @ projector.transform(X)).max() < 1e-9
+    assert projector.to_torch() is not None
 
 
 @pytest.mark.parametrize("kind", ["sentinel", "heavy tails"])
-@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.CollapseWarning")
-def test_an_eraser_names_the_columns_that_extreme_values_rule(eraser, kind):
+def test_an_eraser_names_the_column_that_extreme_values_rule(eraser, kind):
     X, groups = make(1000, 6)
     X[5, 2] = -999
     X[:, 2] = X[:, 2] if kind == "sentinel" else np.exp(3 * X[:, 2])
-    with pytest.warns(OutlierWarning, match="columns of X: 2. "):
+    with pytest.raises(ValueError, match="column 2 of X, such as " + "-999" * (kind == "sentinel")):
         eraser.fit(X, sensitive_features=groups)
+
+
+@pytest.mark.parametrize("count", [3, 40, 600])
+@pytest.mark.parametrize(
+    ("ordinary", "sentinel"),
+    [(range(18, 91), -999), (range(18, 91), 9999), ([0, 1], -99), ([0] * 30 + [1], 99), (range(1, 6), 1e30)],
+)
+def test_sentinels_are_found_in_any_kind_of_column_and_container(ordinary, sentinel, count):
+    X, groups = make(2000, 3)
+    X[:, 1] = np.random.default_rng(0).choice(ordinary, 2000)
+    X[1 : 2 * count : 2, 1] = sentinel
+    for fit, rows in [
+        (SUPProjector().fit, pd.DataFrame(X).add_prefix("x")),
+        (SUPProjector().fit, dask.array.from_array(X, chunks=700)),
+        (SUPProjector().partial_fit, X),
+    ]:
+        with pytest.raises(ValueError, match=re.escape(f"such as {sentinel:g} (in {count} of 2000")):
+            fit(rows, sensitive_features=groups)
+    Z = SUPProjector().fit_transform(X[-800:], sensitive_features=groups[-800:])
+    weighted = SUPProjector().fit(X, sensitive_features=groups, sample_weight=np.arange(2000) >= 1200)
+    assert np.allclose(weighted.transform(X[-800:]), Z)
+
+
+@pytest.mark.parametrize("n_rows", [300, 2000, 30_000])
+def test_amounts_of_money_and_rare_categories_are_not_taken_for_sentinels(adult, n_rows):
+    table = adult[0][:n_rows]
+    X, is_male = pd.get_dummies(table.drop(columns="sex")).to_numpy(float), table["sex"] == "Male"
+    Z = SUPProjector().fit_transform(X, sensitive_features=is_male)
+    assert np.allclose(Z[is_male].mean(axis=0), Z[~is_male].mean(axis=0))
+
+
+def test_a_group_far_from_the_others_is_erased_and_not_refused():
+    X, is_far = make(1000, 3)[0], np.arange(1000) % 5 == 0
+    X[:, 0] -= 500 * is_far
+    Z = SUPProjector().fit_transform(X, sensitive_features=is_far)
+    assert np.allclose(Z[is_far].mean(axis=0), Z[~is_far].mean(axis=0))
+
+
+@given(st.integers(0, 99), st.floats(1e-6, 1e6), st.sampled_from([5, 80]))
+def test_weights_are_proportions_and_equal_repeats(seed, unit, width):
+    X, groups = make(40, width, seed)
+    counts, new = np.random.default_rng(seed).integers(1, 9, 40), make(5, width, seed + 1)[0]
+    expected = SUPProjector().fit(X, sensitive_features=groups, sample_weight=unit * counts).transform(new)
+    X, groups, batched = X.repeat(counts, axis=0), groups.repeat(counts), SUPProjector()
+    for start in range(3):
+        batched.partial_fit(X[start::3], sensitive_features=groups[start::3])
+    for projector in SUPProjector().fit(X, sensitive_features=groups), batched:
+        assert np.allclose(projector.transform(new), expected)
+
+
+def test_the_effective_size_of_many_weighted_rows_is_near_kishs():
+    X, groups = make(30_000, 2)
+    weights = np.random.default_rng(0).integers(20, 300, 30_000)
+    moments = SUPProjector().fit(X, sensitive_features=groups, sample_weight=weights).moments_.moments
+    assert moments.n_rows == pytest.approx(weights.sum() ** 2 / (weights**2).sum(), rel=0.02)
+
+
+def test_few_very_wide_rows_need_memory_in_proportion():
+    X, groups = make(100, 10_000)
+    tracemalloc.start()
+    try:
+        Z = SUPProjector().fit_transform(X, sensitive_features=groups)
+        assert tracemalloc.get_traced_memory()[1] < 15 * X.nbytes  # the covariance alone would be 100 times
+    finally:
+        tracemalloc.stop()
+    assert np.allclose(Z[::2].mean(axis=0), Z[1::2].mean(axis=0))
+
+
+def test_an_eraser_without_groups_is_not_shipped(eraser):
+    with pytest.warns(UserWarning, match="no groups"), pytest.raises(ValueError, match="with no groups"):
+        eraser.fit(make(60, 3)[0]).to_torch()
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

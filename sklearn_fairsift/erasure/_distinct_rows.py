@@ -1,0 +1,53 @@
+"""How many rows a sample is worth, when copies count as one row and only the weights' proportions matter."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._data import Floats
+from .._saving import Saved
+
+#: Up to this many distinct rows the count is exact. Past it, it comes from a sample of this many.
+_MOST_KEYS = 8192
+
+
+@dataclass(frozen=True)
+class DistinctRows(Saved, kind="distinct_rows"):
+    """The lowest checksums among the rows, with the total weight of the rows that have each.
+
+    A checksum depends on a row's values alone, so the result is the same however the rows are batched.
+    """
+
+    keys: NDArray[np.uint64]
+    weights: Floats
+
+    @classmethod
+    def of(cls, keys: NDArray[np.uint64], weights: Floats | None = None) -> Self:
+        keys, copies = np.unique(keys, return_inverse=True)
+        totals = np.bincount(copies, weights).astype(np.float64)
+        return cls(keys[totals > 0][:_MOST_KEYS].copy(), totals[totals > 0][:_MOST_KEYS].copy())
+
+    @classmethod
+    def unknown(cls, n_rows: float, total: float) -> Self:
+        """Stands for that many rows, of that total weight, whose checksums were not kept."""
+        count = max(round(n_rows), 1)
+        keys = np.arange(min(count, _MOST_KEYS), dtype=np.uint64) * np.uint64((2**64 - 1) // count)
+        return cls.of(keys, np.full(len(keys), total / count))
+
+    def merge(self, other: Self) -> Self:
+        return self.of(np.r_[self.keys, other.keys], np.r_[self.weights, other.weights])
+
+    def effective_size(self, total: float) -> float:
+        """Kish's effective size of the merged rows, whose weights add up to ``total``."""
+        shares = self.weights / total
+        return float(shares.sum() / (shares @ shares))
+
+
+def checksums(block: NDArray[Any]) -> NDArray[np.uint64]:
+    """A number for each row, which its copies share."""
+    bits = np.add(block, 0, dtype=np.float32, order="C").view(np.uint32)
+    factors = pd.util.hash_array(np.arange(1, block.shape[1] + 1)) | np.uint64(1)
+    return pd.util.hash_array(np.einsum("ij,j->i", bits, factors))
