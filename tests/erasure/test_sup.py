@@ -59,15 +59,15 @@ def test_oblique_form_is_a_projection_that_equalises_means(seed, n_groups, extra
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_ten_groups_of_one_hot_adult(adult, dtype):
     table, _ = adult
-    one_hot = pd.get_dummies(table)
+    one_hot = pd.get_dummies(table.drop(columns=["sex", "race"]))
+    one_hot["white man"] = (table["sex"] == "Male") & (table["race"] == "White")
     X = one_hot.to_numpy(dtype)
-    projector = SUPProjector().fit(X, sensitive_features=table["sex"] + table["race"])
+    projector = SUPProjector().fit(X, sensitive_features=table[["sex", "race"]])
     Z = projector.transform(X)
     assert (len(projector.groups_), projector.n_components_, Z.dtype) == (10, 9, dtype)
     assert spread(Z, table["sex"] + table["race"], X) < 1e-6
-    # Not even rounding error is left in the columns that spell out the groups.
-    constant = one_hot.columns[np.ptp(Z, axis=0) == 0]
-    assert constant.tolist() == one_hot.filter(regex="^(race|sex)_").columns.tolist()
+    # Not even rounding error is left in a column that spells out a group.
+    assert one_hot.columns[np.ptp(Z, axis=0) == 0].tolist() == ["white man"]
 
 
 def test_xor_of_two_attributes():
