@@ -1,7 +1,8 @@
 """The comparison of a graph, in onnxruntime, with the model that it was made from."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -27,28 +28,42 @@ _MADE_UP_ROWS = 100
 
 def check(graph: onnx.ModelProto, model: Any, methods: Sequence[str], X: Any) -> None:
     """Raise unless the graph's outputs are those of the model's ``methods``, on ``X`` and on awkward rows."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    feed, expected = feed_of(X), [getattr(model, method)(X) for method in methods]
-    try:
-        session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
-        outputs = session.run(None, feed)
-        first = session.run(None, {name: values[:1] for name, values in feed.items()})
-    except Exception as error:  # onnxruntime's errors share no other base
-        raise Unconvertible(f"onnxruntime cannot run its graph ({str(error)[:300]}).") from error
-    _compare(methods, outputs, expected, "rows of X_sample")
-    _compare(methods, first, [output[:1] for output in outputs], "rows that are passed alone")
+    run, feed = open_session(graph), feed_of(X)
+    outputs = run(feed)
+    compare(methods, outputs, [getattr(model, method)(X) for method in methods], "rows of X_sample")
+    first = run({name: values[:1] for name, values in feed.items()})
+    compare(methods, first, [output[:1] for output in outputs], "rows that are passed alone")
     for description, rows in _awkward_rows(X):
         try:
             with warnings.catch_warnings(action="ignore"):
                 expected = [getattr(model, method)(rows) for method in methods]
-            outputs = session.run(None, feed_of(rows))
+            outputs = run(feed_of(rows))
         except Exception:  # to refuse such rows is no wrong answer
             continue
-        _compare(methods, outputs, expected, description)
+        compare(methods, outputs, expected, description)
 
 
-def _compare(methods: Sequence[str], outputs: Sequence[Any], expected: Sequence[Any], rows: str) -> None:
+def open_session(graph: onnx.ModelProto) -> Callable[[dict[str, Any]], Any]:
+    """A function from the graph's inputs to its outputs."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+
+    def attempt(call: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return call(*arguments)
+        except Exception as error:  # onnxruntime's errors share no other base
+            raise Unconvertible(f"onnxruntime cannot run its graph ({str(error)[:300]}).") from error
+
+    if graph.ByteSize() > onnx.checker.MAXIMUM_PROTOBUF:
+        raise Unconvertible("Its graph is over ONNX's limit of 2 GB. Use fewer or smaller trees.")
+    session = attempt(
+        onnxruntime.InferenceSession, graph.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
+    return partial(attempt, session.run, None)
+
+
+def compare(methods: Sequence[str], outputs: Sequence[Any], expected: Sequence[Any], rows: str) -> None:
+    """Raise unless each output is as expected. ``rows`` says which those are."""
     for method, output, own in zip(methods, outputs, expected, strict=True):
         differs = _differs(output, np.asarray(own.toarray() if sparse.issparse(own) else own))
         if differs.mean() > _AT_JUMPS:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Column, TableEncoding
+from .._data import Column, Encoding, SparseEncoding, TableEncoding
 from .._data._typed import Form, category_key, is_mark, parse_plain
 from .._validation import listing
-from ._frame import Field, Frame, Unconvertible
+from ._frame import Field, Frame, Unconvertible, finite
 
 #: Marks for a missing number that the graph knows besides those in X_sample.
 _USUAL_MARKS = ("?", "-", "NA", "N/A", "n/a", "NaN", "null", "NULL")
@@ -29,6 +29,20 @@ class EncodedColumns:
         numbers = self.encoding.numbers.encode(self.numbers) if self.encoding.numeric else []
         tokens = [np.concat(self.tokens, axis=1)] if self.tokens else []
         return np.column_stack([*numbers, *tokens]).astype(np.float64)
+
+
+def encoded_rows(frame: Frame, encoding: Encoding) -> Any:
+    """What a network reads. Sparse rows are dense here."""
+    if isinstance(encoding, TableEncoding):
+        return EncodedColumns(frame, encoding).compact()
+    if isinstance(encoding, SparseEncoding):
+        rows = finite(frame.select(encoding.columns).matrix(np.float64))
+        return np.clip(rows / encoding.scale, -encoding.clip, encoding.clip)
+    if encoding.keys:
+        return {f.name: finite(f.source).astype(np.int64 if f.is_integer else np.float64) for f in frame}
+    frame = frame if encoding.columns is None else frame.select(encoding.columns)
+    rows = finite(frame.matrix(np.float64)).reshape(-1, *encoding.row_shape)
+    return rows.astype(np.int64) if all(field.is_integer for field in frame) else rows
 
 
 def _numeric(field: Field, form: Form, encoding: TableEncoding) -> Field:

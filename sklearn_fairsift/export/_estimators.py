@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._base import FairEstimator
-from .._data import SparseEncoding
+from .._maps import DenseNetwork, Pruning
 from .._maps._arrays import softmax
 from ..erasure._base import Eraser
 from ..sifting import IterativeSifting
-from ._encoding import EncodedColumns
+from ._encoding import encoded_rows
 from ._frame import Field, Frame, Unconvertible, finite, labels_at
 
 Predict = Callable[[Any, Frame], dict[str, Any]]
@@ -32,7 +32,7 @@ def own_outputs(model: FairEstimator, frame: Frame, predicted: Predict) -> dict[
 
 def _as_in_fit(model: FairEstimator, frame: Frame) -> Frame:
     """Every column of ``fit`` in its place. A frame may lack sensitive ones."""
-    if len(frame) == model.n_features_in_:
+    if len(frame) == model.n_features_in_ or not len(model.sensitive_indices_):
         return frame
     names = getattr(model, "feature_names_in_", model._column_labels or range(model.n_features_in_))
     features = [names[j] for j in model._feature_indices()]
@@ -46,17 +46,15 @@ def _as_in_fit(model: FairEstimator, frame: Frame) -> Frame:
 
 def _sifted(model: IterativeSifting, frame: Frame) -> dict[str, Any]:
     encoding = model.design_.encoding
-    if model._custom_network is not None:
-        raise Unconvertible("It has a torch module of your own. Export model.to_torch() with torch.onnx.")
-    if isinstance(encoding, SparseEncoding):
-        rows = finite(frame.select(encoding.columns).matrix(np.float64))
-        rows = np.clip(rows / encoding.scale, -encoding.clip, encoding.clip)
+    network: Any
+    if model._custom_network is None:
+        network = DenseNetwork(encoding, model.weights_)  # type: ignore[arg-type]
     else:
-        rows = EncodedColumns(frame, encoding).compact()
-    from .._maps import DenseNetwork, Pruning
+        from ._torch import TorchNetwork
 
-    network, pruning = DenseNetwork(encoding, model.weights_), Pruning(model.center_, model.components_)
-    embedding = pruning.project(network.embed(rows))
+        network = TorchNetwork(model._custom_network.predictor)
+    pruning = Pruning(model.center_, model.components_)
+    embedding = pruning.project(network.embed(encoded_rows(frame, encoding)))
     logits = network.logits(pruning.restore(embedding)) / model.temperature_
     step = model.resolution_
     embedding = step * np.round(embedding / step) if step else embedding

@@ -1,7 +1,7 @@
 """The symbolic columns that pass from step to step, and the reading of their text and numbers."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +34,8 @@ class Field:
     matrix: Symbol | None = None
     index: int = 0
     seen: tuple[str, ...] = ()
+    #: Whether X_sample has integers there, which a torch module may use as indices.
+    is_integer: bool = False
 
     @property
     def source(self) -> Symbol:
@@ -82,8 +84,8 @@ class Frame(list[Field]):
     """The columns of a table."""
 
     @classmethod
-    def of(cls, matrix: Symbol, seen: Sequence[tuple[str, ...]] = ()) -> "Frame":
-        return cls(Field(j, matrix, j, seen[j] if seen else ()) for j in range(matrix.shape[1]))
+    def of(cls, matrix: Symbol) -> "Frame":
+        return cls(Field(j, matrix, j) for j in range(matrix.shape[1]))
 
     def select(self, positions: Iterable[Any]) -> "Frame":
         return Frame(self[position] for position in positions)

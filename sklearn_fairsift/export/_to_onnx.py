@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ._check import check
-from ._frame import Unconvertible
+from ._frame import Unconvertible, within
 from ._graph import Graph
 from ._inputs import declare
 from ._steps import predicted, transformed, unwrapped
@@ -29,11 +29,13 @@ def to_onnx(model: Any, X_sample: Any, path: str | os.PathLike[str] | None = Non
     Parameters
     ----------
     model : estimator
-        A fitted estimator of this package, or a Pipeline or a search that holds one.
+        A fitted estimator of this package, or a Pipeline or a search that holds one. It may also be a
+        SentenceTransformer, as from :func:`~sklearn_fairsift.text.with_eraser`: ``X_sample`` is then a list
+        of texts, and the inputs are its tokenizer's outputs.
     X_sample : DataFrame or array-like of shape (n_samples, n_features)
         A few rows, typed as they will be served. A frame's columns become inputs by name, each of shape
         (n, 1): float32 for numbers, and strings for the rest, where a missing value is the empty string. An
-        array is one input, ``X``.
+        array is one input, ``X``, and a dict has an input for each array.
     path : str or path-like, default=None
         A file to write the model to.
 
@@ -59,10 +61,15 @@ def to_onnx(model: Any, X_sample: Any, path: str | os.PathLike[str] | None = Non
     >>> [value.name for value in (*graph.input, *graph.output)]
     ['X', 'embedding']
     """
-    check_is_fitted(model)
-    model = unwrapped(model)
     try:
-        graph = _checked_graph(model, X_sample)
+        if hasattr(model, "encode") and hasattr(model, "preprocess"):
+            from ._torch import sentence_encoder_graph
+
+            with within(type(model).__name__):
+                graph = sentence_encoder_graph(model, X_sample)
+        else:
+            check_is_fitted(model)
+            graph = _checked_graph(unwrapped(model), X_sample)
     except Unconvertible as error:
         raise error.for_user() from error.__cause__
     if path is not None:

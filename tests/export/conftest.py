@@ -1,7 +1,10 @@
+import os
+
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before any test imports onnxruntime
 
 
 def table(n_rows, seed):
@@ -37,6 +40,8 @@ def people():
 @pytest.fixture(scope="session")
 def serve():
     """Run a graph as a server would, from the documented types alone."""
+
+    import onnxruntime
 
     def run(graph, X):
         session = onnxruntime.InferenceSession(graph.SerializeToString())
