@@ -3,6 +3,7 @@
 Rates have a column for each group, and a NaN rate is left out.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,10 +110,10 @@ def greatest_ratios(rates: Rates, tail: float, reference: Codes | None = None) -
         return 1 / np.maximum(inverse, reference is None)
 
 
-def chance_gap(rates: Rates, rng: np.random.Generator) -> float:
+def chance_gap(tables: Sequence[Rates], rng: np.random.Generator) -> float:
     """The median gap of a model that gives every group the pooled rates, at these cell sizes."""
-    gaps = np.zeros(int(np.clip(CHANCE_DRAWS // rates.values.size, 5, 4001)))
-    for row in comparable_rows(rates):
+    gaps = np.zeros(int(np.clip(CHANCE_DRAWS // sum(rates.values.size for rates in tables), 5, 4001)))
+    for rates, row in ((table, row) for table in tables for row in comparable_rows(table)):
         defined = np.isfinite(rates.values[row])
         sizes = np.maximum(np.round(rates.sizes[row, defined]), 1).astype(np.int64)
         pooled = np.average(rates.values[row, defined], weights=sizes)
@@ -120,8 +121,8 @@ def chance_gap(rates: Rates, rng: np.random.Generator) -> float:
             drawn = rng.binomial(sizes, pooled, (len(gaps), len(sizes))) / sizes
         else:
             covariance = rates.covariance[row][np.ix_(defined, defined)]
-            drawn = rng.multivariate_normal(np.full(len(sizes), pooled), covariance, len(gaps))
-        gaps = np.maximum(gaps, np.ptp(drawn.clip(0, 1) if rates.are_shares else drawn, axis=1))
+            drawn = rng.multivariate_normal(np.full(len(sizes), pooled), covariance, len(gaps)).clip(0, 1)
+        gaps = np.maximum(gaps, np.ptp(drawn, axis=1))
     return float(np.median(gaps))
 
 

@@ -85,7 +85,7 @@ def means_of(tally: Tally, values: Floats, scope: Any = 1.0) -> Rates:
     totals = presence.T @ tally.amounts.weights
     means = share(presence.T @ (tally.amounts.weights * values), totals)
     units = n_units(tally, presence)
-    covariance = tally.covariance(influence_on(means, presence, values, totals)) * _outer(_bessel(units))
+    covariance = tally.covariance(influence_on(means, presence, values, totals)) * _outer(bessel(units))
     counts = tally.members.T @ (tally.amounts.counts * scope)
     return Rates(means[None], counts[None], units[None], covariance[None], are_shares=False)
 
@@ -132,7 +132,12 @@ def n_units(tally: Tally, presence: Any) -> Floats:
 
 def few_units(units: Floats) -> Floats:
     """By how much a standard error from so few clusters must grow, for normal limits to be Student's."""
-    return _bessel(units) * special.stdtrit(np.maximum(units - 1, 1), _QUANTILE) / special.ndtri(_QUANTILE)
+    return bessel(units) * special.stdtrit(np.maximum(units - 1, 1), _QUANTILE) / special.ndtri(_QUANTILE)
+
+
+def bessel(units: Floats) -> Floats:
+    """The same for the variance alone to be unbiased."""
+    return np.sqrt(np.maximum(units, 2) / np.maximum(units - 1, 1))
 
 
 def _rates(tally: Tally, measures: Measures, unmixed: bool) -> Rates:
@@ -178,10 +183,6 @@ def _with_sandwich(tally: Tally, measures: Measures, members: Any, rates: Rates)
         if is_correlated:
             covariances.append(tally.covariance(influence))
     return replace(rates, sizes=sizes, covariance=np.array(covariances) if is_correlated else None)
-
-
-def _bessel(units: Floats) -> Floats:
-    return np.sqrt(np.maximum(units, 2) / np.maximum(units - 1, 1))
 
 
 def _outer(values: Floats) -> Floats:

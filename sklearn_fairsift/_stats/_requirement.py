@@ -1,6 +1,6 @@
 """The gap or the ratio that the user accepts, and whether rates meet it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,6 +43,15 @@ def ratio_of(rates: Floats) -> float:
     """The smallest ratio within a row. NaN if no row has two rates, and one above 0."""
     low, high = _ends(rates)
     return float(np.fmin.reduce(low[high > 0] / high[high > 0], initial=np.nan))
+
+
+def worst_of(estimates: Sequence[Estimate], *, by_ratio: bool = False) -> tuple[int, Estimate]:
+    """Which of several tables has the largest gap or the least ratio, and that figure over them all."""
+    worst = np.fmin if by_ratio else np.fmax
+    figures = np.array([(e.value, *e.interval, e.bound) for e in estimates])
+    value, low, high, bound = worst.reduce(figures).tolist()
+    position = int(np.argmax(figures[:, 0] == value))
+    return position, estimates[position]._replace(interval=(low, high), bound=bound)
 
 
 def worst_status(statuses: Iterable[str | None]) -> str | None:

@@ -111,6 +111,14 @@ class Tally:
         shape = (*self.shape[:2], n_groups, self.shape[3])
         return replace(self, shape=shape, groups=groups, probabilities=probabilities)
 
+    def pooled(self) -> "Tally":
+        """With every entry in one group, also those whose own is unknown."""
+        return self.with_groups(np.zeros(len(self), dtype=np.intp), 1)
+
+    def transposed(self) -> "Tally":
+        """With classes and outputs swapped, so that a true positive rate becomes a precision."""
+        return self.with_classes(self.outputs, self.shape[3]).with_outputs(self.classes, self.shape[1])
+
     def with_outputs(self, outputs: NDArray[Any], n_outputs: int) -> "Tally":
         return replace(self, shape=(*self.shape[:3], n_outputs), outputs=outputs.astype(np.intp, copy=False))
 
@@ -200,6 +208,14 @@ class Tally:
     def loadings(self) -> Any:
         """The ``members``, unmixed: a mean weighted by a column of these estimates that group's mean."""
         return self.members if self.probabilities is None else self.probabilities @ self.unmixing.T
+
+    def n_people(self, scope: Any = 1.0) -> Floats:
+        """Each group's clusters, or else its rows, among the entries in ``scope``."""
+        counts = self.amounts.counts * scope
+        if self.clusters is None:
+            return self.members.T @ counts
+        by_cluster = sum_by(self.clusters, self.clusters.max(initial=0) + 1, counts) @ self.members
+        return (by_cluster.minimum(1) if sparse.issparse(by_cluster) else by_cluster.clip(max=1)).sum(axis=0)
 
     def check_groups(self, least: float = _LEAST_SIGNAL) -> None:
         """Refuse probabilities from which the groups' rates cannot be estimated."""

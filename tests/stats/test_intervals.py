@@ -61,7 +61,7 @@ def test_rate_limits():
 def test_the_chance_gap_of_two_groups_is_a_half_normals_median():
     rates, sizes = np.array([[0.2, 0.6, np.nan]]), np.array([[3000, 1000, 0]])
     expected = stats.halfnorm.median() * np.sqrt(0.3 * 0.7 * (1 / 3000 + 1 / 1000))
-    assert chance_gap(Rates(rates, sizes, sizes), np.random.default_rng(0)) == pytest.approx(
+    assert chance_gap([Rates(rates, sizes, sizes)], np.random.default_rng(0)) == pytest.approx(
         expected, rel=0.06
     )
 
