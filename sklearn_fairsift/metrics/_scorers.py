@@ -112,7 +112,11 @@ def make_equalized_odds_scorer(
 
 
 def make_mutual_information_scorer(
-    *, sensitive_columns: Any = None, conditional: bool = False, random_state: Any = 0
+    *,
+    sensitive_columns: Any = None,
+    conditional: bool = False,
+    missing_groups: str = "error",
+    random_state: Any = 0,
 ) -> Any:
     """Make a scorer that returns the negative of the :func:`mutual_information` in a model's embedding.
 
@@ -126,13 +130,15 @@ def make_mutual_information_scorer(
         search passes on only under ``sklearn.set_config(enable_metadata_routing=True)``.
     conditional : bool, default=False
         Score what the embedding says beyond the label ``y``. Use it with ``constraint="equalized_odds"``.
+    missing_groups : {"error", "ignore"}, default="error"
+        With "ignore", rows whose group is missing are left out.
     random_state : int, RandomState instance or None, default=0
         Seeds the probes. An integer gives every candidate of a search the same ones.
 
     Returns
     -------
     callable
-        ``scorer(estimator, X, y=None, *, sensitive_features=None)``. It takes no ``sample_weight``.
+        ``scorer(estimator, X, y=None, *, sensitive_features=None, sample_weight=None, clusters=None)``.
 
     Examples
     --------
@@ -143,7 +149,8 @@ def make_mutual_information_scorer(
     >>> round(scorer(StandardScaler().fit(X), X), 2)
     -0.69
     """
-    return _MutualInformationScorer(sensitive_columns, conditional, random_state)
+    check_option("missing_groups", missing_groups, ("error", "ignore"))
+    return _MutualInformationScorer(sensitive_columns, conditional, random_state, missing_groups)
 
 
 class _NoScoreFunction(TypeError, AttributeError):
@@ -156,7 +163,7 @@ class _GroupScorer:
 
     sensitive_columns: Any
     _requests: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
-    _metadata: ClassVar[tuple[str, ...]] = ("sensitive_features",)
+    _metadata: ClassVar[tuple[str, ...]]
 
     def set_score_request(self, **requests: Any) -> Self:
         """Set what is routed to the scorer: True, False, None or an alias for each name."""
@@ -168,7 +175,7 @@ class _GroupScorer:
 
     def get_metadata_routing(self) -> MetadataRequest:
         """What the scorer asks for under metadata routing."""
-        defaults = {name: name == "sample_weight" or not self._has_columns() for name in self._metadata}
+        defaults = dict.fromkeys(self._metadata, True) | {"sensitive_features": not self._has_columns()}
         routing = MetadataRequest(owner=repr(self))
         for name, request in (defaults | self._requests).items():
             routing.score.add_request(param=name, alias=request)
@@ -176,7 +183,7 @@ class _GroupScorer:
 
     def _accept_sample_weight(self) -> bool:
         # With routing off, scikit-learn calls this on each scorer in a dict, and has no public equivalent.
-        return "sample_weight" in self._metadata
+        return True
 
     @property
     def _score_func(self) -> Any:
@@ -250,8 +257,19 @@ _EqualizedOddsScorer = _FairnessScorer
 class _MutualInformationScorer(_GroupScorer):
     conditional: bool
     random_state: Any
+    missing_groups: str = "error"
+    _metadata = ("sensitive_features", "sample_weight", "clusters")
 
-    def __call__(self, estimator: Any, X: Any, y: Any = None, *, sensitive_features: Any = None) -> float:
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        clusters: Any = None,
+    ) -> float:
         groups = self._groups(X, y, sensitive_features)
         if self.conditional and y is None:
             raise ValueError("The scorer has conditional=True, which needs the labels. Pass y.")
@@ -259,5 +277,8 @@ class _MutualInformationScorer(_GroupScorer):
             embedding_of(estimator, X),
             groups,
             y=y if self.conditional else None,
+            sample_weight=sample_weight,
+            clusters=clusters,
+            missing_groups=self.missing_groups,
             random_state=self.random_state,
         )
