@@ -5,20 +5,16 @@ from typing import Any
 import numpy as np
 
 from .._criteria import get_criterion
-from .._validation import check_number, warn
-from ..exceptions import AmbiguousInputWarning
+from .._data import label_order
+from .._stats import Amounts
+from .._validation import check_number, draw_seed
 from ..metrics._embedding import unwrap
-from ..metrics._mutual_information import make_rng
-from ..metrics._probe_data import draw
 from . import _models
-from ._classification import ClassifierAudit
+from ._assembly import findings_of
 from ._dask_log import is_lazy
-from ._disparity import Exclusion
-from ._log import Log, Question
-from ._reading import read_log, read_scores
-from ._regression import regression_findings
+from ._outcomes import Outcomes, Question
+from ._reading import read_log
 from ._report import AuditReport
-from ._status import Requirement
 
 
 def audit_predictions(
@@ -26,51 +22,57 @@ def audit_predictions(
     y_pred: Any,
     *,
     sensitive_features: Any = None,
-    group_probabilities: Any = None,
     y_score: Any = None,
-    sample_weight: Any = None,
     constraint: str | None = None,
     tolerance: float | None = None,
     min_ratio: float | None = None,
     pos_label: Any = None,
+    controls: Any = None,
+    periods: Any = None,
+    group_probabilities: Any = None,
+    sample_weight: Any = None,
+    clusters: Any = None,
+    reference: Any = None,
+    intersectional: bool = True,
     missing_groups: str = "error",
     min_cell_size: int = 1,
     min_group_share: float = 0.0,
+    assume_group_only: bool = False,
     task: str = "auto",
     random_state: Any = None,
 ) -> AuditReport:
     """Measure how decisions differ between groups, and say whether they meet a requirement.
 
-    It needs no model, and no true labels. If ``y_pred`` is a Dask column, so must the labels, groups and
-    weights be, and only counts leave the workers. Read more in :doc:`/auditing`.
+    It needs no model, and no true labels. If ``y_pred`` is a Dask column, so must the other columns be, and
+    only counts leave the workers. Read more in :doc:`/auditing`.
 
     Parameters
     ----------
     y_true : array-like of shape (n_samples,) or None
         True labels. Without them, only selection rates are compared.
     y_pred : array-like of shape (n_samples,)
-        The decisions, or a regressor's predictions.
+        The decisions, or amounts such as pay or a regressor's predictions.
     sensitive_features : array-like, DataFrame or dict of columns, default=None
-        Each row's group. Several columns mean their intersections, and each also gets a table of its own.
-    group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
-        In place of ``sensitive_features``, each row's probability of being in each group. They are assumed
-        to be calibrated, and to say nothing about the outcome once the group is known.
+        Each row's group. With several columns, each alone and their intersections are judged.
     y_score : array-like of shape (n_samples,) or (n_samples, n_classes), default=None
         Scores for ``pos_label``, or for each class in sorted order. They add the AUC and the calibration of
         each group, and the gap at other thresholds.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Survey weights. Only their proportions matter: a weight of 2 is one row that counts double, not two
-        rows.
-    constraint : {"equalized_odds", "demographic_parity", "equal_opportunity"}, default=None
-        Which gap ``gap`` and ``tolerance`` refer to. None means equalized odds, or demographic parity if
-        there are no labels.
+    constraint : str, default=None
+        Which gap ``gap`` and ``tolerance`` refer to: ``"equalized_odds"``, ``"demographic_parity"``,
+        ``"equal_opportunity"`` or ``"false_positive_rate"``. None means equalized odds, or demographic parity
+        for amounts or without labels.
     tolerance : float, default=None
-        The largest gap that you accept.
+        The largest gap that you accept. For amounts with ``controls``, it is in their units.
     min_ratio : float, default=None
         The least impact ratio that you accept. The four-fifths rule is 0.8.
     pos_label : label, default=None
-        The favourable outcome. None means the greater of two classes or, among more, the one that sets the
-        gap.
+        The positive, or favourable, class. It must be given where the result depends on it, unless the labels
+        are True and False, 0 and 1, or -1 and 1.
+    controls : array-like, DataFrame or dict of columns, default=None
+        Legitimate factors, such as the grade. The gap, the ratio and the status then compare the groups at
+        like values of them. For amounts, the gap becomes the adjusted difference in means.
+    periods : array-like of shape (n_samples,), default=None
+        A date or a label for each row. Dates go by month. It adds ``by_period`` and ``alarm``.
 
     Returns
     -------
@@ -79,13 +81,26 @@ def audit_predictions(
 
     Other Parameters
     ----------------
+    group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
+        Each row's probability of being in each group, which must be calibrated. With ``sensitive_features``
+        too, the two are crossed, as a known sex is with a probable race.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Survey weights. Only their proportions matter: a weight of 2 is one row that counts double.
+    clusters : array-like of shape (n_samples,), default=None
+        An ID for each row, such as the person, where rows are not independent. Every interval allows for it.
+    reference : group, tuple or dict by column, default=None
+        The group that ratios are taken against. None is the one with the highest rate.
+    intersectional : bool, default=True
+        If False, only each column's own groups are compared, as for overlapping yes-or-no columns.
     missing_groups : {"error", "ignore"}, default="error"
         With ``"ignore"``, rows of unknown group are counted and shown, and not compared.
     min_cell_size : int, default=1
-        Leave rates that rest on fewer rows than this out of the gaps and ratios.
+        Leave rates that rest on fewer rows than this out of the gaps and ratios. A pass is then ruled out.
     min_group_share : float, default=0.0
-        Leave groups with less than this share of a table's rows out of the gaps and ratios. They are still
-        shown.
+        Excuse groups with less than this share of all rows from the comparison. They are still shown.
+    assume_group_only : bool, default=False
+        Let a pass rest on ``group_probabilities`` saying nothing about the outcome once the group is known.
+        By default it must hold for any calibrated probabilities.
     task : {"auto", "classification", "regression"}, default="auto"
         ``"auto"`` means regression if ``y_true`` has fractions, or if it has over two values and ``y_pred``
         has fractions outside 0 to 1.
@@ -105,25 +120,39 @@ def audit_predictions(
     >>> report.impact_ratio, report.status
     (0.5, 'fail')
     """
-    question = Question(
-        constraint, pos_label, Requirement(tolerance, min_ratio), Exclusion(min_cell_size, min_group_share)
+    question = Question.of(
+        constraint=constraint,
+        pos_label=pos_label,
+        tolerance=tolerance,
+        min_ratio=min_ratio,
+        min_cell_size=min_cell_size,
+        min_group_share=min_group_share,
+        reference=reference,
+        assume_group_only=assume_group_only,
+        intersectional=intersectional,
+        missing_groups=missing_groups,
     )
-    if is_lazy(y_pred) and y_score is not None:
+    if y_score is not None and (is_lazy(y_pred) or isinstance(sample_weight, Amounts)):
         raise TypeError(
             "y_score cannot be reduced to counts. Leave it out, or compute the Dask columns first."
         )
-    log = read_log(
+    outcomes = read_log(
         y_true,
         y_pred,
         sensitive_features,
         group_probabilities=group_probabilities,
         sample_weight=sample_weight,
+        clusters=clusters,
+        controls=controls,
+        periods=periods,
         missing_groups=missing_groups,
+        intersectional=intersectional,
         task=task,
         aligned_with={"y_score": y_score},
-        known_classes=[] if pos_label is None else [pos_label],
+        known_classes=[pos_label],
     )
-    return AuditReport(**findings_of(log, question, y_score, make_rng(random_state)))
+    rng = np.random.default_rng(draw_seed(random_state))
+    return AuditReport(**findings_of(outcomes, question, y_score, rng))
 
 
 def audit(
@@ -138,11 +167,18 @@ def audit(
     pos_label: Any = None,
     threshold: float | None = None,
     cv: Any = None,
+    controls: Any = None,
+    periods: Any = None,
     group_probabilities: Any = None,
     sample_weight: Any = None,
+    clusters: Any = None,
+    reference: Any = None,
+    intersectional: bool = True,
     missing_groups: str = "error",
     min_cell_size: int = 1,
     min_group_share: float = 0.0,
+    assume_group_only: bool = False,
+    task: str = "auto",
     measure_leakage: bool = True,
     random_state: Any = None,
 ) -> AuditReport:
@@ -162,23 +198,25 @@ def audit(
     y : array-like of shape (n_samples,), default=None
         True labels. Without them, only selection rates are compared.
     sensitive_features : array-like, DataFrame or dict of columns, default=None
-        Each row's group. Several columns mean their intersections.
-    constraint : {"equalized_odds", "demographic_parity", "equal_opportunity"}, default=None
-        Which gap ``gap`` and ``tolerance`` refer to. None means equalized odds, or demographic parity for a
-        regressor or without labels.
+        Each row's group. With several columns, each alone and their intersections are judged.
+    constraint : str, default=None
+        Which gap ``gap`` and ``tolerance`` refer to: ``"equalized_odds"``, ``"demographic_parity"``,
+        ``"equal_opportunity"`` or ``"false_positive_rate"``. None means equalized odds, or demographic parity
+        for amounts or without labels.
     tolerance : float, default=None
-        The largest gap that you accept.
+        The largest gap that you accept. For amounts with ``controls``, it is in their units.
     min_ratio : float, default=None
         The least impact ratio that you accept. The four-fifths rule is 0.8.
     pos_label : label, default=None
-        The favourable outcome. None means the greater of two classes or, among more, the one that sets the
-        gap.
+        The positive, or favourable, class. It must be given where the result depends on it, unless the labels
+        are True and False, 0 and 1, or -1 and 1.
     threshold : float, default=None
         Audit the decision "the score for ``pos_label`` is at least this" in place of ``predict``. The score
         is from ``predict_proba`` or, failing that, ``decision_function``.
     cv : int or cross-validation splitter, default=None
         Fit a copy of the model on each fold and audit its held-out predictions, so that every row counts. An
-        integer gives shuffled folds. The copies are given the groups if they take them, and not the weights.
+        integer gives shuffled folds, which part no cluster and no copies of a row. The copies of the model
+        are given the groups and the clusters if they take them, and not the weights.
 
     Returns
     -------
@@ -187,17 +225,33 @@ def audit(
 
     Other Parameters
     ----------------
+    controls : array-like, DataFrame or dict of columns, default=None
+        Legitimate factors, such as the grade. The gap, the ratio and the status then compare the groups at
+        like values of them. For amounts, the gap becomes the adjusted difference in means.
+    periods : array-like of shape (n_samples,), default=None
+        A date or a label for each row. Dates go by month. It adds ``by_period`` and ``alarm``.
     group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
-        In place of ``sensitive_features``, as in :func:`audit_predictions`.
+        Each row's probability of being in each group, which must be calibrated. With ``sensitive_features``
+        too, the two are crossed, as a known sex is with a probable race.
     sample_weight : array-like of shape (n_samples,), default=None
-        Survey weights. The leakage is not weighted.
+        Survey weights. Only their proportions matter: a weight of 2 is one row that counts double.
+    clusters : array-like of shape (n_samples,), default=None
+        An ID for each row, such as the person, where rows are not independent. Every interval allows for it.
+    reference : group, tuple or dict by column, default=None
+        The group that ratios are taken against. None is the one with the highest rate.
+    intersectional : bool, default=True
+        If False, only each column's own groups are compared, as for overlapping yes-or-no columns.
     missing_groups : {"error", "ignore"}, default="error"
         With ``"ignore"``, rows of unknown group are counted and shown, and not compared.
     min_cell_size : int, default=1
-        Leave rates that rest on fewer rows than this out of the gaps and ratios.
+        Leave rates that rest on fewer rows than this out of the gaps and ratios. A pass is then ruled out.
     min_group_share : float, default=0.0
-        Leave groups with less than this share of a table's rows out of the gaps and ratios. They are still
-        shown.
+        Excuse groups with less than this share of all rows from the comparison. They are still shown.
+    assume_group_only : bool, default=False
+        Let a pass rest on ``group_probabilities`` saying nothing about the outcome once the group is known.
+        By default it must hold for any calibrated probabilities.
+    task : {"auto", "classification", "regression"}, default="auto"
+        Whether the model gives classes or amounts. ``"auto"`` asks the model, and else its predictions.
     measure_leakage : bool, default=True
         Whether to probe the model's embedding, which takes a few seconds. It is not measured with ``cv``.
     random_state : int, RandomState instance or None, default=None
@@ -215,77 +269,73 @@ def audit(
     >>> report.verdict
     'The groups differ by more than noise: the ... rate is higher for Male than for Female, by at least ...'
     """
-    question = Question(
-        constraint, pos_label, Requirement(tolerance, min_ratio), Exclusion(min_cell_size, min_group_share)
+    question = Question.of(
+        constraint=constraint,
+        pos_label=pos_label,
+        tolerance=tolerance,
+        min_ratio=min_ratio,
+        min_cell_size=min_cell_size,
+        min_group_share=min_group_share,
+        reference=reference,
+        assume_group_only=assume_group_only,
+        intersectional=intersectional,
+        missing_groups=missing_groups,
     )
     check_number("threshold", threshold, low=-np.inf, strict=True, also=[None])
-    task, rng = _models.task_of(estimator), make_rng(random_state)
+    task, rng = _models.task_of(estimator, task), np.random.default_rng(draw_seed(random_state))
     if cv is None:
         output = _models.output_of(estimator, X, sensitive_features, rng)
     else:
-        output = _models.out_of_fold(estimator, X, y, sensitive_features, cv, rng)
+        by_row = {
+            "sensitive_features": sensitive_features,
+            "group_probabilities": group_probabilities,
+            "clusters": clusters,
+        }
+        output = _models.out_of_fold(estimator, X, y, by_row, cv, rng)
     if threshold is not None:
         output = _models.at_threshold(output, threshold, pos_label)
-    log = read_log(
+    outcomes = read_log(
         y,
         output.predicted,
         sensitive_features,
         group_probabilities=group_probabilities,
         sample_weight=sample_weight,
+        clusters=clusters,
+        controls=controls,
+        periods=periods,
         missing_groups=missing_groups,
+        intersectional=intersectional,
         task=task,
         y_name="y",
         aligned_with={"X": X},
         known_classes=np.asarray(getattr(estimator, "classes_", ())).tolist(),
     )
-    scores = _scores_in_order(output.scores, log.classes)
-    found = findings_of(log, question, scores, rng)
+    scores = _scores_in_order(output.scores, outcomes.classes)
+    found = findings_of(outcomes, question, scores, rng, is_models=True)
     if cv is not None:
         found |= {"model_name": type(estimator).__name__, "n_folds": output.n_folds, "threshold": threshold}
         return AuditReport(**found, _why_no_leakage="not measured out of fold")
     found["model_name"] = type(unwrap(estimator)).__name__
     found["threshold"] = _models.threshold_of(estimator) if threshold is None else threshold
-    if found["threshold"] is None and scores is not None and _decides_at_half(scores, log):
+    if found["threshold"] is None and scores is not None and _decides_at_half(scores, outcomes):
         found["threshold"] = 0.5
+    if not intersectional and outcomes.sample.groups.attributes:
+        return AuditReport(**found, _why_no_leakage="not measured for overlapping columns")
     probed, criterion = estimator if measure_leakage else None, get_criterion(found["constraint"])
-    found |= _models.leakage_findings(probed, X, log, criterion, found.get("pos_label"), draw(rng))
+    found |= _models.leakage_findings(probed, X, outcomes.sample, criterion, found.get("pos_label"), rng)
     return AuditReport(**found)
-
-
-def findings_of(log: Log, question: Question, y_score: Any, rng: np.random.Generator) -> dict[str, Any]:
-    """The fields of a report that do not depend on a model."""
-    found = {
-        "n_rows": log.count(),
-        "has_labels": log.true is not None,
-        "is_weighted": log.weights is not None,
-        **vars(question.requirement),
-        **vars(question.exclusion),
-    }
-    if log.classes is None:
-        if y_score is not None:
-            raise ValueError("y_score is for a classifier, and y_pred holds a regressor's predictions.")
-        return found | regression_findings(log, question)
-    classifier, scores = ClassifierAudit(log, question), None
-    if y_score is not None:
-        scores = read_scores(y_score, log, classifier.positive, question.pos_label)
-        selected = log.predicted == classifier.positive
-        if 0 < selected.mean() < 1 and scores[selected].mean() < scores[~selected].mean():
-            warn(
-                f"The rows with the decision {log.classes[classifier.positive]!r} have lower scores than the "
-                "others. y_score must be for pos_label: negate it, or set pos_label.",
-                AmbiguousInputWarning,
-            )
-    return found | classifier.findings(scores, rng)
 
 
 def _scores_in_order(scores: Any, classes: list[Any] | None) -> Any:
     """A column for each class, or None if the model never met one of them."""
-    known = [] if scores is None else scores.columns.tolist()
-    if classes is None or not set(classes) <= set(known):
+    places = (
+        {} if scores is None else {label_order(label): j for j, label in enumerate(scores.columns.tolist())}
+    )
+    if classes is None or not places.keys() >= set(map(label_order, classes)):
         return None
-    return scores.to_numpy()[:, [known.index(label) for label in classes]]
+    return scores.to_numpy()[:, [places[label_order(label)] for label in classes]]
 
 
-def _decides_at_half(scores: Any, log: Log) -> bool:
+def _decides_at_half(scores: Any, outcomes: Outcomes) -> bool:
     is_probability = scores.shape[1] == 2 and np.allclose(scores.sum(axis=1), 1)
-    return is_probability and np.array_equal(scores[:, 1] > 0.5, log.predicted == 1)
+    return is_probability and np.array_equal(scores[:, 1] > 0.5, outcomes.predicted == 1)

@@ -7,144 +7,202 @@ import pandas as pd
 
 from .._criteria import (
     CONSTRAINTS,
-    DEMOGRAPHIC_PARITY,
-    EQUALIZED_ODDS,
-    IMPACT_RATIO,
-    get_criterion,
+    FALSE_POSITIVE_RATE,
+    Criterion,
+    choose_criterion,
+    favourable_class,
     positive_class,
 )
-from .._validation import listing, warn
-from ..exceptions import AmbiguousInputWarning, UndefinedRateWarning
-from ._counts import RATE_KINDS, Floats
-from ._disparity import Disparity, RateRows, overall, rows_of
-from ._findings import Comparison
-from ._log import Log, Question
-from ._scores import calibration_table, score_columns, score_cut, threshold_table
-from ._uncertainty import Difference, chance_gap
+from .._data import SMALL_CELL, Floats
+from .._stats import RATE_KINDS, Codes, Disparity, Measures, Tally, adjusted_rates, chance_gap, share
+from ._outcomes import Outcomes, Question, check_share
+from ._reading import read_scores
+from ._scores import calibration_table, check_direction, score_columns, score_cut, threshold_table
+from ._views import Judgement, Measured, ratio_columns, stacked, with_limits, worst_figures
 
 
 class ClassifierAudit:
-    """A log's rates, with the constraint and the positive class settled."""
+    """The task of decisions. It measures each kind of rate of each class, in the order of ``RATE_KINDS``."""
 
-    def __init__(self, log: Log, question: Question) -> None:
-        assert log.classes is not None
-        self.log, self.question, self.classes = log, question, log.classes
-        self.has_labels = log.true is not None
-        default = EQUALIZED_ODDS if self.has_labels else DEMOGRAPHIC_PARITY
-        self.criterion = default if question.constraint is None else get_criterion(question.constraint)
-        self.criteria = [c for c in CONSTRAINTS.values() if self.has_labels or not c.needs_labels]
-        self.criteria = [c for c in self.criteria if c.rates != ("fpr",) or c == self.criterion]
-        if self.criterion not in self.criteria:
-            raise ValueError(
-                f"constraint={self.criterion.name!r} compares errors, so it needs the true labels. "
-                "Without them, use 'demographic_parity' or min_ratio."
+    outcome_name = "selection_rate"
+
+    def __init__(self, outcomes: Outcomes, question: Question, y_score: Any, is_models: bool) -> None:
+        check_share("tolerance", question.requirement.max_gap)
+        self.question, self.classes = question, outcomes.classes or []
+        self.has_labels, n_classes = outcomes.true is not None, len(self.classes)
+        self.criterion = choose_criterion(question.constraint, has_labels=self.has_labels)
+        self.kinds = RATE_KINDS[: None if self.has_labels else 1]
+        self.measures = Measures.named(self.kinds, np.arange(n_classes), n_classes)
+        if question.requirement.min_ratio is not None or self.criterion.needs_pos_label:
+            needed_by = self.criterion.name if self.criterion.needs_pos_label else "min_ratio"
+            positive_class(self.classes, question.pos_label, needed_by)
+        favourable = favourable_class(self.classes, question.pos_label)
+        self.is_favourable = favourable is not None
+        self.positive = self._widest_class(outcomes) if favourable is None else favourable
+        self.gap_measures: Any = self._measures_of(self.criterion, self.positive)
+        self.ratio_measures: Any = [self.positive] * self.is_favourable
+        self.scores = None
+        if y_score is not None:
+            self.scores = read_scores(y_score, outcomes, self.positive, self.is_favourable)
+            if not is_models:
+                check_direction(self.scores, outcomes, self.positive)
+
+    def measure(self, outcomes: Outcomes) -> Measured:
+        exclusion, controls = self.question.exclusion, outcomes.controls
+        raw = Disparity.of(
+            outcomes.tally(), self.measures, exclusion, assume_group_only=not self.question.needs_bounds
+        )
+        return Measured(raw, controls and adjusted_rates(outcomes.rows(), self.measures, controls, exclusion))
+
+    def outcome(self, outcomes: Outcomes, measure: int | None = None) -> tuple[Any, Floats]:
+        kind, c = self.measures.names[self.positive if measure is None else measure]
+        scope = 1 if kind == "selection_rate" else (outcomes.true == c) == (kind == "tpr")
+        return scope, (outcomes.predicted == c) * 1.0
+
+    def name(self, measure: int) -> tuple[str, Any]:
+        kind, c = self.measures.names[measure]
+        return kind, self.classes[c]
+
+    def tables(self, judgement: Judgement) -> tuple[pd.DataFrame, dict[Any, pd.DataFrame]]:
+        columns = self._columns(judgement)
+        shape = len(self.classes), len(judgement.index)
+        columns = {name: np.broadcast_to(values, shape) for name, values in columns.items()}
+        tables = []
+        for c in range(len(self.classes)):
+            own = {name: values[c] for name, values in columns.items()}
+            if adjusted := judgement.measured.adjusted:
+                own |= ratio_columns(
+                    "adjusted_impact_ratio", adjusted.disparity.only([c]), judgement.reference, shape[1]
+                )
+            if c == self.positive and self.scores is not None:
+                own |= score_columns(judgement.outcomes, self.scores, c)
+            tables.append(pd.DataFrame(own, judgement.index))
+        return tables[self.positive], dict(zip(self.classes, tables, strict=True))
+
+    def findings(self, outcomes: Outcomes, judgements: list[Judgement], rng: Any) -> dict[str, Any]:
+        gaps = {}
+        for criterion in CONSTRAINTS.values():
+            is_shown = criterion != FALSE_POSITIVE_RATE and (
+                self.is_favourable or not criterion.needs_pos_label
             )
-        self.decisions = log.decisions()
-        self.disparity = Disparity(self.decisions, question.exclusion)
-        self.positive = self._positive_class()
-        self.rows = rows_of(self.criterion, len(self.classes), self.positive)
-        self.selection = rows_of(IMPACT_RATIO, len(self.classes), self.positive)
-
-    def findings(self, scores: Floats | None, rng: np.random.Generator) -> dict[str, Any]:
-        """The fields of :class:`Findings`. ``scores`` are for the positive class."""
-        disparity, requirement, n_classes = self.disparity, self.question.requirement, len(self.classes)
-        gaps = {c.name: disparity.gap(rows_of(c, n_classes, self.positive)) for c in self.criteria}
-        gap, ratio = gaps[self.criterion.name], disparity.ratio(self.positive)
-        status, rows_needed = requirement.status(gap.interval, ratio.interval), None
-        if status == "inconclusive":
-            rows_needed = requirement.rows_needed(self.log.count(), self._intervals)
+            if criterion == self.criterion:
+                gaps[criterion.name] = worst_figures("gap", [each.gap for each in judgements])
+            elif is_shown and (self.has_labels or not criterion.needs_labels):
+                measures = self._measures_of(criterion, self.positive)
+                gaps[criterion.name] = worst_figures(
+                    "gap", [each.only(measures).gap() for each in judgements]
+                )
+        table = pd.DataFrame(gaps.values(), pd.Index(list(gaps), name="constraint"))
         found = {
             "task": "classification",
             "constraint": self.criterion.name,
             "pos_label": self.classes[self.positive],
-            "from_probabilities": self.decisions.groups.ndim == 2,
-            "status": status,
-            "rows_needed": rows_needed,
-            "gap": gap.value,
-            "gap_interval": gap.interval,
-            "gap_pair": self._describe(gap.pair, self.rows),
-            "established_pair": self._describe(gap.established, self.rows),
-            "chance_gap": np.nan if gap.pair is None else chance_gap(disparity.rates(self.rows), rng),
-            "impact_ratio": ratio.value,
-            "impact_ratio_interval": ratio.interval,
-            "ratio_pair": self._describe(ratio.pair, self.selection),
-            "left_out": self._left_out(),
-            "gaps": pd.DataFrame(
-                [(estimate.value, *estimate.interval) for estimate in gaps.values()],
-                pd.Index(list(gaps), name="constraint"),
-                ["gap", "low", "high"],
-            ),
-            **self.log.unknown_findings("selection_rate", self.log.predicted == self.positive),
+            "has_favourable_class": self.is_favourable,
+            "gaps": table.rename(columns={"gap_low": "low", "gap_high": "high"}),
         }
+        if any(each.gap.pair for each in judgements):
+            own = [
+                each.measured.adjusted.own if each.measured.adjusted else each.measured.raw
+                for each in judgements
+            ]
+            found["chance_gap"] = chance_gap([each.only(self.gap_measures).compared[0] for each in own], rng)
         if self.has_labels:
-            found |= overall(self.decisions)._asdict()
-        return found | self._tables(scores) | ({} if scores is None else self._other_thresholds(scores))
+            found |= _overall(outcomes)
+        return found | (
+            {} if self.scores is None else self._score_findings(outcomes, judgements, self.scores)
+        )
 
-    def _positive_class(self) -> int:
-        pos_label, n_classes = self.question.pos_label, len(self.classes)
-        if pos_label is not None:
-            return positive_class(self.classes, pos_label)
-        rests_on_it = self.question.requirement.min_ratio is not None or self.criterion.positive_only
-        if rests_on_it and (n_classes != 2 or isinstance(self.classes[0], str)):
-            message = f"The result depends on which of {listing(self.classes)} is the favourable outcome"
-            if n_classes != 2:
-                raise ValueError(f"{message}. Pass it as pos_label.")
-            warn(
-                f"{message}, and {self.classes[-1]!r} was taken. Pass it as pos_label.", AmbiguousInputWarning
+    def _measures_of(self, criterion: Criterion, positive: int) -> Codes:
+        """Two classes mirror each other, so only the positive one's rates are listed."""
+        n_classes = len(self.classes)
+        classes = [positive] if criterion.positive_only or n_classes <= 2 else np.arange(n_classes)
+        return np.add.outer([RATE_KINDS.index(kind) * n_classes for kind in criterion.rates], classes).ravel()
+
+    def _widest_class(self, outcomes: Outcomes) -> int:
+        """The class to show where none is favourable: the last of two, or else the one that sets the gap."""
+        last = len(self.classes) - 1
+        if last < 2:
+            return last
+        groups = outcomes.sample.groups
+        tally = outcomes.by(
+            groups if self.question.intersectional else (groups.attributes or (groups,))[0]
+        ).tally()
+        measures = Measures.of(self.criterion, self.classes)
+        widest = Disparity.of(tally, measures, self.question.exclusion, assume_group_only=True).observed()
+        return last if widest is None else measures.names[widest.row][1]
+
+    def _columns(self, judgement: Judgement) -> dict[str, Any]:
+        """The columns of all the classes' tables, each of shape (classes, groups) or (groups,)."""
+        raw, adjusted, tally = judgement.measured.raw, judgement.measured.adjusted, judgement.outcomes.tally()
+        n_classes, is_whole = len(self.classes), tally.probabilities is None
+
+        def by_kind(figures: Any) -> Any:
+            return np.reshape(figures, (-1, n_classes, tally.n_groups))
+
+        def as_count(figures: Floats) -> Any:
+            return figures.round().astype(np.intp) if is_whole else figures
+
+        def rate_columns(names: list[str], disparity: Disparity) -> dict[str, Any]:
+            figures = zip(
+                names, *map(by_kind, (disparity.estimates[0].values, *disparity.limits())), strict=True
             )
-        rows = rows_of(self.criterion, n_classes, n_classes - 1)
-        widest = self.disparity.observed(rows)
-        return n_classes - 1 if widest is None else int(rows.classes[widest.row])
+            return {key: value for each in figures for key, value in with_limits(*each).items()}
 
-    def _intervals(self, growth: float) -> tuple[Any, Any]:
-        gap, ratio = self.disparity.gap(self.rows, growth), self.disparity.ratio(self.positive, growth)
-        return gap.interval, ratio.interval
+        counts, rates = by_kind(raw.estimates[0].counts), rate_columns(list(self.kinds), raw)
+        columns = {"count": as_count(counts[0])}
+        if tally.amounts.is_weighted:
+            columns["weight"] = tally.loadings.T @ tally.amounts.weights
+        if self.has_labels:
+            right = tally.with_outputs(tally.outputs == tally.classes, 2)
+            hits, totals = right.sums(Measures.overall(np.array([[0.0, 1.0]])), tally.amounts.weights)
+            columns |= {"positives": as_count(counts[1]), "negatives": as_count(counts[2])}
+            columns["accuracy"] = share(
+                *(x if is_whole else x @ tally.unmixing.T for x in (hits, totals))
+            ).clip(0, 1)
+            columns["balanced_accuracy"] = (rates["tpr"] + 1 - rates["fpr"]) / 2
+        selected = tally.sums(Measures.overall(np.eye(n_classes)), tally.amounts.counts)[0]
+        columns["selected"] = as_count(selected if is_whole else counts[0] * rates["selection_rate"])
+        columns |= rates | with_limits(
+            "impact_ratio", *raw.only(np.arange(n_classes)).ratios(judgement.reference)
+        )
+        if self.has_labels:
+            columns |= _predictive_values(tally)
+        if adjusted is not None:
+            columns |= rate_columns([f"adjusted_{kind}" for kind in self.kinds], adjusted.own)
+            columns["unmatched"] = as_count(adjusted.unmatched)
+        return columns | {"small": counts.min(axis=0) < SMALL_CELL}
 
-    def _describe(self, difference: Difference | None, rows: RateRows) -> Comparison | None:
-        if difference is None:
-            return None
-        kind, label = list(RATE_KINDS)[rows.kinds[difference.row]], self.classes[rows.classes[difference.row]]
-        return Comparison(kind, label, *self.log.groups.index[[difference.higher, difference.lower]].tolist())
-
-    def _left_out(self) -> list[Any]:
-        """The groups that the comparison misses. Those with an undefined rate get a warning."""
-        index, codes = self.log.groups.index, self.disparity.left_out(self.rows)
-        undefined = np.isnan(self.disparity.all_rates[0][self.rows].values[:, codes]).any(axis=0)
-        if self.disparity.observed(self.rows) is None:
-            warn("No two groups have enough rows in a common class, so the gap is NaN.", UndefinedRateWarning)
-        elif undefined.any():
-            groups = listing(index[codes[undefined]].tolist())
-            warn(
-                f"Undefined rates were left out of the gap: a class has no rows in group {groups}.",
-                UndefinedRateWarning,
-            )
-        return index[codes].tolist()
-
-    def _tables(self, scores: Floats | None) -> dict[str, Any]:
-        log, positive, index = self.log, self.positive, self.log.groups.index
-        tables = self.disparity.tables(index, np.arange(len(self.classes)), positive, self.has_labels)
-        found: dict[str, Any] = {"by_attribute": {}}
-        if scores is not None:
-            columns, bins = score_columns(self.decisions, scores, positive, self.has_labels)
-            tables[positive] = tables[positive].assign(**columns)
-            found["calibration"] = None if bins is None else calibration_table(bins, index)
-        for name, grouping in log.attributes.items():
-            table = tables[positive]
-            if len(log.attributes) > 1:
-                decisions = log.decisions(grouping)
-                disparity = Disparity(decisions, self.question.exclusion)
-                [table] = disparity.tables(grouping.index, [positive], positive, self.has_labels)
-                if scores is not None:
-                    table = table.assign(**score_columns(decisions, scores, positive, self.has_labels)[0])
-            found["by_attribute"][name] = table
-        return found | {
-            "by_group": tables[positive],
-            "by_class": dict(zip(self.classes, tables, strict=True)),
+    def _score_findings(
+        self, outcomes: Outcomes, judgements: list[Judgement], scores: Floats
+    ) -> dict[str, Any]:
+        cut = score_cut(scores, outcomes.predicted == self.positive)
+        bins = {
+            each.groups.names[0]: calibration_table(each.outcomes, scores, self.positive)
+            for each in judgements
         }
-
-    def _other_thresholds(self, scores: Floats) -> dict[str, Any]:
-        options = self.positive, self.criterion, self.question.exclusion, self.has_labels
         return {
-            "by_threshold": threshold_table(self.decisions, scores, *options),
-            "_score_cut": score_cut(scores, self.log.predicted == self.positive),
+            "calibration": None if any(table is None for table in bins.values()) else stacked(bins),
+            "by_threshold": threshold_table(judgements, scores, self.positive, self.criterion, cut),
+            "_score_cut": cut,
         }
+
+
+def _predictive_values(tally: Tally) -> dict[str, Floats]:
+    """Of the rows that are given a class, the share that are of it. Of the rest, the share that are not."""
+    n_classes = tally.shape[1]
+    measures = Measures.named(["tpr", "fpr"], np.arange(n_classes), n_classes)
+    disparity = Disparity.of(tally.transposed(), measures, assume_group_only=True)
+    given, others = np.split(np.array([disparity.estimates[0].values, *disparity.limits()]), 2, axis=1)
+    return with_limits("precision", *given) | with_limits("npv", *(1 - others[[0, 2, 1]]))
+
+
+def _overall(outcomes: Outcomes) -> dict[str, float]:
+    """Figures over all the rows, whether or not their group is known."""
+    key, n_classes = 2 * outcomes.true + (outcomes.true == outcomes.predicted), len(outcomes.sample.classes)
+    wrong, right = np.bincount(key, outcomes.amounts.weights, minlength=2 * n_classes).reshape(-1, 2).T
+    sizes = wrong + right
+    return {
+        "accuracy": float(right.sum() / sizes.sum()),
+        "balanced_accuracy": float(np.nanmean(share(right, sizes))),
+        "majority_rate": float(sizes.max() / sizes.sum()),
+    }

@@ -1,33 +1,22 @@
-"""A log in Dask columns, reduced on the workers to its distinct rows."""
+"""A long log as its distinct rows. One in Dask columns is reduced to them on the workers."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._data import Floats
+from .._spelling import is_blank, is_no_answer
+from .._stats import Amounts
 
-#: Decisions, labels and groups make few distinct rows. More than this are scores or IDs.
-MAX_DISTINCT = 200_000
-#: The distinct rows are repeated, in proportion, to about this many. The checks on groups then see how
-#: common each spelling is, and how many rows a group has.
+#: Decisions, labels and groups make few distinct rows, and clusters a few each. More are scores or IDs.
+MAX_DISTINCT, MAX_CLUSTERED = 200_000, 5_000_000
+#: The distinct rows are repeated, in proportion, to about this many. The checks on groups and labels then see
+#: how common each spelling is, and how many rows a group has.
 N_STAND_INS = 50_000
-_SUMS = ["repeats", "weights", "squares"]
 _NOT_ALIKE = (
     "The Dask columns do not hold the same rows in the same partitions. Take them from one DataFrame."
 )
-
-
-class Reduced(NamedTuple):
-    """Rows in memory that stand for the log, with the amounts that :class:`Decisions` describes."""
-
-    y_true: Any
-    y_pred: Any
-    sensitive_features: dict[Any, Any]
-    repeats: Floats
-    weights: Floats | None
-    squares: Floats | None
 
 
 def is_lazy(value: Any) -> bool:
@@ -35,46 +24,74 @@ def is_lazy(value: Any) -> bool:
     return any(map(is_lazy, value.values())) if isinstance(value, Mapping) else hasattr(value, "to_delayed")
 
 
-def reduce_log(y_true: Any, y_pred: Any, groups: Any, sample_weight: Any, missing_groups: str) -> Reduced:
-    """Count the distinct rows of each partition where it is, and add up the counts."""
+def stand_ins(
+    distinct: pd.DataFrame, counts: Any, weights: Any = None, squares: Any = None
+) -> tuple[pd.DataFrame, Amounts]:
+    """Rows that stand for a log, and the amounts to pass as their ``sample_weight``.
+
+    Each distinct row stands for ``counts`` rows, with these sums of weights and of squared weights.
+    """
+    counts = np.asarray(counts, dtype=np.int64)
+    copies = np.ceil(counts * min(1, N_STAND_INS / counts.sum())).astype(np.intp)
+    rows = np.repeat(np.arange(len(counts)), copies)
+    each, extra = np.divmod(counts[rows], copies[rows])
+    own = (each + (np.arange(len(rows)) - (np.cumsum(copies) - copies)[rows] < extra)).astype(np.float64)
+    amounts = Amounts(own, own, own)
+    if weights is not None:
+        amounts = Amounts(own, *(np.asarray(sums)[rows] * own / counts[rows] for sums in (weights, squares)))
+    return distinct.iloc[rows].reset_index(drop=True), amounts
+
+
+def reduce_log(
+    columns: dict[str, Any], tables: dict[str, Any], sample_weight: Any, missing_groups: str
+) -> tuple[dict[str, Any], Amounts]:
+    """The stand-ins of arguments that are single ``columns``, and of those that may be ``tables`` of them."""
     import dask
 
-    attributes = _attributes(groups)
-    keys = [f"sensitive_features column {name!r}" for name in attributes]
-    given = {"y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight}
-    columns = {name: column for name, column in given.items() if column is not None}
-    columns |= dict(zip(keys, attributes.values(), strict=True))
-    for name, column in columns.items():
+    given = {name: _columns_of(table) for name, table in tables.items() if table is not None}
+    flat = {name: column for name, column in columns.items() if column is not None}
+    flat |= {
+        f"{name} column {key!r}": column for name, table in given.items() for key, column in table.items()
+    }
+    flat |= {} if sample_weight is None else {"sample_weight": sample_weight}
+    for name, column in flat.items():
         if not is_lazy(column) or column.ndim != 1:
             raise TypeError(
                 f"{name} must be one Dask column, since other arguments are in Dask. Pass columns of "
                 "the same Dask DataFrame, or compute them all."
             )
-    table = _add_up(pd.concat(dask.compute(*map(dask.delayed(_count), _partitions(columns)))))
-    table = table[table["repeats"] > 0]
+    table = _add_up(pd.concat(dask.compute(*map(dask.delayed(_count), _partitions(flat)))))
+    table = table[table["counts"] > 0]
     if table.empty:
         raise ValueError("The Dask columns have no rows, or none with a weight above zero.")
-    for name in table.columns.difference(_SUMS if missing_groups == "error" else _SUMS + keys):
-        if count := int(table["repeats"][table[name].isna()].sum()):
-            remedy = ", or pass missing_groups='ignore'" if name in keys else ""
+    _refuse_missing(table, missing_groups)
+    rows, amounts = stand_ins(
+        table, *(table[name] for name in Amounts._fields[: 1 if sample_weight is None else 3])
+    )
+    found = {name: {key: rows[f"{name} column {key!r}"] for key in table} for name, table in given.items()}
+    return found | {name: rows.get(name) for name in columns}, amounts
+
+
+def _refuse_missing(table: pd.DataFrame, missing_groups: str) -> None:
+    """Here, where the count is that of the log."""
+    for name in table.columns.difference(Amounts._fields):
+        is_group = name.startswith("sensitive_features")
+        words = [value for value in table[name].unique() if (is_no_answer if is_group else is_blank)(value)]
+        count = int(table["counts"][table[name].isna() | table[name].isin(words)].sum())
+        if count and not (is_group and missing_groups == "ignore"):
+            remedy = ", or pass missing_groups='ignore'" * is_group
             raise ValueError(f"{name} has {count} missing values. Drop those rows{remedy}.")
-    copies = np.ceil(table["repeats"].to_numpy() * min(1, N_STAND_INS / table["repeats"].sum())).astype(int)
-    table = table.iloc[np.repeat(np.arange(len(table)), copies)].reset_index(drop=True)
-    repeats, *weighted = (table[name].to_numpy(float) / np.repeat(copies, copies) for name in _SUMS)
-    weights, squares = (None, None) if sample_weight is None else weighted
-    named = {name: table[key] for name, key in zip(attributes, keys, strict=True)}
-    return Reduced(table.get("y_true"), table["y_pred"], named, repeats, weights, squares)
 
 
-def _attributes(groups: Any) -> dict[Any, Any]:
-    if isinstance(groups, Mapping):
-        return dict(groups)
-    if getattr(groups, "ndim", 1) == 2:
-        if hasattr(groups, "columns"):
-            return {name: groups[name] for name in groups.columns}
-        return {j: groups[:, j] for j in range(groups.shape[1])}
+def _columns_of(table: Any) -> dict[Any, Any]:
+    if isinstance(table, Mapping):
+        return dict(table)
+    if getattr(table, "ndim", 1) == 2:
+        if hasattr(table, "columns"):
+            return {name: table[name] for name in table.columns}
+        return {j: table[:, j] for j in range(table.shape[1])}
     # A Dask array's name is a token of its graph.
-    return {groups.name if hasattr(groups, "to_frame") else 0: groups}
+    return {table.name if hasattr(table, "to_frame") else 0: table}
 
 
 def _partitions(columns: dict[str, Any]) -> list[dict[str, Any]]:
@@ -97,19 +114,22 @@ def _count(partition: dict[str, Any]) -> pd.DataFrame:
     if len(set(map(len, partition.values()))) > 1 or not all(index.equals(indexes[0]) for index in indexes):
         raise ValueError(_NOT_ALIKE)
     frame = pd.DataFrame({name: getattr(column, "array", column) for name, column in partition.items()})
+    if "periods" in frame and frame["periods"].dtype.kind == "M":
+        frame["periods"] = frame["periods"].dt.tz_localize(None).astype("datetime64[s]").dt.to_period("M")
     weights = np.asarray(frame.get("sample_weight", np.ones(len(frame))), dtype=np.float64)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("sample_weight must be finite and not negative.")
     keys = frame.drop(columns="sample_weight", errors="ignore")
-    return _add_up(keys.assign(repeats=weights > 0, weights=weights, squares=weights**2))
+    return _add_up(keys.assign(**Amounts.of(weights, len(weights))._asdict()))
 
 
 def _add_up(frame: pd.DataFrame) -> pd.DataFrame:
-    keys = [name for name in frame.columns if name not in _SUMS]
+    keys = [name for name in frame.columns if name not in Amounts._fields]
     table = frame.groupby(keys, dropna=False, observed=True, sort=False).sum().reset_index()
-    if len(table) > MAX_DISTINCT:
+    limit = MAX_CLUSTERED if any(key.startswith("clusters") for key in keys) else MAX_DISTINCT
+    if len(table) > limit:
         raise ValueError(
-            f"The Dask columns make over {MAX_DISTINCT:,} distinct rows, so one holds scores or IDs. Pass "
-            "decisions as y_pred, such as score > cutoff, and bin any measurement among the groups."
+            f"The Dask columns make over {limit:,} distinct rows, so one holds scores or IDs. Pass decisions "
+            "as y_pred, such as score > cutoff, and bin any measurement among the groups and the controls."
         )
     return table

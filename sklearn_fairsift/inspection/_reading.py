@@ -1,4 +1,4 @@
-"""The arguments of an audit, as a :class:`Log`."""
+"""The arguments of an audit, as :class:`Outcomes`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,20 +9,29 @@ import pandas as pd
 
 from .._data import (
     Floats,
-    Groups,
     columns_of,
     encode_labels,
     is_frame,
+    label_order,
+    looks_like_amount,
     match_predictions,
+    read_amounts,
     read_sample,
-    warn_if_amount,
 )
+from .._stats import Amounts
 from .._validation import check_option, listing
+from ..metrics._disparity import read_decisions
 from ._dask_log import is_lazy, reduce_log
-from ._log import Grouping, Log
+from ._factors import read_controls, read_periods
+from ._outcomes import Outcomes
+from ._outcomes import group_index as group_index
 
 #: From probabilities, each class keeps a matrix between the groups. This bounds classes times groups.
 MAX_PROBABLE_CELLS = 1000
+#: With clusters, each class takes a pass over the rows.
+MAX_CLUSTERED_CLASSES = 100
+#: Controls and periods compare every pair of groups by itself, in every class.
+MAX_PAIRED_GROUPS, MAX_PAIRED_CLASSES = 100, 20
 
 
 def read_log(
@@ -32,16 +41,20 @@ def read_log(
     *,
     group_probabilities: Any = None,
     sample_weight: Any = None,
+    clusters: Any = None,
+    controls: Any = None,
+    periods: Any = None,
     missing_groups: str = "error",
+    intersectional: bool = True,
     task: str = "auto",
     y_name: str = "y_true",
     aligned_with: Mapping[str, Any] | None = None,
     known_classes: Sequence[Any] = (),
-) -> Log:
+) -> Outcomes:
     """Check the arguments against each other.
 
-    ``aligned_with`` names any others that hold a value a row. ``known_classes`` are a model's, or
-    the positive one: a log in which all decisions are alike does not show them.
+    ``aligned_with`` names any others that hold a value a row. ``known_classes`` are a model's, or the
+    positive one. ``sample_weight`` may be the ``Amounts`` of rows that each stand for several.
     """
     check_option("task", task, ("auto", "classification", "regression"))
     if y_pred is None:
@@ -51,127 +64,119 @@ def read_log(
     if is_lazy(y_pred):
         if group_probabilities is not None or task == "regression":
             raise TypeError("Dask columns can hold decisions and known groups only. Compute them first.")
-        reduced = reduce_log(y_true, y_pred, sensitive_features, sample_weight, missing_groups)
-        log = read_log(
-            *reduced[:3], missing_groups=missing_groups, task="classification", known_classes=known_classes
-        )
-        return replace(log, repeats=reduced.repeats, weights=reduced.weights, squares=reduced.squares)
-
-    is_regression = task == "regression" or (task == "auto" and _are_amounts(y_true, y_pred))
-    n_rows = len(columns_of(y_pred, "y_pred")[0].values)
-    sample = read_sample(
-        None,
-        y_true,
-        sensitive_features,
-        group_probabilities=group_probabilities,
-        sample_weight=sample_weight,
-        missing_groups=missing_groups,
-        y_name=y_name,
-        needs_labels=y_true is not None and not is_regression,
-        n_rows=n_rows,
-        aligned_with={"y_pred": y_pred, **(aligned_with or {})},
-    )
-    true: Any = None
+        tables = {"sensitive_features": sensitive_features, "clusters": clusters, "controls": controls}
+        columns = {"y_true": y_true, "y_pred": y_pred, "periods": periods}
+        reduced, sample_weight = reduce_log(columns, tables, sample_weight, missing_groups)
+        y_true, y_pred, periods, sensitive_features, clusters, controls = map(reduced.get, columns | tables)
+        task, aligned_with = "classification", None
+    amounts = sample_weight if isinstance(sample_weight, Amounts) else None
+    factors = {"controls": controls, "periods": periods}
+    indexed = {
+        f"{name} column {column.name!r}": column
+        for name, table in factors.items()
+        if table is not None
+        for column in columns_of(table, name)
+    }
+    options: dict[str, Any] = {
+        "group_probabilities": group_probabilities,
+        "sample_weight": sample_weight if amounts is None else None,
+        "clusters": clusters,
+        "missing_groups": missing_groups,
+        "overlapping": not intersectional,
+        "y_name": y_name,
+        "aligned_with": {"y_pred": y_pred, **indexed, **(aligned_with or {})},
+    }
+    true: Any
     predicted: Any
-    if is_regression:
-        true = None if y_true is None else read_numbers(y_true, y_name, n_rows)
-        predicted, classes = read_numbers(y_pred, "y_pred", n_rows), None
-    elif y_true is None:
-        predicted, found = encode_labels(y_pred, "y_pred")
-        classes = found.tolist()
+    if task == "regression" or (task == "auto" and _are_amounts(y_true, y_pred)):
+        predicted = read_amounts(y_pred, "y_pred")
+        true = None if y_true is None else read_amounts(y_true, y_name, len(predicted))
+        sample = read_sample(
+            None, y_true, sensitive_features, needs_labels=False, n_rows=len(predicted), **options
+        )
     else:
-        true, predicted, classes = match_predictions(sample.labels, sample.classes, y_pred)
-    if classes is not None and task == "auto":
-        warn_if_amount(
-            np.r_[predicted, np.arange(len(classes))], np.array(classes), "y_pred", "Pass task='regression'"
+        sample, predicted = read_decisions(
+            y_true, y_pred, sensitive_features, known_classes=known_classes, **options
         )
-    if classes is not None and len(classes) == 1:
-        only, classes = classes[0], _with_absent_class(classes[0], known_classes)
-        predicted = predicted + classes.index(only)
-        true = None if true is None else predicted
-    groups, weights = _grouping(sample.groups), sample.weights
-    if groups.members.ndim == 2 and len(classes or ()) * len(groups.index) > MAX_PROBABLE_CELLS:
-        raise ValueError(
-            f"With group_probabilities, the classes times the groups may be at most {MAX_PROBABLE_CELLS}. "
-            "Add some of its columns together."
-        )
-    attributes = {each.names[0]: _grouping(each) for each in sample.groups.attributes or [sample.groups]}
-    log = Log(true, predicted, classes, groups, attributes)
-    return (
-        log
-        if weights is None
-        else replace(log, repeats=np.sign(weights), weights=weights, squares=weights**2)
+        true = None if y_true is None else sample.labels
+        if task == "auto" and looks_like_amount(np.r_[predicted, : len(sample.classes)], sample.classes):
+            raise ValueError(
+                f"y_pred has {len(sample.classes)} distinct whole numbers, which may be amounts or classes. "
+                "Pass task='regression' or task='classification'."
+            )
+    amounts = Amounts.of(sample.weights, len(sample)) if amounts is None else amounts
+    outcomes = Outcomes(
+        sample,
+        true,
+        predicted,
+        amounts,
+        read_controls(controls, len(sample)),
+        read_periods(periods, len(sample)),
     )
+    _check_limits(outcomes, intersectional)
+    return outcomes
 
 
 def read_logs(
     predictions: Mapping[Any, Any], X: Any, y: Any, sensitive_features: Any, **options: Any
-) -> dict[Any, Log]:
-    """A log for each candidate, all with the same rows, groups and classes."""
+) -> dict[Any, Outcomes]:
+    """Each candidate's outcomes, all with the same rows, groups and classes."""
     named = {f"y_pred of {name!r}": values for name, values in predictions.items()}
-    n_rows, seen = None, []
-    for name, values in named.items():
-        seen.append(encode_labels(values, name, n_rows))
-        n_rows = len(seen[0][0])
-    first = next(iter(predictions.values()))
-    log = read_log(
-        y,
-        first,
-        sensitive_features,
-        task="classification",
-        y_name="y",
-        aligned_with={"X": X} | named,
-        **options,
-    )
-    reference = log.predicted if log.true is None else log.true, np.array(log.classes)
-    classes = sorted({label for codes, own in seen for label in match_predictions(*reference, own[codes])[2]})
-    true = None if log.true is None else np.searchsorted(classes, log.classes or [])[log.true]
-    return {
-        name: replace(
-            log, true=true, predicted=np.searchsorted(classes, own.tolist())[codes], classes=classes
-        )
-        for name, (codes, own) in zip(predictions, seen, strict=True)
-    }
+    options = {"task": "classification", "y_name": "y", "aligned_with": {"X": X} | named} | options
+    first = read_log(y, next(iter(predictions.values())), sensitive_features, **options)
+    sample = first.sample
+    if first.classes is None:
+        amounts = (read_amounts(values, name, len(sample)) for name, values in named.items())
+        return {name: replace(first, predicted=own) for name, own in zip(predictions, amounts, strict=True)}
+    encoded = [encode_labels(values, name, len(sample)) for name, values in named.items()]
+    for codes, own in encoded:
+        labels, _, classes = match_predictions(sample.labels, sample.classes, own[codes])
+        sample = replace(sample, labels=labels, classes=np.array(classes, dtype=object))
+    places, found = {label_order(label): c for c, label in enumerate(classes)}, {}
+    for name, (codes, own) in zip(predictions, encoded, strict=True):
+        predicted = np.array([places[label_order(label)] for label in own.tolist()])[codes]
+        own_sample, true = (replace(sample, labels=predicted), None) if y is None else (sample, sample.labels)
+        found[name] = replace(first, sample=own_sample, true=true, predicted=predicted)
+    return found
 
 
-def read_numbers(values: Any, name: str, n_rows: int) -> Floats:
-    """One finite number a row."""
-    column, *others = columns_of(values, name)
-    if others or len(column.values) != n_rows:
-        shape = (len(column.values), 1 + len(others))
-        raise ValueError(
-            f"Found inconsistent numbers of samples: {name} has shape {shape}, not ({n_rows}, 1)."
-        )
-    try:
-        numbers = pd.Series(column.values).to_numpy(np.float64, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers: {error}.") from error
-    if count := int((~np.isfinite(numbers)).sum()):
-        raise ValueError(f"{name} contains NaN or infinity in {count} rows. Drop those rows.")
-    return numbers
-
-
-def read_scores(y_score: Any, log: Log, positive: int, pos_label: Any) -> Floats:
+def read_scores(y_score: Any, outcomes: Outcomes, positive: int, is_favourable: bool) -> Floats:
     """The scores for the positive class, from one column or from a column for each class."""
-    columns, classes = columns_of(y_score, "y_score"), log.classes or []
-    is_for_one = len(columns) == 1 and (len(classes) <= 2 or pos_label is not None)
-    if not is_for_one and len(columns) != len(classes):
+    columns, classes = columns_of(y_score, "y_score"), outcomes.classes or []
+    if len(columns) != len(classes) and not (len(columns) == 1 and is_favourable):
         raise ValueError(
-            f"y_score has {len(columns)} columns. Pass a column for each of {listing(classes)}, or pass "
-            "pos_label and the scores for it."
+            f"y_score has {len(columns)} column{'s' * (len(columns) > 1)}. Pass a column for each of "
+            f"{listing(classes)}, or pass pos_label and the scores for it."
         )
-    names = [column.name for column in columns]
-    if is_frame(y_score) and set(names) == set(classes):
-        positive = names.index(classes[positive])
-    return read_numbers(columns[0 if is_for_one else positive].values, "y_score", len(log.predicted))
+    names = [label_order(column.name) for column in columns]
+    if is_frame(y_score) and set(names) == set(map(label_order, classes)):
+        positive = names.index(label_order(classes[positive]))
+    return read_amounts(columns[positive if len(columns) > 1 else 0].values, "y_score", len(outcomes.sample))
 
 
-def group_index(groups: Groups) -> pd.Index:
-    """The groups as an index, with a level for each sensitive column."""
-    names = [name if isinstance(name, str) and name else None for name in groups.names]
-    if len(names) > 1:
-        return pd.MultiIndex.from_tuples(groups.labels, names=names)
-    return pd.Index(groups.labels, name=names[0], tupleize_cols=False)
+def _check_limits(outcomes: Outcomes, intersectional: bool) -> None:
+    groups, n_classes = outcomes.sample.groups, len(outcomes.sample.classes)
+    n_groups = max(each.n_groups for each in ([groups] if intersectional else groups.attributes or [groups]))
+    if groups.probabilities is not None:
+        if n_classes * groups.n_groups > MAX_PROBABLE_CELLS:
+            raise ValueError(
+                f"With group_probabilities, the limit on classes times groups is {MAX_PROBABLE_CELLS}. "
+                "Add some of its columns together."
+            )
+        if outcomes.controls is not None:
+            raise ValueError(
+                "controls need known groups: within a level, group_probabilities are no longer calibrated, "
+                "and would understate the gap. Audit each level with probabilities made for it."
+            )
+        outcomes.rows().check_groups()
+    if outcomes.sample.clusters is not None and n_classes > MAX_CLUSTERED_CLASSES:
+        raise ValueError(f"With clusters, the limit is {MAX_CLUSTERED_CLASSES} classes; got {n_classes}.")
+    is_paired = outcomes.controls is not None or outcomes.periods is not None
+    if is_paired and (n_groups > MAX_PAIRED_GROUPS or n_classes > MAX_PAIRED_CLASSES):
+        raise ValueError(
+            f"With controls or periods, the limit is {MAX_PAIRED_GROUPS} groups and {MAX_PAIRED_CLASSES} "
+            f"classes; got {n_groups} and {n_classes}. Use fewer sensitive columns, or intersectional=False."
+        )
 
 
 def _are_amounts(y_true: Any, y_pred: Any) -> bool:
@@ -193,19 +198,5 @@ def _are_amounts(y_true: Any, y_pred: Any) -> bool:
         return True
     raise ValueError(
         "y_pred is continuous, and class labels are needed. If it holds probabilities or scores, pass them "
-        "as y_score, with the decisions as y_pred. For a regressor's predictions, pass task='regression'."
-    )
-
-
-def _with_absent_class(only: Any, known_classes: Sequence[Any]) -> list[Any]:
-    """The classes of a log that shows only one. 0 and -1 are taken to go with 1, and 1 with 0."""
-    classes = {only, *(label for label in known_classes if isinstance(label, str) == isinstance(only, str))}
-    if classes in ({-1}, {0}, {1}):
-        classes |= {type(only)(only != 1)}
-    return sorted(classes)
-
-
-def _grouping(groups: Groups) -> Grouping:
-    return Grouping(
-        groups.codes if groups.probabilities is None else groups.probabilities, group_index(groups)
+        "as y_score, with the decisions as y_pred. For amounts such as pay, pass task='regression'."
     )

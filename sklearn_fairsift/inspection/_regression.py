@@ -1,142 +1,121 @@
-"""The findings about a regressor's predictions: errors by group, and the distance between distributions."""
+"""The findings about amounts, such as a regressor's predictions or pay."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse
 from sklearn.metrics import r2_score
 
 from .._criteria import DEMOGRAPHIC_PARITY
-from .._data import SMALL_CELL
-from .._validation import warn
-from ..exceptions import UndefinedRateWarning
-from ._counts import Codes, Floats, share
-from ._findings import NO_INTERVAL, Comparison
-from ._log import Grouping, Log, Question
-from ._scores import rows_by_group
-from ._status import Interval
-from ._uncertainty import TAIL
+from .._data import SMALL_CELL, Floats
+from .._stats import Adjusted, Disparity, Distances, Rates, Tally, adjusted_means, cuts_of, means_of
+from ._findings import MIN_PEOPLE
+from ._outcomes import Outcomes, Question, check_share
+from ._scores import mean_columns
+from ._views import Judgement, Measured, ratio_columns, with_limits, worst_figures
 
 #: The quantiles of each group's predictions that the table gives.
 QUANTILES = {"prediction_p10": 0.1, "prediction_median": 0.5, "prediction_p90": 0.9}
 
 
-def regression_findings(log: Log, question: Question) -> dict[str, Any]:
-    """The fields of :class:`Findings`."""
-    _refuse_what_needs_classes(log, question)
-    weights = np.ones(len(log.predicted)) if log.weights is None else log.weights
-    table, (codes, index) = _table(log, log.groups, weights), log.groups
-    counts = table["count"].to_numpy()
-    dropped = question.exclusion.drops(counts, counts)
-    found: dict[str, Any] = {"gap": np.nan, "gap_pair": None, "established_pair": None}
-    kept, rows = index[~dropped].tolist(), np.r_[~dropped, False][codes] & (weights > 0)
-    distances = None
-    if len(kept) < 2:
-        warn("No two groups have enough rows, so the gap is NaN.", UndefinedRateWarning)
-    else:
-        distances = _Distances(log.predicted[rows], (np.cumsum(~dropped) - 1)[codes[rows]], weights[rows])
-        found["gap"], found["gap_pair"] = float(np.nanmax(distances.excess)), _pair(distances.excess, kept)
-        if distances.interval(1)[0] > 0:
-            found["established_pair"] = _pair(distances.lower_limits(1), kept)
+class RegressorAudit:
+    """The task of amounts. It compares whole distributions or, with controls, means."""
 
-    def intervals(growth: float) -> tuple[Interval, Interval]:
-        return NO_INTERVAL if distances is None else distances.interval(growth), NO_INTERVAL
+    outcome_name = "mean_prediction"
 
-    interval, requirement = intervals(1)[0], question.requirement
-    status = requirement.status(interval, NO_INTERVAL)
-    if log.true is not None:
-        found["r2"] = float(r2_score(log.true, log.predicted, sample_weight=log.weights))
-    gaps = [(found["gap"], *interval)], pd.Index([DEMOGRAPHIC_PARITY.name], name="constraint")
-    return found | {
-        "task": "regression",
-        "constraint": DEMOGRAPHIC_PARITY.name,
-        "status": status,
-        "rows_needed": requirement.rows_needed(log.count(), intervals) if status == "inconclusive" else None,
-        "gap_interval": interval,
-        "gaps": pd.DataFrame(*gaps, ["gap", "low", "high"]),
-        "left_out": index[dropped].tolist(),
-        "by_group": table,
-        "by_attribute": {name: _table(log, grouping, weights) for name, grouping in log.attributes.items()},
-        **log.unknown_findings("mean_prediction", log.predicted),
-    }
-
-
-class _Distances:
-    """One-sided Kolmogorov-Smirnov distances.
-
-    ``excess[i, j]`` is the most by which the share of group i that is above some value exceeds group j's.
-    """
-
-    def __init__(self, values: Floats, codes: Codes, weights: Floats) -> None:
-        n_groups, ranks = codes.max() + 1, np.unique(values, return_inverse=True)[1]
-        order = np.lexsort((ranks, codes))
-        ranks, codes, weights = ranks[order], codes[order], weights[order]
-        totals, starts = np.bincount(codes, weights), np.searchsorted(codes, np.arange(n_groups))
-        shares = weights / totals[codes]
-        # Each group's shares add up to 1, so its code is what the groups before it have added.
-        own, self.excess = np.cumsum(shares) - codes, np.empty((n_groups, n_groups))
-        for group, rows in enumerate(np.split(np.arange(len(codes)), starts[1:])):
-            below = np.bincount(ranks[rows], shares[rows], minlength=ranks.max() + 1).cumsum()
-            self.excess[group] = np.maximum.reduceat(own - below[ranks], starts).clip(0, 1)
-        np.fill_diagonal(self.excess, np.nan)
-        inverse_sizes = np.bincount(codes, shares**2)
-        self._variances = inverse_sizes[:, None] + inverse_sizes
-
-    def lower_limits(self, growth: float) -> Floats:
-        """The Dvoretzky-Kiefer-Wolfowitz bound holds at all values at once. The pairs share the tail."""
-        n_pairs = self.excess.size - len(self.excess)
-        return self.excess - np.sqrt(np.log(n_pairs / TAIL) / 2 * self._variances / growth)
-
-    def interval(self, growth: float) -> Interval:
-        """The upper limit need only hold at the truly widest value. A row's variance is at most 1/4."""
-        upper = self.excess - special.ndtri(TAIL) * np.sqrt(self._variances / growth / 4)
-        return max(float(np.nanmax(self.lower_limits(growth))), 0.0), min(float(np.nanmax(upper)), 1.0)
-
-
-def _pair(excess: Floats, labels: list[Any]) -> Comparison:
-    higher, lower = np.unravel_index(np.nanargmax(excess), excess.shape)
-    return Comparison("prediction", None, labels[higher], labels[lower])
-
-
-def _table(log: Log, grouping: Grouping, weights: Floats) -> pd.DataFrame:
-    def total(values: Any) -> Any:
-        return np.bincount(grouping.members + 1, values, minlength=len(grouping.index) + 1)[1:]
-
-    def mean(values: Floats) -> Floats:
-        return share(total(weights * values), total(weights))
-
-    columns: dict[str, Any] = {"count": total(weights > 0).astype(np.intp)}
-    if log.weights is not None:
-        columns["weight"] = total(weights)
-    quantiles = [
-        np.quantile(
-            log.predicted[rows], list(QUANTILES.values()), weights=weights[rows], method="inverted_cdf"
-        )
-        if weights[rows].any()
-        else np.full(len(QUANTILES), np.nan)
-        for rows in rows_by_group(grouping.members, len(grouping.index))
-    ]
-    columns |= {"mean_prediction": mean(log.predicted)} | dict(
-        zip(QUANTILES, np.transpose(quantiles), strict=True)
-    )
-    if log.true is not None:
-        errors = log.predicted - log.true
-        columns |= {"mean_true": mean(log.true), "mean_error": mean(errors)}
-        columns |= {"mae": mean(np.abs(errors)), "rmse": np.sqrt(mean(errors**2))}
-    return pd.DataFrame(columns | {"small": columns["count"] < SMALL_CELL}, index=grouping.index)
-
-
-def _refuse_what_needs_classes(log: Log, question: Question) -> None:
-    given = {
-        f"constraint={question.constraint!r}": question.constraint not in (None, DEMOGRAPHIC_PARITY.name),
-        "min_ratio": question.requirement.min_ratio is not None,
-        "pos_label": question.pos_label is not None,
-        "group_probabilities": log.groups.members.ndim == 2,
-    }
-    for name, is_given in given.items():
-        if is_given:
+    def __init__(self, outcomes: Outcomes, question: Question) -> None:
+        self.question, self.by_means = question, outcomes.controls is not None
+        given = {
+            f"constraint={question.constraint!r}": question.constraint not in (None, DEMOGRAPHIC_PARITY.name),
+            "pos_label": question.pos_label is not None,
+            "min_ratio": question.requirement.min_ratio is not None and not self.by_means,
+            "reference": question.reference is not None and not self.by_means,
+        }
+        for name in filter(given.get, given):
             raise ValueError(
                 f"{name} applies to decisions, and these are a regressor's predictions. Leave it out, "
                 "or audit the decisions that follow from them, such as y_pred > cutoff."
             )
+        if not self.by_means:
+            check_share("tolerance", question.requirement.max_gap)
+        self.cuts = cuts_of(outcomes.predicted)
+        self.gap_measures: Any = [0] if self.by_means else np.arange(len(self.cuts))
+        self.ratio_measures: Any = [0] * self.by_means
+
+    def measure(self, outcomes: Outcomes) -> Measured:
+        rows, exclusion = outcomes.rows(), self.question.exclusion
+        if outcomes.controls is None:
+            assumed = not self.question.needs_bounds
+            return Measured(
+                Distances.of_values(
+                    rows, outcomes.predicted, exclusion, cuts=self.cuts, assume_group_only=assumed
+                )
+            )
+
+        def compared(means: Rates) -> Disparity:
+            shown = means.without(rows.n_people() < MIN_PEOPLE)
+            return Disparity.of_rates([shown], exclusion.excuses(rows), exclusion.min_cell_size)
+
+        means, unmatched = adjusted_means(rows, outcomes.predicted, outcomes.controls)
+        adjusted = compared(means)
+        return Measured(compared(means_of(rows, outcomes.predicted)), Adjusted(adjusted, adjusted, unmatched))
+
+    def outcome(self, outcomes: Outcomes, measure: int | None = None) -> tuple[Any, Floats]:
+        is_mean = measure is None or self.by_means
+        return 1, outcomes.predicted if is_mean else (outcomes.predicted > self.cuts[measure]) * 1.0
+
+    def name(self, measure: int) -> tuple[str, Any]:
+        return "mean" if self.by_means else "prediction", None
+
+    def tables(self, judgement: Judgement) -> tuple[pd.DataFrame, dict[Any, pd.DataFrame]]:
+        outcomes, rows = judgement.outcomes, judgement.outcomes.rows()
+        counts, is_withheld = rows.members.T @ rows.amounts.counts, rows.n_people() < MIN_PEOPLE
+        columns: dict[str, Any] = {"count": counts.astype(np.intp) if rows.probabilities is None else counts}
+        if rows.amounts.is_weighted:
+            columns["weight"] = rows.loadings.T @ rows.amounts.weights
+        columns |= mean_columns("mean_prediction", rows, outcomes.predicted)
+        columns |= zip(
+            QUANTILES, np.where(is_withheld, np.nan, _quantiles(rows, outcomes.predicted)), strict=True
+        )
+        if outcomes.true is not None:
+            errors = outcomes.predicted - outcomes.true
+            columns["mean_true"] = mean_columns("mean", rows, outcomes.true)["mean"]
+            columns |= mean_columns("mean_error", rows, errors)
+            columns |= {name: x.clip(0) for name, x in mean_columns("mae", rows, np.abs(errors)).items()}
+            columns |= {name: np.sqrt(x.clip(0)) for name, x in mean_columns("rmse", rows, errors**2).items()}
+        if adjusted := judgement.measured.adjusted:
+            figures = adjusted.own.estimates[0].values, *adjusted.own.limits()
+            columns |= with_limits("adjusted_mean", *(x[0] for x in figures))
+            columns |= ratio_columns("adjusted_impact_ratio", adjusted.own, judgement.reference, len(counts))
+            columns["unmatched"] = adjusted.unmatched.astype(np.intp)
+        return pd.DataFrame(
+            columns | {"small": counts < SMALL_CELL, "withheld": is_withheld}, judgement.index
+        ), {}
+
+    def findings(self, outcomes: Outcomes, judgements: list[Judgement], rng: Any) -> dict[str, Any]:
+        gap = worst_figures("gap", [each.gap for each in judgements]).values()
+        index = pd.Index([DEMOGRAPHIC_PARITY.name], name="constraint")
+        found = {
+            "task": "regression",
+            "constraint": index[0],
+            "gaps": pd.DataFrame([gap], index, ["gap", "low", "high"]),
+        }
+        if outcomes.true is not None:
+            found["r2"] = float(
+                r2_score(outcomes.true, outcomes.predicted, sample_weight=outcomes.amounts.weights)
+            )
+        return found
+
+
+def _quantiles(rows: Tally, values: Floats) -> Floats:
+    """The least value at which each group's share reaches each of the ``QUANTILES``: (quantiles, groups)."""
+    order, found = np.argsort(values), np.full((len(QUANTILES), rows.n_groups), np.nan)
+    members = sparse.csc_array(rows.loadings[order])
+    for group, own in enumerate(np.split(np.arange(members.nnz), members.indptr[1:-1])):
+        places = order[members.indices[own]]
+        totals = np.cumsum(members.data[own] * rows.amounts.weights[places])
+        if len(totals) and totals[-1] > 0:
+            reached = np.maximum.accumulate(totals / totals[-1])
+            found[:, group] = values[places[np.searchsorted(reached, list(QUANTILES.values()))]]
+    return found
