@@ -76,6 +76,14 @@ class Facts:
 
 
 @dataclass(frozen=True)
+class Listing:
+    """Named texts that are too long for a table's cells."""
+
+    caption: str
+    entries: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Method:
     """A paragraph for a reader who does not have the manual, on the page only."""
 
@@ -89,7 +97,7 @@ class Values:
     values: Mapping[str, Any]
 
 
-Block = Title | Verdict | Figures | Table | Note | Heading | Charts | Facts | Method | Values
+Block = Title | Verdict | Figures | Table | Listing | Note | Heading | Charts | Facts | Method | Values
 
 
 def retitled(blocks: Sequence[Block], title: str | None, details: Mapping[Any, Any] | None) -> list[Block]:

@@ -45,7 +45,7 @@ class Axis(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A named value and its interval. ``tone`` is a status, or ``"small"`` where it rests on few rows."""
+    """A named value and its interval. ``tone`` is a status, ``"raw"``, or ``"small"`` for few rows."""
 
     name: str
     value: float

@@ -30,8 +30,9 @@ class Table:
 
     A column ``x`` is shown with its interval if there are ``x_low`` and ``x_high``. Text is shown as it is,
     and integers and the columns in ``counts`` as whole numbers. ``rests_on`` gives, for a column, the one
-    that counts the rows behind it, so that it is marked where they are few. ``footer`` has further rows by
-    name. A ``folded`` table is on the page only, closed. With a ``key``, the JSON has the frame.
+    that counts the rows behind it, so that it is marked where they are few. NaN is explained by a true
+    ``withheld``. ``footer`` has further rows by name. A ``folded`` table is on the page only, closed. With a
+    ``key``, the JSON has the frame.
     """
 
     caption: str
@@ -64,7 +65,7 @@ class Table:
             return value
         mark = " *" if n_rows < SMALL_CELL else ""
         if pd.isna(value):
-            return f"no rows{mark}" if n_rows == 0 else "n/a"
+            return f"no rows{mark}" if n_rows == 0 else "withheld" if row.get("withheld") else "n/a"
         if column in self.counts or isinstance(value, int):
             return f"{value:,.0f}"
         low, high = row.get(f"{column}_low"), row.get(f"{column}_high")

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from ._blocks import Block, Figures, Note, Title, Verdict
+from ._blocks import Block, Figures, Listing, Note, Title, Verdict
 from ._table import Table, printable
 
 
 def render_text(blocks: Sequence[Block]) -> str:
     """The text, with an empty line between its parts."""
-    shown = [block for block in blocks if isinstance(block, Title | Figures | Table | Note)]
+    shown = [block for block in blocks if isinstance(block, Title | Figures | Table | Listing | Note)]
     parts = [
         ("\n" if kind is Note else "\n\n").join(filter(None, map(_text, run)))
         for kind, run in groupby(shown, type)
@@ -17,7 +17,7 @@ def render_text(blocks: Sequence[Block]) -> str:
     return "\n\n".join(filter(None, [*parts, *(b.text for b in blocks if isinstance(b, Verdict))]))
 
 
-def _text(block: Title | Figures | Table | Note) -> str:
+def _text(block: Title | Figures | Table | Listing | Note) -> str:
     match block:
         case Title(text, subtitle, details):
             lines = [text, subtitle, *(f"{name}: {value}" for name, value in details.items())]
@@ -28,6 +28,8 @@ def _text(block: Title | Figures | Table | Note) -> str:
             lines = [block.caption, *_aligned(cells, ("<" * block.n_names).ljust(len(cells[0]), ">"))]
         case Table():
             lines = []
+        case Listing(caption, entries):
+            lines = [caption, *_aligned(list(entries.items()), "<<")]
         case Note(text):
             lines = [text]
     return "\n".join(printable(line) for line in lines if line)

@@ -4,11 +4,14 @@ from ._compare import compare as compare
 from ._comparison_report import ComparisonReport as ComparisonReport
 from ._embedding_audit import audit_embedding as audit_embedding
 from ._embedding_report import EmbeddingReport as EmbeddingReport
+from ._plot._adjustment import AdjustmentDisplay as AdjustmentDisplay
 from ._plot._comparison import ComparisonDisplay as ComparisonDisplay
 from ._plot._embedding import EmbeddingDisplay as EmbeddingDisplay
 from ._plot._latent import LatentActivationDisplay as LatentActivationDisplay
 from ._plot._proxy import ProxyDisplay as ProxyDisplay
 from ._plot._rates import GroupRatesDisplay as GroupRatesDisplay
+from ._plot._subgroups import SubgroupDisplay as SubgroupDisplay
 from ._plot._tradeoff import TradeoffDisplay as TradeoffDisplay
 from ._proxies import find_proxies as find_proxies
 from ._report import AuditReport as AuditReport
+from ._subgroups import find_subgroups as find_subgroups

@@ -1,126 +1,210 @@
-"""An audit's charts."""
+"""An audit's charts: the overview, then each attribute alone, then the intersections."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._data import SMALL_CELL
-from .._report import COLOURS, Chart, Line, LineChart, Span, SpanChart, printable
-from . import _wording
-from ._findings import Findings
-from ._status import Requirement
+from .._report import COLOURS, Block, Chart, Charts, Heading, Line, LineChart, Span, SpanChart
+from ._findings import Findings, View
+from ._tables import RESTS_ON
+from ._wording import RATE_NAMES, criterion_name, gap_name, group_name, listed, shown_views, view_name
 
-#: A picture shows this many groups: those that the findings cite, and the largest. The tables have all.
+#: A chart shows this many groups: those that the findings cite, and the largest. The tables have all.
 MAX_PICTURED = 24
 #: A point of a calibration curve rests on at least this many rows.
 MIN_BIN = 10
 
+_AMONG = {
+    "selection_rate": "of all rows",
+    "tpr": "among rows that are in it",
+    "fpr": "among rows that are not in it",
+}
 
-def charts(report: Findings) -> list[Chart]:
-    return list(_amount_pictures(report) if report.task == "regression" else _rate_pictures(report))
+
+def charts(report: Findings) -> Iterator[Block]:
+    """A section for each kind of chart that there is."""
+    sections = [("How the groups differ", _overview(report)), ("Over time", _trends(report))]
+    sections += [(f"By {view_name(report, view)}", _by_group(report, view)) for view in shown_views(report)]
+    for heading, found in [*sections, ("Scores", _scores(report))]:
+        if own := list(found):
+            yield from (Heading(heading), Charts(own))
 
 
-def _rate_pictures(report: Findings) -> Iterable[Chart]:
-    table, requirement = _pictured(report), Requirement(report.tolerance, report.min_ratio)
-    yield _gap_picture(report)
-    note = "Each group's selection rate over the highest. Bars are 95% intervals." + _rule(
-        "minimum", report.min_ratio
+def _overview(report: Findings) -> Iterator[Chart]:
+    worst = sorted(report.views, key=lambda view: -np.nan_to_num(view.gap_interval[0]))[:MAX_PICTURED]
+    views = report.views if report.intersectional else worst
+
+    def spans(figure: str, status: str) -> Iterator[Span]:
+        for view in views:
+            name = f"by {view_name(report, view)}"
+            if report.controls:
+                yield Span(
+                    f"{name}, raw",
+                    getattr(view, f"raw_{figure}"),
+                    *getattr(view, f"raw_{figure}_interval"),
+                    "raw",
+                )
+            ends, tone = getattr(view, f"{figure}_interval"), getattr(view, status) or ""
+            yield Span(name + ", adjusted" * bool(report.controls), getattr(view, figure), *ends, tone)
+
+    note = "Bars are 95% intervals." + _some(len(views), len(report.views), "columns")
+    note += f" Adjusted figures allow for {listed(report.controls)}." if report.controls else ""
+    title, about = gap_name(report).capitalize(), f"The largest difference between two groups. {note}"
+    yield SpanChart(
+        title,
+        about + _rule("tolerance", report.tolerance),
+        list(spans("gap", "gap_status")),
+        report.tolerance,
     )
-    ratios = [
-        span._replace(tone=requirement.ratio_status((span.low, span.high)) or span.tone)
-        for span in _spans(table, "impact_ratio", "count")
-    ]
-    yield SpanChart("Impact ratio", note + _some(report, table), ratios, report.min_ratio)
-    shares = {
-        "selection_rate": ("count", "of all rows"),
-        "tpr": ("positives", "among rows that are in it"),
-        "fpr": ("negatives", "among rows that are not in it"),
-    }
-    for kind, (size, among) in shares.items():
+    if any(view.ratio_pair is not None for view in views) and (len(views) > 1 or report.controls):
+        ratios = list(spans("impact_ratio", "ratio_status"))
+        yield SpanChart(
+            "Lowest impact ratio", note + _rule("minimum", report.min_ratio), ratios, report.min_ratio
+        )
+    if len(report.gaps) > 1:
+        others = [Span(criterion_name(name), *figures) for name, *figures in report.gaps.itertuples()]
+        where = f"By {view_name(report, views[-1])}." if report.intersectional else "In the worst column."
+        yield SpanChart("The gap by each criterion", where, others)
+
+
+def _trends(report: Findings) -> Iterator[Chart]:
+    table, rates = report.by_period, report.rates_by_period
+    if table is None or rates is None or len(table) < 2:
+        return
+    x, labels = np.arange(len(table)), list(map(str, table.index))
+    alarm = [([x[table["alarm"]][0]] * 2, None)] if table["alarm"].any() else []
+    marked = f" The upright line marks the alarm, in {report.alarm}." * bool(alarm)
+    figures = [(gap_name(report), "gap", "tolerance", report.tolerance)]
+    figures += [("impact ratio", "impact_ratio", "minimum", report.min_ratio)] * ("impact_ratio" in table)
+    for name, column, word, limit in [each for each in figures if each[3] is not None] or figures:
+        line = Line(name, x, table[column], (table[f"{column}_low"], table[f"{column}_high"]))
+        note = f"Each period alone, with its 95% interval.{_rule(word, limit)}{marked}"
+        guides: list[Any] = [*alarm, *[(None, [limit, limit])] * (limit is not None)]
+        yield LineChart(name.capitalize(), note, "period", [line], guides, labels)
+    largest = np.sort(np.argsort(-report.by_group["count"].to_numpy())[: len(COLOURS)])
+    names = _names(report.by_group)
+    title = "Mean" if report.task == "regression" else f"Selection rate of class {report.pos_label}"
+    note = "Each group in each period." + _some(len(largest), len(names)) + marked
+    yield LineChart(
+        title, note, "period", [Line(names[g], x, rates.iloc[:, g]) for g in largest], alarm, labels
+    )
+
+
+def _by_group(report: Findings, view: View) -> Iterator[Chart]:
+    pairs = view.gap_pair, view.established_pair, view.ratio_pair
+    is_cited = view.table.index.isin([group for pair in pairs if pair for group in (pair.higher, pair.lower)])
+    rows = np.sort(np.lexsort((-view.table["count"], ~is_cited))[:MAX_PICTURED])
+    table, some = view.table.iloc[rows], _some(len(rows), len(view.table))
+    prefix = "adjusted_" * bool(report.controls)
+    if report.task == "regression":
+        quantiles = table[["prediction_median", "prediction_p10", "prediction_p90"]].to_numpy()
+        spans = [Span(name, *row) for name, row in zip(_names(table), quantiles, strict=True)]
+        yield SpanChart(
+            "Spread", f"Each group's median, and the range of its middle 80%.{some}", spans, start=None
+        )
+        note = f"Bars are 95% intervals.{some}"
+        yield SpanChart(
+            "Mean", note, _spans(table, "mean_prediction", "adjusted_mean" * bool(prefix)), start=None
+        )
+        if report.has_labels:
+            yield SpanChart(
+                "Mean error", f"Above 0, predictions are too high. {note}", _spans(table, "mean_error"), 0
+            )
+            yield SpanChart("Mean absolute error", note, _spans(table, "mae"))
+        return
+    base = (
+        "the highest"
+        if view.reference is None
+        else f"that of {group_name(view.reference, table.index.names)}"
+    )
+    note = f"Each group's selection rate over {base}. Bars are 95% intervals.{some}"
+    note += _rule("minimum", report.min_ratio)
+    is_either = len(view.by_class) == 2 and not report.has_favourable_class
+    for label in view.by_class if is_either else [report.pos_label]:
+        spans = _spans(
+            view.by_class[label].iloc[rows], "impact_ratio", f"{prefix}impact_ratio" * bool(prefix)
+        )
+        spans = [span._replace(tone=span.tone or _ratio_tone(span, view, report.min_ratio)) for span in spans]
+        yield SpanChart(
+            "Impact ratio" + f" of class {label}" * (not report.has_favourable_class),
+            note,
+            spans,
+            report.min_ratio,
+        )
+    for kind, among in _AMONG.items():
         if kind in table:
-            note = f"The share given class {printable(report.pos_label)}, {among}.{_some(report, table)}"
-            yield SpanChart(_wording.RATE_NAMES[kind].capitalize(), note, _spans(table, kind, size))
-    if report.by_threshold is not None and len(report.by_threshold) > 1:
-        yield _threshold_picture(report, report.by_threshold)
-    if report.calibration is not None:
-        yield from _calibration_picture(report, report.calibration)
+            note = f"The share given class {report.pos_label}, {among}.{some}"
+            yield SpanChart(
+                RATE_NAMES[kind].capitalize(), note, _spans(table, kind, (prefix + kind) * bool(prefix))
+            )
 
 
-def _amount_pictures(report: Findings) -> Iterable[Chart]:
-    table = _pictured(report)
-    yield _gap_picture(report)
-    quantiles = table[["prediction_median", "prediction_p10", "prediction_p90"]].to_numpy()
-    spans = [Span(name, *row) for name, row in zip(_names(table), quantiles, strict=True)]
-    note = "Each group's median, and the range of its middle 80%." + _some(report, table)
-    yield SpanChart("Predictions", note, spans, start=None)
-    if report.has_labels:
-        spans = [
-            Span(name, e, min(e, 0), max(e, 0))
-            for name, e in zip(_names(table), table["mean_error"], strict=True)
-        ]
-        yield SpanChart("Mean error", "Above 0, the group's predictions are too high.", spans, rule=0)
+def _scores(report: Findings) -> Iterator[Chart]:
+    table, bins, cut = report.by_threshold, report.calibration, report._score_cut
+    if table is not None and len(table) > 1:
+        x = table.index.to_numpy()
+        lines = [Line(gap_name(report), x, table["gap"], (table["gap_low"], table["gap_high"]))]
+        beside = "accuracy" if report.has_labels else "selection_rate", "impact_ratio"
+        lines += [Line(column.replace("_", " "), x, table[column]) for column in beside if column in table]
+        note = "If rows with at least each score were selected."
+        note += "" if cut is None else f" The dashed line is the least score selected here, {cut:.4g}."
+        yield LineChart(
+            "Other thresholds", note, "threshold", lines, [([cut, cut], None)] * (cut is not None)
+        )
+    if bins is not None:
+        largest, bins = report.by_group.nlargest(len(COLOURS), "count"), bins[bins["count"] >= MIN_BIN]
+        curves = zip(
+            _names(largest), (bins[bins.index.isin([label])] for label in largest.index), strict=True
+        )
+        if lines := [
+            Line(name, own["mean_score"], own["observed_rate"]) for name, own in curves if len(own) > 1
+        ]:
+            ends = [min(line.x.min() for line in lines), max(line.x.max() for line in lines)]
+            note = (
+                f"The share of rows in class {report.pos_label} at each score. Calibrated scores follow the "
+            )
+            note += f"dashed line.{_some(len(lines), len(report.by_group))}"
+            yield LineChart("Calibration", note, "score", lines, [(ends, ends)])
 
 
-def _gap_picture(report: Findings) -> Chart:
-    status = Requirement(report.tolerance, None).gap_status(report.gap_interval) or ""
-    spans = [
-        Span(_wording.criterion_name(name), gap, low, high, status * (name == report.constraint))
-        for name, gap, low, high in report.gaps.itertuples()
-    ]
-    note = "The largest difference between two groups. Bars are 95% intervals."
-    note += _rule(f"tolerance for {_wording.criterion_name(report.constraint)}", report.tolerance)
-    return SpanChart("Gap", note, spans, report.tolerance)
-
-
-def _threshold_picture(report: Findings, table: pd.DataFrame) -> Chart:
-    x, band = table.index.to_numpy(), (table["gap_low"].to_numpy(), table["gap_high"].to_numpy())
-    lines = [Line(f"{_wording.criterion_name(report.constraint)} gap", x, table["gap"], band)]
-    beside = "accuracy" if report.has_labels else "selection_rate"
-    lines += [Line(column.replace("_", " "), x, table[column]) for column in (beside, "impact_ratio")]
-    cut, note = report._score_cut, "If rows with at least each score were selected."
-    note += "" if cut is None else f" The dashed line is the least score selected here, {cut:.4g}."
-    return LineChart(
-        "Other thresholds", note, "threshold", lines, [] if cut is None else [([cut, cut], None)]
-    )
-
-
-def _calibration_picture(report: Findings, bins: pd.DataFrame) -> Iterable[Chart]:
-    table = report.by_group.nlargest(len(COLOURS), "count")
-    lines = []
-    for name, label in zip(_names(table), table.index, strict=True):
-        own = bins[bins.index.isin([label]) & (bins["count"] >= MIN_BIN)]
-        if len(own) > 1:
-            lines.append(Line(name, own["mean_score"], own["observed_rate"]))
-    if lines:
-        ends = [0, min(max(line.x.max() for line in lines), max(line.y.max() for line in lines))]
-        ends[0] = min(ends[1], *(line.x.min() for line in lines))
-        note = f"The share of rows in class {printable(report.pos_label)} at each score. Calibrated scores "
-        note += f"follow the dashed line.{_some(report, table)}"
-        yield LineChart("Calibration", note, "score", lines, [(ends, ends)])
-
-
-def _pictured(report: Findings) -> pd.DataFrame:
-    table, pairs = report.by_group, (report.gap_pair, report.established_pair, report.ratio_pair)
-    is_cited = table.index.isin([group for pair in pairs if pair for group in (pair.higher, pair.lower)])
-    return table.iloc[np.sort(np.lexsort((-table["count"], ~is_cited))[:MAX_PICTURED])]
-
-
-def _spans(table: pd.DataFrame, column: str, size: str) -> list[Span]:
-    rows = table[[column, f"{column}_low", f"{column}_high", size]].to_numpy()
+def _spans(table: pd.DataFrame, column: str, adjusted: str = "") -> list[Span]:
+    """Each group's figure and, if a column of them is named, its adjusted figure under it."""
+    kinds = [(column, ", raw", "raw"), (adjusted, ", adjusted", "")] if adjusted else [(column, "", "")]
     return [
-        Span(name, value, low, high, "small" * bool(n < SMALL_CELL))
-        for name, (value, low, high, n) in zip(_names(table), rows, strict=True)
+        Span(
+            name + suffix,
+            row[c],
+            row[f"{c}_low"],
+            row[f"{c}_high"],
+            "small" if row[RESTS_ON.get(column, "count")] < SMALL_CELL else tone,
+        )
+        for name, row in zip(_names(table), table.to_dict("records"), strict=True)
+        for c, suffix, tone in kinds
     ]
+
+
+def _ratio_tone(span: Span, view: View, least: float | None) -> str:
+    """A group's colour never says more than its table's status."""
+    if least is None or view.ratio_status is None or (span.low >= least and view.ratio_bound < least):
+        return ""
+    return (
+        "pass"
+        if span.low >= least
+        else "fail"
+        if span.high < least and view.ratio_status == "fail"
+        else "inconclusive"
+    )
 
 
 def _names(table: pd.DataFrame) -> list[str]:
-    return [_wording.group_name(label, table.index.names) for label in table.index]
+    return [group_name(label, table.index.names) for label in table.index]
 
 
-def _some(report: Findings, table: pd.DataFrame) -> str:
-    n_groups = len(report.by_group)
-    return "" if len(table) == n_groups else f" {len(table)} of the {n_groups} groups are drawn."
+def _some(n_drawn: int, n_all: int, things: str = "groups") -> str:
+    return f" {n_drawn} of the {n_all} {things} are drawn." * (n_drawn < n_all)
 
 
 def _rule(name: str, value: float | None) -> str:

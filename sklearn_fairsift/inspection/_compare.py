@@ -1,28 +1,31 @@
-"""Is there a less discriminatory model that is about as accurate?"""
+"""Is there a less discriminatory model that performs about as well?"""
 
+import inspect
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
+from sklearn.metrics import get_scorer
 
-from .._criteria import get_criterion
-from .._validation import check_number, check_option
+from .._criteria import IMPACT_RATIO, get_criterion
+from .._stats import TAIL, Exclusion, Interval, Measures, cuts_of, gap_of, means_of
+from .._stats._paired import Paired
+from .._validation import check_number, draw_seed
 from ..metrics._embedding import predict_with_groups
-from ..metrics._mutual_information import make_rng
-from ..metrics._probe_data import draw
-from . import _models, _paired
-from ._audit import findings_of
+from . import _models
+from ._assembly import findings_of
 from ._comparison_report import ComparisonReport
-from ._counts import Decisions, share
-from ._disparity import SELECTION, Disparity, Exclusion, RateRows, rows_of
-from ._log import Question
+from ._findings import MIN_PEOPLE
+from ._outcomes import Outcomes, Question
 from ._reading import read_logs
 from ._report import AuditReport
-from ._status import Interval, Requirement
+from ._scoring import N_PARTS, Replay, scores_and_errors
+from ._views import with_limits
 
-SCORES = ("accuracy", "balanced_accuracy")
+#: The scores that the tally gives. Every comparison of classifiers has them.
+ACCURACIES = ("accuracy", "balanced_accuracy")
 
 
 def compare(
@@ -30,48 +33,59 @@ def compare(
     X: Any,
     y: Any,
     *,
-    sensitive_features: Any,
+    sensitive_features: Any = None,
     constraint: str | None = None,
     tolerance: float | None = None,
     min_ratio: float | None = None,
     pos_label: Any = None,
-    scoring: str = "accuracy",
+    scoring: Any = None,
+    margin: float | None = None,
     max_loss: float = 0.01,
+    group_probabilities: Any = None,
+    assume_group_only: bool = False,
     sample_weight: Any = None,
+    clusters: Any = None,
     missing_groups: str = "error",
     min_cell_size: int = 1,
     min_group_share: float = 0.0,
+    task: str = "auto",
     random_state: Any = None,
 ) -> ComparisonReport:
-    """Say whether any classifier is less discriminatory than the first, and about as accurate.
+    """Say which models are less discriminatory than the first, and perform about as well.
 
     The candidates decide the same rows, so the intervals for their differences are paired: the noise that
-    they share cancels. Pass rows that none was fitted or chosen on. Read more in :doc:`/comparing`.
+    they share cancels. They also allow for the number of candidates. Pass rows that none was fitted or chosen
+    on. Read more in :doc:`/comparing`.
 
     Parameters
     ----------
     candidates : dict
-        Two or more fitted classifiers, or their predictions, by name. The first is the baseline.
+        Two or more fitted classifiers or regressors, or their predictions, by name. The first is the
+        baseline.
     X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features), or None
         Whatever the models' ``predict`` takes. It may be None if every candidate is a set of predictions.
     y : array-like of shape (n_samples,) or None
-        True labels. Without them, only selection rates are compared.
-    sensitive_features : array-like, DataFrame or dict of columns
+        True labels or values. Without them, performance is not compared.
+    sensitive_features : array-like, DataFrame or dict of columns, default=None
         Each row's group. Several columns mean their intersections.
-    constraint : {"equalized_odds", "demographic_parity", "equal_opportunity"}, default=None
-        Which gap to compare. None means equalized odds, or demographic parity if there are no labels.
+    constraint : {"equalized_odds", "demographic_parity", "equal_opportunity", "false_positive_rate"}, \
+default=None
+        Which gap to compare. None means equalized odds, or demographic parity for regressors or without
+        labels.
     tolerance : float, default=None
         The largest gap that you accept. It gives each candidate a status.
     min_ratio : float, default=None
         The least impact ratio that you accept. If it is given without ``tolerance``, "less discriminatory"
         means a higher ratio, and not a smaller gap.
     pos_label : label, default=None
-        The favourable outcome. None means the greater of two classes or, among more, the one that sets the
-        baseline's gap.
-    scoring : {"accuracy", "balanced_accuracy"}, default="accuracy"
-        What "as accurate" refers to. Use the second if a class is rare.
-    max_loss : float, default=0.01
-        A candidate is about as accurate if its whole interval is above the baseline's score less this.
+        The positive, or favourable, class. It must be given where the result depends on it, unless the labels
+        are True and False, 0 and 1, or -1 and 1.
+    scoring : str or callable, default=None
+        Any scikit-learn scorer. None means accuracy, or R² for regressors. One that reads probabilities, such
+        as ``"roc_auc"``, needs every candidate to be a model.
+    margin : float, default=None
+        How much of that score, in its own units, a candidate may lose. The whole interval for its loss must
+        be within this. None means ``max_loss`` for a named score that is at most 1, and otherwise 0.
 
     Returns
     -------
@@ -80,14 +94,24 @@ def compare(
 
     Other Parameters
     ----------------
+    max_loss : float, default=0.01
+        The margin of a score such as accuracy, AUC or R², where ``margin`` is None.
+    group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
+        Each row's probability of being in each group, as in :func:`audit_predictions`.
+    assume_group_only : bool, default=False
+        As in :func:`audit_predictions`. It bears on the statuses, and not on the differences.
     sample_weight : array-like of shape (n_samples,), default=None
-        Survey weights.
+        Survey weights. The scorer must take them.
+    clusters : array-like of shape (n_samples,), default=None
+        An ID for each row, such as the person. Every interval allows for a cluster's rows being alike.
     missing_groups : {"error", "ignore"}, default="error"
-        With ``"ignore"``, rows of unknown group count in the accuracy only.
+        With ``"ignore"``, rows of unknown group count in the performance only.
     min_cell_size : int, default=1
         Leave rates that rest on fewer rows than this out of the gaps and ratios.
     min_group_share : float, default=0.0
         Leave groups with less than this share of the rows out of the gaps and ratios.
+    task : {"auto", "classification", "regression"}, default="auto"
+        ``"auto"`` follows the models or, if there are none, the predictions, as in :func:`audit_predictions`.
     random_state : int, RandomState instance or None, default=None
         Seeds the chance gaps, and any model that predicts at random.
 
@@ -103,108 +127,190 @@ def compare(
         raise ValueError(
             "candidates must be a dict of two or more models or predictions, with the baseline first."
         )
-    check_option("scoring", scoring, SCORES)
+    check_number("margin", margin, also=[None])
     check_number("max_loss", max_loss, high=1)
-    question = Question(
-        constraint, pos_label, Requirement(tolerance, min_ratio), Exclusion(min_cell_size, min_group_share)
+    if y is None and (margin is not None or scoring not in (None, *ACCURACIES)):
+        raise ValueError("scoring and margin compare the candidates' performance, so they need y.")
+    if not (isinstance(scoring, str | None) or callable(scoring)):
+        raise TypeError(f"scoring must be one scorer, or its name; got {scoring!r}.")
+    question = Question.of(
+        constraint=constraint,
+        pos_label=pos_label,
+        tolerance=tolerance,
+        min_ratio=min_ratio,
+        min_cell_size=min_cell_size,
+        min_group_share=min_group_share,
+        assume_group_only=assume_group_only,
+        missing_groups=missing_groups,
     )
-    rng = make_rng(random_state)
-    predictions = {
-        name: _predictions(name, value, X, sensitive_features, rng) for name, value in candidates.items()
+    seed = draw_seed(random_state)
+    models = {
+        name: each for name, each in candidates.items() if hasattr(each, "predict") or hasattr(each, "fit")
     }
+    task = _task_of(models, X, task)
     logs = read_logs(
-        predictions, X, y, sensitive_features, sample_weight=sample_weight, missing_groups=missing_groups
+        dict(candidates)
+        | {name: predict_with_groups(m, X, sensitive_features, seed) for name, m in models.items()},
+        X,
+        y,
+        sensitive_features,
+        group_probabilities=group_probabilities,
+        sample_weight=sample_weight,
+        clusters=clusters,
+        missing_groups=missing_groups,
+        task=task,
+        known_classes=[pos_label],
     )
-
-    reports = {}
-    for name, log in logs.items():
-        reports[name] = report = AuditReport(**findings_of(log, question, None, rng), model_name=str(name))
-        question = replace(question, pos_label=report.pos_label)
-    first, lines, changes = next(iter(logs)), [], {}
-    for name, log in logs.items():
-        line = _own_figures(reports[name])
-        if name != first:
-            cells = _paired.joint_cells(logs[first].decisions(), log.decisions())
-            positive = list(report.by_class).index(report.pos_label)
-            line |= _differences(cells, reports[first], reports[name], question.exclusion)
-            changes[name] = _changes(*cells, positive, log.groups.index)
-            line["changed"] = np.average(cells[0].predicted != cells[1].predicted, weights=cells[0].weights)
-        lines.append(line)
-    return ComparisonReport(
-        table=pd.DataFrame(lines, pd.Index(list(logs), name="candidate", tupleize_cols=False)),
-        changes=changes,
-        reports=reports,
-        scoring=scoring,
-        max_loss=max_loss,
-    )
-
-
-def _predictions(name: Any, candidate: Any, X: Any, sensitive_features: Any, rng: np.random.Generator) -> Any:
-    if not hasattr(candidate, "predict") and not hasattr(candidate, "fit"):
-        return candidate
-    if _models.task_of(candidate) == "regression":
-        raise TypeError(
-            f"Candidate {name!r} is a regressor, and compare takes classifiers. Pass each to audit."
+    reports = {
+        name: AuditReport(
+            **findings_of(log, question, None, np.random.default_rng(seed)), model_name=str(name)
         )
-    if X is None:
-        raise ValueError(f"Candidate {name!r} is a model, so X is needed.")
-    return predict_with_groups(candidate, X, sensitive_features, draw(rng))
+        for name, log in logs.items()
+    }
+    first, *others = logs
+    tail, baseline = TAIL / len(others), reports[first]
+    lines = [_own_figures(baseline)]
+    lines += [
+        _own_figures(reports[n]) | _differences(logs[first], logs[n], baseline, reports[n], tail)
+        for n in others
+    ]
+    table = pd.DataFrame(lines, pd.Index(list(logs), name="candidate", tupleize_cols=False))
+    scoring = scoring or ("r2" if baseline.task == "regression" else "accuracy")
+    score_name = scoring if isinstance(scoring, str) else "score"
+    if y is not None and f"{score_name}_difference" not in table:
+        table = table.assign(**_scores(score_name, get_scorer(scoring), logs, models, X, tail))
+    if margin is None:
+        margin = max_loss if isinstance(scoring, str) and not scoring.startswith("neg_") else 0.0
+    return ComparisonReport.of(
+        table,
+        changes={name: _changes(logs[first], logs[name], baseline) for name in others},
+        reports=reports,
+        parameters={name: _parameters(model) for name, model in models.items()},
+        scoring=score_name,
+        margin=margin,
+    )
+
+
+def _task_of(models: Mapping[Any, Any], X: Any, task: str) -> str:
+    """The task that was named, or that the models agree on."""
+    for name, model in models.items():
+        if X is None:
+            raise ValueError(f"Candidate {name!r} is a model, so X is needed.")
+        own = _models.task_of(model)
+        if len({task, own} - {"auto"}) > 1:
+            raise TypeError(f"Candidate {name!r} is for {own}, and the comparison is of {task}.")
+        task = task if own == "auto" else own
+    return task
+
+
+def _parameters(model: Any) -> str:
+    """The model's class and the parameters that are not at their defaults. A search gives what it chose."""
+    model = getattr(model, "best_estimator_", model)
+    defaults = {
+        name: repr(p.default) for name, p in inspect.signature(type(model).__init__).parameters.items()
+    }
+    given = model.get_params(deep=False) if hasattr(model, "get_params") else {}
+    changed = (
+        f"{name}={value!r}" for name, value in given.items() if repr(value) != defaults.get(name, "None")
+    )
+    return " ".join(f"{type(model).__name__}({', '.join(changed)})".split())
 
 
 def _own_figures(report: AuditReport) -> dict[str, Any]:
-    line = {name: getattr(report, name) for name in SCORES if report.has_labels}
-    line |= _with_limits("gap", report.gap, report.gap_interval)
-    return (
-        line
-        | _with_limits("impact_ratio", report.impact_ratio, report.impact_ratio_interval)
-        | {"status": report.status}
-    )
+    scores = ["r2"] if report.task == "regression" else ACCURACIES
+    line = {name: getattr(report, name) for name in scores if report.has_labels}
+    line |= with_limits("gap", report.gap, *report.gap_interval)
+    if report.has_favourable_class:
+        line |= with_limits("impact_ratio", report.impact_ratio, *report.impact_ratio_interval)
+    return line | {"status": report.status}
 
 
 def _differences(
-    cells: tuple[Decisions, Decisions], first: AuditReport, second: AuditReport, exclusion: Exclusion
+    old: Outcomes, new: Outcomes, first: AuditReport, second: AuditReport, tail: float
 ) -> dict[str, float]:
     """Each of the second's figures less the first's, with its interval."""
-    positive = list(first.by_class).index(first.pos_label)
-    disparities = [Disparity(own, exclusion) for own in cells]
-
-    def sides(rows: RateRows) -> list[_paired.Side]:
-        return [_paired.Side(own, d.rates(rows), *rows) for own, d in zip(cells, disparities, strict=True)]
-
-    limits = {
-        name: _paired.accuracy_difference(*cells, balanced=name != "accuracy")
-        for name in SCORES
-        if first.has_labels
-    }
-    gap = _paired.gap_difference(
-        *sides(rows_of(get_criterion(first.constraint), len(first.by_class), positive))
-    )
-    ratio = _paired.ratio_difference(*sides(RateRows(np.array([SELECTION]), np.array([positive]))))
-    limits["gap"] = _within_own(gap, first.gap_interval, second.gap_interval)
-    limits["impact_ratio"] = _within_own(ratio, first.impact_ratio_interval, second.impact_ratio_interval)
-    line: dict[str, float] = {}
-    is_same = np.array_equal(cells[0].predicted, cells[1].predicted)
+    exclusion, limits = Exclusion(first.min_cell_size, first.min_group_share), {}
+    if (classes := old.classes) is None:
+        limits["gap"] = _distance_difference(old, new, first.gap, second.gap, exclusion, tail)
+    else:
+        paired = Paired.of(old.sample, old.predicted, new.predicted, len(classes), tail)
+        limits = {
+            name: paired.accuracy(balanced=name != "accuracy") for name in ACCURACIES if first.has_labels
+        }
+        criteria = {"gap": get_criterion(first.constraint), "impact_ratio": IMPACT_RATIO}
+        for name in list(criteria)[: 1 + first.has_favourable_class]:
+            measures = Measures.of(criteria[name], classes, first.pos_label)
+            limits[name] = paired.disparity(measures, exclusion, as_ratio=name != "gap")
+    is_changed = old.predicted != new.predicted
+    line = {"changed": float(np.average(is_changed, weights=old.sample.weights))}
     for name, (low, high) in limits.items():
         value = getattr(second, name) - getattr(first, name)
-        interval = (value, value) if is_same else (np.minimum(low, value), np.maximum(high, value))
-        line |= _with_limits(f"{name}_difference", value, interval)
+        if name not in ACCURACIES:  # their own intervals bound it too, and more tightly if cells are tiny
+            (a_low, a_high), (b_low, b_high) = (getattr(each, f"{name}_interval") for each in (first, second))
+            own = value + (np.array([b_low - a_high, b_high - a_low]) - value) * special.ndtri(
+                tail
+            ) / special.ndtri(TAIL)
+            low, high = np.fmax(low, own[0]), np.fmin(high, own[1])
+        ends = (np.minimum(low, value), np.maximum(high, value)) if is_changed.any() else (value, value)
+        line |= with_limits(f"{name}_difference", value, *ends)
     return line
 
 
-def _within_own(paired: Interval, first: Interval, second: Interval) -> Interval:
-    """The two figures' own intervals bound their difference too, and more tightly if cells are tiny."""
-    return np.fmax(paired[0], second[0] - first[1]), np.fmin(paired[1], second[1] - first[0])
+def _distance_difference(
+    old: Outcomes, new: Outcomes, old_gap: float, new_gap: float, exclusion: Exclusion, tail: float
+) -> Interval:
+    """Paired on the shares above each model's own quantiles, and widened by what lies between those."""
+    levels = [np.searchsorted(cuts_of(each.predicted), each.predicted) for each in (old, new)]
+    n_levels = max(np.max(levels) + 1, 2)
+    paired, measures = (
+        Paired.of(old.sample, levels[0], levels[1], n_levels, tail),
+        Measures.overall(np.ones((1, 1))),
+    )
+    measures = measures.above(n_levels)
+    low, high = paired.disparity(measures, exclusion)
+    missed = np.fmax(
+        [old_gap - gap_of(paired.first.values(measures)), new_gap - gap_of(paired.second.values(measures))], 0
+    )
+    return low - missed[0], high + missed[1]
 
 
-def _with_limits(name: str, value: float, interval: Interval) -> dict[str, Any]:
-    return {name: value, f"{name}_low": interval[0], f"{name}_high": interval[1]}
+def _scores(
+    name: str, scorer: Any, logs: Mapping[Any, Outcomes], models: Mapping[Any, Any], X: Any, tail: float
+) -> dict[str, Any]:
+    """The columns of a score that the tally does not give."""
+    first = next(iter(logs.values()))
+
+    def decoded(values: Any) -> Any:
+        return values if first.classes is None else np.array(first.classes)[values]
+
+    replays = {
+        key: Replay(models.get(key), X, log.classes, {"predict": decoded(log.predicted)})
+        for key, log in logs.items()
+    }
+    scores, errors = scores_and_errors(scorer, replays, X, decoded(first.true), first.sample)
+    n_clusters = N_PARTS if first.sample.clusters is None else first.sample.clusters.max() + 1
+    margins = -special.stdtrit(1 / (1 / (N_PARTS - 1) + 1 / max(n_clusters - 1, 1)), tail) * errors
+    differences = np.r_[np.nan, scores[1:] - scores[0]]
+    return {name: scores} | with_limits(
+        f"{name}_difference", differences, differences - margins, differences + margins
+    )
 
 
-def _changes(first: Decisions, second: Decisions, positive: int, index: pd.Index) -> pd.DataFrame:
-    def total(amounts: Any) -> Any:
-        return np.bincount(first.groups + 1, amounts, minlength=len(index) + 1)[1:]
-
-    was, now = first.predicted == positive, second.predicted == positive
-    rows = {"changed": first.predicted != second.predicted, "gained": now & ~was, "lost": was & ~now}
-    shares = {name: share(total(first.weights * mask), total(first.weights)) for name, mask in rows.items()}
-    return pd.DataFrame({"count": total(first.repeats).round().astype(np.intp)} | shares, index=index)
+def _changes(old: Outcomes, new: Outcomes, baseline: AuditReport) -> pd.DataFrame:
+    """What changes for each group. Without a favourable class, nobody can be said to gain."""
+    was, now, rows = old.predicted, new.predicted, old.rows()
+    if old.classes is None:
+        values = {"raised": now > was, "lowered": now < was, "mean_change": now - was}
+    elif baseline.has_favourable_class:
+        c = old.classes.index(baseline.pos_label)
+        values = {"gained": (now == c) & (was != c), "lost": (was == c) & (now != c)}
+    else:
+        values = {f"to {label}": (now == c) & (was != c) for c, label in enumerate(old.classes)}
+    means = {
+        name: means_of(rows, own * 1.0).values[0] for name, own in ({"changed": now != was} | values).items()
+    }
+    table = pd.DataFrame(means, baseline.by_group.index)
+    table = table.assign(**{name: table[name].clip(0, 1) for name in table if name != "mean_change"})
+    if old.classes is None:
+        table["mean_change"] = table["mean_change"].mask(rows.n_people() < MIN_PEOPLE)
+    return baseline.by_group[["count"]].assign(**table)

@@ -1,13 +1,14 @@
 """The result of an audit."""
 
-from dataclasses import fields
+from typing import Any
 
-from .._report import Block, Charts, Figures, Heading, Note, Report, Title, Values, Verdict
-from . import _wording
+from .._report import Block, Figures, Heading, Note, Report, Title, Values, Verdict
 from ._charts import charts
 from ._findings import Findings
 from ._method import method
 from ._tables import tables
+from ._verdict import verdict
+from ._wording import figures, notes, title, view_name
 
 
 class AuditReport(Findings, Report):
@@ -77,18 +78,29 @@ class AuditReport(Findings, Report):
     """
 
     def _verdict(self) -> Verdict:
-        return _wording.verdict(self)
+        return verdict(self)
 
     def _blocks(self) -> list[Block]:
         return [
-            Title(_wording.title(self)),
+            Title(title(self)),
             self._verdict(),
-            Figures(_wording.figures(self)),
-            Heading("How the groups differ"),
-            Charts(charts(self)),
+            Figures(list(figures(self))),
+            *charts(self),
             Heading("Tables"),
             *tables(self),
-            *map(Note, _wording.notes(self)),
+            *map(Note, notes(self)),
             *method(self),
-            Values({f.name: getattr(self, f.name) for f in fields(self) if not f.name.startswith("_")}),
+            Values(self._values()),
         ]
+
+    def _values(self) -> dict[str, Any]:
+        """The attributes. A table of a view that is also another attribute stands once."""
+        values = {"verdict": self.verdict} | {k: v for k, v in vars(self).items() if not k.startswith("_")}
+        views = [
+            {k: v for k, v in vars(view).items() if k != "table" and v is not self.by_class}
+            for view in self.views
+        ]
+        cited = {
+            name: values[name] and view_name(self, values[name]) for name in ("deciding_view", "alarm_view")
+        }
+        return values | {"views": views} | cited

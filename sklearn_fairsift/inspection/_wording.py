@@ -1,31 +1,36 @@
-"""An audit in sentences, shared by its text and its page."""
+"""What an audit calls its groups, rates and tables, and its title, overall figures and notes."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._criteria import get_criterion
 from .._data import SMALL_CELL
-from .._report import Figure, Verdict, printable
-from ._findings import Comparison, Findings
-from ._status import Interval, Requirement
+from .._report import Figure, number, printable
+from .._stats import Interval
+from ._findings import MIN_PEOPLE, Comparison, Findings, View
 
 RATE_NAMES = {
     "selection_rate": "selection rate",
     "tpr": "true positive rate",
     "fpr": "false positive rate",
     "prediction": "prediction",
+    "mean": "mean",
 }
-#: A sentence names this many groups, and counts the rest.
+#: A sentence names this many groups or tables, and counts the rest.
 MAX_NAMED = 10
-#: A model that gives all other classes this share of the rows, or less, almost always predicts one class.
-RARELY = 0.01
-#: So does one that gives them this share, if that is under half of what the labels give them.
-SELDOM = 0.05
+#: A ratio moves far with each selected row, if a group has no more than this.
+HANDFUL = 5
+#: The index of the table of overlapping columns.
+_STACKED = ["column", "group"]
 
 
 def group_name(label: Any, columns: Any) -> str:
     """A group for a sentence or a legend. A bare number says little, so it gets its column's name."""
+    if list(columns) == _STACKED:
+        return printable("{}={}".format(*label))
     parts = [
         printable(part if isinstance(part, str) else f"{column}={part}" if column else f"group {part}")
         for part, column in zip(label if len(columns) > 1 else [label], columns, strict=True)
@@ -37,248 +42,169 @@ def criterion_name(constraint: str) -> str:
     return constraint.replace("_", " ")
 
 
+def gap_name(report: Findings) -> str:
+    if report.task == "regression":
+        return "gap between means" if report.controls else "gap between predictions"
+    return f"{criterion_name(report.constraint)} gap"
+
+
+def view_name(report: Findings, view: View) -> str:
+    """What a table is by."""
+    if view.name is None:
+        return listed([view_name(report, each) for each in report.views[:-1]])
+    if isinstance(view.name, str) and view.name:
+        return printable(view.name)
+    return "group" if len(report.views) == 1 else f"column {view.name}"
+
+
+def by(report: Findings, view: View) -> str:
+    """Names the table, if there are several."""
+    return f" by {view_name(report, view)}" * (len(report.views) > 1)
+
+
+def leading_view(report: Findings) -> View:
+    """The table that sets a pass or a failure, and otherwise the one in which the most is established."""
+    if report.status in ("fail", "pass") or all(view.established_pair is None for view in report.views):
+        return report.deciding_view
+    return max(report.views, key=lambda view: np.nan_to_num(view.gap_interval[0]))
+
+
+def shown_views(report: Findings) -> list[View]:
+    """Each attribute alone and then the intersections, or else all the overlapping columns as one table."""
+    if report.intersectional or len(report.views) == 1:
+        return report.views
+    same = "by_class", "gap_pair", "established_pair", "ratio_pair"
+    whole = replace(report.deciding_view, **{name: getattr(report, name) for name in same})
+    return [replace(whole, name="each column", table=report.by_group, n_unknown=0, ratio_status=None)]
+
+
+def listed(names: list[Any]) -> str:
+    *others, last = [
+        *map(printable, names[:MAX_NAMED]),
+        *[f"{len(names) - MAX_NAMED} more"] * (len(names) > MAX_NAMED),
+    ]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def interval(ends: Interval) -> str:
+    return f"95% interval {number(ends[0])} to {number(ends[1])}"
+
+
+def rate_name(rate: str, label: Any, n_classes: int) -> str:
+    return RATE_NAMES[rate] + f" of class {printable(label)}" * (n_classes > 2 or label not in (None, 1))
+
+
+def parts(view: View, pair: Comparison) -> tuple[str, str, str]:
+    """The rate, and the group in which it is higher and the one in which it is lower."""
+    higher, lower = (group_name(group, view.table.index.names) for group in (pair.higher, pair.lower))
+    return rate_name(pair.rate, pair.label, len(view.by_class)), higher, lower
+
+
+def is_thin(view: View, pair: Comparison, *, as_ratio: bool = False) -> bool:
+    """Whether few rows of one of the two groups set the figure, which then should not lead."""
+    table = view.by_class.get(pair.label, view.table)
+    both = table[table.index.isin([pair.higher, pair.lower])]
+    is_few = both[{"tpr": "positives", "fpr": "negatives"}.get(pair.rate, "count")] < SMALL_CELL
+    if as_ratio and "selected" in both:
+        is_few |= both["selected"].between(1, HANDFUL)
+    return bool(is_few.any())
+
+
 def title(report: Findings) -> str:
-    subject = report.model_name or ("predictions" if report.task == "regression" else "decisions")
+    subject = report.model_name or ("amounts" if report.task == "regression" else "decisions")
     at = "" if report.threshold is None else f" at a threshold of {report.threshold:.4g},"
-    return printable(f"Audit of {subject}{at} on {report.n_rows:,} rows in {len(report.by_group)} groups")
+    return printable(f"Audit of {subject}{at} on {size(report)}")
 
 
-def figures(report: Findings) -> list[Figure]:
-    """Each overall figure's name, value and context."""
-    rows = []
+def size(report: Findings) -> str:
+    clusters = "" if report.n_clusters is None else f" of {report.n_clusters:,} clusters"
+    if report.intersectional:
+        return f"{report.n_rows:,} rows{clusters} in {len(report.by_group)} groups"
+    return f"{report.n_rows:,} rows{clusters}, by each of {len(report.views)} columns"
+
+
+def figures(report: Findings) -> Iterator[Figure]:
+    """The gap and the ratio are the leading table's. Where few rows set one, its limit stands first."""
     if report.task == "regression" and report.has_labels:
-        rows.append(("R²", f"{report.r2:.3f}", "always predicting the mean gives 0"))
+        yield Figure("R²", number(report.r2), "always predicting the mean gives 0")
     elif report.has_labels:
         majority = f"always predicting the most common class gives {report.majority_rate:.3f}"
-        rows.append(
-            ("Accuracy", f"{report.accuracy:.3f}", f"{report.balanced_accuracy:.3f} balanced; {majority}")
+        yield Figure(
+            "Accuracy", number(report.accuracy), f"{report.balanced_accuracy:.3f} balanced; {majority}"
         )
-    measure = (
-        "Kolmogorov-Smirnov distance" if report.task == "regression" else criterion_name(report.constraint)
-    )
-    if report.gap_pair is None:
-        rows.append(("Gap", "n/a", "no two groups can be compared"))
-    else:
-        rows.append(("Gap", f"{report.gap:.3f}", f"{measure}; {_interval(report.gap_interval)}"))
-    if np.isfinite(report.chance_gap):
-        rows.append(("Chance gap", f"{report.chance_gap:.3f}", "typical of a fair model at these cell sizes"))
-    if report.ratio_pair is not None:
-        context = f"for class {printable(report.pos_label)}; {_interval(report.impact_ratio_interval)}"
-        rows.append(("Impact ratio", f"{report.impact_ratio:.3f}", context))
+    view = leading_view(report)
+    yield _gap_figure(report, view)
+    if np.isfinite(report.chance_gap) and view.table is report.by_group:
+        yield Figure("Chance gap", number(report.chance_gap), "typical of a fair model at these cell sizes")
+    if view.ratio_pair is not None:
+        name = ("Adjusted impact ratio" if report.controls else "Impact ratio") + by(report, view)
+        of = "of the means" if report.task == "regression" else f"for class {report.pos_label}"
+        value, context = number(view.impact_ratio), f"{of}; {interval(view.impact_ratio_interval)}"
+        if is_thin(view, view.ratio_pair, as_ratio=True):
+            context = f"{context}; the lowest seen, {value}, rests on few rows"
+            value = f"at most {number(view.impact_ratio_interval[1])}"
+        yield Figure(name, value, context + f"; raw {number(view.raw_impact_ratio)}" * bool(report.controls))
+    if report.by_period is not None and report.status is not None:
+        alarm = "none" if report.alarm is None else str(report.alarm)
+        yield Figure(
+            "Alarm", alarm, f"the first period with an established breach, of {len(report.by_period)}"
+        )
     if report.leakage is not None:
         criterion = get_criterion(report.constraint)
-        given = (
-            ", among the positives" if criterion.positive_only else ", given the label"
-        ) * criterion.needs_labels
-        scale = f"nats about the groups{given}; {report.max_leakage:.3f} gives them away"
-        rows.append(("Leakage", f"{report.leakage:.3f}", scale))
+        given = ", within the class compared" if criterion.positive_only else ", given the label"
+        scale = (
+            f"nats about the groups{given * criterion.needs_labels}; {report.max_leakage:.3f} gives them away"
+        )
+        yield Figure("Leakage", number(report.leakage), scale)
     elif report._why_no_leakage:
-        rows.append(("Leakage", "n/a", report._why_no_leakage))
-    return [Figure(*row) for row in rows]
+        yield Figure("Leakage", "n/a", report._why_no_leakage)
 
 
-def notes(report: Findings) -> list[str]:
-    lines = []
-    if any(table["small"].any() for table in (report.by_group, *report.by_class.values())):
-        lines.append(f"* marks a small cell: the figure rests on under {SMALL_CELL} rows.")
-        if report.min_cell_size < SMALL_CELL:
-            lines[0] += f" Pass min_cell_size={SMALL_CELL} to leave such cells out of the gap."
+def _gap_figure(report: Findings, view: View) -> Figure:
+    name, measure = (
+        ("Adjusted gap" if report.controls else "Gap") + by(report, view),
+        criterion_name(report.constraint),
+    )
+    if report.task == "regression":
+        measure = "difference of means" if report.controls else "Kolmogorov-Smirnov distance"
+    if view.gap_pair is None:
+        return Figure(name, "n/a", "no two groups can be compared")
+    value, context = number(view.gap), f"{measure}; {interval(view.gap_interval)}"
+    if is_thin(view, view.gap_pair):
+        context = f"{context}; the widest seen, {value}, rests on few rows"
+        value = "uncertain" if view.established_pair is None else f"at least {number(view.gap_interval[0])}"
+    return Figure(name, value, context + f"; raw {number(view.raw_gap)}" * bool(report.controls))
+
+
+def notes(report: Findings) -> Iterator[str]:
+    tables = [table for view in report.views for table in (view.table, *view.by_class.values())]
+    if any(table["small"].any() for table in tables):
+        yield f"* marks a small cell: the figure rests on under {SMALL_CELL} rows."
+    if any(table["withheld"].any() for table in tables if "withheld" in table):
+        yield f"A mean of amounts or scores over fewer than {MIN_PEOPLE} people is withheld."
     if report.min_cell_size > 1:
-        lines.append(f"Rates that rest on under {report.min_cell_size} rows are left out of gaps and ratios.")
+        yield f"Rates that rest on under {report.min_cell_size} rows are left out of gaps and ratios."
     if report.min_group_share > 0:
         least = f"{100 * report.min_group_share:g}%"
-        lines.append(
-            f"Groups with under {least} of a table's rows are shown, and left out of gaps and ratios."
-        )
+        yield f"Groups with under {least} of the rows are shown, and left out of gaps and ratios."
     if len(report.left_out) > MAX_NAMED:
-        lines.append(f"Groups with a rate left out: {_names(report, report.left_out)}.")
-    if report.gap_pair is not None and report.gap > 0:
-        rate, higher, lower = _parts(report, report.gap_pair)
-        kind = (
-            "distance between the predictions for"
-            if report.task == "regression"
-            else f"difference in {rate} between"
-        )
-        lines.append(f"The gap is the {kind} {higher} and {lower}.")
-    if report.ratio_pair is not None and report.impact_ratio < 1:
-        _, higher, lower = _parts(report, report.ratio_pair)
-        lines.append(f"The impact ratio is the selection rate of {lower} over that of {higher}.")
+        names = (group_name(group, report.by_group.index.names) for group in report.left_out)
+        yield f"Groups with a rate left out: {', '.join(names)}."
+    for view in report.views if report.intersectional else [report.deciding_view]:
+        if view.gap_pair is not None and view.gap > 0:
+            rate, higher, lower = parts(view, view.gap_pair)
+            kind = (
+                "distance between the predictions for"
+                if rate == "prediction"
+                else f"difference in {rate} between"
+            )
+            yield f"The gap{by(report, view)} is the {kind} {higher} and {lower}."
+        if view.ratio_pair is not None and view.impact_ratio != 1:
+            rate, higher, lower = parts(view, view.ratio_pair)
+            yield f"The impact ratio{by(report, view)} is the {rate} of {lower} over that of {higher}."
+    if report.task != "regression" and not report.has_favourable_class:
+        yield "No class is known to be favourable, so each has its own ratios. Name one with pos_label."
     if report.is_weighted:
-        lines.append("Rates are weighted. Counts are of rows.")
+        yield "Rates are weighted. Counts are of rows."
     if report.n_folds:
-        lines.append(
-            f"Each row was predicted by a copy of the model fitted without it, in {report.n_folds} folds."
-        )
-    return lines
-
-
-def verdict(report: Findings) -> Verdict:
-    """The finding, then everything that limits it."""
-    findings = [_finding(report)] if report.status is None else _judgement(report)
-    limits = limitations(report)
-    return Verdict(" ".join(filter(None, [*findings, *limits])), report.status, has_limits=bool(limits))
-
-
-def limitations(report: Findings) -> list[str]:
-    sentences = (
-        _left_out(report),
-        _one_class(report),
-        _no_skill(report),
-        _unknown(report),
-        _assumption(report),
-    )
-    return [sentence for sentence in sentences if sentence]
-
-
-def _finding(report: Findings) -> str:
-    """What the rows show where no requirement was given."""
-    low, high = report.gap_interval
-    if is_constant(report):
-        return ""
-    if report.gap_pair is None:
-        return "No two groups have enough rows in a common class, so these rows cannot tell if it is fair."
-    if report.established_pair is None:
-        scope = " among the rates that were compared" if report.left_out else ""
-        return (
-            f"The gap could be noise, but these rows cannot rule out a true gap of up to {high:.3f}{scope}."
-        )
-    amount = f"{low:.3f}" if low >= 0.001 else np.format_float_positional(low, 1, fractional=False)
-    by = "at a distance of" if report.task == "regression" else "by"
-    difference = f"{_direction(report, report.established_pair)}, {by} at least {amount}"
-    return f"The groups differ by more than noise: {difference}.{_other_pair(report)}"
-
-
-def _judgement(report: Findings) -> list[str]:
-    """The status, with a sentence for each requirement. The one that decides it comes first."""
-    requirement, clauses = Requirement(report.tolerance, report.min_ratio), []
-    if status := requirement.gap_status(report.gap_interval):
-        clauses.append((status, _gap_clause(report, status)))
-    if status := requirement.ratio_status(report.impact_ratio_interval):
-        clauses.append((status, _ratio_clause(report, status)))
-    sentences = [f"The {clause}" for _, clause in sorted(clauses, key=lambda c: c[0] != report.status)]
-    if report.rows_needed is not None:
-        sentences.append(f"About {report.rows_needed:,} more rows like these would decide it.")
-    elif report.status == "inconclusive" and report.gap_pair is not None and not is_constant(report):
-        cause = "the estimate is at the limit"
-        if report.from_probabilities:
-            cause = "the two ways to use the probabilities lie on either side of the limit"
-        sentences.append(f"More rows like these are unlikely to decide it: {cause}.")
-    return sentences
-
-
-def _gap_clause(report: Findings, status: str) -> str:
-    name = (
-        "gap between predictions"
-        if report.task == "regression"
-        else f"{criterion_name(report.constraint)} gap"
-    )
-    if report.gap_pair is None:
-        return f"{name} cannot be measured, since no two groups have enough rows in a common class."
-    place = {"pass": "within", "fail": "above", "inconclusive": "which may be either side of"}[status]
-    clause = f"{name} is {report.gap:.3f} ({_interval(report.gap_interval)}), {place} the tolerance of "
-    clause += f"{report.tolerance:g}."
-    if status == "pass" or report.established_pair is None:
-        return clause
-    direction = _direction(report, report.established_pair)
-    return f"{clause} {direction[0].upper()}{direction[1:]}.{_other_pair(report)}"
-
-
-def _ratio_clause(report: Findings, status: str) -> str:
-    name = f"impact ratio for class {printable(report.pos_label)}"
-    if report.ratio_pair is None:
-        return f"{name} cannot be measured, since it needs two groups with enough rows, and some selected."
-    place = {"pass": "above", "fail": "below", "inconclusive": "which may be either side of"}[status]
-    clause = f"{name} is {report.impact_ratio:.3f} ({_interval(report.impact_ratio_interval)}), {place} the "
-    _, higher, lower = _parts(report, report.ratio_pair)
-    pair = "" if status == "pass" else f" The selection rate is lowest for {lower} and highest for {higher}."
-    return f"{clause}minimum of {report.min_ratio:g}.{pair}"
-
-
-def _direction(report: Findings, pair: Comparison) -> str:
-    return "the {} is higher for {} than for {}".format(*_parts(report, pair))
-
-
-def _other_pair(report: Findings) -> str:
-    if report.gap_pair is None or report.established_pair == report.gap_pair:
-        return ""
-    rate, higher, lower = _parts(report, report.gap_pair)
-    return f" The gap itself, in the {rate} of {higher} and {lower}, is larger but less certain."
-
-
-def _left_out(report: Findings) -> str:
-    if not report.left_out:
-        return ""
-    names, n_more = _names(report, report.left_out[:MAX_NAMED]), len(report.left_out) - MAX_NAMED
-    more = f" and {n_more} more groups" if n_more > 0 else ""
-    return f"The comparison is partial: figures that rest on too few rows were left out for {names}{more}."
-
-
-def is_constant(report: Findings) -> bool:
-    return sum(table["selected"].any() for table in report.by_class.values()) == 1
-
-
-def _one_class(report: Findings) -> str:
-    if is_constant(report):
-        return "The model predicts the same class for every row, so its gap says nothing about fairness."
-    if report.task == "regression":
-        return ""
-    usual = max(report.by_class, key=lambda label: report.by_class[label]["selected"].sum())
-    totals = report.by_class[usual].sum()
-    n_rows, others = totals["count"], totals["count"] - totals["selected"]
-    if others > max(RARELY * n_rows, min(SELDOM * n_rows, totals.get("negatives", 0) / 2)):
-        return ""
-    return (
-        f"The model almost always predicts one class, {printable(usual)} (all but {others:,.0f} of "
-        f"{n_rows:,.0f} rows), which by itself keeps a gap small."
-    )
-
-
-def _no_skill(report: Findings) -> str:
-    """A model that weighs a rare class's errors more gives up plain accuracy on purpose.
-
-    So this also needs the balanced accuracy to be within two standard errors of chance.
-    """
-    if report.r2 <= 0:
-        return "The model is no more accurate than always predicting the mean."
-    if not report.accuracy <= report.majority_rate or is_constant(report):
-        return ""
-    sizes = np.array([table["positives"].sum() for table in report.by_class.values()])
-    sizes = sizes[sizes > 0]
-    chance = 1 / len(sizes)
-    if report.balanced_accuracy > chance + 2 * chance * np.sqrt(chance * (1 - chance) * (1 / sizes).sum()):
-        return ""
-    return "The model is no more accurate than always predicting the most common class."
-
-
-def _unknown(report: Findings) -> str:
-    if not report.n_unknown:
-        return ""
-    return (
-        f"The group is unknown in {report.n_unknown:,} of the rows ({report.n_unknown / report.n_rows:.1%}), "
-        "which are not compared."
-    )
-
-
-def _assumption(report: Findings) -> str:
-    if not report.from_probabilities:
-        return ""
-    return (
-        "Groups are estimated from probabilities, which are assumed to be calibrated and to say nothing "
-        "about the outcome once the group is known."
-    )
-
-
-def _interval(interval: Interval) -> str:
-    return "95% interval {:.3f} to {:.3f}".format(*interval)
-
-
-def _names(report: Findings, groups: list[Any]) -> str:
-    columns = report.by_group.index.names
-    return ", ".join(group_name(group, columns) for group in groups)
-
-
-def _parts(report: Findings, pair: Comparison) -> tuple[str, str, str]:
-    names_class = len(report.by_class) > 2 or isinstance(pair.label, str)
-    rate = RATE_NAMES[pair.rate] + (f" of class {printable(pair.label)}" if names_class else "")
-    columns = report.by_group.index.names
-    return rate, group_name(pair.higher, columns), group_name(pair.lower, columns)
+        yield f"Each row was predicted by a copy of the model fitted without it, in {report.n_folds} folds."

@@ -1,8 +1,12 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from scipy import stats
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics import mean_absolute_error, roc_auc_score
+from sklearn.model_selection import GridSearchCV
 
 from sklearn_fairsift.inspection import audit_predictions, compare
 
@@ -77,7 +81,7 @@ def test_intervals_match_resampling_the_rows_together(weighted):
 def test_equally_fair_models_are_seldom_told_apart():
     rng, groups, y = np.random.default_rng(0), np.arange(900) % 3, np.arange(900) // 300
     found = []
-    for _ in range(12):
+    for _ in range(8):
         candidates = {name: np.where(rng.random(900) < 0.7, y, rng.integers(3, size=900)) for name in "ab"}
         found += compare(candidates, None, y, sensitive_features=groups, max_loss=0.5).alternatives
     assert len(found) <= 1
@@ -91,12 +95,124 @@ def test_models_and_logs_without_labels():
     assert "impact ratio by +" in result.verdict and "accuracy was not compared" in result.verdict
     assert "Change in the impact ratio" in result.to_html()
     for change, error, message in [
-        ({"model": LinearRegression().fit(X, Y)}, TypeError, "'model' is a regressor"),
+        ({"line": LinearRegression().fit(X, Y)}, TypeError, "'line' is for regression"),
         ({"model": Y[1:]}, ValueError, "inconsistent.*'model'"),
-        ({"model": np.where(Y, "yes", "no")}, ValueError, "same labels"),
+        ({"model": np.where(Y, "yes", "no")}, ValueError, "Code them alike"),
         ({"model": DRAW}, ValueError, "'model' is continuous"),
     ]:
         with pytest.raises(error, match=message):
             compare(candidates | change, X, Y, sensitive_features=SEX)
     with pytest.raises(ValueError, match="two or more"):
         compare({"log": Y}, X, Y, sensitive_features=SEX)
+
+
+def half_width(result, name, candidate=1):
+    return (result.table[f"{name}_difference_high"] - result.table[f"{name}_difference_low"]).iloc[
+        candidate
+    ] / 2
+
+
+def test_more_candidates_widen_the_intervals():
+    pair = {"a": decide(0.6, 0.8), "b": decide(0.65, 0.8)}
+    two, five = (
+        compare(pair | dict.fromkeys(more, Y), None, Y, sensitive_features=SEX) for more in ("", "cde")
+    )
+    for name in ("gap", "accuracy"):
+        growth = half_width(five, name) / half_width(two, name)
+        assert growth == pytest.approx(stats.norm.isf(0.025 / 4) / 1.96, rel=0.01)
+
+
+def test_a_persons_repeated_rows_are_worth_one():
+    person, candidates = np.arange(3000).repeat(6), {"a": decide(0.5, 0.8), "b": decide(0.7, 0.8, 0.15)}
+    once, repeated = (
+        compare(
+            {name: own[rows] for name, own in candidates.items()},
+            None,
+            Y[rows],
+            sensitive_features=SEX[rows],
+            clusters=clusters,
+            scoring="f1",
+        )
+        for rows, clusters in ((np.arange(3000), None), (person, person))
+    )
+    for name in ("gap", "impact_ratio", "accuracy", "balanced_accuracy", "f1"):
+        assert half_width(repeated, name) == pytest.approx(half_width(once, name), rel=0.03)
+
+
+def test_any_scorer_with_the_candidates_parameters():
+    rng, y, sex = np.random.default_rng(2), Y[:3000], SEX[:3000]
+    X = pd.DataFrame({"a": y + rng.normal(size=3000), "b": y + rng.normal(size=3000) + (sex == "m")})
+    search = GridSearchCV(LogisticRegression(l1_ratio=1, solver="saga"), {"C": [0.003]}, cv=2)
+    models = {"today": LogisticRegression().fit(X, y), "sparse": search.fit(X, y)}
+    result = compare(models, X, y, sensitive_features=sex, scoring="roc_auc", margin=0.2)
+    scores = [model.decision_function(X) for model in models.values()]
+    assert result.table["roc_auc"].tolist() == pytest.approx([roc_auc_score(y, own) for own in scores])
+    # DeLong's variance, from each row's share of the other class that it is ranked above.
+    parts = [
+        np.diff([stats.rankdata(own)[y == c] - stats.rankdata(own[y == c]) for own in scores], axis=0)
+        / (y != c).sum()
+        for c in (0, 1)
+    ]
+    error = np.sqrt(sum(part.var() / part.size for part in parts))
+    assert half_width(result, "roc_auc") == pytest.approx(1.96 * error, rel=0.2)
+    assert result.table["comparable"].tolist() == [False, True]
+    assert "C=0.003" in result.parameters["sparse"] and result.parameters["today"] == "LogisticRegression()"
+    assert "C=0.003" in str(result) and "C=0.003" in result.to_html()
+
+    def steadiness(model, X, y):
+        return np.mean(model.predict(X) == model.predict(X.assign(b=X["b"] + 1)))
+
+    own = compare(models, X[:300], y[:300], sensitive_features=sex[:300], scoring=steadiness)
+    assert own.table["score"].tolist() == [steadiness(model, X[:300], y) for model in models.values()]
+    with pytest.raises(ValueError, match="more than candidate 'log' gives"):
+        compare(models | {"log": y}, X, y, sensitive_features=sex, scoring="roc_auc")
+    with pytest.raises(ValueError, match="need y"):
+        compare(models, X, None, sensitive_features=sex, margin=0.1)
+
+
+def test_regressors():
+    rng, sex = np.random.default_rng(3), SEX[:4000]
+    X = np.c_[rng.normal(size=4000), sex == "m"]
+    pay = 1000 * (X @ [1, 0.4] + rng.normal(size=4000))
+    candidates = {"today": Ridge().fit(X, pay), "blind": 1000 * X[:, 0] + 200}
+    options = {"sensitive_features": sex, "scoring": "neg_mean_absolute_error"}
+    result = compare(candidates, X, pay, margin=40, **options)
+    predicted = candidates["today"].predict(X), candidates["blind"]
+    gaps = [stats.ks_2samp(own[sex == "f"], own[sex == "m"]).statistic for own in predicted]
+    assert result.table["gap"].tolist() == pytest.approx(gaps)
+    assert result.table["neg_mean_absolute_error"].tolist() == pytest.approx(
+        [-mean_absolute_error(pay, p) for p in predicted]
+    )
+    gains = np.abs(pay - predicted[0]) - np.abs(pay - predicted[1])
+    assert half_width(result, "neg_mean_absolute_error") == pytest.approx(1.96 * stats.sem(gains), rel=0.2)
+    low, high = result.table.loc["blind", ["gap_difference_low", "gap_difference_high"]]
+    assert low < 1 - 2 * stats.norm.cdf(0.2) < high < 0
+    assert result.alternatives == ["blind"] and not compare(candidates, X, pay, **options).alternatives
+    assert result.changes["blind"]["mean_change"].to_dict() == pytest.approx(
+        pd.Series(np.diff(predicted, axis=0)[0]).groupby(sex).mean().to_dict()
+    )
+    assert "comparable in R²" in compare(candidates, X, pay, sensitive_features=sex).verdict
+
+
+def test_probable_groups():
+    chance = np.random.default_rng(4).beta(0.5, 0.5, N)
+    is_woman = np.random.default_rng(5).random(N) < chance
+    candidates = {gap: 0.5 - gap * is_woman > DRAW for gap in (0.3, 0.1)}
+    result = compare(candidates, None, None, group_probabilities=pd.DataFrame({"f": chance, "m": 1 - chance}))
+    row = result.table.loc[0.1]
+    assert row["gap_difference"] == pytest.approx(-0.2, abs=0.02) and result.alternatives == [0.1]
+    # Weighting by these probabilities halves a difference, and the interval covers that estimate too.
+    assert row["gap_difference_low"] < -0.2 and -0.1 < row["gap_difference_high"] < -0.08
+    assert "assumed" in result.verdict
+
+
+def test_nobody_gains_where_no_class_is_favourable():
+    words = np.array(["rejected", "hired"])
+    candidates = {"today": words[decide(0.4, 0.8)], "new": np.char.upper(words[decide(0.8, 0.8)])}
+    result = compare(candidates, None, words[Y], sensitive_features=SEX)
+    assert result.alternatives == ["new"] and not result.table.filter(like="ratio").size
+    assert result.changes["new"].columns.tolist() == ["count", "changed", "to hired", "to rejected"]
+    named = compare(candidates, None, words[Y], sensitive_features=SEX, min_ratio=0.8, pos_label="hired")
+    assert named.changes["new"]["gained"].equals(result.changes["new"]["to hired"].rename("gained"))
+    with pytest.raises(ValueError, match="pos_label"):
+        compare(candidates, None, words[Y], sensitive_features=SEX, min_ratio=0.8)

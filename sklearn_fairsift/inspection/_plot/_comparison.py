@@ -17,8 +17,8 @@ class ComparisonDisplay:
     ----------
     table : DataFrame
         A :attr:`ComparisonReport.table`, whose first row is the baseline.
-    x, y : {"gap", "impact_ratio", "accuracy", "balanced_accuracy"}, default="gap" and "accuracy"
-        The figure on each axis.
+    x, y : str, default="gap" and "accuracy"
+        The figure on each axis: ``"gap"``, ``"impact_ratio"``, a score in the table, or ``"changed"``.
     max_loss : float, default=None
         Draw a line this far below the baseline.
 
@@ -67,7 +67,7 @@ class ComparisonDisplay:
         ax.axvline(0, color="0.8", linewidth=1)
         self.errorbars_ = {}
         for (name, row), colour in zip(others, colours(len(others)), strict=True):
-            (x, xerr), (y, yerr) = (_with_margins(row, f"{figure}_difference") for figure in (self.x, self.y))
+            (x, xerr), (y, yerr) = (_with_margins(row, figure) for figure in (self.x, self.y))
             self.errorbars_[name] = ax.errorbar(x, y, yerr, xerr, fmt="o", color=colour)
         handles, names = [*ax.plot(0, 0, "ks"), *self.errorbars_.values()], [first, *self.errorbars_]
         if self.max_loss is not None:
@@ -75,11 +75,18 @@ class ComparisonDisplay:
             names.append(f"a loss of {self.max_loss:g}")
         if len(self.table) <= MAX_LEGEND:
             add_legend(ax, handles, names, above=False, resize=is_new)
-        ax.set(xlabel=f"Change in {self.x}".replace("_", " "), ylabel=f"Change in {self.y}".replace("_", " "))
+        ax.set(xlabel=_label(self.x), ylabel=_label(self.y))
         ax.locator_params(nbins=5)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
 
-def _with_margins(row: pd.Series, column: str) -> tuple[float, list[list[float]]]:
-    return row[column], [[row[column] - row[f"{column}_low"]], [row[f"{column}_high"] - row[column]]]
+def _with_margins(row: pd.Series, figure: str) -> tuple[float, list[list[float]] | None]:
+    if figure == "changed":
+        return row[figure], None
+    value, low, high = (row[f"{figure}_difference{end}"] for end in ("", "_low", "_high"))
+    return value, [[value - low], [high - value]]
+
+
+def _label(figure: str) -> str:
+    return "Share of predictions changed" if figure == "changed" else f"Change in {figure}".replace("_", " ")

@@ -8,14 +8,12 @@ import pandas as pd
 
 from ..._criteria import EQUALIZED_ODDS
 from ..._data import SMALL_CELL
+from ..._stats import gap_of
+from ..._validation import draw_seed
 from ...metrics._embedding import predict_with_groups
-from ...metrics._mutual_information import make_rng
-from ...metrics._probe_data import draw
-from .._audit import findings_of
-from .._disparity import Exclusion
-from .._log import Question
+from .._assembly import findings_of
+from .._outcomes import Question
 from .._reading import read_logs
-from .._status import Requirement
 from .._wording import RATE_NAMES, group_name
 from ._shared import add_legend, axes_or_new, by_name, colours, literal, wrapped
 
@@ -65,10 +63,11 @@ class GroupRatesDisplay:
         X: Any,
         y: Any,
         *,
-        sensitive_features: Any,
+        sensitive_features: Any = None,
         pos_label: Any = None,
         random_state: Any = None,
         ax: Any = None,
+        **options: Any,
     ) -> Self:
         """Plot the rates of fitted classifiers.
 
@@ -83,27 +82,38 @@ class GroupRatesDisplay:
         sensitive_features : array-like, DataFrame or dict of columns
             Each row's group.
         pos_label : label, default=None
-            None means the greater of two classes or, among more, the one that sets the first model's gap.
+            The class to draw the rates of, which the axis names. None means the greater of two or, among
+            more, the one that sets the first model's gap.
         random_state : int, RandomState instance or None, default=None
             Seeds a model that predicts at random.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
+        **options
+            ``group_probabilities``, ``sample_weight``, ``clusters`` and ``missing_groups``, as in
+            :func:`~sklearn_fairsift.audit_predictions`.
 
         Returns
         -------
         GroupRatesDisplay
             The drawn display.
         """
-        rng = make_rng(random_state)
+        seed = draw_seed(random_state)
         predictions = {
-            name: predict_with_groups(model, X, sensitive_features, draw(rng))
+            name: predict_with_groups(model, X, sensitive_features, seed)
             for name, model in by_name(estimator, "estimator", type(estimator).__name__).items()
         }
-        return cls._tally(y, predictions, sensitive_features, pos_label, X).plot(ax)
+        return cls._tally(y, predictions, sensitive_features, pos_label, X, options).plot(ax)
 
     @classmethod
     def from_predictions(
-        cls, y_true: Any, y_pred: Any, *, sensitive_features: Any, pos_label: Any = None, ax: Any = None
+        cls,
+        y_true: Any,
+        y_pred: Any,
+        *,
+        sensitive_features: Any = None,
+        pos_label: Any = None,
+        ax: Any = None,
+        **options: Any,
     ) -> Self:
         """Plot the rates of predictions.
 
@@ -119,6 +129,9 @@ class GroupRatesDisplay:
             As in :meth:`from_estimator`.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
+        **options
+            ``group_probabilities``, ``sample_weight``, ``clusters`` and ``missing_groups``, as in
+            :func:`~sklearn_fairsift.audit_predictions`.
 
         Returns
         -------
@@ -126,14 +139,22 @@ class GroupRatesDisplay:
             The drawn display.
         """
         predictions = by_name(y_pred, "y_pred", "Model")
-        return cls._tally(y_true, predictions, sensitive_features, pos_label, None).plot(ax)
+        return cls._tally(y_true, predictions, sensitive_features, pos_label, None, options).plot(ax)
 
     @classmethod
-    def _tally(cls, y: Any, predictions: Mapping[Any, Any], sensitive: Any, pos_label: Any, X: Any) -> Self:
+    def _tally(
+        cls,
+        y: Any,
+        predictions: Mapping[Any, Any],
+        sensitive: Any,
+        pos_label: Any,
+        X: Any,
+        options: dict[str, Any],
+    ) -> Self:
         tables = {}
-        for name, log in read_logs(predictions, X, y, sensitive).items():
-            question = Question(EQUALIZED_ODDS.name, pos_label, Requirement(None, None), Exclusion())
-            found = findings_of(log, question, None, make_rng(0))
+        for name, log in read_logs(predictions, X, y, sensitive, **options).items():
+            question = Question.of(constraint=EQUALIZED_ODDS.name, pos_label=pos_label)
+            found = findings_of(log, question, None, np.random.default_rng(0))
             tables[name], pos_label = found["by_group"], found["pos_label"]
         return cls(tables, pos_label=pos_label)
 
@@ -174,7 +195,7 @@ class GroupRatesDisplay:
 
 def _draw_gap(ax: Any, table: pd.DataFrame, colour: Any) -> float:
     rates = table[list(_MARKERS)].to_numpy().T
-    spreads = EQUALIZED_ODDS.disparity(rates)
+    spreads = np.array([gap_of(row[None]) for row in rates])
     if np.isnan(spreads).all():
         return np.nan
     widest = rates[np.nanargmax(spreads)]

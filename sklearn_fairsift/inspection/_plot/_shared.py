@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._data import Groups
 from ..._report import printable
-from .._reading import group_index
+from .._outcomes import group_index
 from .._wording import group_name
 
 #: Names are wrapped at this many letters, so that two fit side by side above a plot.

@@ -1,0 +1,187 @@
+"""Each group's scores before and after an adjuster."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from ..._data import read_sample
+from ..._report import MAX_LEGEND
+from ..._stats import Measures, Tally, rates_of
+from ...metrics._embedding import unwrap
+from .._findings import MIN_PEOPLE
+from ._shared import add_legend, colours, group_names, literal, panels_or_new
+
+_PANELS = {"model_score": "Before", "score": "After"}
+#: A curve has a point at each of this many quantiles of all the scores.
+_N_POINTS = 300
+#: Each class has a row of panels.
+_MAX_CLASSES = 5
+
+
+class AdjustmentDisplay:
+    """The share of each group that has at least each score, before and after the adjustment.
+
+    At any cut-off, the vertical distance between two curves is the gap in selection rates. With labels there
+    is a row of panels for each class, and the distances are the gaps that equalized odds compares. A group
+    with under 5 rows in a panel is not drawn there. Make one with :meth:`from_estimator` or
+    :meth:`from_explanation`.
+
+    Parameters
+    ----------
+    curves : dict of DataFrame
+        For each panel's title, the shares, with a row for each score and a column for each group. Each
+        panel before the adjustment is followed by the one after it.
+
+    Attributes
+    ----------
+    lines_ : dict
+        The ``Line2D`` of each group, in a list for each panel's title.
+    ax_ : ndarray of matplotlib Axes
+        The panels.
+    figure_ : matplotlib Figure
+        The figure.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn_fairsift.inspection import AdjustmentDisplay
+    >>> explained = pd.DataFrame({"model_score": [0.2, 0.6] * 10, "score": [0.4] * 20})
+    >>> display = AdjustmentDisplay.from_explanation(explained, sensitive_features=["f", "m"] * 10)
+    >>> display.curves["Before"].loc[0.4].tolist(), display.curves["After"].loc[0.4].tolist()
+    ([0.0, 1.0], [1.0, 1.0])
+    """
+
+    def __init__(self, curves: dict[str, pd.DataFrame]) -> None:
+        self.curves = curves
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: Any = None, *, sensitive_features: Any, **options: Any
+    ) -> Self:
+        """Plot the scores of a fitted adjuster.
+
+        Parameters
+        ----------
+        estimator : fitted FairClassifier, FairScoreClassifier or FairRegressor
+            Anything with their ``explain``, or a Pipeline or search that holds it.
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            Rows that it was not fitted on.
+        y : array-like of shape (n_samples,), default=None
+            Class labels, to compare the groups within each class.
+        sensitive_features : array-like, DataFrame or dict of columns
+            Each row's group, of up to 20.
+        **options
+            ``sample_weight``, ``missing_groups`` and ``ax``, as in :meth:`from_explanation`.
+
+        Returns
+        -------
+        AdjustmentDisplay
+            The drawn display.
+        """
+        model, rows = unwrap(estimator), X
+        if isinstance(model, Pipeline):
+            model, rows = unwrap(model[-1]), model[:-1].transform(X) if len(model) > 1 else X
+        if not hasattr(model, "explain"):
+            raise TypeError(
+                f"estimator must be a fitted adjuster, and a {type(model).__name__} has no explain."
+            )
+        explanation = model.explain(rows)
+        if isinstance(X, pd.DataFrame):
+            explanation = explanation.set_axis(X.index)
+        return cls.from_explanation(explanation, y, sensitive_features=sensitive_features, **options)
+
+    @classmethod
+    def from_explanation(
+        cls,
+        explanation: pd.DataFrame,
+        y: Any = None,
+        *,
+        sensitive_features: Any,
+        sample_weight: Any = None,
+        missing_groups: str = "error",
+        ax: Any = None,
+    ) -> Self:
+        """Plot the result of an adjuster's ``explain``.
+
+        Parameters
+        ----------
+        explanation : DataFrame
+            With the columns ``model_score`` and ``score``.
+        y : array-like of shape (n_samples,), default=None
+            Class labels, of up to 5 classes, to compare the groups within each.
+        sensitive_features : array-like, DataFrame or dict of columns
+            Each row's group, of up to 20.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Survey weights.
+        missing_groups : {"error", "ignore"}, default="error"
+            With ``"ignore"``, rows of unknown group are not drawn.
+        ax : array-like of matplotlib Axes, default=None
+            Two, or two for each class. None makes a new figure.
+
+        Returns
+        -------
+        AdjustmentDisplay
+            The drawn display.
+        """
+        if not isinstance(explanation, pd.DataFrame) or not set(_PANELS) <= set(explanation):
+            raise TypeError(
+                "explanation must be the result of explain, with the columns model_score and score."
+            )
+        sample = read_sample(
+            None,
+            y,
+            sensitive_features,
+            sample_weight=sample_weight,
+            missing_groups=missing_groups,
+            needs_labels=y is not None,
+            n_rows=len(explanation),
+            aligned_with={"the explanation": explanation},
+        )
+        if sample.groups.n_groups > MAX_LEGEND or len(sample.classes) > _MAX_CLASSES:
+            raise ValueError(
+                f"AdjustmentDisplay draws up to {MAX_LEGEND} groups and {_MAX_CLASSES} classes. Pass one "
+                "attribute at a time, and for a regressor leave out y."
+            )
+        scores = explanation[list(_PANELS)].to_numpy(float)
+        cuts = np.unique(np.quantile(scores, np.linspace(0, 1, _N_POINTS), method="nearest"))
+        rates = Measures(np.eye(sample.cells.shape[0]), np.zeros(0, np.intp), np.zeros(0)).above(
+            len(cuts) + 1
+        )
+        tallies = [Tally.of(sample, np.searchsorted(cuts, own, "right"), len(cuts) + 1) for own in scores.T]
+        shares = [rates_of(tally, rates) for tally in tallies]
+        curves, names = {}, group_names(sample.groups)
+        for stratum, suffix in enumerate([f", in class {label}" for label in sample.classes] or [""]):
+            for title, own in zip(_PANELS.values(), shares, strict=True):
+                values = own.without(own.counts < MIN_PEOPLE).values[rates.strata == stratum]
+                curves[title + suffix] = pd.DataFrame(values, pd.Index(cuts, name="score"), names)
+        return cls(curves).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : array-like of matplotlib Axes, default=None
+            One for each panel. None makes a new figure.
+
+        Returns
+        -------
+        AdjustmentDisplay
+            This display.
+        """
+        axes, self.lines_ = panels_or_new(ax, len(self.curves) // 2, 2, height=3.3), {}
+        for panel, (title, shares) in zip(axes, self.curves.items(), strict=True):
+            panel.set_prop_cycle(color=colours(shares.shape[1]))
+            self.lines_[title] = panel.plot(shares.index, shares.to_numpy(), drawstyle="steps-pre")
+            panel.set(
+                title=literal(title),
+                xlabel="Score",
+                ylabel="Share with at least this score",
+                ylim=(-0.02, 1.02),
+            )
+            panel.grid(alpha=0.3)
+        add_legend(axes[1], self.lines_[title], shares.columns, above=False, resize=ax is None)
+        self.ax_, self.figure_ = axes, axes[0].figure
+        return self
