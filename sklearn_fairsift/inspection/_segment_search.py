@@ -100,7 +100,8 @@ class SegmentSearch:
         pairs, z = z.argmax(axis=1), z.max(axis=1)
         for i in np.argsort(-z, kind="stable")[: min(n_best, np.isfinite(z).sum())]:
             longer, ends = (*segment, conditions[i]), self.pairs[pairs[i]].tolist()
-            price = PRICE * sum(len(condition.levels) for condition in longer)
+            # Of two ways to say one thing, that without a "not" wins.
+            price = sum(PRICE * len(c.levels) + 0.01 * (c.relation == "not in") for c in longer)
             yield Candidate(z[i] ** 2 - price, longer, *ends[:: 1 if within[i, pairs[i]] > 0 else -1])
 
     def _sums(self, rows: Mask) -> Floats:
