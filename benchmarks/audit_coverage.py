@@ -1,6 +1,5 @@
 """How often the audit's intervals hold the truth, and how often its status is wrong."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,6 @@ import pandas as pd
 from _protocols import print_table
 
 from sklearn_fairsift import audit_predictions, compare
-from sklearn_fairsift.exceptions import UndefinedRateWarning
 
 REPEATS = 500
 N_ROWS = 4000
@@ -101,7 +99,6 @@ def statuses(gap, n_rows, repeats, rng):
 
 
 def main():
-    warnings.simplefilter("ignore", UndefinedRateWarning)
     rng = np.random.default_rng(0)
     models = {"2 groups, ratio 0.6": UNFAIR, "2 groups, fair": FAIR, "4 groups, ratio 0.38": UNEVEN}
     rows = [

@@ -1,6 +1,5 @@
-"""The audit on real tables: its figures and CPU time beside fairlearn's MetricFrame, and Adult's proxies."""
+"""The audit on real tables: its figures and CPU time beside fairlearn's MetricFrame."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -9,8 +8,6 @@ from _protocols import adult, cpu_seconds, data_dir, print_table
 from fairlearn import metrics as peer
 
 from sklearn_fairsift import audit_predictions
-from sklearn_fairsift.exceptions import UndefinedRateWarning
-from sklearn_fairsift.inspection import find_proxies
 
 N_ROWS = 1_000_000
 RATES = {
@@ -78,30 +75,13 @@ def at_the_limits():
     rng = np.random.default_rng(0)
     y, guesses, groups = rng.integers(1000, size=(3, 200_000))
     predicted = np.where(rng.random(len(y)) < 0.7, y, guesses)
-    with warnings.catch_warnings(action="ignore", category=UndefinedRateWarning):
-        return cpu_seconds(partial(audit_predictions, y, predicted, sensitive_features=groups))[1]
-
-
-def proxies():
-    X, _, _ = adult(all_races=True)
-    for seed in range(3):
-        table = X.drop(columns="sex").assign(noise=np.random.default_rng(seed).normal(size=len(X)))
-        found, time = cpu_seconds(
-            partial(find_proxies, table, sensitive_features=X["sex"], random_state=seed)
-        )
-        for name in (*found.index[:3], "noise"):
-            cells = {
-                k: f"{found.loc[name, k]:.4f} ± {found.loc[name, f'{k}_error']:.4f}"
-                for k in ("alone", "beyond")
-            }
-            yield {"Seed": seed, "Column": name} | cells | {"CPU (s)": time}
+    return cpu_seconds(partial(audit_predictions, y, predicted, sensitive_features=groups))[1]
 
 
 def main():
     print_table("Beside MetricFrame on the ACS excerpt, by sex and race", list(survey()))
     print_table(f"{N_ROWS:,} rows resampled from Adult, by sex and race as strings", list(speed()))
     print(f"1,000 classes and 1,000 groups on 200,000 rows: {at_the_limits():.1f} CPU seconds")
-    print_table("The first proxies for sex in Adult, and a column of noise", list(proxies()))
 
 
 if __name__ == "__main__":

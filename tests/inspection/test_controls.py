@@ -1,0 +1,146 @@
+"""Groups compared at like values of legitimate factors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy.special import expit
+
+from sklearn_fairsift import audit_predictions
+
+
+def staff(n_rows, seed=0, penalty=0.0):
+    """Women hold the lower grades, where promotion is rarer. ``penalty`` lowers their chance in each."""
+    rng = np.random.default_rng(seed)
+    is_woman = rng.random(n_rows) < 0.5
+    grade, tenure = rng.binomial(3, np.where(is_woman, 0.3, 0.7)), rng.normal(10 - 2 * is_woman, 3)
+    columns = {"sex": np.where(is_woman, "f", "m"), "grade": grade, "tenure": tenure}
+    columns["promoted"] = rng.random(n_rows) < 0.2 + 0.15 * grade - penalty * is_woman
+    columns["pay"] = (
+        30_000 + 4000 * grade**2 + 500 * tenure - 1500 * is_woman + rng.normal(0, 2000 + 1000 * grade)
+    )
+    return pd.DataFrame(
+        columns | {"weight": rng.lognormal(0, 0.5, n_rows), "team": rng.integers(400, size=n_rows)}
+    )
+
+
+def run(log, outcome="promoted", controls="grade", **options):
+    return audit_predictions(
+        None, log[outcome], sensitive_features=log["sex"], controls=log[controls], **options
+    )
+
+
+def standardised(log, weights=1.0):
+    log = log.assign(weight=weights, hit=log["promoted"] * weights)
+    sums = log.groupby(["grade", "sex"])[["hit", "weight"]].sum().unstack().dropna()
+    return np.average(sums["hit"] / sums["weight"], axis=0, weights=sums["weight"].sum(axis=1))
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_rates_are_standardised_over_the_levels_that_the_groups_share(is_weighted):
+    log = staff(4000, penalty=0.1)
+    log.loc[(log["sex"] == "m") & (log.index < 200), "grade"] = 9
+    weights = log["weight"] if is_weighted else None
+    report, rates = run(log, sample_weight=weights), standardised(log, log["weight"] if is_weighted else 1.0)
+    raw = audit_predictions(None, log["promoted"], sensitive_features=log["sex"], sample_weight=weights)
+    np.testing.assert_allclose(report.by_group["adjusted_selection_rate"], rates)
+    assert (report.gap, report.impact_ratio) == pytest.approx((rates[1] - rates[0], rates[0] / rates[1]))
+    assert (report.raw_gap, report.raw_impact_ratio_interval) == (raw.gap, raw.impact_ratio_interval)
+    assert report.by_group["unmatched"].tolist() == [0, report.n_unmatched] == [0, (log["grade"] == 9).sum()]
+    assert report.by_group["adjusted_impact_ratio"].tolist() == [report.impact_ratio, 1]
+
+
+@pytest.mark.parametrize(("penalty", "status"), [(0, "pass"), (0.15, "fail")])
+def test_the_status_is_that_within_grades(penalty, status):
+    report = run(staff(20_000, penalty=penalty), min_ratio=0.8, tolerance=0.05)
+    assert report.status == status and report.raw_impact_ratio_interval[1] < 0.8
+
+
+def test_a_group_in_one_grade_hides_nothing_in_the_others():
+    log = staff(20_000)
+    log.loc[(log["sex"] == "f") & (log["grade"] > 1), "promoted"] = False
+    log.loc[(log["sex"] == "f") & (log["grade"] == 0) & (log.index % 2 == 0), "sex"] = "x"
+    report = run(log, min_ratio=0.8)
+    assert (report.status, report.ratio_pair.lower, report.ratio_pair.higher) == ("fail", "f", "m")
+
+
+@pytest.mark.parametrize(("outcome", "task"), [("promoted", "auto"), ("pay", "regression")])
+def test_groups_that_share_no_level_cannot_pass(outcome, task):
+    log = staff(2000)
+    report = run(log.assign(grade=log["sex"]), outcome, tolerance=1, task=task)
+    assert (report.status, report.n_unmatched) == ("inconclusive", 2000) and np.isnan(report.gap)
+
+
+def test_error_rates_are_standardised_within_their_class():
+    log = staff(6000, penalty=0.1)
+    deserves = np.random.default_rng(1).random(6000) < 0.2 + 0.2 * log["grade"]
+    report = audit_predictions(
+        deserves, log["promoted"], sensitive_features=log["sex"], controls=log["grade"]
+    )
+    rates = [standardised(log[deserves]), standardised(log[~deserves])]
+    np.testing.assert_allclose(report.by_group[["adjusted_tpr", "adjusted_fpr"]].T, rates)
+    assert report.gap == pytest.approx(np.ptp(rates, axis=1).max())
+
+
+def test_a_rate_that_bends_with_a_numeric_control_is_not_taken_for_a_gap():
+    log = staff(40_000)
+    log["promoted"] = np.random.default_rng(1).random(len(log)) < expit(2 * (log["tenure"] - 13))
+    report = run(log, controls="tenure", tolerance=0.015)
+    assert report.status == "pass" and report.raw_gap > 0.1 and report.numeric_controls == ["tenure"]
+
+
+@pytest.mark.parametrize("kind", ["plain", "weighted", "clustered"])
+def test_the_pay_gap_equals_statsmodels(kind):
+    log = staff(5000)
+    options = {"weighted": {"sample_weight": log["weight"]}, "clustered": {"clusters": log["team"]}}.get(
+        kind, {}
+    )
+    errors = (
+        {"cov_type": "cluster", "cov_kwds": {"groups": log["team"]}}
+        if kind == "clustered"
+        else {"cov_type": "HC1"}
+    )
+    fit = smf.wls("pay ~ sex + C(grade) + tenure", log, weights=options.get("sample_weight", 1)).fit(**errors)
+    report = run(log, "pay", ["grade", "tenure"], task="regression", tolerance=500, **options)
+    assert report.gap == pytest.approx(fit.params["sex[T.m]"])
+    assert report.gap_interval == pytest.approx(
+        fit.conf_int().loc["sex[T.m]"].tolist(), abs=0.02 * fit.bse["sex[T.m]"]
+    )
+    assert (report.status, report.gap_pair) == ("fail", ("mean", None, "m", "f"))
+    means = report.by_group["adjusted_mean"]
+    assert report.impact_ratio == pytest.approx(means["f"] / means["m"])
+    assert report.raw_gap == pytest.approx(np.ptp(report.by_group["mean_prediction"]))
+
+
+def test_controls_as_people_type_them_give_the_same_gap():
+    log = staff(3000).round({"tenure": 2})
+    typed = log.assign(
+        grade=[f"{'Gg'[i % 2]}{g} " for i, g in enumerate(log["grade"])],
+        tenure=log["tenure"].map("{:.2f}%".format),
+    )
+    gaps = [run(each, "pay", ["grade", "tenure"], task="regression").gap for each in (log, typed)]
+    assert gaps[0] == pytest.approx(gaps[1])
+
+
+def test_bad_controls():
+    log = staff(500)
+    good = {
+        "y_true": None,
+        "y_pred": log["promoted"],
+        "sensitive_features": log["sex"],
+        "controls": log["grade"],
+    }
+    for change, message in [
+        ({"controls": log["grade"].shift(2)}, "'grade' has 2 missing"),
+        ({"controls": log["tenure"].shift(2)}, "'tenure' contains NaN"),
+        ({"controls": ["grade"]}, "Pass the column itself"),
+        ({"controls": log["grade"][::-1]}, "reordering"),
+        (
+            {"sensitive_features": None, "group_probabilities": pd.get_dummies(log["sex"])},
+            "need known groups",
+        ),
+        ({"sensitive_features": log.index % 101}, "limit is 100 groups"),
+        ({"tolerance": 5}, "not a percentage"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            audit_predictions(**good | change)
