@@ -100,7 +100,7 @@ def monitored(rng):
 
 
 def scored(rng):
-    """Normal scores, turned into probabilities that are calibrated in the first group and too high in the other."""
+    """Normal scores, as probabilities that are calibrated in one group and too high in the other."""
 
     def draw(n_rows, shift):
         groups, y = np.arange(2 * n_rows) % 2, rng.random(2 * n_rows) < 0.3

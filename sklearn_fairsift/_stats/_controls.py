@@ -11,7 +11,7 @@ from .._data import UNKNOWN, Floats
 from ._disparity import Disparity, Exclusion
 from ._measures import Measures
 from ._rates import Rates, bessel, few_units, n_units, rates_of
-from ._tally import Codes, Tally, dense, share, sum_by
+from ._tally import Codes, Tally, dense, share, sum_by, times
 
 #: The most levels to standardise over, and the most columns of a regression.
 MAX_LEVELS, MAX_COLUMNS = 20_000, 2000
@@ -156,7 +156,7 @@ def _regressed(rows: Tally, design: sparse.csr_array, values: Floats, scope: Flo
     """
     scope, n_groups = scope * (rows.groups != UNKNOWN), rows.n_groups
     weights = rows.amounts.weights * scope
-    gram = dense(design.T @ (design * weights[:, None]))
+    gram = dense(design.T @ (times(design, weights)))
     scale = np.nan_to_num(share(1, np.sqrt(np.diag(gram))))
     inverse, rank = linalg.pinvh(gram * np.outer(scale, scale), rtol=_COLLINEAR, return_rank=True)
     inverse *= np.outer(scale, scale)
@@ -169,11 +169,11 @@ def _regressed(rows: Tally, design: sparse.csr_array, values: Floats, scope: Flo
     coefficients = inverse @ (design.T @ (weights * (values - mean)))
     residuals = scope * (values - mean - design @ coefficients) * np.sqrt(n_rows / max(n_rows - rank, 1))
     of_mean = np.nan_to_num(share(scope * (values - mean), weights.sum()))
-    meat = rows.covariance(sparse.hstack([design * residuals[:, None], sparse.csr_array(of_mean[:, None])]))
-    units = n_units(rows, rows.members * scope[:, None])
+    meat = rows.covariance(sparse.hstack([times(design, residuals), sparse.csr_array(of_mean[:, None])]))
+    units = n_units(rows, times(rows.members, scope))
     bread = np.column_stack([contrasts @ inverse, np.ones(n_groups)]) * bessel(units)[:, None]
     means = np.where(is_estimable, mean + contrasts @ coefficients, np.nan)
-    counts = rows.members.T @ (rows.amounts.counts * scope)
+    counts = rows.by_group(rows.amounts.counts * scope)
     return Rates(means[None], counts[None], units[None], (bread @ meat @ bread.T)[None], are_shares=False)
 
 
@@ -182,7 +182,7 @@ def _unmatched(rows: Tally, levels: list[Codes]) -> Floats:
     for codes in levels:
         counts = sum_by(codes, codes.max(initial=0) + 1, rows.amounts.counts) @ rows.members
         is_alone |= (counts > 0).sum(axis=1)[codes] < 2
-    return rows.members.T @ (rows.amounts.counts * is_alone)
+    return rows.by_group(rows.amounts.counts * is_alone)
 
 
 def _within_limit(count: int, limit: int) -> int:

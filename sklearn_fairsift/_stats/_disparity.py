@@ -43,7 +43,7 @@ class Exclusion:
 
     def excuses(self, tally: Tally) -> Mask:
         """The groups that have no rows, or under their share of all rows, those of unknown group included."""
-        counts = tally.members.T @ tally.amounts.counts
+        counts = tally.by_group(tally.amounts.counts)
         return (counts == 0) | (counts < self.min_group_share * tally.amounts.counts.sum())
 
 

@@ -104,15 +104,22 @@ def least_ratios(rates: Rates, tail: float, reference: Codes | None = None) -> F
 def greatest_ratios(rates: Rates, tail: float, reference: Codes | None = None) -> Floats:
     """The upper limits: each is the inverse of a lower limit on the ratio the other way round."""
     down, up = margins(rates, tail)
-    tops = _contenders(rates, rates.values, -down) if reference is None else reference[:, None]
+    if reference is None:  # only a rate that is clear of the least can bring a limit under 1
+        least, least_limit = (
+            np.fmin.reduce(x, axis=1, keepdims=True) for x in (rates.values, rates.values + up)
+        )
+        is_clear = (rates.values - down > least) & (rates.values > least_limit)
+        tops = _contenders(rates, rates.values, np.where(is_clear, -down, np.nan))
+    else:
+        tops = reference[:, None]
     inverse = np.fmax.reduce(_lower_ratios(rates, down, up, tops, _all_columns(rates)), axis=1)
     with np.errstate(divide="ignore"):
-        return 1 / np.maximum(inverse, reference is None)
+        return 1 / np.where(np.isnan(rates.values), np.nan, np.fmax(inverse, reference is None))
 
 
 def chance_gap(tables: Sequence[Rates], rng: np.random.Generator) -> float:
     """The median gap of a model that gives every group the pooled rates, at these cell sizes."""
-    gaps = np.zeros(int(np.clip(CHANCE_DRAWS // sum(rates.values.size for rates in tables), 5, 4001)))
+    gaps = np.zeros(int(np.clip(CHANCE_DRAWS // sum(rates.values.size for rates in tables), 3, 4001)))
     for rates, row in ((table, row) for table in tables for row in comparable_rows(table)):
         defined = np.isfinite(rates.values[row])
         sizes = np.maximum(np.round(rates.sizes[row, defined]), 1).astype(np.int64)
@@ -155,7 +162,8 @@ def _contenders(rates: Rates, first: Floats, second: Floats) -> Codes:
     """
     if rates.covariance is not None or first.shape[1] <= _FEW_GROUPS:
         return _all_columns(rates)
-    order = np.lexsort((-second, -first))
+    # Ties go by column, so that the quick sort gives one order on every processor.
+    order = np.argsort(np.nan_to_num(-first, nan=np.inf) + 1e-15 * np.arange(first.shape[1]))
     ordered, kept = _at(second, order), np.zeros(order.shape, dtype=bool)
     for _ in range(2):
         values = np.where(kept | np.isnan(ordered), -np.inf, ordered)

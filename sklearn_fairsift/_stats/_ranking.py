@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._data import Floats
 from ._rates import Rates, few_units, n_units
-from ._tally import Tally, share
+from ._tally import Tally, share, times
 
 #: Few rows hold too few misranked pairs to show their variance. So an area is worth at most this many times
 #: the rows of its rarer class, as under normal scores, and once more for each ``_TRUSTED`` of them.
@@ -32,9 +32,9 @@ def auc_of(rows: Tally, scores: Floats, actual: Any) -> Rates:
             influence.data[start:stop] = (
                 loadings * (placements - areas[group]) / np.where(is_positive, *totals)
             )
-    areas, sides = areas.round(12).clip(0, 1), [rows.loadings * side[:, None] for side in (actual, ~actual)]
+    areas, sides = areas.round(12).clip(0, 1), [times(rows.loadings, side) for side in (actual, ~actual)]
     units = np.min([n_units(rows, side) for side in sides], axis=0)
-    counts = np.array([rows.members.T @ (rows.amounts.counts * side) for side in (actual, ~actual)])
+    counts = np.array([rows.by_group(rows.amounts.counts * side) for side in (actual, ~actual)])
     most = share(counts.prod(axis=0), counts.sum(axis=0)) * (_MOST_WORTH + units / _TRUSTED)
     implied = share(areas * (1 - areas), rows.variance(influence) * few_units(units) ** 2)
     sizes = np.where((implied > 0) & (units >= 2), np.minimum(implied, most), units)

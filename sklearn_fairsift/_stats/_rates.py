@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import sparse, special
 
 from .._data import Floats
 from ._measures import Measures
-from ._tally import Codes, Tally, share
+from ._tally import Codes, Tally, share, times
 
 #: Clusters that span groups correlate their rates. Between two of more groups than this, that is ignored.
 _MOST_CORRELATED = 50
@@ -81,12 +81,12 @@ def rates_of(tally: Tally, measures: Measures, *, unmixed: bool = True) -> Rates
 def means_of(tally: Tally, values: Floats, scope: Any = 1.0) -> Rates:
     """One row: each group's mean of a value for each entry, among the entries in ``scope``."""
     scope = np.broadcast_to(scope * 1.0, len(tally))
-    presence = tally.loadings * scope[:, None]
+    presence = times(tally.loadings, scope)
     totals = presence.T @ tally.amounts.weights
     means = share(presence.T @ (tally.amounts.weights * values), totals)
     units = n_units(tally, presence)
     covariance = tally.covariance(influence_on(means, presence, values, totals)) * _outer(bessel(units))
-    counts = tally.members.T @ (tally.amounts.counts * scope)
+    counts = tally.by_group(tally.amounts.counts * scope)
     return Rates(means[None], counts[None], units[None], covariance[None], are_shares=False)
 
 
@@ -121,8 +121,13 @@ def bounds_of(tally: Tally, measures: Measures) -> Rates:
 
 def influence_on(means: Floats, presence: Any, values: Floats, totals: Floats) -> Any:
     """What a unit of each entry's weight adds to each group's mean of ``values``: (entries, groups)."""
-    residuals = presence * values[:, None] - presence * np.nan_to_num(means)[None]
-    return residuals * np.nan_to_num(share(1, totals))[None]
+    means, slopes = np.nan_to_num(means), np.nan_to_num(share(1, totals))
+    if not sparse.issparse(presence):
+        return presence * (values[:, None] - means) * slopes
+    presence = presence.tocsr()
+    residuals = values.repeat(np.diff(presence.indptr)) - means[presence.indices]
+    data = presence.data * residuals * slopes[presence.indices]
+    return sparse.csr_array((data, presence.indices, presence.indptr), shape=presence.shape)
 
 
 def n_units(tally: Tally, presence: Any) -> Floats:
@@ -172,11 +177,11 @@ def _with_sandwich(tally: Tally, measures: Measures, members: Any, rates: Rates)
     is_correlated = tally.probabilities is not None or tally.n_groups <= _MOST_CORRELATED
     sizes, covariances = rates.sizes.copy(), []
     for m, (scope, earned) in enumerate(tally.outcomes(measures)):
-        presence, values = members * scope[:, None], rates.values[m]
+        presence, values = times(members, scope), rates.values[m]
         influence = influence_on(values, presence, earned, presence.T @ tally.amounts.weights)
         if tally.clusters is not None:
             units = n_units(tally, presence)
-            influence = influence * few_units(units)[None]
+            influence = times(influence, by_column=few_units(units))
             # At worst a cluster is worth one row. That is also all that is known where a rate is 0 or 1.
             implied = share(values * (1 - values), tally.variance(influence) + np.finfo(float).eps ** 2)
             sizes[m] = np.fmin(np.fmax(implied * (units >= 2), units), sizes[m])

@@ -209,11 +209,17 @@ class Tally:
         """The ``members``, unmixed: a mean weighted by a column of these estimates that group's mean."""
         return self.members if self.probabilities is None else self.probabilities @ self.unmixing.T
 
+    def by_group(self, amount: Floats) -> Floats:
+        """Each group's sum of an amount, weighted by ``members``."""
+        if self.probabilities is not None:
+            return amount @ self.probabilities
+        return np.bincount(self.groups - UNKNOWN, amount, self.n_groups + 1)[1:].astype(np.float64)
+
     def n_people(self, scope: Any = 1.0) -> Floats:
         """Each group's clusters, or else its rows, among the entries in ``scope``."""
         counts = self.amounts.counts * scope
         if self.clusters is None:
-            return self.members.T @ counts
+            return self.by_group(counts)
         by_cluster = sum_by(self.clusters, self.clusters.max(initial=0) + 1, counts) @ self.members
         return (by_cluster.minimum(1) if sparse.issparse(by_cluster) else by_cluster.clip(max=1)).sum(axis=0)
 
@@ -231,9 +237,9 @@ class Tally:
         """Each rate's numerator and denominator over all slices, (rates, groups), weighted by ``members``."""
         n_classes, n_outputs = measures.classes.shape[1], measures.earned.shape[1]
         classes = self.classes * (n_classes > 1)
-        by_pair = sum_by(classes * n_outputs + self.outputs, n_classes * n_outputs, amount) @ self.members
-        by_class = dense(sum_by(classes, n_classes, amount) @ self.members)
-        return dense(measures.hits @ by_pair), measures.by_stratum(by_class)[measures.strata]
+        by_pair = self._totals(classes * n_outputs + self.outputs, n_classes * n_outputs, amount)
+        by_stratum = measures.by_stratum(dense(self._totals(classes, n_classes, amount)))
+        return dense(measures.hits @ by_pair), by_stratum[measures.strata]
 
     def values(self, measures: Measures) -> Floats:
         """The rates alone, (slices * rates, groups), with NaN where there are no rows."""
@@ -257,23 +263,48 @@ class Tally:
 
         ``influence`` is a sparse or a dense matrix of shape (entries, figures).
         """
-        sums = self._by_unit @ influence
+        sums = self._by_unit(influence)
         return dense(sums.T @ sums)
 
     def variance(self, influence: Any) -> Floats:
         """The diagonal of the :meth:`covariance`."""
-        return ((self._by_unit @ influence) ** 2).sum(axis=0)
+        sums = self._by_unit(influence)
+        if sparse.issparse(sums):
+            return np.bincount(sums.indices, sums.data**2, sums.shape[1]).astype(np.float64)
+        return (sums**2).sum(axis=0)
+
+    def _totals(self, codes: Codes, n_codes: int, amount: Floats) -> Any:
+        """Sums by code and group, as a sparse matrix if there are many."""
+        width = self.n_groups + 1
+        if self.probabilities is not None or n_codes * width > _SMALL_GRID:
+            return sum_by(codes, n_codes, amount) @ self.members
+        sums = np.bincount(codes * width + self.groups - UNKNOWN, amount, n_codes * width)
+        return sums.reshape(n_codes, width)[:, 1:].astype(np.float64)
+
+    def _by_unit(self, influence: Any) -> Any:
+        """The influence of each cluster, or else of each entry's rows together."""
+        if self.clusters is None:
+            return times(influence, np.sqrt(self.amounts.squares))
+        return self._by_cluster @ influence
 
     @cached_property
-    def _by_unit(self) -> Any:
-        if self.clusters is None:
-            return sum_by(np.arange(len(self)), len(self), np.sqrt(self.amounts.squares)).tocsr()
+    def _by_cluster(self) -> sparse.csr_array:
+        assert self.clusters is not None
         return sum_by(self.clusters, self.clusters.max(initial=0) + 1, self.amounts.weights).tocsr()
 
 
 def sum_by(codes: Codes, n_codes: int, amount: Floats) -> sparse.csc_array:
     """The matrix that sums rows by their code, each times its amount."""
     return sparse.csc_array((amount, codes, np.arange(len(codes) + 1)), shape=(n_codes, len(codes)))
+
+
+def times(matrix: Any, by_row: Any = None, by_column: Any = None) -> Any:
+    """A sparse or a dense matrix with each row, or else each column, multiplied by its own factor."""
+    if not sparse.issparse(matrix):
+        return matrix * (by_column if by_row is None else by_row[:, None])
+    matrix = matrix.tocsr()
+    factors = by_column[matrix.indices] if by_row is None else by_row.repeat(np.diff(matrix.indptr))
+    return sparse.csr_array((matrix.data * factors, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def dense(matrix: Any) -> Floats:

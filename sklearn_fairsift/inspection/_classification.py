@@ -64,19 +64,19 @@ class ClassifierAudit:
         return kind, self.classes[c]
 
     def tables(self, judgement: Judgement) -> tuple[pd.DataFrame, dict[Any, pd.DataFrame]]:
-        columns = self._columns(judgement)
-        shape = len(self.classes), len(judgement.index)
-        columns = {name: np.broadcast_to(values, shape) for name, values in columns.items()}
-        tables = []
-        for c in range(len(self.classes)):
-            own = {name: values[c] for name, values in columns.items()}
-            if adjusted := judgement.measured.adjusted:
-                own |= ratio_columns(
-                    "adjusted_impact_ratio", adjusted.disparity.only([c]), judgement.reference, shape[1]
-                )
-            if c == self.positive and self.scores is not None:
-                own |= score_columns(judgement.outcomes, self.scores, c)
-            tables.append(pd.DataFrame(own, judgement.index))
+        n_classes, n_groups = len(self.classes), len(judgement.index)
+        columns = self._columns(judgement).items()
+        whole = pd.DataFrame({name: np.broadcast_to(x, (n_classes, n_groups)).ravel() for name, x in columns})
+        tables = [
+            whole[c * n_groups : (c + 1) * n_groups].set_axis(judgement.index) for c in range(n_classes)
+        ]
+        if adjusted := judgement.measured.adjusted:
+            for c, table in enumerate(tables):
+                ratios = adjusted.disparity.only([c]), judgement.reference, n_groups
+                tables[c] = table.assign(**ratio_columns("adjusted_impact_ratio", *ratios))
+        if self.scores is not None:
+            scored = score_columns(judgement.outcomes, self.scores, self.positive)
+            tables[self.positive] = tables[self.positive].assign(**scored)
         return tables[self.positive], dict(zip(self.classes, tables, strict=True))
 
     def findings(self, outcomes: Outcomes, judgements: list[Judgement], rng: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What an audit is of, and what it is asked, once the input has been checked."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,10 @@ class Outcomes:
         return rows.with_outputs(self.predicted, len(self.sample.classes)) if self.classes else rows
 
     def tally(self) -> Tally:
+        return self._tally
+
+    @cached_property
+    def _tally(self) -> Tally:
         return self.rows().merged()
 
     def count(self) -> int:
