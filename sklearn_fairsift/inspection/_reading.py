@@ -24,7 +24,6 @@ from ..metrics._disparity import read_decisions
 from ._dask_log import is_lazy, reduce_log
 from ._factors import read_controls, read_periods
 from ._outcomes import Outcomes
-from ._outcomes import group_index as group_index
 
 #: From probabilities, each class keeps a matrix between the groups. This bounds classes times groups.
 MAX_PROBABLE_CELLS = 1000
@@ -84,6 +83,7 @@ def read_log(
         "missing_groups": missing_groups,
         "overlapping": not intersectional,
         "y_name": y_name,
+        "n_rows": len(columns_of(y_pred, "y_pred")[0].values),
         "aligned_with": {"y_pred": y_pred, **indexed, **(aligned_with or {})},
     }
     true: Any
@@ -91,9 +91,7 @@ def read_log(
     if task == "regression" or (task == "auto" and _are_amounts(y_true, y_pred)):
         predicted = read_amounts(y_pred, "y_pred")
         true = None if y_true is None else read_amounts(y_true, y_name, len(predicted))
-        sample = read_sample(
-            None, y_true, sensitive_features, needs_labels=False, n_rows=len(predicted), **options
-        )
+        sample = read_sample(None, y_true, sensitive_features, needs_labels=False, **options)
     else:
         sample, predicted = read_decisions(
             y_true, y_pred, sensitive_features, known_classes=known_classes, **options

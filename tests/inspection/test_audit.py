@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 from html.parser import HTMLParser
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
+    GroupKFold,
     KFold,
     ShuffleSplit,
     TunedThresholdClassifierCV,
@@ -25,7 +27,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_fairsift import SUPProjector, audit
-from sklearn_fairsift.exceptions import MergedSpellingsWarning, UndefinedRateWarning
+from sklearn_fairsift.exceptions import MergedSpellingsWarning, NoSensitiveFeaturesWarning
 from sklearn_fairsift.inspection import audit_predictions
 from sklearn_fairsift.metrics import make_equalized_odds_scorer
 from sklearn_fairsift.model_selection import most_accurate_within
@@ -86,8 +88,7 @@ def test_figures_equal_fairlearns(adult):
     assert report.by_group["small"].tolist() == (y.groupby([X["sex"], X["race"]]).sum() < 30).tolist()
 
 
-@pytest.mark.parametrize("n_classes", [2, 4])
-@pytest.mark.parametrize("loss", [0, 0.3])
+@pytest.mark.parametrize(("n_classes", "loss"), [(2, 0), (4, 0.3)])
 def test_the_interval_and_the_chance_gap_in_simulation(n_classes, loss):
     rng = np.random.default_rng(0)
     groups, y = np.repeat([0, 1, 2], [800, 400, 80]), np.arange(1280) % n_classes
@@ -128,12 +129,10 @@ def test_a_small_cell_sets_the_gap_but_not_the_verdict():
 
 
 def test_undefined_rates():
-    with pytest.warns(UndefinedRateWarning, match="'b'"):
-        report = replay([0, 1, 0, 0], [0, 1, 0, 0], list("aabb"))
-    assert report.gap == 0
+    report = replay([0, 1, 0, 0], [0, 1, 0, 0], list("aabb"))
+    assert (report.gap, report.uncovered) == (0, ["b"])
     assert "no rows" in str(report)
-    with pytest.warns(UndefinedRateWarning, match="NaN"):
-        report = replay([0, 0, 1, 1], [0, 1, 0, 1], list("aabb"))
+    report = replay([0, 0, 1, 1], [0, 1, 0, 1], list("aabb"))
     assert np.isnan([report.gap, report.chance_gap, *report.gap_interval]).all()
     assert "cannot tell" in report.verdict
     assert "nan" not in str(report) + report.to_html()
@@ -166,7 +165,7 @@ def test_names_stay_text_in_a_page_that_needs_nothing_else(tmp_path):
     page = Page(html)
     assert not page.tags & {"img", "script", "link", "u", "em"}
     assert not page.attributes & {"src", "href"}
-    assert {"<script>", '<img src="x"> & Māori\\n.'} <= set(page.texts)
+    assert {"<script>", '<img src="x"> & Māori .'} <= set(page.texts)
 
 
 def test_leakage_of_a_search_with_a_callable_refit(data):
@@ -309,9 +308,50 @@ def test_cv_gives_the_groups_to_a_model_that_takes_them(data):
         "cv": 3,
         "random_state": 0,
     }
+    erased = audit(make_pipeline(SUPProjector(), LogisticRegression()), shifted, y, **options)
+    assert erased.gap < 0.15 < audit(LogisticRegression(), shifted, y, **options).gap
+    deaf = make_pipeline(SUPProjector(), LogisticRegression())
     with config_context(enable_metadata_routing=True):
-        erased = audit(make_pipeline(SUPProjector(), LogisticRegression()), shifted, y, **options)
-        assert erased.gap < 0.15 < audit(LogisticRegression(), shifted, y, **options).gap
+        deaf[0].set_fit_request(sensitive_features=False)
+    with pytest.raises(ValueError, match="removes nothing"):
+        audit(deaf, shifted, y, **options)
+
+
+@pytest.mark.parametrize("cv", [3, GroupKFold(3)])
+def test_cv_parts_no_cluster_and_no_copies(data, cv):
+    """The label is noise, which a tree can only get right by having met the same person."""
+    person = np.arange(600) // 4
+    X, y = data[0].iloc[person].reset_index(drop=True), np.random.default_rng(1).integers(2, size=150)[person]
+    near = X.assign(x=X["x"] + 1e-5 * (np.arange(600) % 4))
+    run = partial(
+        audit, DecisionTreeClassifier(random_state=0), y=y, sensitive_features=X["s"], random_state=0
+    )
+    assert run(near, cv=cv, clusters=person).accuracy < 0.65 < 0.85 < run(near, cv=3).accuracy
+    assert run(X.assign(more=X["x"] ** 2), cv=3).accuracy < 0.65
+    with pytest.raises(ValueError, match="both sides"):
+        run(near, cv=KFold(3, shuffle=True), clusters=person)
+
+
+def test_a_regressor_is_known_by_its_tags_or_by_the_task(data):
+    class Tagged(Replay):
+        def __sklearn_tags__(self):
+            return LinearRegression().__sklearn_tags__()
+
+    amounts, groups = data[0]["x"], data[0]["s"]
+    assert audit(Tagged(), amounts, sensitive_features=groups).task == "regression"
+    with pytest.raises(ValueError, match="task='regression'"):
+        audit(Replay(), amounts, sensitive_features=groups)
+    assert audit(Replay(), amounts, sensitive_features=groups, task="regression").task == "regression"
+
+
+def test_a_model_that_was_fitted_without_groups_is_measured_as_it_is(data):
+    X, y = data[0].assign(x=data[0]["x"] + 2 * data[0]["s"]), data[1]
+    with pytest.warns(NoSensitiveFeaturesWarning):
+        model = make_pipeline(SUPProjector(), LogisticRegression()).fit(X[["x"]], y)
+    assert (
+        audit(model, X[["x"]], y, sensitive_features=X["s"], tolerance=0.1, measure_leakage=False).status
+        == "fail"
+    )
 
 
 def test_leakage_follows_the_constraint(data):

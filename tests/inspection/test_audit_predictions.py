@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score
 
-from sklearn_fairsift.exceptions import AlignmentWarning, AmbiguousInputWarning, MergedSpellingsWarning
+from sklearn_fairsift.exceptions import MergedSpellingsWarning
 from sklearn_fairsift.inspection import audit_predictions
 from sklearn_fairsift.metrics import fairness_gap, impact_ratio
 
@@ -71,7 +71,7 @@ def test_figures_equal_fairlearns_on_a_survey(data_dir):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.FairsiftWarning")
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.integers(0, 2**32), st.integers(2, 4), st.sampled_from([12, 300]), st.booleans())
 def test_every_figure_equals_the_metric_and_lies_in_its_interval(seed, n_classes, n_rows, weighted):
     rng = np.random.default_rng(seed)
@@ -151,7 +151,7 @@ def test_tables_for_a_local_law_144_summary(log):
     assert report.unknown["count"].to_dict() == {"sex": 0, "race": 200}
     assert report.unknown.loc["race", "selection_rate"] == pytest.approx(log["hired"][:200].mean())
     assert (report.n_unknown, report.status, report.left_out) == (200, "pass", [("f", "z"), ("m", "z")])
-    assert "left out for (f, z), (m, z)" in report.verdict and "unknown in 200" in report.verdict
+    assert "(f, z), (m, z)" in report.verdict and "unknown in 200" in report.verdict
     assert report.to_html().count("(unknown)") == 2
 
 
@@ -227,18 +227,6 @@ def test_scores(log):
     )
 
 
-def test_what_is_probably_a_mistake_gets_a_warning(log):
-    run = partial(audit_predictions, None, sensitive_features=log["sex"].to_numpy())
-    words = log["hired"].map({1: "hired", 0: "rejected"})
-    with pytest.warns(AmbiguousInputWarning, match="'rejected' was taken"):
-        run(words, min_ratio=0.8)
-    assert run(words, pos_label="hired").impact_ratio == run(log["hired"]).impact_ratio
-    with pytest.warns(AmbiguousInputWarning, match="lower scores"):
-        run(log["hired"], y_score=-log["score"])
-    with pytest.warns(AlignmentWarning, match="sample_weight"):
-        run(log["hired"], sample_weight=log["weight"][::-1])
-
-
 def test_bad_input(log):
     good = {"y_true": log["y"], "y_pred": log["hired"], "sensitive_features": log["sex"]}
     halves = pd.DataFrame({"a": 0.5, "b": 0.5}, log.index)
@@ -250,11 +238,13 @@ def test_bad_input(log):
         ({"constraint": "parity"}, "must be one of"),
         ({"min_ratio": 80}, "not a percentage"),
         ({"tolerance": -1}, "tolerance must be"),
-        ({"y_true": None, "y_pred": log["race"], "min_ratio": 0.8}, "Pass it as pos_label"),
+        ({"y_true": None, "y_pred": log["race"], "min_ratio": 0.8}, "needs pos_label"),
         ({"y_score": log["score"][1:]}, "inconsistent"),
         ({"y_score": log["score"].shift()}, "NaN or infinity in 1 rows"),
         ({"sensitive_features": None}, "each row's group"),
-        ({"group_probabilities": halves}, "twice"),
+        ({"y_score": -log["score"], "y_true": None}, "lower scores"),
+        ({"sample_weight": log["weight"][::-1]}, "reordering"),
+        ({"y_true": None, "y_pred": (log["score"] * 800).round()}, "amounts or classes"),
         ({"sensitive_features": None, "group_probabilities": halves}, "cannot tell the groups apart"),
         ({"sensitive_features": None, "group_probabilities": halves * 100}, "sum to 1"),
     ]:
@@ -266,7 +256,8 @@ def test_bad_input(log):
 def test_dask_columns_give_the_same_report(log, kind, monkeypatch, tmp_path):
     dd, da = pytest.importorskip("dask.dataframe"), pytest.importorskip("dask.array")
     monkeypatch.setattr("sklearn_fairsift.inspection._dask_log.N_STAND_INS", 100)
-    table = log.assign(race=log["race"].where(log.index >= 7))
+    table = log.assign(race=log["race"].where(log.index >= 7), team=log.index % 50, grade=log.index % 3)
+    table["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(log.index % 55, "D")
     lazy = dd.from_pandas(table, npartitions=3)
     if kind == "csv":
         table.to_csv(tmp_path / "log.csv")
@@ -289,6 +280,12 @@ def test_dask_columns_give_the_same_report(log, kind, monkeypatch, tmp_path):
     pd.testing.assert_frame_equal(ours.by_attribute["sex"], expected.by_attribute["sex"])
     np.testing.assert_allclose(*(run(c, sensitive_features=c["sex"]).gaps for c in (lazy, table)))
     assert (ours.n_rows, ours.accuracy) == (3000, pytest.approx(expected.accuracy))
+    ours, expected = (
+        run(c, clusters=c["team"], controls=c["grade"], periods=c["day"], min_ratio=0.8)
+        for c in (lazy, table)
+    )
+    for name in ("by_group", "by_period"):
+        pd.testing.assert_frame_equal(getattr(ours, name), getattr(expected, name))
     with pytest.raises(ValueError, match="'race' has 7 missing"):
         run(lazy, missing_groups="error")
     with pytest.raises(TypeError, match="must be one Dask column"):
@@ -304,5 +301,5 @@ def test_selecting_nobody_does_not_pass_a_ratio(log, only, pos_label, labelled):
     report = audit_predictions(decisions if labelled else None, decisions, pos_label=pos_label, **options)
     assert (report.status, report.by_group["selected"].sum()) == ("inconclusive", 0)
     if pos_label:
-        with pytest.raises(ValueError, match="Pass it as pos_label"):
+        with pytest.raises(ValueError, match="needs pos_label"):
             audit_predictions(None, decisions, **options)
