@@ -20,7 +20,7 @@ from ._blocks import (
 from ._charts import COLOURS, MAX_LEGEND, Chart, Line, LineChart, ScatterChart, Span, SpanChart
 from ._html import render_html
 from ._json import render_json
-from ._table import Table, number, printable
+from ._table import Table, number, numbers, printable
 from ._text import render_text
 
 __all__ = [
@@ -47,6 +47,7 @@ __all__ = [
     "Values",
     "Verdict",
     "number",
+    "numbers",
     "printable",
     "render_html",
     "render_json",

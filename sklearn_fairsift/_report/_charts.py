@@ -28,11 +28,13 @@ class Axis(NamedTuple):
         finite = np.hstack([np.ravel(np.asarray(part, dtype=float)) for part in values])
         finite = finite[np.isfinite(finite)]
         low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
-        steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10((high - low or 1) / 5))
+        steps = np.array([1, 2, 5, 10, 20]) * 10 ** np.floor(np.log10((high - low or 1) / 5))
         first, last = np.floor(low / steps + 1e-9), np.ceil(high / steps - 1e-9)
         choice = np.argmax(last - first <= 5)
         ticks = np.arange(first[choice], max(last[choice], first[choice] + 1) + 1) * steps[choice] + 0.0
-        return cls(*ticks[[0, -1]], {t: f"{t / 1000:g}k" if abs(t) >= 10_000 else f"{t:g}" for t in ticks})
+        reach = np.abs(ticks).max()
+        unit, suffix = (1e6, "M") if reach >= 1e6 else (1e3, "k") if reach >= 1e4 else (1, "")
+        return cls(*ticks[[0, -1]], {t: f"{t / unit:g}{suffix * bool(t)}" for t in ticks})
 
     @classmethod
     def of_labels(cls, labels: Sequence[str]) -> Self:

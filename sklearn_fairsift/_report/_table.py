@@ -1,5 +1,6 @@
 """A frame as a table of text, with its intervals and its marks."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,13 +16,15 @@ def printable(value: Any) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def numbers(*values: float) -> list[str]:
+    """All to three decimals, unless the size of a score or an amount calls for fewer or more."""
+    size = max((abs(value) for value in values if math.isfinite(value)), default=0)
+    form = "z,.0f" if size >= 1000 else ".2g" if 1e-12 < size < 5e-4 else "z.3f"
+    return ["n/a" if math.isnan(value) else format(value, form) for value in values]
+
+
 def number(value: float) -> str:
-    """Three decimals, unless the size of a score or an amount calls for fewer or more."""
-    if pd.isna(value):
-        return "n/a"
-    if abs(value) >= 1000:
-        return f"{value:,.0f}"
-    return f"{value:.2g}" if 1e-12 < abs(value) < 5e-4 else f"{value:z.3f}"
+    return numbers(value)[0]
 
 
 @dataclass(frozen=True)
@@ -71,4 +74,4 @@ class Table:
         low, high = row.get(f"{column}_low"), row.get(f"{column}_high")
         if low is None or high is None or pd.isna(low):
             return number(value) + mark
-        return f"{number(value)} [{number(low)}, {number(high)}]{mark}"
+        return "{} [{}, {}]".format(*numbers(value, low, high)) + mark

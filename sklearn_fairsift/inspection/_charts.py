@@ -59,7 +59,7 @@ def _overview(report: Findings) -> Iterator[Chart]:
         list(spans("gap", "gap_status")),
         report.tolerance,
     )
-    if any(view.ratio_pair is not None for view in views) and (len(views) > 1 or report.controls):
+    if any(view.ratio_pair is not None for view in views):
         ratios = list(spans("impact_ratio", "ratio_status"))
         yield SpanChart(
             "Lowest impact ratio", note + _rule("minimum", report.min_ratio), ratios, report.min_ratio
@@ -77,6 +77,10 @@ def _trends(report: Findings) -> Iterator[Chart]:
     x, labels = np.arange(len(table)), list(map(str, table.index))
     alarm = [([x[table["alarm"]][0]] * 2, None)] if table["alarm"].any() else []
     marked = f" The upright line marks the alarm, in {report.alarm}." * bool(alarm)
+    # A period of a few rows, such as the first days of a month, would set the scale with its noise.
+    is_drawn = table["count"] >= min(SMALL_CELL * len(report.by_group), table["count"].median() / 4)
+    table, rates = table[is_drawn].reindex(table.index), rates[is_drawn].reindex(table.index)
+    marked += " A period with few rows is in the table only." * (not is_drawn.all())
     figures = [(gap_name(report), "gap", "tolerance", report.tolerance)]
     figures += [("impact ratio", "impact_ratio", "minimum", report.min_ratio)] * ("impact_ratio" in table)
     for name, column, word, limit in [each for each in figures if each[3] is not None] or figures:
@@ -149,7 +153,11 @@ def _scores(report: Findings) -> Iterator[Chart]:
         lines = [Line(gap_name(report), x, table["gap"], (table["gap_low"], table["gap_high"]))]
         beside = "accuracy" if report.has_labels else "selection_rate", "impact_ratio"
         lines += [Line(column.replace("_", " "), x, table[column]) for column in beside if column in table]
-        note = "If rows with at least each score were selected."
+        note = (
+            "If rows with at least each score were selected"
+            + ", without the controls" * bool(report.controls)
+            + "."
+        )
         note += "" if cut is None else f" The dashed line is the least score selected here, {cut:.4g}."
         yield LineChart(
             "Other thresholds", note, "threshold", lines, [([cut, cut], None)] * (cut is not None)

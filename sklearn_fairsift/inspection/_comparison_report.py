@@ -21,7 +21,7 @@ from .._report import (
     Title,
     Values,
     Verdict,
-    number,
+    numbers,
     printable,
 )
 from ._method import method
@@ -169,7 +169,7 @@ class ComparisonReport(Report):
 
     def _describe(self, name: Any, row: dict[str, Any]) -> str:
         def change(column: str) -> str:
-            value, low, high = ("+" * (x > 0) + number(x) for x in _difference(row, column))
+            value, low, high = ("+" * x[0].isdigit() + x for x in numbers(*_difference(row, column)))
             return f"the {_name(column)} by " + (
                 "an unknown amount" if value == "n/a" else f"{value} ({low} to {high})"
             )
@@ -220,7 +220,7 @@ class ComparisonReport(Report):
         yield Table(f"{caption} (95% intervals in brackets)", self.table, own)
         found = self.table.iloc[1:].assign(
             **{
-                c: self.table[c].map({True: "yes", False: "not shown"})
+                c: self.table[c].map({True: "yes", False: "not established"})
                 for c in ("fairer", "comparable")
                 if c in self.table
             }

@@ -45,7 +45,9 @@ def tables(report: Findings) -> Iterator[Table]:
         yield from _tables_of(report, view)
     if report.by_threshold is not None:
         frame, columns = report.by_threshold, "selection_rate accuracy balanced_accuracy gap impact_ratio"
-        caption = "If rows with at least each score were selected"
+        caption = "If rows with at least each score were selected" + ", without the controls" * bool(
+            report.controls
+        )
         yield Table(caption, frame.rename(index="{:.4g}".format), headings(columns), folded=True)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._report import Verdict, number, printable
+from .._report import Verdict, number, numbers, printable
 from ._findings import Comparison, Findings, View
 from ._wording import (
     MAX_NAMED,
@@ -114,7 +114,7 @@ def _gap_clause(report: Findings, view: View) -> str:
     place = "within" if high <= limit else "above" if low > limit else _EITHER_SIDE
     amount = f"{number(view.gap)} ({interval(view.gap_interval)})"
     if is_few := is_thin(view, view.gap_pair):
-        amount = f"between {number(low)} and {number(high)} (95% interval)"
+        amount = "between {} and {} (95% interval)".format(*numbers(low, high))
     clause = f"{name} is {amount}, {place} the tolerance of {limit:g}"
     if high <= limit:
         return (
@@ -141,7 +141,7 @@ def _ratio_clause(report: Findings, view: View) -> str:
     place = "above" if low >= limit else "below" if high < limit else _EITHER_SIDE
     amount = f"{number(view.impact_ratio)} ({interval(view.impact_ratio_interval)})"
     if is_few := is_thin(view, view.ratio_pair, as_ratio=True):
-        amount = f"between {number(low)} and {number(high)} (95% interval)"
+        amount = "between {} and {} (95% interval)".format(*numbers(low, high))
     clause = f"{name} is {amount}, {place} the minimum of {limit:g}"
     if low >= limit:
         return (

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._criteria import get_criterion
 from .._data import SMALL_CELL
-from .._report import Figure, number, printable
+from .._report import Figure, number, numbers, printable
 from .._stats import Interval
 from ._findings import MIN_PEOPLE, Comparison, Findings, View
 
@@ -87,7 +87,7 @@ def listed(names: list[Any]) -> str:
 
 
 def interval(ends: Interval) -> str:
-    return f"95% interval {number(ends[0])} to {number(ends[1])}"
+    return "95% interval {} to {}".format(*numbers(*ends))
 
 
 def rate_name(rate: str, label: Any, n_classes: int) -> str:
@@ -201,7 +201,7 @@ def notes(report: Findings) -> Iterator[str]:
             yield f"The gap{by(report, view)} is the {kind} {higher} and {lower}."
         if view.ratio_pair is not None and view.impact_ratio != 1:
             rate, higher, lower = parts(view, view.ratio_pair)
-            yield f"The impact ratio{by(report, view)} is the {rate} of {lower} over that of {higher}."
+            yield f"The impact ratio{by(report, view)} is the {rate} for {lower} over that for {higher}."
     if report.task != "regression" and not report.has_favourable_class:
         yield "No class is known to be favourable, so each has its own ratios. Name one with pos_label."
     if report.is_weighted:

@@ -14,13 +14,16 @@ from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_fairsift import SAENeutralizer, SUPProjector
 from sklearn_fairsift.inspection import (
+    AdjustmentDisplay,
     EmbeddingDisplay,
     GroupRatesDisplay,
     LatentActivationDisplay,
     ProxyDisplay,
+    SubgroupDisplay,
     TradeoffDisplay,
     compare,
     find_proxies,
+    find_subgroups,
 )
 from sklearn_fairsift.metrics import make_equalized_odds_scorer
 from sklearn_fairsift.model_selection import most_accurate_within
@@ -205,3 +208,56 @@ def test_proxies(data):
     display = ProxyDisplay(proxies).plot()
     assert drawn(display.ax_.get_yticklabels()) == NAMES.tolist()
     assert [bar.get_width() for bar in display.bars_["beyond"]] == proxies["beyond"].tolist()
+
+
+def test_subgroups():
+    X, groups = pd.DataFrame({NAMES[0]: np.repeat(NAMES, 400)}), np.tile(NAMES, 400)
+    decided = (X[NAMES[0]] == "_other") & (groups == "_other") & (np.arange(800) % 10 > 1)
+    found = find_subgroups(None, decided, X, sensitive_features=groups, random_state=0)
+    display = SubgroupDisplay(found).plot()
+    assert drawn(display.ax_.get_yticklabels()) == [f"{found.loc[0, 'segment']}\n400 rows"]
+    assert drawn(display.ax_.texts) == [f"selection rate: _other over {NAMES[0]}"]
+    assert display.errorbars_[2][0].get_segments()[0][:, 0] == pytest.approx(
+        found.loc[0, ["low", "high"]].tolist()
+    )
+    assert drawn(SubgroupDisplay(found[:0]).plot().ax_.texts) == ["No segment is confirmed."]
+
+
+def test_scores_before_and_after(data):
+    X, y, groups = data
+    groups = np.where(np.arange(300) < 4, "few", groups)
+    explained, weights = (
+        pd.DataFrame({"model_score": X[:, 0], "score": X[:, 1].round()}),
+        1 + np.arange(300) % 3,
+    )
+    display = AdjustmentDisplay.from_explanation(
+        explained, y, sensitive_features=groups, sample_weight=weights
+    )
+    assert drawn(display.ax_[1].get_legend().get_texts()) == [*NAMES, "few"]
+    for title, column, label in [("Before, in class 0", "model_score", 0), ("After, in class 1", "score", 1)]:
+        rows, (_, line, few) = (y == label) & (groups == "_other"), display.lines_[title]
+        reached = explained[column].to_numpy()[rows] >= line.get_xdata()[:, None]
+        assert line.get_ydata() == pytest.approx(np.average(reached, axis=1, weights=weights[rows]))
+        assert np.isnan(few.get_ydata()).all()
+    with pytest.raises(ValueError, match="index"):
+        AdjustmentDisplay.from_explanation(explained[::-1], pd.Series(y), sensitive_features=groups)
+    with pytest.raises(TypeError, match="has no explain"):
+        AdjustmentDisplay.from_estimator(LogisticRegression().fit(X, y), X, sensitive_features=groups)
+
+
+def test_unknown_groups_and_weights(data):
+    X, y, groups = (part[:90] for part in data)
+    options = {
+        "sensitive_features": np.where(np.arange(90) < 60, "Unknown", groups),
+        "missing_groups": "ignore",
+    }
+    assert EmbeddingDisplay.from_embeddings(X, **options).maps[""].shape == (30, 2)
+    predicted, weights, rows = (
+        X[:, 1] > 0,
+        1 + np.arange(90) % 4,
+        (np.arange(90) >= 60) & (groups == "_other"),
+    )
+    table = GroupRatesDisplay.from_predictions(y, predicted, sample_weight=weights, **options).tables["Model"]
+    assert table.loc["_other", "tpr"] == pytest.approx(
+        recall_score(y[rows], predicted[rows], sample_weight=weights[rows])
+    )

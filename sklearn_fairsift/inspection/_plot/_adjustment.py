@@ -58,7 +58,15 @@ class AdjustmentDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: Any = None, *, sensitive_features: Any, **options: Any
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any,
+        sample_weight: Any = None,
+        missing_groups: str = "error",
+        ax: Any = None,
     ) -> Self:
         """Plot the scores of a fitted adjuster.
 
@@ -72,8 +80,8 @@ class AdjustmentDisplay:
             Class labels, to compare the groups within each class.
         sensitive_features : array-like, DataFrame or dict of columns
             Each row's group, of up to 20.
-        **options
-            ``sample_weight``, ``missing_groups`` and ``ax``, as in :meth:`from_explanation`.
+        sample_weight, missing_groups, ax
+            As in :meth:`from_explanation`.
 
         Returns
         -------
@@ -90,7 +98,14 @@ class AdjustmentDisplay:
         explanation = model.explain(rows)
         if isinstance(X, pd.DataFrame):
             explanation = explanation.set_axis(X.index)
-        return cls.from_explanation(explanation, y, sensitive_features=sensitive_features, **options)
+        return cls.from_explanation(
+            explanation,
+            y,
+            sensitive_features=sensitive_features,
+            sample_weight=sample_weight,
+            missing_groups=missing_groups,
+            ax=ax,
+        )
 
     @classmethod
     def from_explanation(

@@ -11,7 +11,7 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import OneHotEncoder, scale
 
-from ..._data import Table, columns_of, encode_groups, is_frame
+from ..._data import Table, columns_of, is_frame, read_sample
 from ..._report import MAX_LEGEND
 from ..._validation import check_number, draw_seed
 from ...metrics._embedding import embedding_of, transformers_in
@@ -67,6 +67,7 @@ class EmbeddingDisplay:
         X: Any,
         *,
         sensitive_features: Any,
+        missing_groups: str = "error",
         max_samples: int = 1000,
         random_state: Any = None,
         ax: Any = None,
@@ -83,6 +84,8 @@ class EmbeddingDisplay:
             Rows that the models were not fitted on.
         sensitive_features : array-like, DataFrame or dict of columns
             Each row's group.
+        missing_groups : {"error", "ignore"}, default="error"
+            With ``"ignore"``, rows of unknown group are not drawn.
         max_samples : int, default=1000
             Map a random sample of this many rows if there are more.
         random_state : int, RandomState instance or None, default=None
@@ -103,7 +106,9 @@ class EmbeddingDisplay:
             embeddings[name] = embedding_of(model, X)
         if not isinstance(estimator, Mapping):
             embeddings = {"Before": _numeric_input(X, steps[0])} | embeddings
-        return cls._project(embeddings, sensitive_features, {"X": X}, max_samples, random_state).plot(ax)
+        return cls._project(
+            embeddings, sensitive_features, missing_groups, {"X": X}, max_samples, random_state
+        ).plot(ax)
 
     @classmethod
     def from_embeddings(
@@ -111,6 +116,7 @@ class EmbeddingDisplay:
         embeddings: Any,
         *,
         sensitive_features: Any,
+        missing_groups: str = "error",
         max_samples: int = 1000,
         random_state: Any = None,
         ax: Any = None,
@@ -123,6 +129,8 @@ class EmbeddingDisplay:
             One for each panel.
         sensitive_features : array-like, DataFrame or dict of columns
             Each row's group.
+        missing_groups : {"error", "ignore"}, default="error"
+            With ``"ignore"``, rows of unknown group are not drawn.
         max_samples : int, default=1000
             Map a random sample of this many rows if there are more.
         random_state : int, RandomState instance or None, default=None
@@ -137,21 +145,37 @@ class EmbeddingDisplay:
         """
         named = by_name(embeddings, "embeddings", "")
         others = {f"embeddings {name!r}": Z for name, Z in named.items()}
-        return cls._project(named, sensitive_features, others, max_samples, random_state).plot(ax)
+        return cls._project(
+            named, sensitive_features, missing_groups, others, max_samples, random_state
+        ).plot(ax)
 
     @classmethod
     def _project(
-        cls, embeddings: Mapping[Any, Any], sensitive: Any, others: Any, max_samples: int, random_state: Any
+        cls,
+        embeddings: Mapping[Any, Any],
+        sensitive: Any,
+        missing_groups: str,
+        others: Any,
+        max_samples: int,
+        random_state: Any,
     ) -> Self:
         check_number("max_samples", max_samples, low=4, integer=True)
         checked = {name: as_embedding(Z) for name, Z in embeddings.items()}
         n_rows, *other_lengths = {Z.shape[0] for Z in checked.values()}
         if other_lengths:
             raise ValueError(f"The embeddings must be of the same rows; got {n_rows} and {other_lengths[0]}.")
-        groups = encode_groups(sensitive, n_rows=n_rows, aligned_with=others)
+        groups = read_sample(
+            None,
+            None,
+            sensitive,
+            missing_groups=missing_groups,
+            needs_labels=False,
+            n_rows=n_rows,
+            aligned_with=others,
+        ).groups
         seed = draw_seed(random_state)
         # In random order, so that no group is drawn on top of the others.
-        rows = np.random.default_rng(seed).permutation(n_rows)[:max_samples]
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(groups.codes >= 0))[:max_samples]
         maps = {name: _tsne(Z[rows], seed) for name, Z in checked.items()}
         return cls(maps, groups.codes[rows], group_names(groups))
 

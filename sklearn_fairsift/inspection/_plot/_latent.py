@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._data import encode_groups
+from ..._data import read_sample
 from ..._report import MAX_LEGEND
 from ..._validation import check_number
 from ...metrics._embedding import unwrap
@@ -68,6 +68,7 @@ class LatentActivationDisplay:
         X: Any,
         *,
         sensitive_features: Any,
+        missing_groups: str = "error",
         words: Mapping[Any, Any] | None = None,
         latent: int | None = None,
         ax: Any = None,
@@ -82,6 +83,8 @@ class LatentActivationDisplay:
             Embeddings of examples of each group.
         sensitive_features : array-like, DataFrame or dict of columns
             Each row's group.
+        missing_groups : {"error", "ignore"}, default="error"
+            With ``"ignore"``, rows of unknown group are not drawn.
         words : dict of array-like of shape (n_features,), default=None
             The embedding of each word to mark.
         latent : int, default=None
@@ -100,7 +103,15 @@ class LatentActivationDisplay:
         if not isinstance(words, Mapping | None):
             raise TypeError("words must map each word to its embedding, as dict(zip(words, vectors)) does.")
         values = estimator.activations(X)
-        groups = encode_groups(sensitive_features, n_rows=len(values), aligned_with={"X": X})
+        groups = read_sample(
+            None,
+            None,
+            sensitive_features,
+            missing_groups=missing_groups,
+            needs_labels=False,
+            n_rows=len(values),
+            aligned_with={"X": X},
+        ).groups
         neutral = dict(zip(estimator.sensitive_latents_.tolist(), estimator.neutral_values_, strict=True))
         if latent is None and not neutral:
             raise ValueError("The estimator chose no sensitive latent. Fit it with groups, or pass latent.")

@@ -12,7 +12,7 @@ from ..._stats import gap_of
 from ..._validation import draw_seed
 from ...metrics._embedding import predict_with_groups
 from .._assembly import findings_of
-from .._outcomes import Question
+from .._outcomes import Outcomes, Question
 from .._reading import read_logs
 from .._wording import RATE_NAMES, group_name
 from ._shared import add_legend, axes_or_new, by_name, colours, literal, wrapped
@@ -67,7 +67,10 @@ class GroupRatesDisplay:
         pos_label: Any = None,
         random_state: Any = None,
         ax: Any = None,
-        **options: Any,
+        group_probabilities: Any = None,
+        sample_weight: Any = None,
+        clusters: Any = None,
+        missing_groups: str = "error",
     ) -> Self:
         """Plot the rates of fitted classifiers.
 
@@ -88,9 +91,8 @@ class GroupRatesDisplay:
             Seeds a model that predicts at random.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
-        **options
-            ``group_probabilities``, ``sample_weight``, ``clusters`` and ``missing_groups``, as in
-            :func:`~sklearn_fairsift.audit_predictions`.
+        group_probabilities, sample_weight, clusters, missing_groups
+            As in :func:`~sklearn_fairsift.audit_predictions`.
 
         Returns
         -------
@@ -102,7 +104,17 @@ class GroupRatesDisplay:
             name: predict_with_groups(model, X, sensitive_features, seed)
             for name, model in by_name(estimator, "estimator", type(estimator).__name__).items()
         }
-        return cls._tally(y, predictions, sensitive_features, pos_label, X, options).plot(ax)
+        logs = read_logs(
+            predictions,
+            X,
+            y,
+            sensitive_features,
+            group_probabilities=group_probabilities,
+            sample_weight=sample_weight,
+            clusters=clusters,
+            missing_groups=missing_groups,
+        )
+        return cls._tally(logs, pos_label).plot(ax)
 
     @classmethod
     def from_predictions(
@@ -113,7 +125,10 @@ class GroupRatesDisplay:
         sensitive_features: Any = None,
         pos_label: Any = None,
         ax: Any = None,
-        **options: Any,
+        group_probabilities: Any = None,
+        sample_weight: Any = None,
+        clusters: Any = None,
+        missing_groups: str = "error",
     ) -> Self:
         """Plot the rates of predictions.
 
@@ -129,9 +144,8 @@ class GroupRatesDisplay:
             As in :meth:`from_estimator`.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
-        **options
-            ``group_probabilities``, ``sample_weight``, ``clusters`` and ``missing_groups``, as in
-            :func:`~sklearn_fairsift.audit_predictions`.
+        group_probabilities, sample_weight, clusters, missing_groups
+            As in :func:`~sklearn_fairsift.audit_predictions`.
 
         Returns
         -------
@@ -139,20 +153,22 @@ class GroupRatesDisplay:
             The drawn display.
         """
         predictions = by_name(y_pred, "y_pred", "Model")
-        return cls._tally(y_true, predictions, sensitive_features, pos_label, None, options).plot(ax)
+        logs = read_logs(
+            predictions,
+            None,
+            y_true,
+            sensitive_features,
+            group_probabilities=group_probabilities,
+            sample_weight=sample_weight,
+            clusters=clusters,
+            missing_groups=missing_groups,
+        )
+        return cls._tally(logs, pos_label).plot(ax)
 
     @classmethod
-    def _tally(
-        cls,
-        y: Any,
-        predictions: Mapping[Any, Any],
-        sensitive: Any,
-        pos_label: Any,
-        X: Any,
-        options: dict[str, Any],
-    ) -> Self:
+    def _tally(cls, logs: Mapping[Any, Outcomes], pos_label: Any) -> Self:
         tables = {}
-        for name, log in read_logs(predictions, X, y, sensitive, **options).items():
+        for name, log in logs.items():
             question = Question.of(constraint=EQUALIZED_ODDS.name, pos_label=pos_label)
             found = findings_of(log, question, None, np.random.default_rng(0))
             tables[name], pos_label = found["by_group"], found["pos_label"]

@@ -59,7 +59,7 @@ class SubgroupDisplay:
         """
         table, heights = self.subgroups, np.arange(len(self.subgroups))
         names = [
-            [*wrap(printable(segment), _WIDTH), f"{count:,} rows"]
+            [*wrap(printable(segment), _WIDTH, break_on_hyphens=False), f"{count:,} rows"]
             for segment, count in zip(table["segment"], table["count"], strict=True)
         ]
         is_new, ax = ax is None, axes_or_new(ax, (9.5, 1.1 + len(table) * 0.22 * max([3, *map(len, names)])))
@@ -71,14 +71,14 @@ class SubgroupDisplay:
             ax.text(
                 0.01, height - 0.17, text, transform=ax.get_yaxis_transform(), size="small", in_layout=False
             )
-        ax.axvline(0, color="0.85", linewidth=1, zorder=0)
         ax.set_yticks(heights, ["\n".join(map(literal, lines)) for lines in names])
         ax.set(ylim=(max(len(table), 1) - 0.5, -0.5), xlabel="Difference between the two groups")
         if table.empty:
             ax.text(0.5, 0.5, "No segment is confirmed.", transform=ax.transAxes, ha="center", va="center")
             ax.set_axis_off()
         else:
-            labels = ["in the segment, with its 95% interval", "in the other rows"]
+            ax.axvline(0, color="0.85", linewidth=1, zorder=0)
+            labels = ["in the segment (95% interval)", "in the other rows"]
             add_legend(ax, [self.errorbars_, elsewhere], labels, above=True, resize=is_new)
         self.ax_, self.figure_ = ax, ax.figure
         return self
