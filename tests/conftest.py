@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from sklearn_fairsift.datasets import load_adult
 
+os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "MLFLOW_DISABLE_TELEMETRY": "true"}
+
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -223,6 +223,12 @@ def test_the_groups_are_found_among_the_features_in_any_form(table, groups, foun
     assert model.sensitive_indices_.tolist() == found
 
 
+def test_a_measurement_is_found_only_as_a_multiple_of_itself():
+    people = X.iloc[np.arange(N) // 4, :3].assign(visit=np.arange(N) % 4).to_numpy()
+    projector = SUPProjector().fit(people, sensitive_features=40 + 10 * people[:, 1])
+    assert projector.sensitive_indices_.tolist() == [1]
+
+
 @pytest.mark.parametrize(
     "model", [ESTIMATORS[0], FairClassifier(LogisticRegression(), max_gap=1, random_state=0)]
 )

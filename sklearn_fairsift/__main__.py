@@ -1,0 +1,8 @@
+"""``python -m sklearn_fairsift`` is the ``fairsift`` command."""
+
+import sys
+
+from .cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

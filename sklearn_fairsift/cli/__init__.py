@@ -1,0 +1,28 @@
+"""The ``fairsift`` command. Nothing heavy is imported until its arguments have been read."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+from ._arguments import as_flags, parse_arguments
+
+_EXIT_STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
+_ERROR = 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and give its exit status."""
+    arguments = parse_arguments(argv)
+    try:
+        from ._audit import run_audit
+
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            text, status = run_audit(arguments)
+        for message in dict.fromkeys(str(warning.message) for warning in caught):
+            print(f"fairsift: note: {as_flags(message)}", file=sys.stderr)
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
+    except Exception as error:  # uncaught, it would exit with 1, which means that the audit failed
+        print(f"fairsift: error: {as_flags(str(error) or type(error).__name__)}", file=sys.stderr)
+        return _ERROR
+    return _EXIT_STATUS[status]
