@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._data import Column, Encoding, SparseEncoding, TableEncoding
-from .._data._typed import Form, category_key, is_mark, parse_plain
+from .._data._typed import Form, category_key, parse_plain
 from .._validation import listing
 from ._frame import Field, Frame, Unconvertible, finite
-
-#: Marks for a missing number that the graph knows besides those in X_sample.
-_USUAL_MARKS = ("?", "-", "NA", "N/A", "n/a", "NaN", "null", "NULL")
+from ._text_numbers import as_numbers
 
 
 class EncodedColumns:
@@ -20,7 +18,7 @@ class EncodedColumns:
         self.encoding = encoding
         self.tokens = [_tokens(frame[j], encoding, index) for index, j in enumerate(encoding.categorical)]
         numeric = Frame(
-            _numeric(frame[j], encoding.form_at.get(j, Form()), encoding) for j in encoding.numeric
+            as_numbers(frame[j], encoding.form_at.get(j, Form()), encoding.marks) for j in encoding.numeric
         )
         self.numbers = (numeric.matrix(np.float64) if numeric else self.tokens[0][:, :0]).astype(np.float64)
 
@@ -43,28 +41,6 @@ def encoded_rows(frame: Frame, encoding: Encoding) -> Any:
     frame = frame if encoding.columns is None else frame.select(encoding.columns)
     rows = finite(frame.matrix(np.float64)).reshape(-1, *encoding.row_shape)
     return rows.astype(np.int64) if all(field.is_integer for field in frame) else rows
-
-
-def _numeric(field: Field, form: Form, encoding: TableEncoding) -> Field:
-    if not form.is_plain:
-        raise Unconvertible(
-            f"Column {field.name!r} holds {'dates or times' if form.time else 'percentages'}, which a graph "
-            "cannot read. Convert it to numbers, and fit again."
-        )
-    if not field.is_text:
-        return field
-    marks = [text for text in field.seen if _is_missing(category_key(text), form, encoding)]
-    typed = [text for text in field.seen if text not in marks and np.isnan(parse_plain([text]))[0]]
-    if form.decimal is not None or typed:
-        raise Unconvertible(
-            f"Column {field.name!r} holds numbers written with units or separators, which a graph cannot "
-            "read. Pass it as numbers, in X_sample and to the graph."
-        )
-    return field.parsed([*_USUAL_MARKS, *marks])
-
-
-def _is_missing(key: str, form: Form, encoding: TableEncoding) -> bool:
-    return is_mark(key) or key in encoding.marks or (form.has_words and not any(map(str.isdigit, key)))
 
 
 def _tokens(field: Field, encoding: TableEncoding, index: int) -> Any:

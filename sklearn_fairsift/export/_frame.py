@@ -14,7 +14,6 @@ from ._symbol import Symbol, node
 
 #: ONNX has no missing text. These stand for it: the first by agreement, the others as Python prints one.
 MISSING_TEXTS = ("", "nan", "None", "<NA>")
-_PLAIN_NUMBER = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*"
 
 
 class Unconvertible(ValueError):
@@ -70,14 +69,6 @@ class Field:
         values = self.values.astype(np.float32)
         found = _label_encoder(values, "keys_floats", [*table] or [0.0], table.values() or [unseen], unseen)
         return found if missing == unseen else np.where(np.isnan(values), missing, found)
-
-    def parsed(self, marks: Iterable[str]) -> "Field":
-        """Text as plain numbers. ``marks`` are missing, and the graph fails on any other text."""
-        is_missing = self.look_up(dict.fromkeys(marks, 1), unseen=0, missing=1) > 0
-        is_number = node("RegexFullMatch", [self.values], is_missing.examples, pattern=_PLAIN_NUMBER)
-        text = node("Where", [is_number, self.values, np.array("nan", object)], self.values.examples)
-        problem = f"Column {self.name!r} holds text that is not a plain number"
-        return Field(self.name, refused(text.astype(np.float32), ~(is_number | is_missing), problem))
 
 
 class Frame(list[Field]):

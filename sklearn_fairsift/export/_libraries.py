@@ -9,13 +9,15 @@ import onnx
 import onnxmltools
 import skl2onnx
 from onnxmltools.convert.common.data_types import FloatTensorType as BoosterInput
-from skl2onnx.common.data_types import FloatTensorType, StringTensorType
+from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
 from sklearn.base import is_classifier
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import get_tags
 
 from ._frame import Field, Frame, Unconvertible, codes_of, finite
 from ._graph import OPSETS
 from ._symbol import Symbol
+from ._trees import rounding_margins
 
 
 def lightgbm_outputs(model: Any, frame: Frame) -> Any:
@@ -29,10 +31,10 @@ def lightgbm_outputs(model: Any, frame: Frame) -> Any:
         )
     rows = _coded(frame, zip(positions, known, strict=True))
     if not is_classifier(model):
-        return _boosted(model, rows, onnxmltools.convert_lightgbm)
+        return _boosted(model, frame, rows, onnxmltools.convert_lightgbm)
     numbered = copy.copy(model)  # the converter takes only integers and text for classes
     numbered._classes = np.arange(len(model.classes_))
-    return _boosted(numbered, rows, onnxmltools.convert_lightgbm, zipmap=False)
+    return _boosted(numbered, frame, rows, onnxmltools.convert_lightgbm, zipmap=False)
 
 
 def xgboost_outputs(model: Any, frame: Frame) -> Any:
@@ -48,7 +50,7 @@ def xgboost_outputs(model: Any, frame: Frame) -> Any:
     booster.feature_names, plain = None, copy.copy(model)
     booster.feature_types = [kind if kind == "c" else "float" for kind in booster.feature_types or ()] or None
     plain._Booster, plain.missing = booster, np.nan
-    return _boosted(plain, rows, onnxmltools.convert_xgboost)
+    return _boosted(plain, frame, rows, onnxmltools.convert_xgboost)
 
 
 def skl2onnx_outputs(model: Any, frame: Frame, *, transforms: bool) -> list[Symbol]:
@@ -57,12 +59,15 @@ def skl2onnx_outputs(model: Any, frame: Frame, *, transforms: bool) -> list[Symb
     parts = [frame] if len(kinds) == 1 else [Frame([field]) for field in frame]
     # Its converters keep NaN through a transformer, but send it the wrong way in a model that holds trees.
     passes_nan = transforms and get_tags(model).input_tags.allow_nan
-    inputs = [part.matrix(object if part[0].is_text else np.float32) for part in parts]
+    # onnxruntime lacks many operators for float64, but has those of the scalers, which often feed trees.
+    is_exact = isinstance(model, StandardScaler | MinMaxScaler | MaxAbsScaler | RobustScaler)
+    floats, kind = (np.float64, DoubleTensorType) if is_exact else (np.float32, FloatTensorType)
+    inputs = [part.matrix(object if part[0].is_text else floats) for part in parts]
     inputs = [
         _with_nan(each) if each.dtype == object else each if passes_nan else finite(each) for each in inputs
     ]
     types = [
-        (f"input_{index}", (StringTensorType if each.dtype == object else FloatTensorType)(each.shape))
+        (f"input_{index}", (StringTensorType if each.dtype == object else kind)(each.shape))
         for index, each in enumerate(inputs)
     ]
     converted = _converted(
@@ -77,6 +82,8 @@ def skl2onnx_outputs(model: Any, frame: Frame, *, transforms: bool) -> list[Symb
     outputs = []
     names = inputs[0].graph.include(converted, [each.name for each in inputs])
     for name, output in zip(names, converted.graph.output, strict=True):
+        if not output.type.HasField("tensor_type"):
+            continue
         dtype = onnx.helper.tensor_dtype_to_np_dtype(output.type.tensor_type.elem_type)
         sizes = [size.dim_value for size in output.type.tensor_type.shape.dim[1:]]
         outputs.append(Symbol.of_rows(inputs[0].graph, name, dtype, *sizes))
@@ -107,8 +114,17 @@ def _coded(frame: Frame, known: Iterable[tuple[int, list[Any]]]) -> Any:
     return frame.matrix(np.float32)
 
 
-def _boosted(model: Any, rows: Symbol, convert: Callable[..., Any], **options: Any) -> Any:
+def _boosted(model: Any, frame: Frame, rows: Symbol, convert: Callable[..., Any], **options: Any) -> Any:
     converted = _converted(convert, model, initial_types=[("rows", BoosterInput(rows.shape))], **options)
+    for node in converted.graph.node:
+        if node.op_type.startswith("TreeEnsemble"):  # XGBoost's splits lie on values of the rows of fit
+            own = {attribute.name: attribute for attribute in node.attribute}
+            values, is_below = (
+                np.array(own["nodes_values"].floats),
+                np.array(own["nodes_modes"].strings) == b"BRANCH_LT",
+            )
+            splits = np.where(is_below, own["nodes_featureids"].ints, -1)
+            own["nodes_values"].floats[:] = values - rounding_margins(values, splits, frame)
     name = rows.graph.include(converted, [rows.name])[-1]
     width = len(model.classes_) if is_classifier(model) else 1
     return Symbol.of_rows(rows.graph, name, np.float32, width).astype(np.float64)

@@ -60,7 +60,7 @@ def predicted(model: Any, frame: Frame) -> dict[str, Any]:
             return own_outputs(model, frame, predicted)
         if (values := _values(model, frame)) is None:
             first, *others = skl2onnx_outputs(model, frame, transforms=False)
-            outputs = {"predict": first.reshape(-1)}
+            outputs = {"predict": first if first.shape[1:] > (1,) else first.reshape(-1)}
             if is_classifier(model) and np.asarray(model.classes_).dtype.kind in "bf":  # they became integers
                 outputs["predict"] = outputs["predict"].astype(model.classes_.dtype)
             return outputs | ({"predict_proba": others[0]} if hasattr(model, "predict_proba") else {})
@@ -88,7 +88,7 @@ def transformed(model: Any, frame: Frame) -> Frame:
             return encoded(model, frame)
         if isinstance(model, SimpleImputer):
             return imputed(model, frame)
-        return Frame.of(skl2onnx_outputs(model, frame, transforms=True)[-1])
+        return Frame.of(skl2onnx_outputs(model, frame, transforms=True)[-1].astype(np.float64))
 
 
 def _values(model: Any, frame: Frame) -> Any:

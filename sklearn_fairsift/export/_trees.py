@@ -17,6 +17,9 @@ from .._maps._arrays import softmax
 from ._frame import Field, Frame, Unconvertible, codes_of
 from ._symbol import Symbol
 
+#: Twice the spacing of float32 numbers.
+_ROUNDING = 2.0**-22
+
 
 @dataclass
 class _Tree:
@@ -41,7 +44,7 @@ def forest_outputs(model: Any, frame: Frame) -> Any:
     if model.n_outputs_ > 1:
         raise Unconvertible("It has several targets. Fit a model for each.")
     trees = [_decision_tree(each.tree_) for each in getattr(model, "estimators_", [model])]
-    return _sum_of(trees, frame.matrix(np.float32), trees[0].values.shape[1]) / len(trees)
+    return _sum_of(trees, frame, trees[0].values.shape[1]) / len(trees)
 
 
 def boosted_outputs(model: Any, frame: Frame) -> Any:
@@ -62,10 +65,22 @@ def boosted_outputs(model: Any, frame: Frame) -> Any:
         for predictors in model._predictors
         for output, predictor in enumerate(predictors)
     ]
-    raw = _sum_of(trees, frame.matrix(np.float32), model.n_trees_per_iteration_) + model._baseline_prediction
+    raw = _sum_of(trees, frame, model.n_trees_per_iteration_) + model._baseline_prediction
     if not is_classifier(model):
         return np.exp(raw) if model.loss in ("poisson", "gamma") else raw
     return softmax(raw) if raw.shape[1] > 1 else expit(raw * np.array([-1.0, 1.0]))
+
+
+def rounding_margins(thresholds: NDArray[Any], features: NDArray[Any], frame: Frame) -> NDArray[Any]:
+    """How far to move splits that may lie exactly on a common value, so that it stays on its side.
+
+    A column that an earlier step computed, which is float64, carries the error of its float32 inputs.
+    """
+    margins, sizes = np.zeros(len(thresholds)), np.abs(thresholds)
+    for j, column in enumerate(frame):
+        if column.source.dtype == np.float64 and (own := (features == j) & np.isfinite(sizes)).any():
+            margins[own] = _ROUNDING * (sizes[own] + np.median(sizes[own]))
+    return margins
 
 
 def _decision_tree(tree: Any) -> _Tree:
@@ -98,9 +113,12 @@ def _boosted_tree(predictor: Any, output: int, order: NDArray[Any], known: dict[
     return tree
 
 
-def _sum_of(trees: list[_Tree], rows: Symbol, n_outputs: int) -> Any:
+def _sum_of(trees: list[_Tree], frame: Frame, n_outputs: int) -> Any:
     parts = [dict(_attributes(tree, number)) for number, tree in enumerate(trees)]
     attributes = {name: np.concat([part[name] for part in parts]) for name in parts[0]}
+    splits = np.where(attributes["nodes_modes"] == b"BRANCH_LEQ", attributes["nodes_featureids"], -1)
+    attributes["nodes_values"] += rounding_margins(attributes["nodes_values"], splits, frame)
+    rows = frame.matrix(np.float32)
     (name,) = rows.graph.add("TreeEnsembleRegressor", [rows.name], n_targets=n_outputs, **attributes)
     return Symbol.of_rows(rows.graph, name, np.float32, n_outputs).astype(np.float64)
 

@@ -78,6 +78,12 @@ def test_linear_models_behind_encoders(encoder, people, assert_served):
     assert_served(make_pipeline(columns, LogisticRegression(max_iter=500)).fit(X, labels), X, new)
 
 
+def test_a_split_on_a_scaled_value_keeps_its_rows_on_their_side(people, assert_served):
+    X, score, new = people
+    model = make_pipeline(StandardScaler(), XGBRegressor(n_estimators=20)).fit(X[NUMBERS], score)
+    assert_served(model, X[NUMBERS], new[NUMBERS])
+
+
 def test_the_graph_fails_on_rows_that_the_model_refuses(people, serve):
     X, score, new = people
     columns = ColumnTransformer([("job", OneHotEncoder(), ["job"]), ("age", "passthrough", [0])])

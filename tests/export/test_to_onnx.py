@@ -123,9 +123,22 @@ def test_plain_numbers_as_text_are_read_and_other_text_fails(sifted, assert_serv
 def test_typed_numbers_are_refused_as_text_and_served_as_numbers(assert_served):
     amounts = (X["c"].abs() * 5000).round(2)
     model = sifting().fit(X.assign(c=amounts.map("${:,.2f}".format)), y)
-    with pytest.raises(ValueError, match=r"'c' holds numbers written with units.*Pass it as numbers"):
+    with pytest.raises(ValueError, match=r"column 'c' as X_sample writes it. Pass it as numbers"):
         to_onnx(model, X.assign(c="$5.00")[:5])
     assert_served(model, X.assign(c=amounts), X.assign(c=amounts))
+
+
+def test_percentages_and_iso_dates_are_read(assert_served, serve):
+    times = pd.Timestamp("1965-02-27") + pd.to_timedelta((X["a"] * 2e8).round(), "s")
+    rows = X.assign(
+        a=times.mask(X.index == 7), b=X["b"].map("{:.1%}".format), c=times[::-1].dt.date.to_numpy()
+    )
+    rows["d"] = times.dt.strftime("%Y-%m-%dT%H:%M:%S")
+    model = sifting().fit(rows, y)
+    assert len(model.design_.encoding.numeric) == 4
+    assert_served(model, rows, rows)
+    with pytest.raises(Exception, match="'d' holds text that is not an ISO date"):
+        serve(to_onnx(model, rows[:5]), rows.assign(d="03/04/2020"))
 
 
 def test_an_older_model_takes_its_spellings_from_the_sample(sifted, serve, monkeypatch):
