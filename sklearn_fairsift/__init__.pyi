@@ -1,5 +1,6 @@
 from . import datasets as datasets
 from . import exceptions as exceptions
+from . import export as export
 from . import inspection as inspection
 from . import metrics as metrics
 from . import model_selection as model_selection
@@ -7,6 +8,7 @@ from . import text as text
 from .adjustment import FairClassifier as FairClassifier
 from .adjustment import FairQuantizer as FairQuantizer
 from .adjustment import FairRegressor as FairRegressor
+from .adjustment import FairScoreClassifier as FairScoreClassifier
 from .erasure import EARTransformer as EARTransformer
 from .erasure import SAENeutralizer as SAENeutralizer
 from .erasure import SUPProjector as SUPProjector

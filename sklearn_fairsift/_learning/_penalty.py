@@ -3,18 +3,24 @@
 import numpy as np
 
 from .._data import Cells, Floats
-from ._comparison import Comparison, ObservedRates
-from ._search import Search, penalised
-from ._solver import Tolerance
+from .._maps._adjustment import penalised
+from .._stats import Measures, Requirement, Tally
+from ._evidence import Evidence
+from ._search import Search
 
-__all__ = ["Comparison", "find_penalty", "penalised"]
+Comparison = Measures
+
+__all__ = ["Comparison", "find_penalty", "penalised", "temperature_for"]
+
+#: The argmax is smoothed over this share of the spread of the gains, and never less than the floor.
+_SMOOTHING, _LEAST_TEMPERATURE = 0.03, 1e-3
 
 
 def find_penalty(
     gains: Floats,
     joint: Floats,
     cells: Cells,
-    comparison: Comparison,
+    measures: Measures,
     *,
     max_gap: float = 0.0,
     temperature: float | None = None,
@@ -25,8 +31,16 @@ def find_penalty(
     groups, rows). Both must come from models that did not fit these rows. A row's output is then the argmax
     of ``penalised(gains, joint, penalty)``. Where no rule is within ``max_gap``, this is the nearest found.
     """
-    weights = np.ones(gains.shape[1]) if cells.weights is None else cells.weights
-    if temperature is None:
-        temperature = max(0.03 * float((gains - gains.mean(axis=0)).std()), 1e-3)
-    search = Search(gains, joint, weights, ObservedRates(cells, comparison), temperature=temperature)
-    return search.penalty(search.within(Tolerance(gap=max_gap), search.unadjusted))
+    evidence = Evidence((Tally.of_rows(cells),), measures)
+    search = Search(
+        gains, joint, evidence, temperature=temperature or temperature_for(gains, evidence.weights)
+    )
+    return search.within(Requirement(max_gap), search.unadjusted).penalty
+
+
+def temperature_for(gains: Floats, weights: Floats) -> float:
+    """How much to smooth the choice among classes that have these gains."""
+    centred = gains - gains.mean(axis=0)
+    centred -= np.average(centred, axis=1, weights=weights)[:, None]
+    spread = np.sqrt(np.average(centred**2, axis=1, weights=weights).mean())
+    return max(_SMOOTHING * float(spread), _LEAST_TEMPERATURE)

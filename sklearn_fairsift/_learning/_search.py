@@ -1,36 +1,34 @@
-"""Finds the rule whose hard decisions meet a tolerance on the true labels and groups.
+"""Finds the rule whose real outputs meet a requirement on the true labels and groups.
 
-The solver knows only smoothed decisions and predicted cells. Each round measures by how much its rates miss,
+The solver knows only smoothed outputs and predicted cells. Each round measures by how much its rates miss,
 and solves again with that offset.
 """
 
-from dataclasses import astuple, dataclass
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._data import SMALL_CELL, Floats
-from .._learning._solver import Multipliers, Programme, Solver, Tolerance
-from ._comparison import ObservedRates
+from .._maps._adjustment import penalised
+from .._stats import Codes, Requirement, share
+from ._evidence import Evidence
+from ._solver import MOST_PRICE, Band, Multipliers, Programme
 
-#: The solver sees at most this many rows. The offsets, measured on all rows, make up for the rest.
-_SOLVER_ROWS = 4_000
+#: The solver sees this many gains, of rows within these limits. The offsets, from all rows, make up the rest.
+_SOLVER_GAINS, _SOLVER_ROWS = 50_000, (1_500, 4_000)
 #: The usual error of a predicted rate. A measured rate counts for half when its own error is as large.
 _MODEL_ERROR = 0.03
 #: However wrong the models are, an estimate stays within this many standard errors of the measured rate.
 _MAX_STANDARD_ERRORS = 2.0
-#: A blind rule has little hold on the error rates of a minority, and closes the last hundredths of their gap
-#: only by discarding the model's signal. So a lenient search tells the solver how uncertain those rates are.
-#: A minority has less than this share of its stratum.
-_MINORITY_SHARE = 0.2
-#: A search aims this far inside the tolerance, and ends when it is that near its aim.
+#: A search ends when it is this near its aim. For a ratio, that is a share of the rates.
 _PRECISION = 0.001
-#: Of two rules, the nearer to the tolerance wins, unless each unit of nearness costs more than this many
-#: times the range of the gains.
-_EXCESS_COST = 10.0
-#: What the solver is told is rounded to this many places, for the reason given in ``Programme.canonical``.
+#: What the solver is told is rounded to this many places, for the reason given in ``Programme.thinned``.
 _DIGITS = 8
-_MAX_ROUNDS, _BISECTIONS = 6, 5
+#: Outputs move in jumps, so a rule within this many times that precision has got there.
+_NEAR = 5
+_MAX_ROUNDS = 6
 #: The least share of the rows that a cell is taken to have, so that dividing by it is safe.
 _SMALLEST_CELL = 1e-9
 
@@ -40,116 +38,138 @@ class Rule:
     """One rule, and how it did on the rows."""
 
     multipliers: Multipliers
-    decisions: NDArray[np.int16]
+    penalty: Floats  # (classes, groups, outputs)
+    outputs: Codes
     gain: float
-    measured: Floats  # its rates on the true labels and groups
     estimated: Floats  # the best guess at its rates in the population
     offset: Floats  # that guess, less the solver's rates
+    aim: Band | None = None  # what it was solved for
 
 
 class Search:
-    """``gains`` is (outputs, rows). ``joint`` is each cell's probability: (classes, groups, rows)."""
+    """``gains`` is (outputs, rows), and ``joint`` is each cell's probability: (classes, groups, rows).
+
+    ``decide`` gives the outputs under a penalty, if they are not simply the best-scoring ones. ``quota`` is
+    an output, and the share of the rows that must get it.
+    """
 
     def __init__(
         self,
         gains: Floats,
         joint: Floats,
-        weights: Floats,
-        observed: ObservedRates,
+        evidence: Evidence,
         *,
         temperature: float,
-        lenient: bool = False,
+        decide: Callable[[Floats], Any] | None = None,
+        quota: tuple[int, float] | None = None,
     ) -> None:
-        comparison, weights = observed.comparison, weights / weights.sum()
-        means = np.maximum(comparison.by_stratum(joint @ weights), _SMALLEST_CELL)
-        self._sizes = np.where(observed.sizes >= SMALL_CELL, observed.sizes, 0)
-        self.observed, self._loadings = observed, observed.unmixing / means[:, None, :]
-        cells = self._loadings @ comparison.by_stratum(joint)
-        self.programme = Programme(
-            gains, cells, weights, comparison.strata, comparison.earned, observed.sizes > 0
-        )
-        errors = np.sqrt(self._variances(observed(gains.argmax(axis=0))))
-        few = _MINORITY_SHARE * observed.sizes.sum(axis=1, keepdims=True)
-        errors *= lenient & (observed.sizes < few)
-        self._solver = Solver(
-            self.programme.thinned(_SOLVER_ROWS).canonical(),
-            temperature=temperature,
-            errors=errors.round(_DIGITS),
-        )
-        self.unadjusted = self._try(self._solver.unconstrained())
+        self.evidence, self._temperature, self._quota = evidence, temperature, quota
+        self._decide = decide or (lambda penalty: penalised(gains, joint, penalty).argmax(axis=0))
+        measures, n_attributes = evidence.measures, len(evidence.tallies)
+        weights, first = evidence.weights / evidence.weights.sum(), gains.argmax(axis=0)
+        rates = evidence.rates(first)
+        self._sizes = np.where(rates.sizes >= SMALL_CELL, rates.sizes, 0)
+        chosen = (self._sizes * np.nan_to_num(rates.values)).sum(axis=1, keepdims=True)
+        self._pooled = (chosen + 1) / (self._sizes.sum(axis=1, keepdims=True) + 2)
 
-    def penalty(self, rule: Rule) -> Floats:
-        """The rule for new rows: what ``joint`` pays for each output, (classes, groups, outputs)."""
-        by_stratum = self._loadings.mT @ self.programme.penalty(rule.multipliers.prices)
-        return np.tensordot(self.observed.comparison.classes.T, by_stratum, 1)
+        self._classes = np.kron(np.eye(n_attributes), measures.classes)
+        unmixing = evidence.tallies[0].unmixing
+        cells = unmixing @ np.tensordot(self._classes, joint, 1)
+        means = np.maximum(cells @ weights, _SMALLEST_CELL)[..., None]
+        cells /= means
+        self._loadings = unmixing / means
+        strata = (measures.strata + len(measures.classes) * np.arange(n_attributes)[:, None]).ravel()
+        earned, defined = np.tile(measures.earned, (n_attributes, 1)), np.isfinite(rates.values)
+        defined &= defined.sum(axis=1, keepdims=True) > 1
+        if quota is not None:  # one more rate, in a stratum whose only cell is all the rows
+            strata, earned = np.r_[strata, len(cells)], np.r_[earned, np.eye(len(gains))[[quota[0]]]]
+            cells, defined = (
+                np.r_[cells, np.ones_like(cells[:1])],
+                np.r_[defined, np.eye(1, len(unmixing)) > 0],
+            )
+        self._whole = Programme(gains / temperature, cells, weights, strata, earned, defined)
+        self._solver = self._whole.thinned(int(np.clip(_SOLVER_GAINS / len(gains), *_SOLVER_ROWS)))
+        self.unadjusted = self.rule_at(self._solver.unconstrained())
 
-    def excess(self, tolerance: Tolerance, rule: Rule) -> float:
-        """How far the rule is outside the tolerance, with the allowances for uncertain rates."""
-        margin, given = self._solver.allowances(tolerance, rule.multipliers.prices)
-        return tolerance.excess(np.hstack([rule.estimated - given + margin, rule.estimated - given - margin]))
-
-    def within(self, tolerance: Tolerance, start: Rule) -> Rule:
-        """The best rule found within the tolerance, or else the nearest. ``start`` meets a looser one."""
-        if self.excess(tolerance, start) <= 0:
+    def within(self, requirement: Requirement, start: Rule) -> Rule:
+        """The best rule found within the requirement, or else the nearest. ``start`` meets a looser one."""
+        aim, limit = self._band(requirement, 1), self._band(requirement, 1 / 2)
+        if aim.excess(start.estimated) <= aim.precision:
             return start
-        aim, offset = tolerance.tightened(_PRECISION), start.offset
-        best = rule = start
+        tried, offset = [start], start.offset
         for done in range(_MAX_ROUNDS):
-            rule = self._try(self._solver.solve(aim, rule.multipliers, offset))
-            best = self._better(tolerance, best, rule)
-            if abs(self.excess(aim, rule)) <= _PRECISION:
+            if np.abs(tried[-1].multipliers.prices).max() > 0.99 * MOST_PRICE:
                 break
-            # Hard decisions move in jumps, so later rounds average the offsets instead of chasing them.
+            rule = self.rule_at(self._solver.solve(aim, tried[-1].multipliers, offset), aim)
+            has_stalled = np.nanmax(np.abs(rule.estimated - tried[-1].estimated)) < aim.precision / 2
+            tried.append(rule)
+            if abs(aim.excess(rule.estimated)) <= aim.precision or (has_stalled and done):
+                break
+            # Real outputs move in jumps, so later rounds average the offsets instead of chasing them.
             offset = offset + (rule.offset - offset) / max(1, done / 2)
-        return best
+        if len(tried) > 1 and limit.excess(tried[-1].estimated) <= limit.precision:
+            return tried[-1]
+        return max(tried, key=lambda r: r.gain - MOST_PRICE * max(limit.excess(r.estimated), limit.precision))
 
-    def between(self, tolerance: Tolerance, outside: Rule, inside: Rule) -> Rule:
-        """The best rule that bisection finds between one outside the tolerance and one inside."""
-        best = self._better(tolerance, outside, inside)
-        for _ in range(_BISECTIONS):
-            ends = zip(astuple(outside.multipliers), astuple(inside.multipliers), strict=True)
-            rule = self._try(Multipliers(*((a + b) / 2 for a, b in ends)))
-            if self.excess(tolerance, rule) > 0:
-                outside = rule
-            else:
-                inside, best = rule, self._better(tolerance, best, rule)
-        return best
+    def meets(self, requirement: Requirement, rule: Rule) -> bool:
+        """Whether the rule's estimated rates are within the requirement itself, as near as can be told."""
+        limit = self._band(requirement, 0)
+        return limit.excess(rule.estimated) <= _NEAR * limit.precision
 
-    def _better(self, tolerance: Tolerance, *rules: Rule) -> Rule:
-        cost = _EXCESS_COST * max(
-            np.ptp(self._solver.programme.gains, axis=0) @ self._solver.programme.weights, 1
-        )
-        return max(rules, key=lambda rule: rule.gain - cost * max(self.excess(tolerance, rule), 0))
+    def without(self, rows: Any, rule: Rule) -> Floats:
+        """The rule's penalty, tuned again to the labels and groups of all but the ``rows`` of this mask."""
+        if rule.aim is None:
+            return rule.penalty
+        offset = rule.offset + np.nan_to_num(self._estimate(rule.outputs, ~rows) - rule.estimated)
+        return self._penalty(self._solver.solve(rule.aim, rule.multipliers, offset))
 
-    def _try(self, multipliers: Multipliers) -> Rule:
-        programme = self.programme
-        decisions = programme.scores(multipliers.prices).argmax(axis=0)
-        choices = decisions == np.arange(len(programme.gains))[:, None]
-        gain = float(np.einsum("kn,kn,n->", programme.gains, choices, programme.weights))
-        measured = self.observed(decisions)
-        estimated = self._blend(measured, programme.rates(choices))
+    def rule_at(self, multipliers: Multipliers, aim: Band | None = None) -> Rule:
+        """The rule at these prices, measured on all the rows."""
+        penalty = self._penalty(multipliers)
+        outputs = self._decide(penalty)
+        gains, estimated = np.take_along_axis(self._whole.gains, outputs[None], 0)[0], self._estimate(outputs)
         offset = np.nan_to_num(estimated - self._solver.smoothed(multipliers.prices)[1]).round(_DIGITS)
-        return Rule(multipliers, decisions.astype(np.int16), gain, measured, estimated, offset)
+        gain = float(np.nan_to_num(gains, neginf=0) @ self._whole.weights)
+        return Rule(multipliers, penalty, outputs.astype(np.int16), gain, estimated, offset, aim)
 
-    def _variances(self, measured: Floats) -> Floats:
-        """Each rate's sampling variance, at the groups' pooled rate. It is 0 for a tiny cell."""
-        chosen = (self._sizes * np.nan_to_num(measured).clip(0, 1)).sum(axis=1, keepdims=True)
-        pooled = (chosen + 1) / (self._sizes.sum(axis=1, keepdims=True) + 2)
-        return pooled * (1 - pooled) / np.where(self._sizes > 0, self._sizes, np.inf)
+    def _penalty(self, multipliers: Multipliers) -> Floats:
+        paid = self._temperature * self._solver.penalty(multipliers.prices)
+        penalty = np.tensordot(self._classes.T, self._loadings.mT @ paid[: len(self._classes)], 1)
+        # Each attribute's joint sums to 1, so the price of a quota can be spread over the cells.
+        return penalty if self._quota is None else penalty + paid[-1, 0] / len(self.evidence.tallies)
 
-    def _blend(self, measured: Floats, predicted: Floats) -> Floats:
-        """Large cells get their measured rates. Small ones, which are noisy, lean on the models."""
-        rows = self._sizes
-        total = rows.sum(axis=1, keepdims=True)
+    def _band(self, requirement: Requirement, n_errors: float) -> Band:
+        """The requirement, drawn in by up to so many standard errors of each rate's widest difference.
+
+        That keeps the population inside it more often than not. As the errors grow to the size of the
+        tolerance, no aim can do so, and the margins fade.
+        """
+        room = requirement.gap + (1 - requirement.ratio) * self._pooled
+        sizes = np.where(self._whole.defined[: len(room)], np.maximum(self._sizes, 1), np.inf)
+        errors = np.sqrt(self._pooled * (1 - self._pooled) * np.sort(1 / sizes)[:, -2:].sum(1, keepdims=True))
+        margins = n_errors * errors * max(1 - np.nan_to_num(share(errors, room), nan=1).max() ** 2, 0)
+        precision = _PRECISION * (1 if requirement.min_ratio is None else min(3 * self._pooled.mean(), 1))
+        gap = requirement.gap - np.minimum(np.maximum(margins, precision), room).round(_DIGITS)
+        ratio, top = np.full_like(gap, requirement.ratio), np.full_like(gap, np.nan)
+        if self._quota is not None:
+            gap, ratio, top = np.r_[gap, [[0]]], np.r_[ratio, [[1]]], np.r_[top, [[self._quota[1]]]]
+        return Band(gap, ratio, top, precision)
+
+    def _estimate(self, outputs: Codes, rows: Any = None) -> Floats:
+        """Large cells get their measured rates. Small ones, which are noisy, lean on the predicted ones."""
+        if rows is None:
+            estimated, measured = (
+                self._whole.decided(outputs, self._whole.weights),
+                self.evidence.values(outputs),
+            )
+        else:
+            estimated = self._whole.decided(outputs, self._whole.weights * rows)
+            measured = self.evidence.take(rows).values(outputs[rows])
+        sizes, predicted = self._sizes, estimated[: len(measured)]
         errors = np.nan_to_num(measured - predicted)
-        shared = (rows * errors).sum(axis=1, keepdims=True) / np.maximum(total, 1)
-        variance = self._variances(measured)
+        shared = (sizes * errors).sum(axis=1, keepdims=True) / np.maximum(sizes.sum(axis=1, keepdims=True), 1)
+        variance = self._pooled * (1 - self._pooled) / np.maximum(sizes, 1)
         limit = _MAX_STANDARD_ERRORS * np.sqrt(variance)
         noise = np.clip((errors - shared) * variance / (variance + _MODEL_ERROR**2), -limit, limit)
-        estimated = np.where(rows > 0, measured - noise, predicted + shared)
-        return np.where(self.programme.defined, estimated, np.nan)
-
-
-def penalised(gains: Floats, joint: Floats, penalty: Floats) -> Floats:
-    """Each output's score under a rule, (outputs, rows). The highest is chosen."""
-    return gains - np.tensordot(penalty, joint, ((0, 1), (0, 1)))
+        predicted += np.where(sizes > 0, errors - noise, shared)
+        return np.where(self._whole.defined, estimated, np.nan)

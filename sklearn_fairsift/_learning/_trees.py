@@ -4,7 +4,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+)
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler
 
 from .._data import Floats, Table, TableEncoding
 
@@ -23,6 +30,8 @@ _ROWS_PER_PENALTY = 200
 #: The group model grows a tree for each group at each step, so it is kept small. The rule would take its
 #: noise for a way to move the groups' rates, so it is strongly regularised.
 _GROUP_TREES, _GROUP_LEAVES, _GROUP_STEP, _GROUP_PENALTY, _GROUP_FEATURES = 40, 15, 0.2, 20.0, 0.4
+#: With more groups than this, boosting is too slow, and one forest serves them all.
+_MOST_BOOSTED_GROUPS = 12
 
 
 def tree_columns(table: Table, encoding: TableEncoding) -> tuple[Floats, NDArray[np.bool_]]:
@@ -30,13 +39,33 @@ def tree_columns(table: Table, encoding: TableEncoding) -> tuple[Floats, NDArray
 
     A category with more levels than the trees take is spread over several columns, so none is lost.
     """
-    rows, blocks = encoding.rows(table), []
-    for tokens, first, known in zip(rows.tokens, encoding.first_tokens, encoding.categories, strict=True):
-        block, level = np.divmod(tokens - first, _LEVELS_PER_COLUMN)
-        for index in range(len(known) // _LEVELS_PER_COLUMN + 1):
-            blocks.append(np.where(block == index, level, _LEVELS_PER_COLUMN))
-    matrix = np.column_stack([rows.numbers[:], *blocks])
+    rows = encoding.rows(table)
+    matrix = tree_matrix(rows.numbers[:], rows.tokens, encoding)
     return matrix, np.arange(matrix.shape[1]) >= len(encoding.numeric)
+
+
+def tree_matrix(numbers: Any, tokens: list[Any], encoding: TableEncoding) -> Any:
+    """That matrix, from a block of raw numbers and each categorical column's tokens."""
+    blocks = [numbers]
+    for own, first, known in zip(tokens, encoding.first_tokens, encoding.categories, strict=True):
+        for start in range(0, len(known) + 1, _LEVELS_PER_COLUMN):
+            level = own[:, None] - float(first + start)
+            blocks.append(np.where((level >= 0) & (level < _LEVELS_PER_COLUMN), level, _LEVELS_PER_COLUMN))
+    return np.concat(blocks, axis=1)
+
+
+def default_model(
+    role: str, X: Any, y: NDArray[Any], is_category: NDArray[np.bool_] | None, seed: int
+) -> Any:
+    """An unfitted model of ``y``: trees for their own matrix, or a logistic regression for a sparse one."""
+    if is_category is None:
+        linear = LogisticRegression(max_iter=300)
+        return linear if abs(X).max() == 1 else make_pipeline(MaxAbsScaler(), linear)
+    if role == "groups" and len(np.unique(y)) > _MOST_BOOSTED_GROUPS:
+        return RandomForestClassifier(
+            30, min_samples_leaf=10, max_leaf_nodes=128, max_features=_GROUP_FEATURES, random_state=seed
+        )
+    return boosted_trees(role, len(y), is_category, seed)
 
 
 def boosted_trees(role: str, n_rows: int, is_category: NDArray[np.bool_], seed: int) -> Any:

@@ -1,63 +1,95 @@
-"""What the three estimators share: a model of the task and one of the groups, both cross-fitted."""
+"""What the adjusters share: a model of the task and one of the groups, both cross-fitted."""
 
 from dataclasses import replace
-from numbers import Integral, Real
-from typing import Any
+from numbers import Integral
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler
-from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d, get_tags
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import FairEstimator
-from .._data import UNKNOWN, Cells, Floats, Sample, Table, TableEncoding, label_order
-from .._data._groups import intersect
-from .._learning._calibration import calibrated, fit_calibration
-from .._learning._comparison import memberships
-from .._learning._trees import tree_columns
-from .._validation import check_number, check_option, listing, warn
-from ..exceptions import ColumnDriftWarning, FairsiftWarning
-from ._crossfit import (
-    Inputs,
-    common_rows,
-    fit_group_fold,
-    fit_task_fold,
-    make_folds,
-    predict_groups,
-    predict_outcomes,
-    row_weights,
-    weight_argument,
-)
+from .._data import UNKNOWN, Cells, Floats, Groups, Sample, Table, TableEncoding, match_groups
+from .._data._sample import read_clusters
+from .._learning._crossfit import make_folds, row_weights
+from .._learning._inputs import Inputs, Reader
+from .._learning._routing import Routed, like_inputs, route, router
+from .._maps._adjustment import Membership
+from .._stats import Codes, Tally
+from .._validation import check_number, check_option, listing
+from ._held_out import HeldOut, fit_groups, fit_membership, fit_task, gather, held_out, one_group_each
+from ._serving import mean_outcomes, predict_groups, taking_tables
+from ._user_model import columns_of_frozen, refuse_if_trained_on
 
 #: Rows times classes times groups. A fit holds about five arrays of that many numbers.
 MAX_ROW_CELLS = 100_000_000
-#: The solver has two prices for each rate of each group.
-MAX_CELLS = 5_000
 #: The group model needs only be roughly right, and learns from at most this many rows.
 _GROUP_ROWS = 60_000
+#: Where this many different people have equal rows, no one's label moves a model's prediction for them.
+_MANY_ALIKE = 20
+#: Group probabilities must keep this share of a difference between the groups.
+_CLEAR_SIGNAL = 1e-3
 
 
 class Adjuster(FairEstimator):
-    """Base of the estimators that adjust a model's outputs.
+    """Base of the estimators that adjust a model's outputs. ``_maps._adjustment`` has the terms."""
 
-    *Outcomes* are the task model's predictions, with a row for each class or one row of values. *Joint* is
-    each row's probability of each class and group. Where the criterion ignores the classes, they count as
-    one.
-    """
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True, "clusters": True}
+    #: The solver's time grows with the classes times the groups.
+    _max_cells: ClassVar[int] = 500
 
     estimator: Any
     group_estimator: Any
+    group_columns: Any
     filter_input: bool
     missing_groups: str
     cv: Any
     n_jobs: int | None
     random_state: Any
 
-    def _check_shared_parameters(self) -> None:
+    @property
+    def estimators_(self) -> list[Any]:
+        """The folds' models of the target. New rows get the mean of their predictions."""
+        check_is_fitted(self)
+        return taking_tables(self._task_models, self._task_reader, has_class=False)
+
+    @property
+    def group_estimators_(self) -> list[Any]:
+        """The folds' models of the group, which predict positions in ``groups_``."""
+        check_is_fitted(self)
+        models = [model for own in self._group_models for model in own]
+        has_class = self._membership.shares.shape[1] > 1
+        return taking_tables(models, self._group_reader, has_class=has_class)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Get the routes of the arguments of ``fit``.
+
+        Returns
+        -------
+        MetadataRouter
+            What this estimator, its ``estimator`` and its ``cv`` request.
+        """
+        return router(self, self._refitted, self.cv)
+
+    @property
+    def _refitted(self) -> Any:
+        """The user's model, if ``fit`` fits it."""
+        return None if isinstance(self.estimator, FrozenEstimator) else self.estimator
+
+    def _as_table(self, X: Any) -> Table:
+        is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+        has_texts = is_flat and len(X) > 0 and isinstance(next(iter(X)), str)
+        return Table(X, allow_nd=has_texts and self.estimator is not None)
+
+    def _read_fit(
+        self, X: Any, y: Any, own: dict[str, Any], params: dict[str, Any], **options: Any
+    ) -> tuple[Sample, Routed]:
+        """The rows, and the routed arguments. ``own`` has those that ``fit`` names."""
         check_option("filter_input", self.filter_input, (True, False))
         if isinstance(self.cv, Integral | float | str | None):
             check_number("cv", self.cv, low=2, integer=True)
@@ -65,168 +97,204 @@ class Adjuster(FairEstimator):
             raise ValueError(
                 "group_estimator cannot be frozen. Pass its output as group_probabilities instead."
             )
-        require_method("group_estimator", self.group_estimator, "predict_proba")
+        sample = self._read_sample(X, y, **own, **options)
+        Tally.of_rows(sample).check_groups(_CLEAR_SIGNAL)
+        routed = route(self, self._refitted, own | {"sample_weight": sample.weights}, params)
+        if sample.clusters is None:  # rows that a splitter keeps together are not independent either
+            sample = replace(sample, clusters=read_clusters(routed.split.get("groups"), len(sample)))
+        return sample, routed
+
+    def _attributes(self, groups: Groups) -> tuple[Groups, ...]:
+        """The sets of groups that are compared among themselves."""
+        return (groups,) if getattr(self, "intersectional", True) else groups.attributes or (groups,)
 
     def _cross_fit(
-        self, sample: Sample, y: NDArray[Any] | None, cells: Cells, rng: np.random.Generator
-    ) -> tuple[Floats, Floats, NDArray[np.intp]]:
-        """Fit the models. Give each row's outcomes and joint from models that did not see it, and its fold.
+        self,
+        sample: Sample,
+        y: NDArray[Any] | None,
+        routed: Routed,
+        rng: np.random.Generator,
+        *,
+        by_class: bool = False,
+        kept_out: Any = (),
+    ) -> HeldOut:
+        """Fit the models on all but the rows ``kept_out``. ``y`` is None for no model of the task.
 
-        ``y`` is what the task model learns, or None for no such model. It has classes if ``sample`` has.
+        With ``by_class``, the groups are compared, and inferred, within each class.
         """
-        n_rows, weights, seed = len(sample), row_weights(sample), int(rng.integers(2**31 - 1))
-        check_size(n_rows, cells.shape)
-        self.groups_, self._labels = sample.groups.labels, sample.classes if len(sample.classes) else None
-        self._reads_groups = not self.filter_input and len(self.sensitive_indices_) > 0
-        infers_groups = bool(self.groups_) and (not self._reads_groups or UNKNOWN in cells.groups)
-        self._plan_inputs(sample, has_task=y is not None, infers_groups=infers_groups)
+        weights, seed = row_weights(sample), int(rng.integers(2**31 - 1))
+        cells = self._plan(sample, has_task=y is not None, by_class=by_class)
         task, group = self._inputs(sample.X)
-
-        folds = make_folds(self.cv, sample.X.native, y, sample.cells.codes, rng)
-        folds = [(train[weights[train] > 0], test) for train, test in folds]
-        task_folds = (
-            [(folds[0][0], np.arange(n_rows))] if isinstance(self.estimator, FrozenEstimator) else folds
-        )
-        task_folds, group_folds = task_folds if task else [], folds if group else []
-        jobs = [
-            delayed(fit_task_fold)(self.estimator, task, y, self._labels, weights, f, seed)
-            for f in task_folds
-        ]
-        if group:
-            drawn, model = _one_group_each(cells, rng), self._group_model(sample.X)
-            for train, test in group_folds:
-                train = train[cells.groups[train] != UNKNOWN]
-                train = np.sort(rng.permutation(train)[:_GROUP_ROWS])
-                jobs.append(delayed(fit_group_fold)(model, group, drawn, weights, (train, test), seed))
+        usable = (weights > 0) & ~np.isin(np.arange(len(sample)), kept_out)
+        folds = make_folds(self.cv, sample, y, usable, rng, **routed.split)
+        task_folds = [] if task is None else folds
+        if task is not None and isinstance(self.estimator, FrozenEstimator):
+            task_folds = [(folds[0][0], np.flatnonzero(usable))]
+        jobs = []
+        if task is not None and self._task_reader is not None:
+            params = {k: like_inputs(v, sample.X, self._task_reader.columns) for k, v in routed.fit.items()}
+            fit = delayed(fit_task)
+            jobs += [fit(self.estimator, task, y, self._labels, weights, params, f, seed) for f in task_folds]
+        for own in cells if group is not None else []:
+            drawn = one_group_each(own, rng)
+            for train, test in folds:
+                train = np.sort(rng.permutation(train[own.groups[train] != UNKNOWN])[:_GROUP_ROWS])
+                jobs.append(
+                    delayed(fit_groups)(self.group_estimator, group, drawn, weights, (train, test), seed)
+                )
         results = Parallel(n_jobs=self.n_jobs)(jobs)
 
-        self.estimators_, outcomes = _gather(results[: len(task_folds)], task_folds, n_rows)
-        self.group_estimators_, inferred = _gather(results[len(task_folds) :], group_folds, n_rows)
-        self._calibrate(sample, cells, outcomes, inferred)
-        joint = self._joint(outcomes, inferred, cells.groups)
-
-        # The folds' models differ a little. A rule could use that to split equal rows, as it cannot later.
-        read = sample.X if self._reads_groups else Table(sample.X.select(self._feature_indices()))
-        rows, kinds, places = common_rows(read)
-        if len(rows):
-            final = self._predict_models(sample.take(kinds).X)
-            outcomes[..., rows], joint[..., rows] = (values[..., places] for values in final)
-        fold_of = np.empty(n_rows, dtype=np.intp)
+        of_task, of_groups = results[: len(task_folds)], results[len(task_folds) :]
+        by_attribute = [of_groups[k : k + len(folds)] for k in range(0, len(of_groups), len(folds))]
+        self._task_models = [result[0] for result in of_task]
+        self._group_models = [[result[0] for result in own] for own in by_attribute]
+        fold_of = np.full(len(sample), -1)
         for index, (_, test) in enumerate(folds):
             fold_of[test] = index
-        return outcomes, joint, fold_of
+        outcomes = gather(of_task, task_folds, len(sample))
+        inferred = np.array([gather(own, folds, len(sample)) for own in by_attribute])
+        if task is not None and y is not None and self._refitted is not self.estimator:
+            tested = replace(sample, weights=weights * usable)
+            refuse_if_trained_on(self.estimator.estimator, task, tested, y, outcomes, rng)
+        self._membership = fit_membership(cells, outcomes, inferred, weights * (fold_of >= 0))
+        codes = np.array([own.groups for own in cells]) if self._reads_groups else None
+        joint = self._membership(outcomes, inferred, codes)
+        joint = joint if joint.shape[-1] == len(sample) else joint.repeat(len(sample), axis=-1)
+        self._align_equal_rows(sample, outcomes, joint)
+        threshold = float(np.mean([result[2] for result in of_task] or [0.5]))
+        return replace(held_out(sample, y, outcomes, joint, fold_of), threshold=threshold)
+
+    def _align_equal_rows(self, sample: Sample, outcomes: Floats, joint: Floats) -> None:
+        """Give common rows their final outputs, or a rule could use the folds' differences to split them."""
+        read = sample.X if self._reads_groups else Table(self._features(sample.X), allow_nd=True)
+        kinds, one_each = pd.factorize(read.row_hashes())[0], np.unique(sample.units, return_index=True)[1]
+        rows = np.flatnonzero(np.bincount(kinds[one_each], minlength=kinds.max() + 1)[kinds] >= _MANY_ALIKE)
+        if len(rows):
+            _, first, places = np.unique(kinds[rows], return_index=True, return_inverse=True)
+            final = self._predict_models(sample.take(rows[first]).X)
+            outcomes[..., rows], joint[..., rows] = (values[..., places] for values in final)
+
+    def _features(self, table: Table) -> Any:
+        return table.native if len(table.shape) == 1 else table.select(self._feature_indices())
+
+    def _run_models(self, table: Table) -> tuple[Any, Any, Any]:
+        """The outcomes, the inferred groups and the groups that are read, each None if there is none."""
+        task, group = self._inputs(table)
+        outcomes = inferred = None
+        if task is not None:
+            outcomes = mean_outcomes(self._task_models, task.X, self._labels)
+        if group is not None:
+            shape = self._membership.shares.shape[1:]
+            inferred = np.array([predict_groups(models, group, shape) for models in self._group_models])
+        return outcomes, inferred, self._read_groups(table) if self._reads_groups else None
 
     def _predict_models(self, table: Table) -> tuple[Floats, Floats]:
-        """The outcomes and the joint of new rows, from the mean of the folds' models."""
-        task, group = self._inputs(table)
-        outcomes = inferred = np.empty((0, len(table)))
-        if task:
-            outcomes = np.mean([predict_outcomes(m, task, self._labels) for m in self.estimators_], axis=0)
-        if group:
-            shape = self._shares.shape
-            inferred = np.mean([predict_groups(m, group, shape) for m in self.group_estimators_], axis=0)
-        codes = self._read_groups(table) if self._reads_groups else np.full(len(table), UNKNOWN)
-        return outcomes, self._joint(outcomes, inferred, codes)
+        """The outcomes and the joint of new rows."""
+        outcomes, inferred, codes = self._run_models(table)
+        joint = self._membership(outcomes, inferred, codes)
+        outcomes = np.empty((0, len(table))) if outcomes is None else outcomes
+        return outcomes, np.broadcast_to(joint, (*joint.shape[:2], len(table)))
 
-    def _read_groups(self, table: Table) -> NDArray[np.intp]:
-        """Each row's place in ``groups_``, however it is spelt."""
-        columns, allow_unknown = table.columns(self.sensitive_indices_), self.missing_groups == "ignore"
-        groups = intersect(columns, partial=True, force=True, allow_unknown=allow_unknown)
-        places = {label_order(label): place for place, label in enumerate(self.groups_)}
-        if unseen := [label for label in groups.labels if label_order(label) not in places]:
-            warn(
-                f"sensitive_columns has groups that fit never saw: {listing(unseen)}. Their rows are "
-                "treated as of unknown group, and the tolerance does not cover them. Fit saw "
-                f"{listing(self.groups_)}.",
-                ColumnDriftWarning,
-            )
-        return np.array([*(places.get(label_order(label), UNKNOWN) for label in groups.labels), UNKNOWN])[
-            groups.codes
-        ]
+    def _read_groups(self, table: Table) -> Codes:
+        """Each row's place among each attribute's groups, however it is spelt."""
+        columns, codes = table.columns(self.sensitive_indices_), []
+        for j, levels in enumerate(self._levels):
+            own = columns if len(self._levels) == 1 else [columns[j]]
+            places, unseen = match_groups(own, levels, allow_unknown=self.missing_groups == "ignore")
+            if unseen:
+                raise ValueError(
+                    f"sensitive_columns has groups that fit never saw, and so has no rule for: "
+                    f"{listing(unseen)}. It saw {listing(levels)}. Correct them, or fit on rows of those "
+                    "groups too, or fit with missing_groups='ignore' and pass them as None."
+                )
+            codes.append(places)
+        return np.array(codes)
 
     def _read_new(self, X: Any) -> Table:
         return self._read_table(X, needs_sensitive=getattr(self, "_reads_groups", False))
 
-    def _plan_inputs(self, sample: Sample, *, has_task: bool, infers_groups: bool) -> None:
-        """Choose each model's columns, and learn to encode those that the default trees will read."""
-        table, features = sample.X, self._feature_indices()
-        seen = np.arange(table.shape[1]) if self._reads_groups else features
-        if isinstance(self.estimator, FrozenEstimator):
-            seen = self._columns_of_frozen(seen)
-        elif (
-            self.estimator is not None and sample.weights is not None and not weight_argument(self.estimator)
-        ):
-            message = "takes no sample_weight, so the weights count in the adjustment but not in its fit."
-            warn(f"{type(self.estimator).__name__} {message}", FairsiftWarning)
-        if table.is_sparse and has_task and self.estimator is None:
+    def _plan(self, sample: Sample, *, has_task: bool, by_class: bool) -> list[Cells]:
+        """Choose what each model reads, and give each attribute's cells."""
+        table, attributes = sample.X, self._attributes(sample.groups)
+        shape = len(sample.classes) if by_class else 1, max(max(own.n_groups for own in attributes), 1)
+        self._check_size(len(sample), len(attributes) * shape[0] * shape[1], shape)
+        self._levels, self._labels = (
+            [a.labels for a in attributes],
+            sample.classes if len(sample.classes) else None,
+        )
+        self.groups_ = self._levels[0]
+        if len(attributes) > 1:
+            self.groups_ = [(own.names[0], level) for own in attributes for level in own.labels]
+        self._reads_groups = not self.filter_input and len(self.sensitive_indices_) > 0
+        is_text, features = len(table.shape) == 1, self._feature_indices()
+
+        self._task_reader = self._group_reader = None
+        columns = np.arange(self.n_features_in_) if self._reads_groups else features
+        if isinstance(self.estimator, FrozenEstimator) and not is_text:
+            columns = columns_of_frozen(
+                self.estimator, table, self.sensitive_indices_, reads_groups=self._reads_groups
+            )
+        if has_task and self.estimator is not None:
+            self._task_reader = Reader(columns)
+        elif has_task and table.is_sparse:
             raise TypeError(
                 "The default trees do not support sparse X. Pass an estimator that does, such as "
                 "LogisticRegression, or pass X.toarray()."
             )
-        self._task_columns = seen if has_task else None
-        self._group_columns = features if infers_groups else None
-        self._task_encoding = self._group_encoding = None
-        self._has_one_input = False
-        if has_task and self.estimator is None:
-            self._task_encoding = TableEncoding.fit(table, seen, self.sensitive_indices_)
-        if infers_groups and self._group_model(table) is None:
-            self._has_one_input = self._task_encoding is not None and len(seen) == len(features)
-            self._group_encoding = (
-                self._task_encoding if self._has_one_input else TableEncoding.fit(table, features)
-            )
+        elif has_task:
+            self._task_reader = Reader(columns, TableEncoding.fit(table, columns, self.sensitive_indices_))
 
-    def _columns_of_frozen(self, seen: NDArray[np.intp]) -> NDArray[np.intp]:
-        width, features = getattr(self.estimator, "n_features_in_", None), self._feature_indices()
-        if width == self.n_features_in_ and len(seen) < width:
+        if self.group_columns is not None:
+            features = table.positions(self.group_columns, "group_columns")
+            if len(both := np.intersect1d(features, self.sensitive_indices_)):
+                raise ValueError(
+                    f"group_columns has {listing(map(table.name, both))}, which holds the groups "
+                    "themselves. To let the rule read them, pass filter_input=False."
+                )
+        has_unknown = any(UNKNOWN in own.codes for own in attributes)
+        if self.groups_ and len(features) and (has_unknown or not self._reads_groups):
+            self._group_reader = Reader(features, hashes_words=is_text and self.group_estimator is None)
+            if self.group_estimator is None and not (is_text or table.is_sparse):
+                is_shared = has_task and self.estimator is None and np.array_equal(columns, features)
+                self._group_reader = (
+                    self._task_reader if is_shared else Reader(features, TableEncoding.fit(table, features))
+                )
+        labels = sample.labels * by_class
+        return [Cells(labels, own.codes, shape, sample.weights, own.probabilities) for own in attributes]
+
+    def _check_size(self, n_rows: int, n_cells: int, shape: tuple[int, int]) -> None:
+        if n_cells > self._max_cells or n_rows * n_cells > MAX_ROW_CELLS:
             raise ValueError(
-                "The frozen model was fitted with sensitive_columns among its inputs, and filter_input=True "
-                "keeps them from it. Pass filter_input=False, or freeze a model that was fitted without them."
+                f"{n_cells // shape[0]} groups in {shape[0]} classes make {n_cells} cells for each of "
+                f"{n_rows:,} rows. The limits are {self._max_cells} cells, and {MAX_ROW_CELLS:,} for rows "
+                "times cells. Merge small groups or classes, or fit on a sample of the rows."
             )
-        return features if width == len(features) else seen
-
-    def _group_model(self, table: Table) -> Any:
-        """The unfitted model of the groups. None stands for the default trees."""
-        if self.group_estimator is None and table.is_sparse:
-            return make_pipeline(MaxAbsScaler(), LogisticRegression(max_iter=300))
-        return self.group_estimator
 
     def _inputs(self, table: Table) -> tuple[Inputs | None, Inputs | None]:
         """What the task model and the group model read, or None for one that is not used."""
+        task, group = self._task_reader, self._group_reader
+        inputs = task(table) if task else None
+        if (
+            task
+            and group
+            and task.encoding
+            and group.encoding
+            and np.array_equal(task.columns, group.columns)
+        ):
+            return inputs, inputs
+        return inputs, group(table) if group else None
 
-        def read(columns: Any, encoding: TableEncoding | None) -> Inputs | None:
-            if columns is None:
-                return None
-            return (
-                Inputs(table.select(columns)) if encoding is None else Inputs(*tree_columns(table, encoding))
-            )
-
-        task = read(self._task_columns, self._task_encoding)
-        if self._has_one_input:
-            return task, task
-        return task, read(self._group_columns, self._group_encoding)
-
-    def _calibrate(self, sample: Sample, cells: Cells, outcomes: Floats, inferred: Floats) -> None:
-        weights = row_weights(sample)
-        if self._labels is not None:
-            is_class = sample.labels == np.arange(len(outcomes))[:, None]
-            self._class_calibration = fit_calibration(outcomes, is_class, weights)
-        totals, members = cells.totals(), memberships(cells).T
-        self._shares = totals / np.maximum(totals.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        self._group_calibrations = [
-            fit_calibration(own, members, weights * (cells.labels == code) * (cells.groups != UNKNOWN))
-            for code, own in enumerate(inferred)
-        ]
-
-    def _joint(self, outcomes: Floats, inferred: Floats, codes: NDArray[np.intp]) -> Floats:
-        """A row's group is read if it may be, or else inferred. Failing both, it takes the groups' shares."""
-        joint = np.repeat(self._shares[:, :, None], len(codes), axis=2)
-        for code, coefficients in enumerate(self._group_calibrations):
-            joint[code] = calibrated(inferred[code], coefficients)
-        if self._reads_groups:
-            joint = np.where(codes != UNKNOWN, codes == np.arange(len(self.groups_))[:, None], joint)
-        if len(joint) > 1:
-            joint *= calibrated(outcomes, self._class_calibration)[:, None]
-        return joint
+    def _migrate_from_2(self) -> None:
+        state = vars(self)
+        for role in ("task", "group"):
+            columns, encoding = state.pop(f"_{role}_columns"), state.pop(f"_{role}_encoding")
+            state[f"_{role}_reader"] = None if columns is None else Reader(columns, encoding)
+        self._task_models, models = state.pop("estimators_"), state.pop("group_estimators_")
+        self._group_models, self._levels = [models] if models else [], [self.groups_]
+        shares, of_groups = state.pop("_shares"), state.pop("_group_calibrations")
+        of_classes = state.pop("_class_calibration", None) if len(shares) > 1 else None
+        self._membership = Membership(shares[None], of_classes, np.array([of_groups]) if of_groups else None)
+        state.pop("_has_one_input")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -234,54 +302,3 @@ class Adjuster(FairEstimator):
         tags.input_tags.allow_nan = all(inner.allow_nan for inner in given)
         tags.input_tags.sparse = self.estimator is not None and all(inner.sparse for inner in given)
         return tags
-
-
-def require_method(argument: str, estimator: Any, method: str) -> None:
-    """Refuse a model that lacks ``method``. None is the default model."""
-    if estimator is not None and not hasattr(estimator, method):
-        remedy = " Wrap a classifier that lacks it in CalibratedClassifierCV." * (method == "predict_proba")
-        raise TypeError(f"{argument} must have {method}, and {type(estimator).__name__} has not.{remedy}")
-
-
-def check_share(name: str, value: Any) -> float:
-    """Refuse anything but a number from 0 to 1."""
-    if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= float(value) <= 1):
-        raise ValueError(f"{name} must be a number from 0 to 1, not a percentage; got {value!r}.")
-    return float(value)
-
-
-def read_values(y: Any, n_rows: int) -> Floats:
-    """A regression target as one finite number a row."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-    check_consistent_length(values, range(n_rows))
-    return column_or_1d(values, warn=True)
-
-
-def check_size(n_rows: int, shape: tuple[int, int]) -> None:
-    n_cells = shape[0] * shape[1]
-    if n_rows < 2:
-        raise ValueError(f"Cross-fitting needs at least two rows; got n_samples={n_rows}.")
-    if n_cells > MAX_CELLS or n_rows * n_cells > MAX_ROW_CELLS:
-        raise ValueError(
-            f"{shape[1]} groups in {shape[0]} classes make {n_cells} cells for each of {n_rows:,} rows. The "
-            f"limits are {MAX_CELLS:,} cells, and {MAX_ROW_CELLS:,} for rows times cells. Merge small "
-            "groups or classes, or fit on a sample of the rows."
-        )
-
-
-def _one_group_each(cells: Cells, rng: np.random.Generator) -> Cells:
-    """Cells in which each row has one group, drawn from its probabilities, as classifiers need."""
-    if cells.probabilities is None:
-        return cells
-    drawn = (cells.probabilities.cumsum(axis=1)[:, :-1] < rng.random((len(cells.groups), 1))).sum(axis=1)
-    return replace(cells, groups=drawn, probabilities=None)
-
-
-def _gather(results: list[Any], folds: list[Any], n_rows: int) -> tuple[list[Any], Floats]:
-    """The folds' models, and their predictions in the order of the rows."""
-    predictions = np.empty((*results[0][1].shape[:-1], n_rows) if results else (0, n_rows))
-    for (_, own), (_, test) in zip(results, folds, strict=True):
-        predictions[..., test] = own
-    return [model for model, _ in results], predictions

@@ -1,47 +1,39 @@
 """Any probabilistic classifier, with its decisions adjusted to a tolerance."""
 
-import copy
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic_fit
-from .._data import Cells, Floats, Sample
-from .._learning._calibration import calibrated
-from .._learning._comparison import Comparison, ObservedRates
-from .._learning._search import Search, penalised
-from .._learning._solver import Tolerance, gap_of, ratio_of
-from .._validation import check_number, draw_seed, listing, warn
-from ..exceptions import AmbiguousInputWarning, FairsiftWarning
-from ._base import Adjuster, check_share, check_size, require_method
-from ._crossfit import hold_out, row_weights, unlabelled
-from ._front import front_table, loosest_confirmed, trace_front
-from ._warnings import is_nearly_constant, warn_if_nearly_constant, warn_if_outside, warn_if_unstable
+from .._criteria import positive_class
+from .._data import Floats, Sample
+from .._learning._calibration import fit_calibration
+from .._learning._evidence import Evidence
+from .._maps._adjustment import Decision
+from .._stats import Requirement
+from .._validation import check_number, warn
+from ..exceptions import CollapseWarning, ToleranceError
+from ._classifying import AdjustedClassifier
+from ._held_out import HeldOut, collapse_message
+from ._serving import explanation
+from ._tuning import DecisionTuner
 
-#: The share of the rows that tests the rule, under ``confidence``.
-_TEST_SHARE = 0.4
-#: The argmax is smoothed over this share of the spread of the gains, and never less than the floor.
-_SMOOTHING, _LEAST_TEMPERATURE = 0.03, 1e-3
-#: A frozen model that makes less than this share of a constant guess's errors has probably seen the rows.
-_TOO_FEW_ERRORS = 0.03
+#: The share that is selected may miss ``selection_rate`` by this much, and this much over the root of the
+#: rows.
+_RATE_SLACK, _RATE_NOISE = 0.01, 1.5
+#: The odds at a threshold are kept within this factor of even, so that no class is worth nothing.
+_MOST_ODDS = 1e12
 
 
-class FairClassifier(ClassifierMixin, Adjuster):
+class FairClassifier(AdjustedClassifier):
     """Your own classifier, with its decisions adjusted until the groups' rates are within a tolerance.
 
     The model is fitted once for each fold. Then the most accurate deterministic rule within the tolerance is
     found from its held-out probabilities. By default :meth:`predict` does not need the groups: the rule
-    infers them from the other columns, and uses that inference. See :doc:`/methods/adjustment`.
+    infers them from the other columns, and uses that inference. See :doc:`/adjusting`.
 
-    There is no ``predict_proba``, because the inner model's probabilities are not fair.
+    Only the decision is fair, so there is no ``predict_proba``. :class:`FairScoreClassifier` has one.
 
     Parameters
     ----------
@@ -50,52 +42,76 @@ class FairClassifier(ClassifierMixin, Adjuster):
         which here take strings and missing values. A :class:`~sklearn.frozen.FrozenEstimator` is not
         refitted: give :meth:`fit` rows that it has never seen.
     sensitive_columns : list of str or int, default=None
-        Names or positions of the columns of ``X`` that hold the groups. Several mean their intersections.
-        Otherwise pass ``sensitive_features`` or ``group_probabilities`` to :meth:`fit`.
-    constraint : {"equalized_odds", "equal_opportunity", "demographic_parity"}, default="equalized_odds"
-        The rates that must be close: true and false positive, true positive only, or selection.
+        Names or positions of the columns of ``X`` that hold the groups. Otherwise pass
+        ``sensitive_features`` or ``group_probabilities`` to :meth:`fit`.
+    constraint : str, default=None
+        The rates that must be close: true and false positive ("equalized_odds"), true positive
+        ("equal_opportunity"), false positive ("false_positive_rate") or selection ("demographic_parity").
+        None means selection rates if ``min_ratio`` is given, and otherwise equalized odds.
     max_gap : float, default=0.03
         The largest difference allowed between two groups' rates.
     min_ratio : float, default=None
         If given, it replaces ``max_gap``: each group's rate must be at least this share of the highest. The
-        four-fifths rule is ``constraint="demographic_parity", min_ratio=0.8``.
-    confidence : float, default=None
-        If given, such as 0.95, 40% of the rows are kept from the fit to show that the tolerance holds in the
-        population at that level. If they cannot, :meth:`fit` raises and says about how many rows it needs.
+        four-fifths rule is ``min_ratio=0.8``.
+    selection_rate : float, default=None
+        The share of the rows to give the favourable class, which is held together with the tolerance.
+    max_odds_shift : float or None, default=9
+        No row's odds are multiplied or divided by more than this. At a threshold of 0.5, nobody under 0.1 is
+        selected and nobody over 0.9 refused. None lifts the limit.
     class_weight : dict or "balanced", default=None
-        What a right decision is worth in each class. "balanced" maximises balanced accuracy.
+        What a right decision is worth in each class. "balanced" maximises balanced accuracy. None starts
+        from the model's own threshold.
     filter_input : bool, default=True
         If False, the model and the rule read ``sensitive_columns``, and :meth:`predict` needs them.
-    missing_groups : {"error", "ignore"}, default="error"
-        With "ignore", every row trains the model, and the rates are measured on those whose group is known.
     random_state : int, RandomState or None, default=None
         Seeds the folds, and each model that has no seed of its own.
 
     Other Parameters
     ----------------
     pos_label : label, default=None
-        The class whose rates ``"equal_opportunity"`` and ``min_ratio`` compare. None is the greater of two.
+        The positive, or favourable, class. It must be given where the result depends on it, unless the
+        labels are True and False, 0 and 1, or -1 and 1.
+    confidence : float, default=None
+        If given, such as 0.95, 40% of the rows are kept from the fit to show that the tolerance holds in the
+        population at that level. If they cannot, :meth:`fit` raises and says about how many rows it needs.
+    intersectional : bool, default=True
+        Whether several sensitive columns make one set of groups, their combinations. If False, the groups of
+        each column are compared among themselves, as for overlapping identity terms.
+    missing_groups : {"error", "ignore"}, default="error"
+        With "ignore", every row trains the model, and the rates are measured on those whose group is known.
+    group_columns : list of str or int, default=None
+        The only columns from which the rule may infer the group. None is all but ``sensitive_columns``.
     group_estimator : classifier with ``predict_proba``, default=None
-        The model that infers the group. It gets ``X`` less ``sensitive_columns``, and the class as a last
-        numeric column unless the constraint is demographic parity. None means 30 small boosted trees, or a
-        logistic regression for sparse ``X``.
+        The model that infers the group. None means 40 small boosted trees, a forest for over 12 groups, or
+        a logistic regression for sparse ``X`` and texts.
     cv : int or cross-validation splitter, default=3
-        The folds. A splitter must test each row exactly once.
+        The folds. The rule learns from the rows that get tested.
     n_jobs : int, default=None
         How many of the folds' models joblib fits at once.
 
     Attributes
     ----------
+    gap_, ratio_ : float
+        The gap, and the lowest ratio of two groups' rates, on rows that tuned neither the models nor
+        the rule. They are NaN without groups.
+    gap_interval_ : tuple of float
+        The gap's 95% interval.
+    status_ : {"pass", "inconclusive"} or None
+        Whether the whole interval is within the tolerance. If none of it is, :meth:`fit` raises.
     front_ : DataFrame
         What each tolerance costs.
-    gap_, ratio_ : float
-        The gap, and the lowest ratio of two groups' rates, of the fitted rule on held-out rows.
+    threshold_ : float
+        For two classes, the ``score`` of :meth:`explain` above which the favourable class is predicted.
     classes_ : ndarray of shape (n_classes,)
         The labels.
     groups_ : list
-        The groups: values for one sensitive column, tuples for several.
-    estimators_, group_estimators_ : list
-        The folds' models of the label and of the group. New rows get the mean of their probabilities.
+        The groups: values for one sensitive column, tuples for several. With ``intersectional=False``, they
+        are pairs of a column and a value.
+    estimators_ : list
+        The folds' models, which take ``X`` less the columns that ``filter_input`` hides.
+    group_estimators_ : list
+        The folds' models of the group, which take ``group_columns``. Unless the constraint is demographic
+        parity, they also take a last column, ``fairsift_class``, with a position in ``classes_``.
     n_features_in_ : int
         Columns of ``X``, sensitive ones included.
     feature_names_in_ : ndarray of str
@@ -103,8 +119,8 @@ class FairClassifier(ClassifierMixin, Adjuster):
 
     See Also
     --------
+    FairScoreClassifier : Probabilities that are fair at every threshold.
     sklearn_fairsift.inspection.TradeoffDisplay : Draw ``front_``.
-    sklearn_fairsift.IterativeSifting : A network whose embedding is fair too.
 
     Examples
     --------
@@ -114,26 +130,25 @@ class FairClassifier(ClassifierMixin, Adjuster):
     >>> model = FairClassifier(sensitive_columns=["sex"], constraint="demographic_parity", random_state=0)
     >>> model.fit(X[:3000], y[:3000]).gap_ < 0.04
     True
-    >>> model.score(X[3000:6000].drop(columns="sex"), y[3000:6000]) > 0.82
+    >>> model.score(X[3000:6000].drop(columns="sex"), y[3000:6000]) > 0.81
     True
     """
-
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {
-        "sensitive_features": True,
-        "group_probabilities": True,
-    }
 
     def __init__(
         self,
         estimator: Any = None,
         *,
         sensitive_columns: Any = None,
-        constraint: str = "equalized_odds",
+        constraint: str | None = None,
         max_gap: float | None = 0.03,
         min_ratio: float | None = None,
+        selection_rate: float | None = None,
+        max_odds_shift: float | None = 9,
         confidence: float | None = None,
         class_weight: Any = None,
         pos_label: Any = None,
+        intersectional: bool = True,
+        group_columns: Any = None,
         group_estimator: Any = None,
         filter_input: bool = True,
         missing_groups: str = "error",
@@ -146,91 +161,19 @@ class FairClassifier(ClassifierMixin, Adjuster):
         self.constraint = constraint
         self.max_gap = max_gap
         self.min_ratio = min_ratio
+        self.selection_rate = selection_rate
+        self.max_odds_shift = max_odds_shift
         self.confidence = confidence
         self.class_weight = class_weight
         self.pos_label = pos_label
+        self.intersectional = intersectional
+        self.group_columns = group_columns
         self.group_estimator = group_estimator
         self.filter_input = filter_input
         self.missing_groups = missing_groups
         self.cv = cv
         self.n_jobs = n_jobs
         self.random_state = random_state
-
-    @atomic_fit
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        sensitive_features: Any = None,
-        group_probabilities: Any = None,
-    ) -> Self:
-        """Cross-fit the models, and find the rule.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The rows. Sparse ones need an ``estimator`` that takes them.
-        y : array-like of shape (n_samples,)
-            The labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight in the models, the accuracy and the rates.
-        sensitive_features : array-like or DataFrame of shape (n_samples,) or (n_samples, n_columns),
-        default=None
-            The groups, if they are not ``sensitive_columns``.
-        group_probabilities : DataFrame or array-like of shape (n_samples, n_groups), default=None
-            In place of the groups, each row's probability of each, as from names and addresses.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        tolerance = self._check_parameters(group_probabilities)
-        criterion = replace(self._criterion, by_ratio=self.min_ratio is not None)
-        sample = self._read_sample(
-            X, y, sensitive_features, sample_weight=sample_weight, group_probabilities=group_probabilities
-        )
-        if isinstance(y, np.ndarray) and y.ndim == 2:
-            warn(
-                "A column-vector y was passed when a 1d array was expected. Use ravel.", DataConversionWarning
-            )
-        self._read_classes(sample)
-        comparison = Comparison.of(criterion, self.classes_.tolist(), self.pos_label)
-        rng, tested = np.random.default_rng(draw_seed(self.random_state)), None
-        if self.confidence is not None:
-            if not sample.groups.labels:
-                raise ValueError("confidence needs groups: pass sensitive_columns or sensitive_features.")
-            sample, tested = map(sample.take, hold_out(sample, _TEST_SHARE, rng))
-        cells, weights = self._cells(sample), row_weights(sample)
-        check_size(len(sample), cells.shape)
-        observed = ObservedRates(cells, comparison)
-        outcomes, joint, folds = self._cross_fit(sample, self.classes_[sample.labels], cells, rng)
-        self._warn_if_memorised(sample, outcomes)
-
-        gains = self._gains(outcomes)
-        centred = gains - gains.mean(axis=0)
-        spread = np.sqrt(np.cov(centred, aweights=weights, bias=True).diagonal().mean())
-        temperature = max(_SMOOTHING * spread, _LEAST_TEMPERATURE)
-        lenient = criterion.needs_labels and not self._reads_groups
-        search = Search(gains, joint, weights, observed, temperature=temperature, lenient=lenient)
-        rules, chosen = trace_front(search, tolerance, by_ratio=criterion.by_ratio)
-        if tested is not None:
-            useful = {k: r for k, r in rules.items() if not is_nearly_constant(r, search.unadjusted, weights)}
-            chosen = self._confirm(search, useful if chosen in useful else rules, chosen, tolerance, tested)
-        rule = rules[chosen]
-
-        self._penalties = np.stack([search.penalty(one) for one in rules.values()])
-        self._front = front_table(rules, chosen, sample)
-        self.gap_, self.ratio_ = gap_of(rule.measured), ratio_of(rule.measured)
-        if self.groups_:
-            if tested is None:
-                warn_if_unstable(rule, search.unadjusted, folds)
-                warn_if_outside(search, tolerance, rule, self.groups_, "front_ shows what can be reached.")
-            remedy = "Loosen the tolerance, or pass class_weight='balanced' if a class is rare."
-            warn_if_nearly_constant(rule, search.unadjusted, weights, remedy)
-        return self
 
     def decision_function(self, X: Any) -> Floats:
         """Score each class, after the adjustment. Only the decision that the scores imply is fair.
@@ -246,7 +189,8 @@ class FairClassifier(ClassifierMixin, Adjuster):
             For two classes, positive where ``classes_[1]`` is predicted. For more, highest for the
             prediction.
         """
-        scores = self._scores(X)
+        outcomes, joint = self._predict_models(self._read_new(X))
+        scores = self._rule(outcomes, joint)
         return scores[1] - scores[0] if len(scores) == 2 else scores.T
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -262,133 +206,104 @@ class FairClassifier(ClassifierMixin, Adjuster):
         ndarray of shape (n_samples,)
             The labels.
         """
-        decisions = self._scores(X).argmax(axis=0)
+        decisions = self._outputs(*self._run_models(self._read_new(X)))["predict"]
         return self.classes_[decisions]
 
-    def with_tolerance(self, tolerance: float) -> Self:
-        """Get the model for another row of ``front_``, without fitting again.
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Show who was moved by the rule, and how far.
 
         Parameters
         ----------
-        tolerance : float
-            A value in that table's ``tolerance`` column.
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The rows. A frame may lack ``sensitive_columns``, unless ``filter_input=False``.
 
         Returns
         -------
-        FairClassifier
-            A fitted copy with that ``max_gap``, or ``min_ratio``. It shares the folds' models with this one.
+        DataFrame
+            ``model_score`` is the model's probability of the favourable class, or else of ``classes_[1]``.
+            With ``adjustment`` it adds up to ``score``, which ``threshold_`` turns into ``decision``.
+            ``model_decision`` is the class without the rule. With more than two classes, the scores are
+            those of each row's ``decision``.
         """
-        front = self.front_
-        chosen = np.isclose(front["tolerance"], tolerance, rtol=0, atol=1e-12)
-        if self.confidence is not None:
-            raise ValueError(
-                "With confidence, only the fitted rule is guaranteed. Set the tolerance and refit."
-            )
-        if not chosen.any():
-            raise ValueError(
-                f"tolerance must be one of {listing(front['tolerance'], 20)}; got {tolerance!r}."
-            )
-        other = copy.copy(self).set_params(
-            **{"max_gap" if self.min_ratio is None else "min_ratio": tolerance}
-        )
-        other._front = self._front | {"chosen": chosen}
-        other.gap_, other.ratio_ = front.loc[chosen.argmax(), ["gap", "ratio"]].tolist()
-        return other
+        table = self._read_new(X)
+        (outcomes, joint), rule = self._predict_models(table), self._rule
+        gains, scores, rows = rule.gains(outcomes), rule(outcomes, joint), np.arange(len(table))
+        before, after = gains.argmax(axis=0), scores.argmax(axis=0)
+        shown, other, unit = after, before, rule.worth[after]
+        if len(gains) == 2:
+            shown, other, unit = self._explained, 1 - self._explained, rule.worth.sum()
+        probabilities, shifts = rule.probabilities(outcomes)[shown, rows], scores - gains
+        moved = probabilities + (shifts[shown, rows] - shifts[other, rows]) / np.where(unit > 0, unit, 1)
+        return explanation(table, probabilities, moved, self.classes_[[before, after]])
 
     @property
-    def front_(self) -> pd.DataFrame:
-        """What each tolerance costs on held-out rows, from the unadjusted model to the strictest rule.
+    def threshold_(self) -> float:
+        """The ``score`` of :meth:`explain` above which the favourable one of two classes is predicted."""
+        worth = self._rule.worth
+        return float(1 - worth[self._explained] / worth.sum()) if len(worth) == 2 else np.nan
 
-        ``tolerance`` is a value of ``max_gap``, or of ``min_ratio`` if that was given. Beside it are
-        ``accuracy``, ``balanced_accuracy``, ``gap`` and ``ratio``, and ``chosen`` marks the fitted rule. The
-        rules were tuned on these rows, so the gap on new ones is usually a little larger.
-        """
-        check_is_fitted(self)
-        return pd.DataFrame(self._front)
+    def _outputs(self, outcomes: Any, inferred: Any, codes: Any) -> dict[str, Any]:
+        return {
+            "predict": np.argmax(self._rule(outcomes, self._membership(outcomes, inferred, codes)), axis=0)
+        }
 
-    def _check_parameters(self, group_probabilities: Any) -> Tolerance:
-        self._check_shared_parameters()
-        require_method("estimator", self.estimator, "predict_proba")
-        check_number("confidence", self.confidence, low=0.5, high=1, also=[None])
-        if self.confidence is not None and group_probabilities is not None:
-            raise ValueError(
-                "confidence needs known groups: with group_probabilities no rate can be counted."
-            )
-        if self.min_ratio is None:
-            return Tolerance(gap=check_share("max_gap", self.max_gap))
-        if self.constraint == "equalized_odds":
-            warn(
-                "With constraint='equalized_odds', min_ratio compares true and false positive rates. For the "
-                "ratio of selection rates, as in the four-fifths rule, pass constraint='demographic_parity'.",
-                AmbiguousInputWarning,
-            )
-        return Tolerance(ratio=check_share("min_ratio", self.min_ratio))
+    def _check_parameters(self) -> Requirement:
+        check_number("selection_rate", self.selection_rate, high=1, strict=True, also=[None])
+        return super()._check_parameters()
 
     def _read_classes(self, sample: Sample) -> None:
-        self.classes_, weights = sample.classes, row_weights(sample)
-        totals = np.bincount(sample.labels, weights)
-        if np.count_nonzero(totals) < 2:
-            raise ValueError(
-                f"y has only one class, {self.classes_[totals.argmax()]!r}. Pass rows of at least two."
-            )
-        known = np.asarray(getattr(self.estimator, "classes_", [])).tolist()
-        if isinstance(self.estimator, FrozenEstimator) and set(known) != set(self.classes_.tolist()):
-            raise ValueError(
-                f"The frozen model predicts {listing(known)}, and y has {listing(self.classes_.tolist())}. "
-                "Pass rows of every class, labelled as they were for that model."
-            )
-        self._class_weights = None
-        if self.class_weight is not None:
-            with np.errstate(divide="ignore"):
-                worth = compute_class_weight(
-                    self.class_weight,
-                    classes=self.classes_,
-                    y=self.classes_[sample.labels],
-                    sample_weight=weights,
-                )
-            worth[totals == 0] = 0
-            if not (np.isfinite(worth).all() and worth.min() >= 0 and worth.any()):
-                raise ValueError(
-                    f"class_weight must be finite, not negative and not all 0; got {self.class_weight}."
-                )
-            self._class_weights = worth / np.average(worth, weights=totals)
+        super()._read_classes(sample)
+        self._quota()
 
-    def _cells(self, sample: Sample) -> Cells:
-        return (sample if self._criterion.needs_labels else unlabelled(sample)).cells
+    def _quota(self) -> tuple[int, float] | None:
+        if self.selection_rate is None:
+            return None
+        return positive_class(self.classes_.tolist(), self.pos_label, "selection_rate"), self.selection_rate
 
-    def _gains(self, outcomes: Floats) -> Floats:
-        """The model's own decision stands, unless class weights need its probabilities to be right."""
-        if self._class_weights is None:
-            return outcomes
-        return calibrated(outcomes, self._class_calibration) * self._class_weights[:, None]
-
-    def _scores(self, X: Any) -> Floats:
-        outcomes, joint = self._predict_models(self._read_new(X))
-        return penalised(self._gains(outcomes), joint, self._penalties[self._front["chosen"].argmax()])
-
-    def _confirm(
-        self, search: Search, rules: dict[float, Any], asked: float, tolerance: Tolerance, tested: Sample
-    ) -> float:
-        """The loosest rule, up to the one asked for, that the test rows show to be within the tolerance."""
-        outcomes, joint = self._predict_models(tested.X)
-        gains, observed = (
-            self._gains(outcomes),
-            ObservedRates(self._cells(tested), search.observed.comparison),
+    def _tuner(self, held: HeldOut, evidence: Evidence) -> DecisionTuner:
+        """The model's own decision stands, unless class weights or a selection rate set another."""
+        n_classes, worth, calibration = len(self.classes_), self._class_worth(held.sample), None
+        if worth is not None:  # the probabilities must then be right
+            is_class = held.sample.labels == np.arange(n_classes)[:, None]
+            calibration = fit_calibration(held.outcomes, is_class, held.weights)
+        elif n_classes == 2:
+            worth = 2 * np.array([held.threshold, 1 - held.threshold])
+        worth = np.ones(n_classes) if worth is None else worth
+        blank = Decision(
+            np.zeros((*held.joint.shape[:2], n_classes)), worth, calibration, self.max_odds_shift
         )
-        keys = list(rules)
-        rates = {
-            key: observed(penalised(gains, joint, search.penalty(rules[key])).argmax(axis=0))
-            for key in reversed(keys[keys.index(asked) :])
-        }
-        n_rows = len(tested) + len(search.programme.weights)
-        return loosest_confirmed(rates, observed.sizes, tolerance, self.confidence, n_rows, self.groups_)
+        if (quota := self._quota()) is not None:
+            gains = np.maximum(blank.gains(held.outcomes), 1 / _MOST_ODDS)
+            odds = gains[quota[0]] / np.delete(gains, quota[0], axis=0).max(axis=0)
+            worth[quota[0]] /= np.quantile(odds, 1 - quota[1], weights=held.weights, method="inverted_cdf")
+            worth /= worth.mean()
+        return DecisionTuner(held, evidence, blank, quota)
 
-    def _warn_if_memorised(self, sample: Sample, outcomes: Floats) -> None:
-        errors, guessed = np.sum(outcomes.argmax(axis=0) != sample.labels), np.bincount(sample.labels).max()
-        if isinstance(self.estimator, FrozenEstimator) and errors < _TOO_FEW_ERRORS * (len(sample) - guessed):
-            warn(
-                f"The frozen model is right on {1 - errors / len(sample):.1%} of these rows. If it was "
-                "trained on them, its rates here say nothing about new rows: fit on rows that it has never "
-                "seen.",
-                FairsiftWarning,
-            )
+    def _review(self, held: HeldOut) -> None:
+        if self.selection_rate is not None:
+            selected = self._front.row(self._chosen)["selection_rate"]
+            if abs(selected - self.selection_rate) > _RATE_SLACK + _RATE_NOISE / np.sqrt(len(held.sample)):
+                raise ToleranceError(
+                    f"selection_rate={self.selection_rate:g} is missed: the nearest rule selects "
+                    f"{selected:.3f} of the held-out rows. Rows with equal predictions are decided alike, "
+                    "so use a model whose probabilities take more values, or loosen the tolerance or "
+                    "max_odds_shift."
+                )
+        elif self.groups_:
+            before, after = self._rule.gains(held.outcomes), self._rule(held.outcomes, held.joint)
+            if message := collapse_message(before.argmax(axis=0), after.argmax(axis=0), held.weights):
+                remedy = "Loosen the tolerance, or pass class_weight='balanced' if a class is rare."
+                warn(f"{message} {remedy}", CollapseWarning)
+
+    def _migrate_from_2(self) -> None:
+        state = vars(self)
+        worth, figures = state.pop("_class_weights"), dict(state.pop("_front"))
+        calibration = None if worth is None else state["_class_calibration"]
+        super()._migrate_from_2()
+        state.pop("_class_calibration", None)
+        self.max_odds_shift, worth = None, np.ones(len(self.classes_)) if worth is None else worth
+        if self.pos_label is None and self._criterion.needs_pos_label:
+            self.pos_label = self.classes_.tolist()[-1]
+        rules = [Decision(penalty, worth, calibration) for penalty in state.pop("_penalties")]
+        chosen = int(figures.pop("chosen").argmax())
+        self._migrate_front(rules, figures, chosen)

@@ -1,95 +1,177 @@
-"""The rules for a range of tolerances, and the choice among them under ``confidence``."""
+"""The rules for a range of tolerances, each measured on rows that did not tune it."""
 
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import Floats, Sample
+from .._data import Cells, Floats
+from .._learning._evidence import Evidence
+from .._learning._folds import deal_folds
 from .._learning._search import Rule, Search
-from .._learning._solver import Tolerance, gap_of, ratio_of
-from ._bounds import shortfalls
-from ._crossfit import row_weights
+from .._saving import Saved
+from .._stats import Codes, Disparity, Estimate, Requirement, ratio_of
+from ._held_out import HeldOut
+from ._tuning import Tuner
 
 #: The tolerances that every front has, from none at all to the strictest.
-_GAPS = (1.0, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0)
-_RATIOS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99)
-#: A test passes about four times in five when its margin is this share of the tolerance. The rest is taken up
-#: by the errors of the fit and of the test's own rates.
-_AFFORDABLE_MARGIN = 0.45
+_GAPS = (1.0, 0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0)
+_RATIOS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99)
+#: The rule is tuned again without each of this many parts of the rows.
+_N_PARTS = 3
+#: An output's share may differ between folds by this much, and this much over the root of a fold's rows.
+_FOLD_SPREAD, _FOLD_NOISE = 0.05, 2.0
 
 
-def trace_front(search: Search, asked: Tolerance, *, by_ratio: bool) -> tuple[dict[float, Rule], float]:
-    """The rule for each value of the tolerance, loosest first, and the value that was asked for.
+@dataclass(frozen=True)
+class Front(Saved, kind="tolerance_front"):
+    """A rule and a row of figures for each tolerance, loosest first.
 
-    Each starts from the standard one before it, so a refit with another value gives the rule listed for it.
+    ``low``, ``high`` and ``bound`` are those of an ``Estimate`` of what the tolerance limits, with a bound
+    that no tolerance meets where a rate is missing.
     """
-    standard, value = (_RATIOS, asked.ratio) if by_ratio else (_GAPS, asked.gap)
-    rules, start = {}, search.unadjusted
-    keys = sorted({*standard, value}, reverse=not by_ratio)
-    tolerances = {key: Tolerance(ratio=key) if by_ratio else Tolerance(gap=key) for key in keys}
-    for key, tolerance in tolerances.items():
-        rules[key] = search.within(tolerance, start)
-        start = rules[key] if key in standard else start
-    # Where hard decisions follow the prices badly, a search can stop short although a stricter one got there.
-    stricter = start
-    for key in reversed(rules):
-        if search.excess(tolerances[key], rules[key]) > 0 >= search.excess(tolerances[key], stricter):
-            rules[key] = search.between(tolerances[key], rules[key], stricter)
-        stricter = rules[key] if key in standard else stricter
-    return rules, value
+
+    rules: list[Any]
+    figures: dict[str, NDArray[Any]]
+    by_ratio: bool = False
+
+    def requirement(self, tolerance: float) -> Requirement:
+        return Requirement(min_ratio=tolerance) if self.by_ratio else Requirement(tolerance)
+
+    def row(self, index: int) -> dict[str, float]:
+        return {name: float(values[index]) for name, values in self.figures.items()}
+
+    def index(self, tolerance: float) -> int:
+        return int(np.abs(self.figures["tolerance"] - tolerance).argmin())
+
+    def status(self, index: int, tolerance: float | None = None) -> str | None:
+        """As an audit would judge that row's rule, by its own tolerance or another."""
+        row = self.row(index)
+        estimate = Estimate(interval=(row["low"], row["high"]), bound=row["bound"])
+        requirement = self.requirement(row["tolerance"] if tolerance is None else tolerance)
+        return requirement.ratio_status(estimate) or requirement.gap_status(estimate)
+
+    def including(self, tolerance: float) -> Self:
+        """With a rule for this tolerance, and its figures, between those of its two neighbours."""
+        sign = 1 if self.by_ratio else -1
+        strictness, asked = sign * self.figures["tolerance"], sign * tolerance
+        if np.abs(strictness - asked).min() < 1e-12:
+            return self
+        if len(self.rules) == 1:
+            raise ValueError("This model was saved with one rule. Set the tolerance and fit it again.")
+        place = int(strictness.searchsorted(asked))
+        stricter = min(place, len(strictness) - 1)
+        # Tolerances that the unadjusted model meets all have the same rule.
+        start = np.fmax(strictness[stricter - 1], sign * self.figures["ratio" if self.by_ratio else "gap"][0])
+        span = strictness[stricter] - start
+        share = float(np.clip((asked - start) / span, 0, 1)) if span > 0 else 1.0
+        rule = self.rules[stricter - 1].towards(self.rules[stricter], share)
+        ends = {name: values[stricter - 1 : stricter + 1] for name, values in self.figures.items()}
+        row = {name: a + share * (b - a) for name, (a, b) in ends.items()} | {"tolerance": tolerance}
+        figures = {name: np.insert(values, place, row[name]) for name, values in self.figures.items()}
+        return replace(self, rules=[*self.rules[:place], rule, *self.rules[place:]], figures=figures)
 
 
-def front_table(rules: dict[float, Rule], chosen: float, sample: Sample) -> dict[str, NDArray[Any]]:
-    """The columns of ``front_``."""
-    weights = row_weights(sample)
-    totals = np.bincount(sample.labels, weights)
-    right = np.array(
-        [np.bincount(sample.labels, weights * (r.decisions == sample.labels)) for r in rules.values()]
-    )
-    return {
-        "tolerance": np.array(list(rules)),
-        "accuracy": right.sum(axis=1) / totals.sum(),
-        "balanced_accuracy": (right[:, totals > 0] / totals[totals > 0]).mean(axis=1),
-        "gap": np.array([gap_of(rule.measured) for rule in rules.values()]),
-        "ratio": np.array([ratio_of(rule.measured) for rule in rules.values()]),
-        "chosen": np.array(list(rules)) == chosen,
+@dataclass(frozen=True)
+class Trial:
+    """A rule's map, and its outputs and their disparity on the rows that judge it."""
+
+    rule: Any
+    outputs: Floats
+    disparity: Disparity
+    is_unstable: bool = False
+
+
+def trace(
+    tuner: Tuner, evidence: Evidence, asked: Requirement, tested: tuple[HeldOut, Evidence] | None
+) -> tuple[Front, list[Trial]]:
+    """The front, judged on the ``tested`` rows, or else on each part by the rules tuned without it."""
+    blank = Front([], {}, by_ratio=asked.min_ratio is not None)
+    standard, value = (_RATIOS, asked.ratio) if blank.by_ratio else (_GAPS, asked.gap)
+    requirements = {
+        key: blank.requirement(key) for key in sorted({*standard, value}, reverse=not blank.by_ratio)
     }
+    trials, rows, parts, last = list[Trial](), [], _parts(tuner.held), None
+    for key, rule in _solve(tuner.search, requirements, standard).items():
+        if rule is not last:
+            found, search, tuned = tuner.finish(requirements[key], rule)
+            if tested is None:
+                trial = _cross_fitted(tuner, evidence, found, search, tuned, parts)
+            else:
+                outputs = found(tested[0].outcomes, tested[0].joint)
+                trial = Trial(found, outputs, tuner.disparity(outputs, tested[1]))
+            row = tuner.quality(trial.outputs, tuner.held if tested is None else tested[0])
+            row, last = row | _figures(trial.disparity, by_ratio=blank.by_ratio), rule
+        trials.append(trial)
+        rows.append({"tolerance": key} | row)
+    figures = {name: np.array([row[name] for row in rows], dtype=np.float64) for name in rows[0]}
+    return replace(blank, rules=[trial.rule for trial in trials], figures=figures), trials
 
 
-def loosest_confirmed(
-    rates: dict[float, Floats],
-    sizes: Floats,
-    tolerance: Tolerance,
-    confidence: Any,
-    n_rows: int,
-    groups: list[Any],
-) -> float:
-    """The key of the last rule to pass, when each is tested on its ``rates`` in turn until one fails.
+def _solve(
+    search: Search, requirements: dict[float, Requirement], standard: tuple[float, ...]
+) -> dict[float, Rule]:
+    """Each starts from the standard one before it, so a refit with another value gives its listed rule."""
+    rules, start = {}, search.unadjusted
+    for key, requirement in requirements.items():
+        rules[key] = search.within(requirement, start)
+        start = rules[key] if key in standard else start
+    # Where real outputs follow the prices badly, a search can stop short although a stricter one got there.
+    stricter = start
+    for key, requirement in reversed(requirements.items()):
+        if not search.meets(requirement, rules[key]) and search.meets(requirement, stricter):
+            rules[key] = stricter
+        stricter = rules[key] if key in standard else stricter
+    return rules
 
-    An order fixed beforehand needs no correction: any wrong pass requires passing the first unfair rule.
-    """
-    confirmed = None
-    for key, own in rates.items():
-        shortfall, margin = shortfalls(own, sizes, tolerance, confidence)
-        if (shortfall + margin).max() > 0:
-            break
-        confirmed = key
-    if confirmed is not None:
-        return confirmed
-    by_ratio, fewest = tolerance.ratio < 1, sizes.min(axis=0)
-    asked = f"min_ratio={tolerance.ratio:g}" if by_ratio else f"max_gap={tolerance.gap:g}"
-    found = f"a ratio of {ratio_of(own):.3f}" if by_ratio else f"a gap of {gap_of(own):.3f}"
-    room = tolerance.gap + (1 - tolerance.ratio) * np.nan_to_num(own).mean(axis=1, keepdims=True)
-    if not room.all():
-        remedy = "No number of rows can show that: loosen the tolerance."
-    else:
-        factor = max(float((margin / (_AFFORDABLE_MARGIN * room)).max()) ** 2, 1.5)
-        remedy = f"It would need about {float(f'{factor * n_rows:.2g}'):,.0f} rows, or a looser tolerance."
-        if (shortfall - margin / _AFFORDABLE_MARGIN).max() > 0:
-            remedy += " More rows may not be enough, since the rule misses by more than chance."
-    raise ValueError(
-        f"{n_rows:,} rows cannot show that {asked} holds with confidence={confidence:g}. The strictest rule "
-        f"has {found} on the test rows, give or take {margin.max():.3f} in a rate, and one rate of "
-        f"{groups[fewest.argmin()]!r} rests on {fewest.min():.0f} of them. {remedy}"
-    )
+
+def _parts(held: HeldOut) -> Codes:
+    folds = np.unique(held.folds, return_inverse=True)[1]
+    if folds.any():
+        return folds % _N_PARTS
+    return deal_folds(held.sample.cells.codes, held.sample.clusters, 2, np.random.default_rng(0))
+
+
+def _cross_fitted(
+    tuner: Tuner,
+    evidence: Evidence,
+    found: Any,
+    search: Search,
+    rule: Rule,
+    parts: Codes,
+) -> Trial:
+    held, masks = tuner.held, parts == np.arange(parts.max() + 1)[:, None]
+    pieces = [
+        replace(found, penalty=search.without(rows, rule))(held.outcomes[:, rows], held.joint[..., rows])
+        for rows in masks
+    ]
+    outputs = np.empty((*pieces[0].shape[:-1], len(parts)))
+    for rows, piece in zip(masks, pieces, strict=True):
+        outputs[..., rows] = piece
+    by_chance = _FOLD_SPREAD + _FOLD_NOISE / np.sqrt(masks.sum(axis=1).min())
+    if _spread(rule.outputs, parts) <= _spread(search.unadjusted.outputs, parts) + by_chance:
+        return Trial(found, outputs, tuner.disparity(outputs, evidence))
+    # The rule tells the folds' models apart, as it cannot on new rows. Those may fare like any one fold.
+    whole = found(held.outcomes, held.joint)
+    each = [tuner.disparity(whole[..., rows], evidence.take(rows)) for rows in masks]
+    return Trial(found, outputs, max(each, key=lambda own: np.nan_to_num(own.gap().value)), is_unstable=True)
+
+
+def _spread(outputs: Codes, parts: Codes) -> float:
+    counts = Cells.of(parts, outputs).sizes().cumsum(axis=1)
+    return float(np.ptp(counts / counts[:, -1:], axis=0).max())
+
+
+def _figures(disparity: Disparity, *, by_ratio: bool) -> dict[str, float]:
+    gap = disparity.gap()
+    limited = disparity.ratio() if by_ratio else gap
+    return {
+        "gap": gap.value,
+        "gap_low": gap.interval[0],
+        "gap_high": gap.interval[1],
+        "ratio": ratio_of(disparity.compared[0].values),
+        "low": limited.interval[0],
+        "high": limited.interval[1],
+        "bound": (-1 if by_ratio else 2) if limited.is_partial else limited.bound,
+    }

@@ -1,25 +1,29 @@
 """A representation with few values, whose fairness can be certified."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, is_regressor
 from sklearn.utils import Tags
 
 from .._base import atomic_fit
-from .._data import Cells, Sample, Table, TableEncoding, columns_of, read_sample
+from .._data import Floats, Sample, Table, TableEncoding, columns_of, read_sample
 from .._data._groups import is_continuous
-from .._learning._comparison import Comparison, ObservedRates
-from .._learning._search import Search, penalised
-from .._learning._solver import Tolerance
+from .._learning._folds import hold_out
+from .._learning._penalty import find_penalty
+from .._maps._adjustment import Nearness, penalised
+from .._maps._arrays import look_up
+from .._stats import Measures
 from .._validation import check_number, draw_seed, warn
-from ..exceptions import WeakRemovalWarning
-from ._base import Adjuster, read_values, require_method
-from ._bounds import total_variation_bound
-from ._clusters import Features, Nearness
-from ._crossfit import hold_out, unlabelled
-from ._warnings import warn_if_nearly_constant
+from ..exceptions import CollapseWarning, WeakRemovalWarning
+from ._base import Adjuster
+from ._bounds import total_variation
+from ._clusters import Features, fit_nearness, split_block
+from ._held_out import HeldOut, collapse_message, read_target
+from ._serving import explanation
 
 #: The bound grows with the root of the number of clusters, and is useless long before this many.
 MAX_CLUSTERS = 256
@@ -37,7 +41,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
     The output has few values, so rows that the fit never saw can bound how much the groups differ in it.
     ``certified_gap_`` then limits the demographic-parity gap of *any* model that is built on the output
     alone. By default :meth:`transform` does not need the groups: the rule infers them from the other columns,
-    and uses that inference. See :doc:`/methods/adjustment`.
+    and uses that inference. See :doc:`/adjusting`.
 
     Parameters
     ----------
@@ -51,25 +55,36 @@ class FairQuantizer(TransformerMixin, Adjuster):
     estimator : classifier with ``predict_proba``, or regressor, default=None
         If :meth:`fit` is given ``y``, the clusters also follow this model's predictions of it. None means
         scikit-learn's boosted trees.
-    group_estimator : classifier with ``predict_proba``, default=None
-        The model that infers the group. None means 30 small boosted trees.
+    group_columns : list of str or int, default=None
+        The only columns from which the rule may infer the group. None is all but ``sensitive_columns``.
     filter_input : bool, default=True
         If False, the model and the rule read ``sensitive_columns``, and :meth:`transform` needs them.
     missing_groups : {"error", "ignore"}, default="error"
         With "ignore", every row is clustered, and the bound is for rows like those whose group is known.
-    cv : int or cross-validation splitter, default=3
-        The folds, of the rows that are not kept for the certificate.
-    n_jobs : int, default=None
-        How many of the folds' models joblib fits at once.
     random_state : int, RandomState or None, default=None
         Seeds the split, the folds, the clusters, and each model that has no seed of its own.
+
+    Other Parameters
+    ----------------
+    group_estimator : classifier with ``predict_proba``, default=None
+        The model that infers the group. None means 40 small boosted trees, or a forest for over 12 groups.
+    cv : int or cross-validation splitter, default=3
+        The folds. The rows that are kept for the certificate are left out of them.
+    n_jobs : int, default=None
+        How many of the folds' models joblib fits at once.
 
     Attributes
     ----------
     certified_gap_ : float
         The bound, from the 30% of the rows that were kept from the fit. If an earlier step of a Pipeline
         learned from those rows, :meth:`certify` gives a bound that does not rest on that step being free of
-        overfitting.
+        overfitting. It is NaN without groups.
+    gap_ : float
+        The largest gap that any model of the output could have on those rows.
+    gap_interval_ : tuple of float
+        From 0 to ``certified_gap_``.
+    status_ : None
+        There is no tolerance to judge.
     cluster_centers_ : ndarray of shape (n_clusters_used, n_features_out)
         Each cluster's mean of each numeric column, and then its share of each category.
     groups_ : list
@@ -100,6 +115,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
         n_clusters: int = 16,
         confidence: float = 0.95,
         estimator: Any = None,
+        group_columns: Any = None,
         group_estimator: Any = None,
         filter_input: bool = True,
         missing_groups: str = "error",
@@ -111,6 +127,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
         self.n_clusters = n_clusters
         self.confidence = confidence
         self.estimator = estimator
+        self.group_columns = group_columns
         self.group_estimator = group_estimator
         self.filter_input = filter_input
         self.missing_groups = missing_groups
@@ -119,7 +136,16 @@ class FairQuantizer(TransformerMixin, Adjuster):
         self.random_state = random_state
 
     @atomic_fit
-    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        sensitive_features: Any = None,
+        clusters: Any = None,
+        **params: Any,
+    ) -> Self:
         """Find the clusters on most of the rows, and certify them on the rest.
 
         Parameters
@@ -128,33 +154,43 @@ class FairQuantizer(TransformerMixin, Adjuster):
             The rows. They may have strings and missing values.
         y : array-like of shape (n_samples,), default=None
             Labels or amounts that the output should keep predictable.
-        sensitive_features : array-like or DataFrame of shape (n_samples,) or (n_samples, n_columns),
-        default=None
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight in the clusters and the bound. Only their proportions count.
+        sensitive_features : array-like or DataFrame, default=None
             The groups, if they are not ``sensitive_columns``.
+        clusters : array-like of shape (n_samples,), default=None
+            An ID that dependent rows share, such as the person. No split parts them, and the bound allows
+            for them.
+        **params : dict
+            ``groups`` for ``cv``, and arguments for the ``fit`` of ``estimator``. Under metadata routing,
+            each goes to whichever of the two requests it.
 
         Returns
         -------
         self
             The fitted transformer.
         """
-        self._check_shared_parameters()
         check_number("n_clusters", self.n_clusters, low=1, high=MAX_CLUSTERS + 1, integer=True)
         check_number("confidence", self.confidence, high=1, strict=True)
         has_classes = y is not None and not self._is_amount(y)
-        require_method("estimator", self.estimator, "predict_proba" if has_classes else "predict")
-        whole = self._read_sample(X, y, sensitive_features, needs_labels=has_classes)
+        own = {"sensitive_features": sensitive_features, "sample_weight": sample_weight, "clusters": clusters}
+        whole, routed = self._read_fit(X, y, own, params, needs_labels=has_classes)
         if whole.X.is_sparse:
             raise TypeError("FairQuantizer does not support sparse X. Reduce it first, as with TruncatedSVD.")
-        rng = np.random.default_rng(draw_seed(self.random_state))
-        fitted, held = hold_out(unlabelled(whole), _CERTIFICATE_SHARE if whole.groups.labels else 0, rng)
         if y is not None:
-            y = (whole.classes[whole.labels] if has_classes else read_values(y, len(whole)))[fitted]
-        self._fit_clusters(whole.take(fitted), y, rng)
-        self.certified_gap_ = 1.0
-        if self.groups_ and len(held):
-            self.certified_gap_ = self._bound(whole.take(held))
-        if self.groups_ and self.certified_gap_ > _WEAK_BOUND:
-            sizes = np.bincount(whole.groups.codes[held] + 1, minlength=len(self.groups_) + 1)[1:]
+            y = whole.classes[whole.labels] if has_classes else read_target(y, len(whole))
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        first = whole.merged()[1]  # so that a weight gives the same split as repeats
+        share, units = _CERTIFICATE_SHARE * bool(whole.groups.labels), whole.units[first]
+        held = hold_out(whole.groups.codes[first], pd.factorize(units)[0], share, rng)[1]
+        kept_out = np.flatnonzero(np.isin(whole.units, units[held]))
+        self._fit_clusters(self._cross_fit(whole, y, routed, rng, kept_out=kept_out), rng)
+        self.gap_, self.certified_gap_ = np.nan, 1.0 if self.groups_ else np.nan
+        if len(kept_out):
+            self.gap_, self.certified_gap_ = self._bound(whole.take(kept_out))
+        self.gap_interval_, self.status_ = (0 * self.certified_gap_, self.certified_gap_), None
+        if self.certified_gap_ > _WEAK_BOUND:
+            sizes = np.bincount(whole.groups.codes[first[held]] + 1, minlength=len(self.groups_) + 1)[1:]
             warn(
                 f"certified_gap_ is {self.certified_gap_:.2f}, which promises little. The smallest group, "
                 f"{self.groups_[sizes.argmin()]!r}, has {sizes.min()} of the rows kept for the certificate. "
@@ -177,18 +213,44 @@ class FairQuantizer(TransformerMixin, Adjuster):
             Rows of ``cluster_centers_``.
         """
         table = self._read_new(X)
-        return self.cluster_centers_.astype(table.float_dtype)[self._clusters(table)]
+        return self.cluster_centers_.astype(table.float_dtype)[self._scores(table)[1].argmax(axis=0)]
 
-    def certify(self, X: Any, *, sensitive_features: Any = None) -> float:
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Show who was moved to another cluster, and how far.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The rows. A frame may lack ``sensitive_columns``, unless ``filter_input=False``.
+
+        Returns
+        -------
+        DataFrame
+            ``model_decision`` is the nearest row of ``cluster_centers_``, and ``decision`` the one given.
+            ``model_score`` is 0, or by how much less near that one is. With ``adjustment`` it adds up to
+            ``score``, by which it wins.
+        """
+        table = self._read_new(X)
+        gains, scores = self._scores(table)
+        before, after, rows = gains.argmax(axis=0), scores.argmax(axis=0), np.arange(len(table))
+        leads = [values[after, rows] - values[before, rows] for values in (gains, scores)]
+        return explanation(table, leads[0], leads[1], (before, after))
+
+    def certify(
+        self, X: Any, *, sensitive_features: Any = None, sample_weight: Any = None, clusters: Any = None
+    ) -> float:
         """Bound the gap on other rows: those that no step of a Pipeline has seen, or a new population.
 
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_samples, n_features)
             The rows, as they reach this step.
-        sensitive_features : array-like or DataFrame of shape (n_samples,) or (n_samples, n_columns),
-        default=None
+        sensitive_features : array-like or DataFrame, default=None
             Their groups. None reads ``sensitive_columns``.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight.
+        clusters : array-like of shape (n_samples,), default=None
+            An ID that dependent rows share, such as the person.
 
         Returns
         -------
@@ -196,12 +258,16 @@ class FairQuantizer(TransformerMixin, Adjuster):
             A bound like ``certified_gap_``, over the groups that occur in these rows. That attribute is
             unchanged.
         """
-        reads_columns = sensitive_features is None and len(getattr(self, "sensitive_indices_", ())) > 0
+        self._require_groups("certify")
+        reads_columns = sensitive_features is None and len(self.sensitive_indices_) > 0
         table = self._read_table(X, needs_sensitive=True) if reads_columns else self._read_new(X)
         groups = table.select(self.sensitive_indices_) if reads_columns else sensitive_features
-        return self._bound(
-            read_sample(table, None, groups, needs_labels=False, missing_groups=self.missing_groups)
-        )
+        options = {
+            "sample_weight": sample_weight,
+            "clusters": clusters,
+            "missing_groups": self.missing_groups,
+        }
+        return self._bound(read_sample(table, None, groups, needs_labels=False, **options))[1]
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Get the names of the output columns: the numeric inputs, and then one for each category.
@@ -232,32 +298,56 @@ class FairQuantizer(TransformerMixin, Adjuster):
             column.values.dtype.kind == "f" and bool(np.any(column.values % 1 > 0))
         )
 
-    def _fit_clusters(self, sample: Sample, y: Any, rng: np.random.Generator) -> None:
-        cells, weights = unlabelled(sample).cells, np.ones(len(sample))
-        outcomes, joint, _ = self._cross_fit(sample, y, cells, rng)
-        self._encoding = self._group_encoding or TableEncoding.fit(sample.X, self._feature_indices())
-        features = Features(sample.X, self._encoding)
-        nearness = Nearness.fit(outcomes, features, self.n_clusters, rng)
-        observed = ObservedRates(cells, Comparison.overall(np.eye(len(nearness.intercepts))))
-        search = Search(nearness(outcomes, features), joint, weights, observed, temperature=_TEMPERATURE)
-        rule = search.within(Tolerance(), search.unadjusted)
-        used = np.unique(rule.decisions)
-        self._nearness, self._penalty = nearness.only(used), search.penalty(rule)[..., used]
-        self.cluster_centers_ = features.centres(rule.decisions, self._encoding.numbers.mean)
-        if self.n_clusters > 1:
-            warn_if_nearly_constant(
-                rule, search.unadjusted, weights, "The features may hold little but the groups."
-            )
+    def _as_table(self, X: Any) -> Table:
+        return Table(X)
 
-    def _clusters(self, table: Table) -> NDArray[np.intp]:
-        outcomes, joint = self._predict_models(table)
-        gains = self._nearness(outcomes, Features(table, self._encoding))
-        return penalised(gains, joint, self._penalty).argmax(axis=0)
+    def _fit_clusters(self, held: HeldOut, rng: np.random.Generator) -> None:
+        table, weights, reader = held.sample.X, held.weights, self._group_reader
+        known = reader.encoding if reader and self.group_columns is None else None
+        self._encoding = known or TableEncoding.fit(table, self._feature_indices())
+        features = Features(table, self._encoding)
+        nearness = fit_nearness(held.outcomes, features, weights, self.n_clusters, rng)
+        gains = nearness(held.outcomes, features.scaled, features.tokens)
+        cells = replace(
+            held.sample.cells, labels=np.zeros(len(weights), dtype=np.intp), shape=held.joint.shape[:2]
+        )
+        penalty = find_penalty(
+            gains, held.joint, cells, Measures.overall(np.eye(len(gains))), temperature=_TEMPERATURE
+        )
+        chosen = penalised(gains, held.joint, penalty).argmax(axis=0)
+        used = np.unique(chosen)
+        self._nearness, self._penalty = (
+            Nearness(nearness.slopes[used], nearness.intercepts[used]),
+            penalty[..., used],
+        )
+        self.cluster_centers_ = features.centres(chosen, weights, self._encoding.numbers.mean)
+        if self.n_clusters > 1 and (message := collapse_message(gains.argmax(axis=0), chosen, weights)):
+            warn(f"{message} The features may hold little but the groups.", CollapseWarning)
 
-    def _bound(self, sample: Sample) -> float:
-        shape = len(self.cluster_centers_), sample.groups.n_groups
-        counts = Cells(self._clusters(sample.X), sample.groups.codes, shape).sizes()
-        return total_variation_bound(counts.T, self.confidence)
+    def _scores(self, table: Table) -> tuple[Floats, Floats]:
+        """Each cluster's gain, and its score."""
+        return self._scores_of(*self._run_models(table), self._encoding.rows(table)[:])
+
+    def _scores_of(self, outcomes: Any, inferred: Any, codes: Any, block: Any) -> tuple[Any, Any]:
+        gains = self._nearness(outcomes, *split_block(block, self._encoding))
+        return gains, penalised(gains, self._membership(outcomes, inferred, codes), self._penalty)
+
+    def _outputs(self, outcomes: Any, inferred: Any, codes: Any, block: Any) -> dict[str, Any]:
+        scores = self._scores_of(outcomes, inferred, codes, block)[1]
+        return {"transform": look_up(self.cluster_centers_, np.argmax(scores, axis=0))}
+
+    def _bound(self, sample: Sample) -> tuple[float, float]:
+        return total_variation(sample, self._scores(sample.X)[1].argmax(axis=0), self.confidence)
+
+    def _migrate_from_2(self) -> None:
+        super()._migrate_from_2()
+        vars(self).pop("_class_calibration", None)
+        self.certified_gap_ = self.certified_gap_ if self.groups_ else np.nan
+        self.gap_, self.gap_interval_, self.status_ = (
+            np.nan,
+            (0 * self.certified_gap_, self.certified_gap_),
+            None,
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

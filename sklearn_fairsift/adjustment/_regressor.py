@@ -1,38 +1,29 @@
 """Any regressor, with its predictions adjusted until the groups' distributions are close."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
+import pandas as pd
+from sklearn.base import RegressorMixin, is_classifier
 
 from .._base import atomic_fit
 from .._data import Floats
-from .._learning._comparison import Comparison, ObservedRates
-from .._learning._search import Search, penalised
-from .._learning._solver import Tolerance, gap_of
-from .._validation import draw_seed
-from ._base import Adjuster, check_share, read_values, require_method
-from ._crossfit import row_weights
-from ._warnings import warn_if_nearly_constant, warn_if_outside
-
-#: The values that an adjusted prediction can take. Rounding to them loses under 1% of its variance.
-N_LEVELS = 32
-#: The unrounded predictions' distributions are compared at this many quantiles.
-_FINE_LEVELS = 500
-_LLOYD_STEPS = 10
-#: Errors are measured in this many steps between levels, which is about a standard deviation.
-_STEPS = 8
-#: The temperature, as a share of the gain lost in moving one level. Smoothing must not blur two levels.
-_SMOOTHING = 0.15
+from .._maps._adjustment import Rounding
+from .._stats import Measures, Requirement
+from .._validation import check_option, draw_seed
+from ._front import trace
+from ._held_out import read_target
+from ._serving import explanation
+from ._tolerant import TolerantAdjuster, check_share
+from ._tuning import ScoreTuner
 
 
-class FairRegressor(RegressorMixin, Adjuster):
+class FairRegressor(RegressorMixin, TolerantAdjuster):
     """Your own regressor, with its predictions adjusted until the groups' distributions are close.
 
     Whatever threshold is later put on the predictions, the shares of two groups above it then differ by at
-    most ``max_gap``. Adjusted predictions take one of 32 values. By default :meth:`predict` does not need the
-    groups: the rule infers them from the other columns, and uses that inference. See
-    :doc:`/methods/adjustment`.
+    most ``max_gap``. The adjustment is continuous. By default :meth:`predict` does not need the groups: the
+    rule infers them from the other columns, and uses that inference. See :doc:`/adjusting`.
 
     Parameters
     ----------
@@ -41,35 +32,50 @@ class FairRegressor(RegressorMixin, Adjuster):
         which here take strings and missing values. A :class:`~sklearn.frozen.FrozenEstimator` is not
         refitted: give :meth:`fit` rows that it has never seen.
     sensitive_columns : list of str or int, default=None
-        Names or positions of the columns of ``X`` that hold the groups. Several mean their intersections.
-        Otherwise pass ``sensitive_features`` to :meth:`fit`.
+        Names or positions of the columns of ``X`` that hold the groups. Otherwise pass
+        ``sensitive_features`` or ``group_probabilities`` to :meth:`fit`.
     max_gap : float, default=0.03
         The largest Kolmogorov-Smirnov distance allowed between two groups' predictions. Predictions that are
-        within it already are left as they are.
+        safely within it are left as they are.
+    group_columns : list of str or int, default=None
+        The only columns from which the rule may infer the group. None is all but ``sensitive_columns``.
     group_estimator : classifier with ``predict_proba``, default=None
-        The model that infers the group. None means 30 small boosted trees, or a logistic regression for
-        sparse ``X``.
+        The model that infers the group. None means 40 small boosted trees, a forest for over 12 groups, or
+        a logistic regression for sparse ``X`` and texts.
     filter_input : bool, default=True
         If False, the model and the rule read ``sensitive_columns``, and :meth:`predict` needs them.
     missing_groups : {"error", "ignore"}, default="error"
-        With "ignore", every row trains the model, and the distance is measured on those whose group is known.
+        With "ignore", every row trains the model, and the rates are measured on those whose group is known.
     cv : int or cross-validation splitter, default=3
-        The folds. A splitter must test each row exactly once.
+        The folds. The rule learns from the rows that get tested.
     n_jobs : int, default=None
         How many of the folds' models joblib fits at once.
     random_state : int, RandomState or None, default=None
         Seeds the folds, and each model that has no seed of its own.
 
+    Other Parameters
+    ----------------
+    intersectional : bool, default=True
+        Whether several sensitive columns make one set of groups, their combinations. If False, the groups of
+        each column are compared among themselves, as for overlapping identity terms.
+
     Attributes
     ----------
-    gap_ : float
-        The Kolmogorov-Smirnov distance on held-out rows.
-    levels_ : ndarray or None
-        The values that a prediction can take, or None if no adjustment was needed.
+    gap_, ratio_ : float
+        The gap, and the lowest ratio of two groups' rates, at the worst percentile of the predictions, on
+        rows that tuned neither the models nor the rule. They are NaN without groups.
+    gap_interval_ : tuple of float
+        The gap's 95% interval.
+    status_ : {"pass", "inconclusive"} or None
+        Whether the whole interval is within the tolerance. If none of it is, :meth:`fit` raises.
+    front_ : DataFrame
+        What each tolerance costs.
     groups_ : list
         The groups: values for one sensitive column, tuples for several.
-    estimators_, group_estimators_ : list
-        The folds' models of the target and of the group. New rows get the mean of their predictions.
+    estimators_ : list
+        The folds' models, which take ``X`` less the columns that ``filter_input`` hides.
+    group_estimators_ : list
+        The folds' models of the group, which take ``group_columns``.
     n_features_in_ : int
         Columns of ``X``, sensitive ones included.
     feature_names_in_ : ndarray of str
@@ -84,9 +90,11 @@ class FairRegressor(RegressorMixin, Adjuster):
     >>> sex = rng.integers(2, size=2000)
     >>> X = rng.normal(size=(2000, 2)) + np.outer(sex, [2, 0])
     >>> model = FairRegressor(LinearRegression(), random_state=0)
-    >>> model.fit(X, X.sum(axis=1), sensitive_features=sex).gap_ < 0.05
+    >>> model.fit(X, X @ [1, 2], sensitive_features=sex).gap_ < 0.07
     True
     """
+
+    _max_cells: ClassVar[int] = 200
 
     def __init__(
         self,
@@ -94,6 +102,8 @@ class FairRegressor(RegressorMixin, Adjuster):
         *,
         sensitive_columns: Any = None,
         max_gap: float = 0.03,
+        intersectional: bool = True,
+        group_columns: Any = None,
         group_estimator: Any = None,
         filter_input: bool = True,
         missing_groups: str = "error",
@@ -104,6 +114,8 @@ class FairRegressor(RegressorMixin, Adjuster):
         self.estimator = estimator
         self.sensitive_columns = sensitive_columns
         self.max_gap = max_gap
+        self.intersectional = intersectional
+        self.group_columns = group_columns
         self.group_estimator = group_estimator
         self.filter_input = filter_input
         self.missing_groups = missing_groups
@@ -112,49 +124,65 @@ class FairRegressor(RegressorMixin, Adjuster):
         self.random_state = random_state
 
     @atomic_fit
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> Self:
-        """Cross-fit the models, and find the rule.
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        sensitive_features: Any = None,
+        group_probabilities: Any = None,
+        clusters: Any = None,
+        **params: Any,
+    ) -> Self:
+        """Cross-fit the models, find the rule, and measure it on rows that did not tune it.
 
         Parameters
         ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The rows. Sparse ones need an ``estimator`` that takes them.
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features), or list of str
+            The rows. Sparse ones, and texts, need an ``estimator`` that takes them.
         y : array-like of shape (n_samples,)
             The target.
         sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight in the models, the squared error and the distributions.
-        sensitive_features : array-like or DataFrame of shape (n_samples,) or (n_samples, n_columns),
-        default=None
+            Each row's weight in the models and the distributions. Only their proportions count.
+        sensitive_features : array-like or DataFrame, default=None
             The groups, if they are not ``sensitive_columns``.
+        group_probabilities : DataFrame or array-like of shape (n_samples, n_groups), default=None
+            In place of the groups, each row's probability of each, as from names and addresses.
+        clusters : array-like of shape (n_samples,), default=None
+            An ID that dependent rows share, such as the person. No split parts a cluster, and the intervals
+            allow for them.
+        **params : dict
+            ``groups`` for ``cv``, and arguments for the ``fit`` of ``estimator``, such as ``eval_set``. Under
+            metadata routing, each goes to whichever of the two requests it.
 
         Returns
         -------
         self
             The fitted estimator.
-        """
-        self._check_shared_parameters()
-        require_method("estimator", self.estimator, "predict")
-        tolerance = Tolerance(gap=check_share("max_gap", self.max_gap))
-        sample = self._read_sample(X, y, sensitive_features, sample_weight=sample_weight, needs_labels=False)
-        rng, weights, cells = (
-            np.random.default_rng(draw_seed(self.random_state)),
-            row_weights(sample),
-            sample.cells,
-        )
-        (predicted,), joint, _ = self._cross_fit(sample, read_values(y, len(sample)), cells, rng)
 
-        cuts = _quantiles(predicted, weights, _FINE_LEVELS)
-        fine = ObservedRates(cells, _distributions(len(cuts) + 1))
-        self.levels_, self.gap_ = None, gap_of(fine(cuts.searchsorted(predicted)))
-        if self.gap_ <= tolerance.gap or np.ptp(predicted) == 0:
-            return self
-        self.levels_ = _place_levels(predicted, joint[0], weights, tolerance.gap)
-        observed = ObservedRates(cells, _distributions(len(self.levels_)))
-        search = Search(self._gains(predicted), joint, weights, observed, temperature=_SMOOTHING / _STEPS**2)
-        rule = search.within(tolerance, search.unadjusted)
-        self._penalty, self.gap_ = search.penalty(rule), gap_of(rule.measured)
-        warn_if_outside(search, tolerance, rule, self.groups_, "Loosen max_gap.")
-        warn_if_nearly_constant(rule, search.unadjusted, weights, "Loosen max_gap.")
+        Raises
+        ------
+        ToleranceError
+            If the held-out rows show that the tolerance is missed.
+        """
+        if self.estimator is not None and is_classifier(self.estimator):
+            raise TypeError(
+                f"FairRegressor needs a regressor, and {type(self.estimator).__name__} is a classifier. Use "
+                "FairClassifier for fair decisions, or FairScoreClassifier for fair probabilities."
+            )
+        check_option("intersectional", self.intersectional, (True, False))
+        requirement = Requirement(check_share("max_gap", self.max_gap))
+        own = {"sensitive_features": sensitive_features, "group_probabilities": group_probabilities}
+        own |= {"sample_weight": sample_weight, "clusters": clusters}
+        sample, routed = self._read_fit(
+            X, y, own, params, needs_labels=False, overlapping=not self.intersectional
+        )
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        held = self._cross_fit(sample, read_target(y, len(sample)), routed, rng)
+        evidence = self._evidence(held.sample, Measures.overall(np.ones((1, 1))))
+        self._keep(*trace(ScoreTuner(held, evidence), evidence, requirement, None), requirement)
+        self._warn_if_scrambled("r2", np.sqrt(self._front.figures["r2"].clip(0)))
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -170,41 +198,30 @@ class FairRegressor(RegressorMixin, Adjuster):
         ndarray of shape (n_samples,)
             The predictions.
         """
-        (predicted,), joint = self._predict_models(self._read_new(X))
-        if self.levels_ is None:
-            return predicted
-        return self.levels_[penalised(self._gains(predicted), joint, self._penalty).argmax(axis=0)]
+        return self._outputs(*self._run_models(self._read_new(X)))["predict"]
 
-    def _gains(self, predicted: Floats) -> Floats:
-        assert self.levels_ is not None
-        unit = _STEPS * np.median(np.diff(self.levels_))
-        return -(((predicted - self.levels_[:, None]) / unit) ** 2)
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Show who was moved by the rule, and how far.
 
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The rows. A frame may lack ``sensitive_columns``, unless ``filter_input=False``.
 
-def _distributions(n_levels: int) -> Comparison:
-    """The share of each group at or below each level but the last."""
-    return Comparison.overall(np.tri(n_levels)[:-1])
+        Returns
+        -------
+        DataFrame
+            ``model_score`` is the model's prediction. With ``adjustment`` it adds up to ``score``, which is
+            what :meth:`predict` gives.
+        """
+        table = self._read_new(X)
+        outcomes, joint = self._predict_models(table)
+        return explanation(table, outcomes[0], self._rule(outcomes, joint))
 
+    def _outputs(self, outcomes: Any, inferred: Any, codes: Any) -> dict[str, Any]:
+        return {"predict": self._rule(outcomes, self._membership(outcomes, inferred, codes))}
 
-def _quantiles(values: Floats, weights: Floats, count: int) -> Floats:
-    shares = (np.arange(count) + 0.5) / count
-    return np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
-
-
-def _place_levels(predicted: Floats, groups: Floats, weights: Floats, gap: float) -> Floats:
-    """Levels where the predictions will be: between the groups, if those are far apart.
-
-    Equalising the groups' means shows about where. The looser the gap, the more stay where they are.
-    """
-    centred, root = (groups - np.average(groups, axis=1, weights=weights)[:, None])[1:].T, np.sqrt(weights)
-    slopes = np.linalg.lstsq(centred * root[:, None], predicted * root)[0]
-    values, weights = (
-        np.r_[predicted - centred @ slopes, predicted],
-        np.r_[weights, 2 * gap * weights],
-    )
-    levels = _quantiles(values, weights, N_LEVELS)
-    for _ in range(_LLOYD_STEPS):  # quantiles alone leave the tails too few levels
-        nearest = ((levels[1:] + levels[:-1]) / 2).searchsorted(values)
-        totals = np.bincount(nearest, weights)
-        levels = np.bincount(nearest, weights * values)[totals > 0] / totals[totals > 0]
-    return levels if len(levels) > N_LEVELS / 2 else np.linspace(values.min(), values.max(), N_LEVELS)
+    def _migrate_from_2(self) -> None:
+        super()._migrate_from_2()
+        rule = Rounding(vars(self).pop("_penalty", None), vars(self)["levels_"])
+        self._migrate_front([rule], {"tolerance": np.array([self.max_gap]), "gap": np.array([self.gap_])}, 0)

@@ -1,0 +1,55 @@
+"""Rows whose classes and groups are known, on which a rule's outputs are measured."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from .._data import Floats, Groups, Sample
+from .._stats import Codes, Disparity, Measures, Rates, Tally, rates_of
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A tally with an entry for each row, for each attribute whose groups are compared among themselves.
+
+    Rates have a row for each attribute and measure.
+    """
+
+    tallies: tuple[Tally, ...]
+    measures: Measures
+
+    @classmethod
+    def of(cls, sample: Sample, attributes: tuple[Groups, ...], measures: Measures) -> Self:
+        rows, width = Tally.of_rows(sample), max(max(groups.n_groups for groups in attributes), 1)
+        return cls(tuple(rows.with_groups(g.codes, width, g.probabilities) for g in attributes), measures)
+
+    @property
+    def weights(self) -> Floats:
+        return self.tallies[0].amounts.weights
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, tallies=tuple(tally.take(rows) for tally in self.tallies))
+
+    def values(self, outputs: Codes) -> Floats:
+        """The rates alone, which is quick."""
+        return np.concatenate([self._count(t, outputs).values(self.measures) for t in self._unclustered])
+
+    def rates(self, outputs: Codes) -> Rates:
+        return rates_of(self._tally(outputs), self.measures)
+
+    def disparity(self, outputs: Codes) -> Disparity:
+        return Disparity.of(self._tally(outputs), self.measures)
+
+    @cached_property
+    def _unclustered(self) -> list[Tally]:
+        return [replace(tally, clusters=None) for tally in self.tallies]
+
+    def _count(self, tally: Tally, outputs: Codes) -> Tally:
+        return tally.with_outputs(outputs, self.measures.earned.shape[1]).merged()
+
+    def _tally(self, outputs: Codes) -> Tally:
+        parts = [self._count(tally, outputs) for tally in self.tallies]
+        first, *others = (part.with_slices(np.full(len(part), j), len(parts)) for j, part in enumerate(parts))
+        return first.joined(*others) if others else first
