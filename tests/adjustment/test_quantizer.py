@@ -42,7 +42,7 @@ def test_the_bound_is_honest_when_the_clusters_cannot_be_fair():
 
 @pytest.mark.parametrize("first", [SUPProjector, IterativeSifting])
 def test_the_certificate_after_another_step(train, unseen, first):
-    step = first() if first is SUPProjector else first(max_iter=1, init_rounds=1, random_state=0)
+    step = first() if first is SUPProjector else first(max_iter=1, random_state=0)
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(step, linear()).fit(
             train.X[:3000], train.y[:3000], sensitive_features=train.sex[:3000]
