@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sklearn_fairsift._data import columns_of, encode_groups, match_groups, read_sample
+from sklearn_fairsift._data import columns_of, match_groups, read_sample
 from sklearn_fairsift.exceptions import MergedSpellingsWarning
 
 CONTAINERS = [
@@ -23,7 +23,7 @@ CONTAINERS = [
 
 
 def encode(values, n_rows=None, **options):
-    return encode_groups(values, n_rows=n_rows or len(values), **options)
+    return read_sample(None, None, values, needs_labels=False, n_rows=n_rows or len(values), **options).groups
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

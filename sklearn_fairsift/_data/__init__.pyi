@@ -42,7 +42,6 @@ from ._rows import concatenate as concatenate
 from ._rows import row_slices as row_slices
 from ._sample import Sample as Sample
 from ._sample import check_weights as check_weights
-from ._sample import encode_groups as encode_groups
 from ._sample import read_sample as read_sample
 from ._spread import dead_columns as dead_columns
 from ._spread import middle_and_deviation as middle_and_deviation

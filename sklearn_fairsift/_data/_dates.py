@@ -73,6 +73,12 @@ def parse_dates(texts: pd.Series, day_first: bool | None, where: str) -> pd.Seri
     return pd.concat(parsed).sort_index()
 
 
+def parse_local_dates(texts: pd.Series, day_first: bool | None, where: str) -> pd.Series:
+    """The same in the time of the clock that wrote them, which says what month a row is in."""
+    texts = texts.str.replace(r"(?<=:\d\d)(\.\d+)? ?[-+]\d\d:?\d\d$", "", regex=True)
+    return parse_dates(texts, day_first, where).dt.tz_localize(None)
+
+
 def parse_spans(texts: pd.Series) -> pd.Series:
     """Texts such as "8:30" as durations, with NaT for what is none."""
     texts = texts.where(texts.str.contains(":"), "").str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
@@ -112,7 +118,7 @@ def read_dates(
     if not is_given.any() or typed_time_kind(texts[is_given]) != "date":
         return None
     where = f"{argument} column {column.name!r}"
-    dates = parse_dates(texts, day_first, where).dt.tz_localize(None)
+    dates = parse_local_dates(texts, day_first, where)
     if (unread := texts[is_given & dates.isna()]).size:
         raise ValueError(f"{where} holds dates, and also {listing(unread, 3)}. Correct those values.")
     return np.append(dates.to_numpy(), np.datetime64("NaT"))[codes]

@@ -1,5 +1,6 @@
 """Sensitive features to group codes. Every rule about them is here, once."""
 
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -299,7 +300,7 @@ def _encode_column(
     recode, levels, phrases = merge_spellings(values, counts, is_missing)
     _check_count(len(levels), n_rows, [column.name])
     merged += [f"{phrase} in column {column.name!r}" for phrase in phrases]
-    return recode[codes], [" ".join(v.split()) if isinstance(v, str) else _plain(v) for v in levels]
+    return recode[codes], [_plain(level) for level in levels]
 
 
 def _is_measurement(distinct: Any) -> bool:
@@ -339,7 +340,9 @@ def _refuse_missing(where: str, count: int, words: Sequence[str] = ()) -> None:
 
 def _plain(level: Any) -> Any:
     """Intervals, dates and the like become text, so that a saved model holds plain values only."""
-    return level if isinstance(level, str | int | float | bytes | tuple) else str(level)
+    if isinstance(level, str):
+        return " ".join(unicodedata.normalize("NFC", level).split())
+    return level if isinstance(level, int | float | bytes | tuple) else str(level)
 
 
 def _caution(columns: Sequence[Column], levels: list[list[Any]], n_groups: int, force: bool) -> str:

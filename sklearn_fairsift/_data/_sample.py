@@ -165,14 +165,6 @@ def read_sample(
     return Sample(table, labels, classes, groups, weights, tuple(continuous), codes)
 
 
-def encode_groups(
-    sensitive_features: Any, *, n_rows: int, aligned_with: Mapping[str, Any] | None = None
-) -> Groups:
-    """The groups of a call that has no labels or weights."""
-    options = {"needs_labels": False, "n_rows": n_rows, "aligned_with": aligned_with}
-    return read_sample(None, None, sensitive_features, **options).groups  # type: ignore[arg-type]
-
-
 def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     """``sample_weight`` as one finite, non-negative float a row, or None."""
     if sample_weight is None:

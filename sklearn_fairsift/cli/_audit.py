@@ -9,10 +9,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._criteria import positive_class
 from .._data import MAX_NUMERIC_LEVELS, encode_labels
 from .._report import Note, render_html, render_json, render_text, retitled, with_section
+from .._spelling import value_key
+from .._validation import listing
 from ..inspection import AuditReport, audit_predictions
 from ._files import read_file
 from ._local_law import local_law_blocks
@@ -109,8 +112,9 @@ def _outcomes(
     if flags.decision is not None:
         if values.holds_amounts(flags.decision, MAX_NUMERIC_LEVELS):
             raise ValueError(f"Column {flags.decision!r} holds amounts, not decisions. Name it with --score.")
-        given = {"y_pred": values.labels(flags.decision), "y_score": scores, "pos_label": flags.pos_label}
-        return {"y_true": true, "task": "classification"} | given, []
+        decided = values.labels(flags.decision)
+        given = {"y_pred": decided, "y_score": scores, "pos_label": flags.pos_label}
+        return {"y_true": true, "task": "classification"} | given, _other_decisions(decided, flags.pos_label)
     selects = flags.threshold is not None or flags.local_law_144 or flags.min_ratio is not None
     if has_amounts and selects:
         raise ValueError(f"Column {flags.label!r} holds amounts, so it cannot say who should be selected.")
@@ -125,6 +129,16 @@ def _outcomes(
         selected, rule = scores >= flags.threshold, f"at least {flags.threshold:g}"
     note = Note(f"A row counts as selected if its {flags.score} is {rule}.")
     return {"y_true": true, "y_pred": selected, "y_score": scores}, [note]
+
+
+def _other_decisions(decided: pd.Series, pos_label: str | None) -> list[Note]:
+    """Where several decisions are not the favourable one, a note that shows any typo among them."""
+    others = {value_key(v): v for v in decided.cat.categories if value_key(v) != value_key(pos_label)}
+    if pos_label is None or len(others) < 2:
+        return []
+    return [
+        Note(f"Only {pos_label!r} counts as selected. The other decisions are {listing(others.values())}.")
+    ]
 
 
 def _check_outputs(source: Path, outputs: list[Path]) -> None:

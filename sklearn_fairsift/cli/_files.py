@@ -54,6 +54,8 @@ def read_file(path: Path, wanted: Sequence[str], sheet: str | None, encoding: st
     if not path.is_file():
         raise ValueError(f"There is no file {str(path)!r}.")
     suffix, size = path.suffix.lower(), path.stat().st_size / 1e6
+    if not size:
+        raise ValueError("The file is empty.")
     if suffix in _PARQUET:
         return _read_parquet(path, wanted)
     limit = MAX_WORKBOOK_SIZE if suffix in _WORKBOOKS else MAX_TEXT_SIZE
@@ -78,13 +80,19 @@ def _read_parquet(path: Path, wanted: Sequence[str]) -> Sheet:
 
 
 def _read_workbook(path: Path, wanted: Sequence[str], name: str | None) -> Sheet:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook
 
     def rows_of(sheet: str, most: int | None = None) -> list[list[str]]:
         rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=most)
         return [[str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in row] for row in rows]
 
-    with CalamineWorkbook.from_path(path) as book:
+    try:
+        book = CalamineWorkbook.from_path(path)
+    except CalamineError as error:
+        raise ValueError(
+            f"The file is damaged, has a password, or is no {path.suffix} workbook: {error}"
+        ) from error
+    with book:
         if name is not None and name not in book.sheet_names:
             raise ValueError(f"The workbook has no sheet {name!r}. It has {listing(book.sheet_names)}.")
         names = book.sheet_names if name is None else [name]

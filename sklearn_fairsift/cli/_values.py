@@ -16,6 +16,8 @@ from ._files import Sheet
 
 #: This many first values show whether a long column holds plain numbers.
 _HEAD = 10_000
+#: A date that has lost its format in a spreadsheet is a count of days. These span 1955 to 2091.
+_SERIAL_DATES = (20_000, 70_000)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,9 @@ class Values:
         keys = self._keys(values)
         numbers = _typed.parse_typed(keys, self._form(name, keys), name)
         self._refuse(
+            name, codes, values, keys.map(_typed.is_mark), "is missing. Fill it in, or delete the row."
+        )
+        self._refuse(
             name, codes, values, ~np.isfinite(numbers), "is not a number like the others. Correct it."
         )
         return numbers[codes]
@@ -69,10 +74,14 @@ class Values:
             self._refuse(name, codes, values, values.map(is_blank), "is missing. Give each row a date.")
             return self.sheet.columns[name].to_pandas()
         texts = self._keys(values)
+        serials = pd.Series(_typed.parse_plain(texts.str.replace(",", ".")))
+        if serials[texts != ""].between(*_SERIAL_DATES).all():
+            texts = pd.to_datetime(serials, unit="D", origin="1899-12-30").dt.strftime("%Y-%m-%d").fillna("")
+        texts = texts.astype(object).str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", regex=True)
         if _dates.typed_time_kind(texts[texts != ""]) != "date":
             return self.labels(name)
         try:
-            dates = _dates.parse_dates(texts, self.day_first, name)
+            dates = _dates.parse_local_dates(texts, self.day_first, name)
         except AmbiguousDatesError:
             problem = (
                 "may have its day or its month first. Say which with --date-order day-first or month-first."
@@ -80,7 +89,7 @@ class Values:
             self._refuse(name, codes, values, texts.str.match(r"\d\d?\D\d\d?\D\d"), problem)
             raise
         self._refuse(name, codes, values, dates.isna(), "is not a date like the others. Correct it.")
-        return dates.dt.tz_localize(None).to_numpy()[codes]
+        return dates.to_numpy()[codes]
 
     def _categories(self, name: str, is_missing: Callable[[Any], bool], remedy: str | None) -> pd.Series:
         """Text stays text, unless all of it spells numbers, or true and false."""

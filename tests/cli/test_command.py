@@ -5,6 +5,7 @@ import gzip
 import json
 import subprocess
 import sys
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -104,6 +105,9 @@ SAVED = {
         LOG.rename(columns=lambda name: f" {name.upper()} ").assign(**{" SEX ": LOG["sex"] + " "})
     ),
     "typed.csv": csv(LOG.assign(score=LOG["score"].map("${:,.2f}".format), comment="two\nlines")),
+    "serials.csv": csv(LOG.assign(applied=(LOG["applied"] - pd.Timestamp("1899-12-30")).dt.days)),
+    "compact.csv": csv(date_format="%Y%m%d"),
+    "zoned.csv": unicodedata.normalize("NFD", csv(date_format="%Y-%m-%dT23:30:00-05:00")),
     "log.csv.gz": gzip.compress(csv().encode()),
     "log.xlsx": excel,
     "log.parquet": LOG.to_parquet,
@@ -169,6 +173,10 @@ def test_the_input_is_never_overwritten_and_text_stays_text(run, tmp_path):
     page = (tmp_path / "page.html").read_text("utf-8")
     assert all(f"&lt;{tag}&gt;" in page and f"<{tag}>2024" not in page for tag in ("b", "i", "script"))
     assert "<script>" not in page
+
+
+def test_a_third_decision_is_shown(run):
+    assert "The other decisions are 'No', 'Yes.'" in run(csv().replace("Yes", "Yes.", 1), *BASIC).text
 
 
 def test_a_workbook_with_two_logs_needs_the_sheet(run):
