@@ -28,7 +28,7 @@ def encoded(model: Any, frame: Frame) -> Frame:
         missing = next((category for category in categories if pd.isna(category)), np.nan)
         unseen = UNSEEN if categories.dtype.kind in "OU" else max(codes, default=0) + 1
         outputs = [_outputs(model, j, values) for values in (categories, [unseen], [missing])]
-        table = np.concat([outputs[0][:1] if each is None else each for each in outputs])  # type: ignore[index]
+        table = np.concat([outputs[0][:1] if each is None else each for each in outputs])
         places = field.look_up(codes, unseen=len(categories), missing=len(categories) + 1)[:, 0]
         for place, each in enumerate(outputs[1:], start=len(categories)):
             if each is None:
@@ -47,7 +47,7 @@ def imputed(model: Any, frame: Frame) -> Frame:
             is_missing = np.isnan(field.values.astype(np.float64))
         else:
             is_missing = field.look_up(codes_of([marker]), unseen=1, missing=int(not pd.isna(marker))) == 0
-        flags.append(Field(field.name, is_missing.astype(np.float64)))
+        flags.append(Field(len(flags), is_missing.astype(np.float32)))
         if field.is_text and not pd.isna(fill):
             values = node(
                 "Where", [is_missing, np.array(str(fill), object), field.values], field.values.examples

@@ -74,7 +74,7 @@ def compare(methods: Sequence[str], outputs: Sequence[Any], expected: Sequence[A
             )
 
 
-def _differs(output: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
+def _differs(output: NDArray[Any], expected: NDArray[Any]) -> Any:
     if output.size != expected.size:
         return np.ones(len(expected), dtype=bool)
     output, expected = output.reshape(len(expected), -1), expected.reshape(len(expected), -1)

@@ -1,6 +1,5 @@
 """This package's estimators on symbolic columns. Their own maps are run, so none is written again here."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,9 @@ from .._maps import DenseNetwork, Pruning
 from .._maps._arrays import softmax
 from ..erasure._base import Eraser
 from ..sifting import IterativeSifting
+from ._adjusters import Predict, adjusted
 from ._encoding import encoded_rows
 from ._frame import Field, Frame, Unconvertible, finite, labels_at
-
-Predict = Callable[[Any, Frame], dict[str, Any]]
 
 
 def own_outputs(model: FairEstimator, frame: Frame, predicted: Predict) -> dict[str, Any]:
@@ -27,7 +25,7 @@ def own_outputs(model: FairEstimator, frame: Frame, predicted: Predict) -> dict[
         return {"transform": rows}
     if isinstance(model, IterativeSifting):
         return _sifted(model, frame)
-    raise Unconvertible("It has no graph.")
+    return adjusted(model, frame, predicted)
 
 
 def _as_in_fit(model: FairEstimator, frame: Frame) -> Frame:

@@ -30,14 +30,14 @@ class Field:
     """Column ``index`` of a symbolic matrix, or of None if it is absent. ``seen`` are texts that it took."""
 
     name: Any
-    matrix: Symbol | None = None
+    matrix: Any = None
     index: int = 0
     seen: tuple[str, ...] = ()
     #: Whether X_sample has integers there, which a torch module may use as indices.
     is_integer: bool = False
 
     @property
-    def source(self) -> Symbol:
+    def source(self) -> Any:
         if self.matrix is None:
             raise Unconvertible(f"It reads column {self.name!r}, which X_sample lacks.")
         return self.matrix

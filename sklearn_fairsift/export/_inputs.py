@@ -31,7 +31,7 @@ def declare(graph: Graph, X: Any) -> tuple[list[Symbol], Frame]:
     """The symbolic inputs for rows like those, and their columns."""
     table, inputs, frame = Table(X, allow_nd=True), [], Frame()
     columns = table.columns(np.arange(table.shape[1])) if table.is_frame else []
-    given = [column.values for column in columns] or _arrays_of(table).values()
+    given: Any = [column.values for column in columns] or _arrays_of(table).values()
     for index, ((name, values), own) in enumerate(zip(feed_of(X).items(), given, strict=True)):
         inputs.append(Symbol.of_rows(graph, name, values.dtype, *values.shape[1:]))
         if isinstance(own.dtype, pd.CategoricalDtype):

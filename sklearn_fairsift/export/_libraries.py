@@ -86,7 +86,7 @@ def skl2onnx_outputs(model: Any, frame: Frame, *, transforms: bool) -> list[Symb
             continue
         dtype = onnx.helper.tensor_dtype_to_np_dtype(output.type.tensor_type.elem_type)
         sizes = [size.dim_value for size in output.type.tensor_type.shape.dim[1:]]
-        outputs.append(Symbol.of_rows(inputs[0].graph, name, dtype, *sizes))
+        outputs.append(inputs[0].beside(name, dtype, *sizes))
     return outputs
 
 
@@ -110,7 +110,9 @@ def _coded(frame: Frame, known: Iterable[tuple[int, list[Any]]]) -> Any:
     frame = Frame(frame)
     for j, categories in known:
         codes = frame[j].look_up(codes_of(categories), unseen=-1, missing=-1)
-        frame[j] = Field(frame[j].name, codes.index_into(np.float32([*range(len(categories)), np.nan])))
+        frame[j] = Field(
+            frame[j].name, codes.index_into(np.array([*range(len(categories)), np.nan], np.float32))
+        )
     return frame.matrix(np.float32)
 
 
@@ -127,12 +129,12 @@ def _boosted(model: Any, frame: Frame, rows: Symbol, convert: Callable[..., Any]
             own["nodes_values"].floats[:] = values - rounding_margins(values, splits, frame)
     name = rows.graph.include(converted, [rows.name])[-1]
     width = len(model.classes_) if is_classifier(model) else 1
-    return Symbol.of_rows(rows.graph, name, np.float32, width).astype(np.float64)
+    return rows.beside(name, np.float32, width).astype(np.float64)
 
 
 def _converted(convert: Callable[..., Any], model: Any, **options: Any) -> onnx.ModelProto:
     try:
-        return convert(model, **options)  # type: ignore[no-any-return]
+        return convert(model, **options)
     except Exception as error:  # the converters raise errors of any type
         library, reason = convert.__module__.partition(".")[0], str(error).strip().split("\n")[0]
         raise Unconvertible(

@@ -34,7 +34,7 @@ def register_converters() -> None:
     """Register every public estimator."""
     # A Pipeline sets zipmap on any classifier. Our outputs are plain tensors whatever it is.
     options = {"zipmap": [True, False], "transform": [True, False]}
-    names = [name for name in sklearn_fairsift.__all__ if name[0].isupper()]
+    names = [name for name in dir(sklearn_fairsift) if name[0].isupper()]
     for kind in (getattr(sklearn_fairsift, name) for name in names):
         if issubclass(kind, FairEstimator):
             alias = _ALIAS.format(kind.__name__)

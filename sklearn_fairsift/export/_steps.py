@@ -18,6 +18,7 @@ from sklearn.ensemble import (
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.tree import BaseDecisionTree
@@ -58,6 +59,8 @@ def predicted(model: Any, frame: Frame) -> dict[str, Any]:
     with within(type(model).__name__):
         if isinstance(model, FairEstimator):
             return own_outputs(model, frame, predicted)
+        if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+            return _thresholded(model, frame)
         if (values := _values(model, frame)) is None:
             first, *others = skl2onnx_outputs(model, frame, transforms=False)
             outputs = {"predict": first if first.shape[1:] > (1,) else first.reshape(-1)}
@@ -101,6 +104,19 @@ def _values(model: Any, frame: Frame) -> Any:
         return frame[0].look_up({}, unseen=0, missing=0)[:, 0].index_into(model.class_prior_[None])
     libraries = [kind.__module__.partition(".")[0] for kind in type(model).__mro__]
     return next((_BOOSTERS[name](model, frame) for name in libraries if name in _BOOSTERS), None)
+
+
+def _thresholded(model: Any, frame: Frame) -> dict[str, Any]:
+    if model.response_method == "decision_function" or not hasattr(model, "predict_proba"):
+        raise Unconvertible("Its threshold is on decision_function. Put it on predict_proba.")
+    probabilities = predicted(getattr(model, "estimator_", model.estimator), frame)["predict_proba"]
+    is_fixed = isinstance(model, FixedThresholdClassifier)
+    threshold = model.threshold if is_fixed else model.best_threshold_
+    label = model.pos_label if is_fixed else model._curve_scorer._get_pos_label()
+    positive = 1 if label is None else model.classes_.tolist().index(label)
+    is_chosen = probabilities[:, positive] >= (0.5 if threshold == "auto" else threshold)
+    positions = np.where(is_chosen, positive, 1 - positive)
+    return {"predict": labels_at(positions, model.classes_), "predict_proba": probabilities}
 
 
 def _by_columns(model: ColumnTransformer, frame: Frame) -> Frame:

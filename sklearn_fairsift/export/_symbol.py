@@ -36,6 +36,10 @@ class Symbol(NDArrayOperatorsMixin):
         """The value of that name, which has any number of rows of that shape."""
         return cls(graph, name, [np.empty((n_rows, *row_shape), dtype) for n_rows in _TRIED_ROWS])
 
+    def beside(self, name: str, dtype: Any, *row_shape: int) -> "Symbol":
+        """The value of that name, which has as many rows as this one."""
+        return Symbol(self.graph, name, [np.empty((len(each), *row_shape), dtype) for each in self.examples])
+
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.examples[0].dtype
@@ -86,16 +90,17 @@ class Symbol(NDArrayOperatorsMixin):
         n_indexed = sum(part is not None and part is not Ellipsis for part in parts)
         if sum(np.ndim(part) > 0 for part in parts) > 1:
             raise TypeError("A symbolic array takes one array of indices at a time.")
-        result, axis = self, 0
+        result: Any = self
+        axis = 0
         for part in parts:
             if part is Ellipsis:
                 axis += self.ndim - n_indexed
             elif part is None:
-                result, axis = np.expand_dims(result, axis), axis + 1  # type: ignore[assignment]
+                result, axis = np.expand_dims(result, axis), axis + 1
             elif isinstance(part, slice):
                 result, axis = result._slice(part, axis), axis + 1
             else:
-                result, axis = np.take(result, part, axis=axis), axis + np.ndim(part)  # type: ignore[assignment]
+                result, axis = np.take(result, part, axis=axis), axis + np.ndim(part)
         return result
 
     def __setitem__(self, key: Any, column: Any) -> None:

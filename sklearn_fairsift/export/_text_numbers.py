@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data._typed import Form, category_key, is_mark
 from ._frame import MISSING_TEXTS, Field, Unconvertible, refused
-from ._symbol import Symbol, node
+from ._symbol import node
 
 #: Marks for a missing number that the graph knows besides those in X_sample.
 _USUAL_MARKS = (*MISSING_TEXTS, "?", "-", "NA", "N/A", "n/a", "NaN", "NaT", "null", "NULL")
@@ -73,5 +73,5 @@ def _joined(texts: Any, ending: Any) -> Any:
 def _split(texts: Any, delimiter: str, count: int) -> list[Any]:
     """The first ``count`` parts of each text."""
     name, _ = texts.graph.add("StringSplit", [texts.name], 2, delimiter=delimiter)
-    parts = Symbol.of_rows(texts.graph, name, object, 1, count + 1)
+    parts = texts.beside(name, object, 1, count + 1)
     return [parts[:, :, index] for index in range(count)]

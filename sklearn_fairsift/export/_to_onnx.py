@@ -94,7 +94,7 @@ def _checked_graph(model: Any, X: Any) -> onnx.ModelProto:
 def _first_at_fault(model: Any, X: Any) -> tuple[str, ...]:
     """The path to the first step whose graph fails the check. One that gives text is judged with the next."""
     if not isinstance(model, Pipeline):
-        return (type(model).__name__,)
+        return (_described(model),)
     for end in range(1, len(model)):
         if not any(field.is_text for field in transformed(model[:end], declare(Graph(), X)[1])):
             try:
@@ -103,7 +103,13 @@ def _first_at_fault(model: Any, X: Any) -> tuple[str, ...]:
                 model = model[:end]
                 break
     name, step = model.steps[-1]
-    return f"step {name!r}", type(step).__name__
+    return f"step {name!r}", _described(step)
+
+
+def _described(model: Any) -> str:
+    inner = [getattr(model, name, None) for name in ("estimator", "group_estimator")]
+    names = [type(unwrapped(each)).__name__ for each in inner if each is not None]
+    return type(model).__name__ + (f" around {' and '.join(names)}" if names else "")
 
 
 def _graph_of(model: Any, X: Any, method: str) -> tuple[onnx.ModelProto, list[str]]:

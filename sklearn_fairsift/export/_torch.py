@@ -20,7 +20,7 @@ class TorchNetwork:
     """The encoder and the head of a classifier with a user's modules, on symbolic arrays."""
 
     def __init__(self, predictor: Any) -> None:
-        self.predictor = copy_module(predictor).cpu()
+        self.predictor: Any = copy_module(predictor).cpu()
 
     def embed(self, block: Symbol | dict[str, Symbol]) -> Any:
         if isinstance(block, Symbol):
@@ -40,14 +40,15 @@ class TorchNetwork:
         model = _exported(self.predictor, function, examples, {0: "n"})
         (name,) = inputs[0].graph.include(model, [each.name for each in inputs])
         width = model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
-        return Symbol.of_rows(inputs[0].graph, name, np.float32, width).astype(np.float64)
+        return inputs[0].beside(name, np.float32, width).astype(np.float64)
 
 
 def sentence_encoder_graph(model: Any, texts: Any) -> onnx.ModelProto:
     """The checked graph from a SentenceTransformer's tokens to its embeddings."""
     if isinstance(texts, str) or not len(texts) or not all(isinstance(text, str) for text in texts):
         raise TypeError("For a sentence encoder, X_sample must be a list of texts.")
-    encoder, texts = copy_module(model).cpu().float().eval(), list(texts)
+    encoder: Any = copy_module(model).cpu().float().eval()
+    texts = list(texts)
     # The exporter would take a size of 1 for a fixed one.
     features = encoder.preprocess([f"{texts[0]} {texts[0]}", texts[-1]])
     names = [name for name, value in features.items() if isinstance(value, torch.Tensor)]
@@ -106,4 +107,4 @@ def _exported(
     assert program is not None
     if not program.model_proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param:
         raise Unconvertible("Its module fixes the number of rows. Write x.shape[0] in it, not len(x).")
-    return program.model_proto  # type: ignore[no-any-return]
+    return program.model_proto

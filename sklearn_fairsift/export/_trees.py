@@ -15,7 +15,6 @@ from sklearn.base import is_classifier
 
 from .._maps._arrays import softmax
 from ._frame import Field, Frame, Unconvertible, codes_of
-from ._symbol import Symbol
 
 #: Twice the spacing of float32 numbers.
 _ROUNDING = 2.0**-22
@@ -36,7 +35,7 @@ class _Tree:
     missing_left: NDArray[Any]
     values: NDArray[Any]
     first_output: int = 0
-    members: dict[int, NDArray[Any]] = field(default_factory=dict)
+    members: dict[Any, NDArray[Any]] = field(default_factory=dict)
 
 
 def forest_outputs(model: Any, frame: Frame) -> Any:
@@ -93,12 +92,22 @@ def _decision_tree(tree: Any) -> _Tree:
     )
 
 
-def _boosted_tree(predictor: Any, output: int, order: NDArray[Any], known: dict[int, NDArray[Any]]) -> _Tree:
+def _rounded(thresholds: NDArray[np.float64]) -> NDArray[np.float32]:
+    """A threshold may equal a value, so it is rounded as the rows are.
+
+    But one that is a hair under a short decimal, as the mean of 0.1 and 0.7 is under 0.4, stays under it.
+    """
+    nearest = thresholds.astype(np.float32)
+    decimals = nearest.astype(str).astype(np.float64)
+    is_under = (thresholds < decimals) & np.isclose(thresholds, decimals, rtol=1e-12, atol=0)
+    return np.where(is_under, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+
+
+def _boosted_tree(predictor: Any, output: int, order: NDArray[Any], known: dict[Any, NDArray[Any]]) -> _Tree:
     nodes = predictor.nodes
-    # A threshold may equal a value, so both are rounded in the same way.
-    splits = order[nodes["feature_idx"]], nodes["num_threshold"].astype(np.float32)
-    routes = (nodes[name].astype(np.int64) for name in ("left", "right", "missing_go_to_left"))
-    tree = _Tree(nodes["is_leaf"] > 0, *splits, *routes, nodes["value"][:, None], output)  # type: ignore[call-arg,arg-type,misc]
+    splits = order[nodes["feature_idx"]], _rounded(nodes["num_threshold"])
+    left, right, missing_left = (nodes[name].astype(int) for name in ("left", "right", "missing_go_to_left"))
+    tree = _Tree(nodes["is_leaf"] > 0, *splits, left, right, missing_left, nodes["value"][:, None], output)
     for index in np.flatnonzero(nodes["is_categorical"] & ~tree.is_leaf):
         categories, bits = (
             known[tree.features[index]],
@@ -109,7 +118,7 @@ def _boosted_tree(predictor: Any, output: int, order: NDArray[Any], known: dict[
         if tree.missing_left[index]:  # unseen categories go with the missing ones, so list the other side
             tree.left[index], tree.right[index], goes_left = tree.right[index], tree.left[index], ~goes_left
         tree.missing_left[index] = 0
-        tree.members[index] = categories[goes_left] if goes_left.any() else np.float32([np.inf])
+        tree.members[index] = categories[goes_left] if goes_left.any() else np.array([np.inf])
     return tree
 
 
@@ -120,7 +129,7 @@ def _sum_of(trees: list[_Tree], frame: Frame, n_outputs: int) -> Any:
     attributes["nodes_values"] += rounding_margins(attributes["nodes_values"], splits, frame)
     rows = frame.matrix(np.float32)
     (name,) = rows.graph.add("TreeEnsembleRegressor", [rows.name], n_targets=n_outputs, **attributes)
-    return Symbol.of_rows(rows.graph, name, np.float32, n_outputs).astype(np.float64)
+    return rows.beside(name, np.float32, n_outputs).astype(np.float64)
 
 
 def _attributes(tree: _Tree, number: int) -> Iterator[tuple[str, NDArray[Any]]]:
