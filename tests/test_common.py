@@ -31,6 +31,7 @@ from sklearn_fairsift import (
     FairClassifier,
     FairQuantizer,
     FairRegressor,
+    FairScoreClassifier,
     IterativeSifting,
     SAENeutralizer,
     SUPProjector,
@@ -45,11 +46,12 @@ ESTIMATORS = {
     SAENeutralizer: {"max_iter": 2},
     EARTransformer: {"max_iter": 2},
     FairClassifier: {"estimator": LogisticRegression(), "cv": 2},
+    FairScoreClassifier: {"estimator": LogisticRegression(), "cv": 2},
     FairRegressor: {"cv": 2},
     FairQuantizer: {"n_clusters": 4, "group_estimator": LogisticRegression(), "cv": 2},
 }
 #: These hold the user's fitted models, or scikit-learn's trees.
-WRAPPERS = (FairClassifier, FairRegressor, FairQuantizer)
+WRAPPERS = (FairClassifier, FairScoreClassifier, FairRegressor, FairQuantizer)
 
 RNG = np.random.default_rng(0)
 SEX, RACE = RNG.choice(["Female", "Male"], 300), RNG.choice(["Black", "White"], 300)
@@ -109,7 +111,9 @@ def fit(estimator, X=X, groups=SEX):
 
 
 def output(fitted, X):
-    method = next(m for m in ("transform", "decision_function", "predict") if hasattr(fitted, m))
+    method = next(
+        m for m in ("transform", "decision_function", "predict_proba", "predict") if hasattr(fitted, m)
+    )
     return getattr(fitted, method)(X)
 
 
@@ -277,10 +281,12 @@ def test_grid_search_over_a_pipeline(estimator, routing, n_jobs):
     columns = None if routing else ["sex", "race"]
     if isinstance(estimator, FairRegressor):
         pytest.skip("the fairness scorer is for classifiers")
-    last = [] if isinstance(estimator, FairClassifier) else [LogisticRegression()]
+    last = [] if isinstance(estimator, FairClassifier | FairScoreClassifier) else [LogisticRegression()]
     search = GridSearchCV(
         make_pipeline(estimator.set_params(sensitive_columns=columns), *last),
-        {"logisticregression__C": [0.1, 1]} if last else {"fairclassifier__max_gap": [0.05, 0.1]},
+        {"logisticregression__C": [0.1, 1]}
+        if last
+        else {f"{type(estimator).__name__.lower()}__max_gap": [0.05, 0.1]},
         scoring={"accuracy": "accuracy", "fairness": make_equalized_odds_scorer(sensitive_columns=columns)},
         refit="accuracy",
         cv=2,

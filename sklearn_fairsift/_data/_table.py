@@ -27,7 +27,7 @@ class Table:
     def __init__(self, X: Any, *, allow_nd: bool = False, allow_dask: bool = False) -> None:
         self.is_frame, self.is_sparse = is_frame(X), sparse.issparse(X)
         self.is_dask = allow_dask and is_dask_array(X)
-        self.is_mapping = isinstance(X, Mapping)
+        self.is_mapping = isinstance(X, Mapping) and not self.is_sparse
         self.index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         self.names: list[Any] | None = None
         if self.is_frame:

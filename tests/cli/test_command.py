@@ -120,9 +120,9 @@ def test_files_as_people_save_them_give_the_same_report(run, name):
 
 
 def test_an_accent_far_down_the_file_sets_the_encoding(run):
-    text = "sex,hired\n" + "Male,1\nFemale,0\n" * 70_000 + "Divers ä,TRUE\n"
+    text = "sex,hired\n" + "Male,1\nFemale,0\n" * 70_000 + "Autre/Métis,TRUE\n"
     groups = run(text.encode("cp1252"), "--decision", "hired", "--groups", "sex").figures["by_group"]
-    assert [group["name"] for group in groups] == ["Divers ä", "Female", "Male"]
+    assert [group["name"] for group in groups] == ["Autre/Métis", "Female", "Male"]
 
 
 def changed(column, value):
@@ -176,7 +176,7 @@ def test_the_input_is_never_overwritten_and_text_stays_text(run, tmp_path):
 
 
 def test_a_third_decision_is_shown(run):
-    assert "The other decisions are 'No', 'Yes.'" in run(csv().replace("Yes", "Yes.", 1), *BASIC).text
+    assert "The other decisions are 'Yes.', 'No'" in run(csv().replace("Yes", "Yes.", 1), *BASIC).text
 
 
 def test_a_workbook_with_two_logs_needs_the_sheet(run):
