@@ -25,7 +25,11 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
     """The position of the best row. Where none has such names, that of the first of the widest."""
     if not any(cell.strip() for row in rows for cell in row):
         raise ValueError(f"The file is empty, or has nothing in its first {HEADER_ROWS} lines.")
-    scores = [likeness(row, wanted) for row in rows]
+    scores = []
+    for row in rows:
+        scores.append(likeness(row, wanted))
+        if scores[-1] == len(wanted):
+            break
     if max(scores) < 0.25:
         scores = [sum(bool(cell.strip()) for cell in row) for row in rows]
     return scores.index(max(scores))
