@@ -93,7 +93,7 @@ def listed_texts(tuples, hints):
 
 @dataclass
 class Rows:
-    """Embeddings and their groups. If they are of several kinds, the groups are equalised within each."""
+    """Embeddings and their groups. Stacked, they are of several kinds, within which groups are compared."""
 
     X: np.ndarray
     groups: np.ndarray
@@ -111,10 +111,6 @@ class Rows:
             np.repeat(np.divide(totals, sizes), sizes),
         )
 
-    @property
-    def constraint(self):
-        return "demographic_parity" if self.kinds is None else "equalized_odds"
-
     def fit(self, **parameters):
-        projector = SUPProjector(**{"constraint": self.constraint} | parameters)
+        projector = SUPProjector(constraint="equalized_odds", **parameters)
         return projector.fit(self.X, self.kinds, sensitive_features=self.groups, sample_weight=self.weights)
