@@ -67,7 +67,7 @@ class Distances(Disparity):
         interval = max(low.size, 0.0), min(float(np.nanmax(upper)), 1.0)
         bound = np.nan if self.bounds is None else super().gap(growth).bound
         return Estimate(
-            widest.size, interval, widest, low if low.size > 0 else None, bound, self.missing.any()
+            widest.size, interval, widest, low if low.size > 0 else None, bound, bool(self.missing.any())
         )
 
 

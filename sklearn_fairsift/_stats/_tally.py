@@ -223,7 +223,7 @@ class Tally:
         by_cluster = sum_by(self.clusters, self.clusters.max(initial=0) + 1, counts) @ self.members
         return (by_cluster.minimum(1) if sparse.issparse(by_cluster) else by_cluster.clip(max=1)).sum(axis=0)
 
-    def check_groups(self, least: float = _LEAST_SIGNAL) -> None:
+    def check_groups(self, least: float = _CLEAR_SIGNAL) -> None:
         """Refuse probabilities from which the groups' rates cannot be estimated."""
         if self.probabilities is None:
             return
@@ -247,7 +247,7 @@ class Tally:
         for part in self.parts():
             hits, totals = part.sums(measures, part.amounts.weights)
             if part.probabilities is not None:
-                part.check_groups(_CLEAR_SIGNAL)
+                part.check_groups()
                 hits, totals = hits @ part.unmixing.T, totals @ part.unmixing.T
             found.append(share(hits, totals).clip(0, 1))
         return np.concatenate(found)

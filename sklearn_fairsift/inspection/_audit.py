@@ -8,8 +8,6 @@ from .._criteria import get_criterion
 from .._data import label_order
 from .._stats import Amounts
 from .._validation import check_number, draw_seed
-from ..metrics._embedding import unwrap
-from . import _models
 from ._assembly import findings_of
 from ._dask_log import is_lazy
 from ._outcomes import Outcomes, Question
@@ -281,6 +279,10 @@ def audit(
         intersectional=intersectional,
         missing_groups=missing_groups,
     )
+    # These import most of scikit-learn, which the audit of a log does without.
+    from ..metrics._embedding import unwrap
+    from . import _models
+
     check_number("threshold", threshold, low=-np.inf, strict=True, also=[None])
     task, rng = _models.task_of(estimator, task), np.random.default_rng(draw_seed(random_state))
     if cv is None:

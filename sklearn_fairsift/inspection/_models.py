@@ -18,10 +18,13 @@ from sklearn.utils.validation import has_fit_parameter
 from .._criteria import UNCOMPARED, Criterion, positive_class
 from .._data import UNKNOWN, Sample, Table, as_array, columns_of, read_sample
 from .._learning._folds import deal_folds
+from .._learning._probes import conditional_entropy
 from .._stats import Codes
 from .._validation import check_number
 from ..exceptions import NoSensitiveFeaturesWarning
 from ..metrics._embedding import embedding_of, layers_of, predict_with_groups, transformers_in
+from ..metrics._mutual_information import MIN_ROWS, mutual_information
+from ..metrics._probe_data import as_embedding
 
 _TASKS = {"classifier": "classification", "regressor": "regression"}
 
@@ -123,11 +126,6 @@ def leakage_findings(
 
     Without an estimator, only the ceiling is found.
     """
-    # The probes import most of scikit-learn, which an audit of a log does without.
-    from .._learning._probes import conditional_entropy
-    from ..metrics._mutual_information import MIN_ROWS, mutual_information
-    from ..metrics._probe_data import as_embedding
-
     if sample.groups.probabilities is not None:
         return {"_why_no_leakage": "probes need known groups"}
     strata = criterion.strata(sample.classes.tolist(), pos_label)[sample.labels]

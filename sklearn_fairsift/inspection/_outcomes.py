@@ -98,7 +98,10 @@ class Question:
         check_share("min_ratio", min_ratio)
         check_option("assume_group_only", assume_group_only, (True, False))
         check_option("intersectional", intersectional, (True, False))
-        limits = Requirement(tolerance, min_ratio), Exclusion(min_cell_size, min_group_share)
+        requirement = Requirement(
+            *(None if limit is None else float(limit) for limit in (tolerance, min_ratio))
+        )
+        limits = requirement, Exclusion(min_cell_size, min_group_share)
         return cls(
             constraint, pos_label, *limits, reference, assume_group_only, intersectional, missing_groups
         )

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.metrics import r2_score
 
 from .._criteria import DEMOGRAPHIC_PARITY
 from .._data import SMALL_CELL, Floats
@@ -102,9 +101,11 @@ class RegressorAudit:
             "gaps": pd.DataFrame([gap], index, ["gap", "low", "high"]),
         }
         if outcomes.true is not None:
-            found["r2"] = float(
-                r2_score(outcomes.true, outcomes.predicted, sample_weight=outcomes.amounts.weights)
+            true, weights = outcomes.true, outcomes.amounts.weights
+            errors, spread = (
+                weights @ (true - x) ** 2 for x in (outcomes.predicted, np.average(true, weights=weights))
             )
+            found["r2"] = float(1 - errors / spread if np.ptp(true[weights > 0]) else errors == 0)
         return found
 
 
