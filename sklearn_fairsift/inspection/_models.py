@@ -164,6 +164,8 @@ def _folds(
     X: Any, y: Any, clusters: Any, cv: Any, is_classifier: bool, rng: np.random.Generator
 ) -> list[tuple[Codes, Codes]]:
     """The rows to fit on and those to predict, in each fold."""
+    if isinstance(X, list | tuple) or getattr(X, "ndim", 2) == 1:  # a row may be any object, such as a dict
+        X = list(map(repr, X))
     sample = read_sample(
         Table(X, allow_nd=True), y, None, clusters=clusters, needs_labels=False, needs_groups=False
     )

@@ -11,6 +11,7 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from sklearn.model_selection import (
@@ -330,6 +331,12 @@ def test_cv_parts_no_cluster_and_no_copies(data, cv):
     assert run(X.assign(more=X["x"] ** 2), cv=3).accuracy < 0.65
     with pytest.raises(ValueError, match="both sides"):
         run(near, cv=KFold(3, shuffle=True), clusters=person)
+
+
+def test_cv_takes_any_rows_that_the_model_does(data):
+    X, y = data
+    model, rows = make_pipeline(DictVectorizer(), LogisticRegression()), X.to_dict("records")
+    assert audit(model, rows, y, sensitive_features=X["s"], cv=2, random_state=0).accuracy > 0.6
 
 
 def test_a_regressor_is_known_by_its_tags_or_by_the_task(data):
