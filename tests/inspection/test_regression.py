@@ -32,6 +32,8 @@ def test_a_regressor_is_measured_by_distance_and_errors():
             metrics.root_mean_squared_error(true, own),
         ]
         assert report.by_group.loc[group, ["mean_error", "mae", "rmse"]].tolist() == pytest.approx(expected)
+        limits = report.by_group.loc[group, ["mean_error_low", "mean_error_high"]].tolist()
+        assert limits == pytest.approx(stats.ttest_1samp(own - true, 0).confidence_interval())
     pd.testing.assert_frame_equal(
         audit_predictions(Y, predicted, sensitive_features=GROUPS).gaps, report.gaps
     )
