@@ -13,7 +13,7 @@ Comparison = Measures
 __all__ = ["Comparison", "find_penalty", "penalised", "temperature_for"]
 
 #: The argmax is smoothed over this share of the spread of the gains, and never less than the floor.
-_SMOOTHING, _LEAST_TEMPERATURE = 0.03, 1e-3
+_SMOOTHING, _LEAST_TEMPERATURE = 0.015, 1e-3
 
 
 def find_penalty(

@@ -5,7 +5,7 @@ and solves again with that offset.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,13 +22,12 @@ _SOLVER_GAINS, _SOLVER_ROWS = 50_000, (1_500, 4_000)
 _MODEL_ERROR = 0.03
 #: However wrong the models are, an estimate stays within this many standard errors of the measured rate.
 _MAX_STANDARD_ERRORS = 2.0
-#: A search ends when it is this near its aim. For a ratio, that is a share of the rates.
-_PRECISION = 0.001
 #: What the solver is told is rounded to this many places, for the reason given in ``Programme.thinned``.
 _DIGITS = 8
-#: Outputs move in jumps, so a rule within this many times that precision has got there.
-_NEAR = 5
-_MAX_ROUNDS = 6
+#: Outputs move in jumps, so a rule within this many times the precision is near its aim.
+_NEAR = 3
+#: The rounds of a search, and of one that starts from the rule for nearly the same rows.
+_MAX_ROUNDS, _FEW_ROUNDS = 8, 3
 #: The least share of the rows that a cell is taken to have, so that dividing by it is safe.
 _SMALLEST_CELL = 1e-9
 
@@ -43,14 +42,14 @@ class Rule:
     gain: float
     estimated: Floats  # the best guess at its rates in the population
     offset: Floats  # that guess, less the solver's rates
-    aim: Band | None = None  # what it was solved for
+    requirement: Requirement | None = None  # that it was solved for
 
 
 class Search:
     """``gains`` is (outputs, rows), and ``joint`` is each cell's probability: (classes, groups, rows).
 
     ``decide`` gives the outputs under a penalty, if they are not simply the best-scoring ones. ``quota`` is
-    an output, and the share of the rows that must get it.
+    an output, and the share of the rows that must get it. A search ends within ``precision`` of its aim.
     """
 
     def __init__(
@@ -62,11 +61,13 @@ class Search:
         temperature: float,
         decide: Callable[[Floats], Any] | None = None,
         quota: tuple[int, float] | None = None,
+        precision: float = 0.001,
     ) -> None:
         self.evidence, self._temperature, self._quota = evidence, temperature, quota
         self._decide = decide or (lambda penalty: penalised(gains, joint, penalty).argmax(axis=0))
         measures, n_attributes = evidence.measures, len(evidence.tallies)
         weights, first = evidence.weights / evidence.weights.sum(), gains.argmax(axis=0)
+        self._precision = max(precision, round(weights @ weights, _DIGITS) / 2)  # half a row
         rates = evidence.rates(first)
         self._sizes = np.where(rates.sizes >= SMALL_CELL, rates.sizes, 0)
         chosen = (self._sizes * np.nan_to_num(rates.values)).sum(axis=1, keepdims=True)
@@ -93,44 +94,59 @@ class Search:
 
     def within(self, requirement: Requirement, start: Rule) -> Rule:
         """The best rule found within the requirement, or else the nearest. ``start`` meets a looser one."""
-        aim, limit = self._band(requirement, 1), self._band(requirement, 1 / 2)
+        aim = self._band(requirement, 1)
         if aim.excess(start.estimated) <= aim.precision:
             return start
-        tried, offset = [start], start.offset
-        for done in range(_MAX_ROUNDS):
-            if np.abs(tried[-1].multipliers.prices).max() > 0.99 * MOST_PRICE:
-                break
-            rule = self.rule_at(self._solver.solve(aim, tried[-1].multipliers, offset), aim)
-            has_stalled = np.nanmax(np.abs(rule.estimated - tried[-1].estimated)) < aim.precision / 2
-            tried.append(rule)
-            if abs(aim.excess(rule.estimated)) <= aim.precision or (has_stalled and done):
-                break
-            # Real outputs move in jumps, so later rounds average the offsets instead of chasing them.
-            offset = offset + (rule.offset - offset) / max(1, done / 2)
-        if len(tried) > 1 and limit.excess(tried[-1].estimated) <= limit.precision:
-            return tried[-1]
-        return max(tried, key=lambda r: r.gain - MOST_PRICE * max(limit.excess(r.estimated), limit.precision))
-
-    def meets(self, requirement: Requirement, rule: Rule) -> bool:
-        """Whether the rule's estimated rates are within the requirement itself, as near as can be told."""
-        limit = self._band(requirement, 0)
-        return limit.excess(rule.estimated) <= _NEAR * limit.precision
+        return self._best([start, *self._rounds(requirement, start, _MAX_ROUNDS)], requirement)
 
     def without(self, rows: Any, rule: Rule) -> Floats:
         """The rule's penalty, tuned again to the labels and groups of all but the ``rows`` of this mask."""
-        if rule.aim is None:
+        if rule.requirement is None:
             return rule.penalty
-        offset = rule.offset + np.nan_to_num(self._estimate(rule.outputs, ~rows) - rule.estimated)
-        return self._penalty(self._solver.solve(rule.aim, rule.multipliers, offset))
+        change = np.nan_to_num(self._estimate(rule.outputs, ~rows) - rule.estimated)
+        tried = self._rounds(rule.requirement, replace(rule, offset=rule.offset + change), _FEW_ROUNDS, ~rows)
+        return self._best(tried, rule.requirement).penalty
 
-    def rule_at(self, multipliers: Multipliers, aim: Band | None = None) -> Rule:
-        """The rule at these prices, measured on all the rows."""
+    def meets(self, requirement: Requirement, rule: Rule) -> bool:
+        """Whether the rule's estimated rates are within the requirement itself."""
+        limit = self._band(requirement, 0)
+        return limit.excess(rule.estimated) <= _NEAR * limit.precision
+
+    def rule_at(
+        self, multipliers: Multipliers, requirement: Requirement | None = None, rows: Any = None
+    ) -> Rule:
+        """The rule at these prices, measured on all the rows or on those of a mask."""
         penalty = self._penalty(multipliers)
         outputs = self._decide(penalty)
-        gains, estimated = np.take_along_axis(self._whole.gains, outputs[None], 0)[0], self._estimate(outputs)
+        gains, estimated = (
+            np.take_along_axis(self._whole.gains, outputs[None], 0)[0],
+            self._estimate(outputs, rows),
+        )
         offset = np.nan_to_num(estimated - self._solver.smoothed(multipliers.prices)[1]).round(_DIGITS)
-        gain = float(np.nan_to_num(gains, neginf=0) @ self._whole.weights)
-        return Rule(multipliers, penalty, outputs.astype(np.int16), gain, estimated, offset, aim)
+        gain = float(np.where(np.isfinite(gains), gains, 0) @ self._whole.weights)
+        return Rule(multipliers, penalty, outputs.astype(np.int16), gain, estimated, offset, requirement)
+
+    def _rounds(self, requirement: Requirement, rule: Rule, most: int, rows: Any = None) -> list[Rule]:
+        """Solve and measure in turn, until a rule is at its aim or the prices are at their highest."""
+        aim, offset, step, miss, tried = self._band(requirement, 1), rule.offset, 1.0, 0 * rule.offset, []
+        for _ in range(most):
+            rule = self.rule_at(self._solver.solve(aim, rule.multipliers, offset), requirement, rows)
+            if -_NEAR * aim.precision <= aim.excess(rule.estimated) <= aim.precision:
+                return [rule]
+            tried.append(rule)
+            if np.abs(rule.multipliers.prices).max() > 0.99 * MOST_PRICE:
+                break
+            # Real outputs can answer to a price more sharply than smoothed ones. An overshoot halves the
+            # step.
+            step = step / 2 if np.vdot(miss, rule.offset - offset) < 0 else step
+            miss = rule.offset - offset
+            offset = offset + step * miss
+        return tried
+
+    def _best(self, rules: list[Rule], requirement: Requirement) -> Rule:
+        """The one that gains most, once each has paid the highest price for lacking half its margin."""
+        limit = self._band(requirement, 1 / 2)
+        return max(rules, key=lambda r: r.gain - MOST_PRICE * max(limit.excess(r.estimated), limit.precision))
 
     def _penalty(self, multipliers: Multipliers) -> Floats:
         paid = self._temperature * self._solver.penalty(multipliers.prices)
@@ -148,7 +164,9 @@ class Search:
         sizes = np.where(self._whole.defined[: len(room)], np.maximum(self._sizes, 1), np.inf)
         errors = np.sqrt(self._pooled * (1 - self._pooled) * np.sort(1 / sizes)[:, -2:].sum(1, keepdims=True))
         margins = n_errors * errors * max(1 - np.nan_to_num(share(errors, room), nan=1).max() ** 2, 0)
-        precision = _PRECISION * (1 if requirement.min_ratio is None else min(3 * self._pooled.mean(), 1))
+        precision = self._precision * (
+            1 if requirement.min_ratio is None else min(3 * self._pooled.mean(), 1)
+        )
         gap = requirement.gap - np.minimum(np.maximum(margins, precision), room).round(_DIGITS)
         ratio, top = np.full_like(gap, requirement.ratio), np.full_like(gap, np.nan)
         if self._quota is not None:

@@ -23,7 +23,7 @@ from scipy.optimize import Bounds, minimize
 from .._data import Floats
 
 #: How hard a solve holds a band near its last place. It sets the speed, not the solution.
-_STIFFNESS = 0.1
+_STIFFNESS = 0.3
 #: How hard a solve holds the prices near their last values, which keeps them finite for any input.
 _RIDGE = 1e-4
 _MAX_ITERATIONS, _DENSE = 100, 50_000

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._data import UNKNOWN, Floats
 from .._saving import Saved
-from ._arrays import Array, look_up, softmax, sum_rows
+from ._arrays import Array, cast, look_up, softmax, sum_rows
 
 #: Probabilities of 0, as from a tree or from neighbours, are raised to this before their logarithm.
 SMALLEST = 1e-6
@@ -22,7 +22,7 @@ SMALLEST = 1e-6
 LEVELS = np.arange(-1.0, 26)
 #: What a level loses for the square of the log-odds by which it is past a row's limit. Moving one level
 #: loses 1.
-_WALL = 30.0
+_WALL = 4.0
 
 
 def calibrated(probabilities: Array, coefficients: Floats) -> Array:
@@ -133,7 +133,7 @@ class Rescoring(Saved, kind="rescoring_rule"):
 def mean_level(scores: Array) -> Array:
     """The mean of the levels under the softmax of their scores."""
     odds = np.exp(np.maximum(scores - np.max(scores, axis=0), -30.0))  # smaller ones are slow to compute
-    return np.sum(odds * LEVELS[:, None], axis=0) / np.sum(odds, axis=0)
+    return (odds.T @ cast(LEVELS, odds)) / np.sum(odds, axis=0)
 
 
 @dataclass(frozen=True)

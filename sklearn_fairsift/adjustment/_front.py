@@ -13,11 +13,11 @@ from .._learning._search import Rule, Search
 from .._saving import Saved
 from .._stats import Codes, Disparity, Estimate, Requirement, ratio_of
 from ._held_out import HeldOut
+from ._serving import in_blocks
 from ._tuning import Tuner
 
-#: The tolerances that every front has, from none at all to the strictest.
-_GAPS = (1.0, 0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0)
-_RATIOS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99)
+#: Once this many tolerances in a row are missed, stricter ones are out of reach too.
+_MOST_MISSES = 2
 #: The rule is tuned again without each of this many parts of the rows.
 _N_PARTS = 3
 #: An output's share may differ between folds by this much, and this much over the root of a fold's rows.
@@ -88,7 +88,7 @@ def trace(
 ) -> tuple[Front, list[Trial]]:
     """The front, judged on the ``tested`` rows, or else on each part by the rules tuned without it."""
     blank = Front([], {}, by_ratio=asked.min_ratio is not None)
-    standard, value = (_RATIOS, asked.ratio) if blank.by_ratio else (_GAPS, asked.gap)
+    standard, value = (tuner.ratios, asked.ratio) if blank.by_ratio else (tuner.gaps, asked.gap)
     requirements = {
         key: blank.requirement(key) for key in sorted({*standard, value}, reverse=not blank.by_ratio)
     }
@@ -99,7 +99,7 @@ def trace(
             if tested is None:
                 trial = _cross_fitted(tuner, evidence, found, search, tuned, parts)
             else:
-                outputs = found(tested[0].outcomes, tested[0].joint)
+                outputs = in_blocks(found, tested[0].outcomes, tested[0].joint)
                 trial = Trial(found, outputs, tuner.disparity(outputs, tested[1]))
             row = tuner.quality(trial.outputs, tuner.held if tested is None else tested[0])
             row, last = row | _figures(trial.disparity, by_ratio=blank.by_ratio), rule
@@ -113,10 +113,12 @@ def _solve(
     search: Search, requirements: dict[float, Requirement], standard: tuple[float, ...]
 ) -> dict[float, Rule]:
     """Each starts from the standard one before it, so a refit with another value gives its listed rule."""
-    rules, start = {}, search.unadjusted
+    rules, start, misses = {}, search.unadjusted, 0
     for key, requirement in requirements.items():
-        rules[key] = search.within(requirement, start)
-        start = rules[key] if key in standard else start
+        is_hopeless = misses >= _MOST_MISSES and key in standard
+        rules[key] = start if is_hopeless else search.within(requirement, start)
+        if key in standard:
+            start, misses = rules[key], 0 if search.meets(requirement, rules[key]) else misses + 1
     # Where real outputs follow the prices badly, a search can stop short although a stricter one got there.
     stricter = start
     for key, requirement in reversed(requirements.items()):
@@ -143,7 +145,9 @@ def _cross_fitted(
 ) -> Trial:
     held, masks = tuner.held, parts == np.arange(parts.max() + 1)[:, None]
     pieces = [
-        replace(found, penalty=search.without(rows, rule))(held.outcomes[:, rows], held.joint[..., rows])
+        in_blocks(
+            replace(found, penalty=search.without(rows, rule)), held.outcomes[:, rows], held.joint[..., rows]
+        )
         for rows in masks
     ]
     outputs = np.empty((*pieces[0].shape[:-1], len(parts)))
@@ -153,7 +157,7 @@ def _cross_fitted(
     if _spread(rule.outputs, parts) <= _spread(search.unadjusted.outputs, parts) + by_chance:
         return Trial(found, outputs, tuner.disparity(outputs, evidence))
     # The rule tells the folds' models apart, as it cannot on new rows. Those may fare like any one fold.
-    whole = found(held.outcomes, held.joint)
+    whole = in_blocks(found, held.outcomes, held.joint)
     each = [tuner.disparity(whole[..., rows], evidence.take(rows)) for rows in masks]
     return Trial(found, outputs, max(each, key=lambda own: np.nan_to_num(own.gap().value)), is_unstable=True)
 

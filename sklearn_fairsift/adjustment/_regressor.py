@@ -13,7 +13,7 @@ from .._stats import Measures, Requirement
 from .._validation import check_option, draw_seed
 from ._front import trace
 from ._held_out import read_target
-from ._serving import explanation
+from ._serving import explanation, in_blocks
 from ._tolerant import TolerantAdjuster, check_share
 from ._tuning import ScoreTuner
 
@@ -198,7 +198,8 @@ class FairRegressor(RegressorMixin, TolerantAdjuster):
         ndarray of shape (n_samples,)
             The predictions.
         """
-        return self._outputs(*self._run_models(self._read_new(X)))["predict"]
+        outcomes, joint = self._predict_models(self._read_new(X))
+        return in_blocks(self._rule, outcomes, joint)
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Show who was moved by the rule, and how far.
@@ -216,7 +217,7 @@ class FairRegressor(RegressorMixin, TolerantAdjuster):
         """
         table = self._read_new(X)
         outcomes, joint = self._predict_models(table)
-        return explanation(table, outcomes[0], self._rule(outcomes, joint))
+        return explanation(table, outcomes[0], in_blocks(self._rule, outcomes, joint))
 
     def _outputs(self, outcomes: Any, inferred: Any, codes: Any) -> dict[str, Any]:
         return {"predict": self._rule(outcomes, self._membership(outcomes, inferred, codes))}

@@ -15,7 +15,7 @@ from .._maps._arrays import sigmoid
 from .._stats import Requirement
 from ._classifying import AdjustedClassifier
 from ._held_out import HeldOut
-from ._serving import explanation
+from ._serving import explanation, in_blocks
 from ._tuning import ScoreTuner, along
 
 #: Probabilities are kept this far from 0 and 1, so that their log-odds are finite.
@@ -179,7 +179,8 @@ class FairScoreClassifier(AdjustedClassifier):
         ndarray of shape (n_samples, 2)
             The probabilities, in the order of ``classes_``.
         """
-        return self._outputs(*self._run_models(self._read_new(X)))["predict_proba"]
+        logits = in_blocks(self._logits, *self._predict_models(self._read_new(X)))
+        return self._finish(logits)["predict_proba"]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row's class, by comparing its probability with ``threshold_``.
@@ -194,8 +195,8 @@ class FairScoreClassifier(AdjustedClassifier):
         ndarray of shape (n_samples,)
             The labels.
         """
-        decisions = self._outputs(*self._run_models(self._read_new(X)))["predict"]
-        return self.classes_[decisions]
+        logits = in_blocks(self._logits, *self._predict_models(self._read_new(X)))
+        return self.classes_[self._finish(logits)["predict"]]
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Show who was moved by the rule, and how far.
@@ -214,8 +215,9 @@ class FairScoreClassifier(AdjustedClassifier):
         """
         table = self._read_new(X)
         outcomes, joint = self._predict_models(table)
-        logits = self._for_rule(outcomes)
-        both = self._for_second(np.stack([logits[0], self._rule(logits, joint)]))
+        both = np.stack(
+            [self._for_second(self._for_rule(outcomes)[0]), in_blocks(self._logits, outcomes, joint)]
+        )
         before, after = sigmoid(both if self._explained else -both)
         return explanation(table, before, after, self.classes_[(both > self._cut) * 1])
 
@@ -225,8 +227,13 @@ class FairScoreClassifier(AdjustedClassifier):
         return float(sigmoid(np.array(self._cut if self._explained else -self._cut)))
 
     def _outputs(self, outcomes: Any, inferred: Any, codes: Any) -> dict[str, Any]:
-        joint = self._membership(outcomes, inferred, codes)
-        logits = self._for_second(self._rule(self._for_rule(outcomes), joint))
+        return self._finish(self._logits(outcomes, self._membership(outcomes, inferred, codes)))
+
+    def _logits(self, outcomes: Any, joint: Any) -> Any:
+        """The adjusted log-odds of ``classes_[1]``."""
+        return self._for_second(self._rule(self._for_rule(outcomes), joint))
+
+    def _finish(self, logits: Any) -> dict[str, Any]:
         return {
             "predict": (logits > self._cut) * 1,
             "predict_proba": sigmoid(np.stack([-logits, logits], axis=1)),

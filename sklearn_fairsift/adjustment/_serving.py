@@ -1,5 +1,6 @@
 """Runs the folds' models on new rows."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,16 +11,60 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from .._data import Floats, Table
-from .._learning._crossfit import predict_outcomes
+from .._learning._crossfit import places_of, predict_outcomes
 from .._learning._inputs import Inputs, Reader
 
 #: Up to this many rows, a model's time goes on being called and not on the rows.
 _FEW_ROWS = 200
+#: A rule works on this many rows at a time, which stay in the processor's cache.
+_BLOCK = 2048
+
+
+def in_blocks(function: Callable[..., Any], *arrays: Any) -> Floats:
+    """The function of arrays whose rows run along the last axis, computed for some rows at a time."""
+    starts = range(0, arrays[0].shape[-1], _BLOCK)
+    return np.concatenate([function(*(a[..., k : k + _BLOCK] for a in arrays)) for k in starts], axis=-1)
 
 
 def mean_outcomes(models: list[Any], X: Any, labels: NDArray[Any] | None) -> Floats:
     """The mean of the models' outcomes."""
-    return sum(predict_outcomes(model, X, labels) for model in models) / len(models)
+    if (matrix := _for_lightgbm(models, X)) is None:
+        return sum(predict_outcomes(model, X, labels) for model in models) / len(models)
+    mean = np.mean([model.booster_.predict(matrix, num_threads=1) for model in models], axis=0)
+    if labels is None:
+        return mean[None]
+    outcomes = np.zeros((len(labels), len(matrix)))
+    outcomes[places_of(models[0].classes_, labels)] = mean.T if mean.ndim > 1 else [1 - mean, mean]
+    return outcomes
+
+
+def _for_lightgbm(models: list[Any], X: Any) -> Floats | None:
+    """A few rows as the matrix that all these models would make of them, if they are LightGBM's.
+
+    LightGBM takes fifty times as long to convert a row of a frame as to predict it, so it is done once.
+    """
+    if not isinstance(X, pd.DataFrame) or len(X) > _FEW_ROWS or len({type(model) for model in models}) > 1:
+        return None
+    first = models[0]
+    if type(first).__module__ != "lightgbm.sklearn" or callable(first.objective_):
+        return None
+    levels, classes = first.booster_.pandas_categorical, getattr(first, "classes_", None)
+    columns = [column.array for _, column in X.items()]
+    coded = [j for j, column in enumerate(columns) if isinstance(column, pd.Categorical)]
+    if (
+        any(
+            m.booster_.pandas_categorical != levels
+            or not np.array_equal(getattr(m, "classes_", None), classes)
+            for m in models
+        )
+        or len(coded) != len(levels or ())
+        or len(coded) + sum(column.dtype.kind in "biuf" for column in columns) != len(columns)
+    ):
+        return None
+    for j, known in zip(coded, levels or (), strict=True):
+        places = {level: place for place, level in enumerate(known)}
+        columns[j] = pd.array([places.get(value, np.nan) for value in columns[j]], dtype=np.float64)
+    return np.column_stack([column.to_numpy(np.float64, na_value=np.nan) for column in columns])
 
 
 def predict_groups(models: list[Any], inputs: Inputs, shape: tuple[int, ...]) -> Floats:

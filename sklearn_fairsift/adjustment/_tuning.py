@@ -15,15 +15,18 @@ from .._learning._evidence import Evidence
 from .._learning._penalty import temperature_for
 from .._learning._search import Rule, Search
 from .._maps._adjustment import LEVELS, Decision, Rescoring, mean_level, penalised
-from .._stats import Codes, Disparity, Measures, Requirement
+from .._stats import Codes, Disparity, Measures, Requirement, gap_of
 from ._held_out import HeldOut
+from ._serving import in_blocks
 
 #: A score's scale has this many knots, between these tails of the rows. It runs on straight to this distance.
 _KNOTS, _TAIL, _FAR = 49, 0.002, 1e6
+#: The largest of many rates' gaps cannot be steered more finely than this.
+_PRECISION = 0.002
 #: A score is measured at these quantiles.
 _THRESHOLDS = np.arange(1, 100) / 100
-#: A calibration may push this share of the rows past their limit, which then holds them back.
-_FEW_HELD = 0.01
+#: The limit holds back rows that a calibration pushes past it. That may add this much to the gap.
+_LITTLE_HARM = 0.003
 #: Under a limit, the rule is solved again until calibration would move the probabilities less than this.
 _CALIBRATED, _MAX_PASSES = 0.012, 3
 
@@ -32,6 +35,9 @@ class Tuner(ABC):
     """Finds one kind of rule on held-out rows, and measures its outputs."""
 
     search: Search
+    #: The tolerances that every front has, from none at all to the strictest.
+    gaps: tuple[float, ...] = (1.0, 0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0)
+    ratios: tuple[float, ...] = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99)
 
     def __init__(self, held: HeldOut) -> None:
         self.held = held
@@ -88,6 +94,8 @@ class DecisionTuner(Tuner):
 class ScoreTuner(Tuner):
     """The outcomes are one row of values. With ``positive``, they are the log-odds of that class."""
 
+    gaps, ratios = (1.0, 0.2, 0.1, 0.05, 0.03, 0.01), (0.0, 0.4, 0.6, 0.8, 0.9)
+
     def __init__(
         self, held: HeldOut, evidence: Evidence, *, positive: int | None = None, limit: float | None = None
     ) -> None:
@@ -95,7 +103,7 @@ class ScoreTuner(Tuner):
         self._values, self._positive, self._are_odds = held.outcomes[0], positive, positive is not None
         self._amounts = expit(self._values) if self._are_odds else self._values
         above = evidence.measures.above(len(LEVELS))
-        inner = np.tile(np.abs(LEVELS[1:] - 0.5 - LEVELS.mean()) < len(LEVELS) / 2 - 2, len(above.classes))
+        inner = np.tile(np.abs(LEVELS[1:] - 0.5 - LEVELS.mean()) < len(LEVELS) / 2 - 1.5, len(above.classes))
         self._evidence = replace(
             evidence, measures=Measures(above.classes, above.strata[inner], above.earned[inner])
         )
@@ -110,20 +118,22 @@ class ScoreTuner(Tuner):
         """Calibrate the score. If the limit then holds many rows back, solve again under that calibration."""
         search, found = self.search, replace(self._blank, penalty=rule.penalty)
         for done in range(_MAX_PASSES * bool(rule.penalty.any())):
-            scores = found(self.held.outcomes, self.held.joint)
+            scores = in_blocks(found, self.held.outcomes, self.held.joint)
             positions = np.interp(scores, found.curve, found.positions)
             curve = self._calibration(positions)
             calibrated = np.interp(positions, found.positions, curve)
-            if (
-                found.limit is None
-                or self._mean(np.abs(calibrated - self._values) > found.limit + 0.05) < _FEW_HELD
-            ):
+            held_back = (
+                calibrated
+                if found.limit is None
+                else calibrated.clip(self._values - found.limit, self._values + found.limit)
+            )
+            if self._gap(held_back, curve) <= self._gap(calibrated, curve) + _LITTLE_HARM:
                 return replace(found, curve=curve), search, rule
             if done + 1 == _MAX_PASSES or self._mean(np.abs(expit(calibrated) - expit(scores))) < _CALIBRATED:
                 break
             found = replace(found, curve=curve, anchors=np.interp(LEVELS, found.positions, curve))
             search = self._search(found)
-            rule = search.within(requirement, search.rule_at(rule.multipliers, rule.aim))
+            rule = search.within(requirement, search.rule_at(rule.multipliers, rule.requirement))
             found = replace(found, penalty=rule.penalty)
         return found, search, rule
 
@@ -148,6 +158,12 @@ class ScoreTuner(Tuner):
     def _mean(self, values: Any) -> float:
         return float(np.average(values, weights=self.held.weights))
 
+    def _cuts(self, curve: Floats) -> Floats:
+        return np.interp(LEVELS[1:] - 0.5, self._blank.positions, curve)
+
+    def _gap(self, scores: Floats, curve: Floats) -> float:
+        return gap_of(self._evidence.values(self._cuts(curve).searchsorted(scores)))
+
     def _scale(self) -> tuple[Floats, Floats]:
         """Knots of a scale half way between a value and its rank, which spreads out the crowded values."""
         values, codes = np.unique(self._values, return_inverse=True)
@@ -165,14 +181,19 @@ class ScoreTuner(Tuner):
         return extended(knots, _FAR), extended(positions, _FAR)
 
     def _search(self, blank: Rescoring) -> Search:
-        gains, cuts = blank.gains(self._values), np.interp(LEVELS[1:] - 0.5, blank.positions, blank.curve)
-        start = mean_level(gains)
+        gains, cuts = in_blocks(blank.gains, self._values), self._cuts(blank.curve)
+        short = gains.astype(np.float32), self.held.joint.astype(np.float32)  # precise enough to pick a bin
+
+        def levels(penalty: Floats) -> Floats:
+            return in_blocks(lambda *block: mean_level(penalised(*block, penalty.astype(np.float32))), *short)
 
         def decide(penalty: Floats) -> Codes:
-            moves = mean_level(penalised(gains, self.held.joint, penalty)) - start if penalty.any() else 0
-            return cuts.searchsorted(blank.finish(self._values, moves))
+            return cuts.searchsorted(blank.finish(self._values, levels(penalty) - start))
 
-        return Search(gains, self.held.joint, self._evidence, temperature=1, decide=decide)
+        start = levels(blank.penalty)
+        return Search(
+            gains, self.held.joint, self._evidence, temperature=1, decide=decide, precision=_PRECISION
+        )
 
     def _calibration(self, positions: Floats) -> Floats:
         """The strictly increasing curve that gives each position the mean prediction of the rows there."""

@@ -19,7 +19,7 @@ _FEW_ROWS = 1_000
 _TRIAL_ROWS, _LEAST_TRIAL_ROWS = 30_000, 60
 #: A frozen model has seen the rows if it gains this share of the target's variance over the copy's loss on
 #: new rows. The second share is enough if it is also as good as the copy is on its own training rows.
-_GREAT_GAIN, _SOME_GAIN = 0.25, 0.05
+_GREAT_GAIN, _SOME_GAIN = 0.25, 0.12
 
 
 def columns_of_frozen(model: Any, table: Table, sensitive: Codes, *, reads_groups: bool) -> Codes:

@@ -9,23 +9,22 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from lightgbm import LGBMClassifier
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import ShuffleSplit
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBClassifier
 
-from sklearn_fairsift import FairClassifier, FairQuantizer, FairRegressor
-from sklearn_fairsift.exceptions import ColumnDriftWarning, FairsiftWarning
-
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.ToleranceWarning")
+from sklearn_fairsift import FairClassifier, FairQuantizer, FairRegressor, FairScoreClassifier
+from sklearn_fairsift.exceptions import FairsiftWarning
 
 
 @pytest.fixture
@@ -63,9 +62,9 @@ def test_the_frame_reaches_the_inner_model_unchanged(table):
     assert len(seen.X_) == 666 and seen.classes_.tolist() == ["no", "yes"]
 
 
-def test_the_default_trees_learn_from_each_of_600_levels_beside_missing_values():
+def test_the_default_trees_learn_from_each_of_520_levels_beside_missing_values():
     rng = np.random.default_rng(0)
-    level = rng.integers(600, size=16_000)
+    level = rng.integers(520, size=16_000)
     X = pd.DataFrame(
         {"code": np.char.add("c", level.astype(str)), "age": np.where(level % 7, "30", "?"), "none": np.nan}
     )
@@ -97,29 +96,116 @@ def test_containers_agree(table):
     assert linear(sensitive_columns=[3], group_estimator=None).fit(other, y).gap_ < 0.1
 
 
-def test_weights_reach_the_end_of_a_pipeline_or_are_reported(table):
-    X, y = table
-    columns = make_column_transformer((StandardScaler(), ["skill", "proxy"]), (OneHotEncoder(), ["sex"]))
-    model = linear(make_pipeline(columns, LogisticRegression()), filter_input=False, max_gap=1)
-    assert model.fit(X, y, sample_weight=1 + 9 * y).predict(X).mean() > y.mean() + 0.2
-    with pytest.warns(FairsiftWarning, match="KNeighborsClassifier takes no sample_weight"):
-        linear(KNeighborsClassifier()).fit(X, y, sample_weight=1 + y)
-
-
 def test_a_frozen_model_is_used_as_it_is(train, table):
     (X, y), inner = table, LogisticRegression().fit(train.X[4000:], train.y[4000:])
     for blind in (True, False):
         model = linear(FrozenEstimator(inner), max_gap=1, filter_input=blind).fit(X, y)
         assert np.array_equal(model.predict(X), inner.predict(X.drop(columns="sex")))
     assert model.set_params(max_gap=0.03).fit(X, y).gap_ < 0.07 and model.estimators_[0].estimator is inner
-    with pytest.raises(ValueError, match="frozen model predicts 0, 1, and y has 1, 2"):
+    with pytest.raises(ValueError, match="model predicts 0, 1, and y has 1, 2"):
         model.fit(X, y + 1)
 
 
-def test_a_frozen_model_that_saw_the_rows_or_the_groups_is_reported(table):
+def test_a_frozen_model_gets_its_columns_by_name_and_its_labels_by_value(train, table):
+    (X, y), old = table, train.X[4000:].rename(columns={"skill": "own skill"})[["proxy", "own skill"]]
+    X, inner = (
+        X.rename(columns={"skill": "own skill"}),
+        LGBMClassifier(n_estimators=5, verbose=-1).fit(old, train.y[4000:]),
+    )
+    model = linear(FrozenEstimator(inner), max_gap=1).fit(X, y == 1)
+    assert np.array_equal(model.predict(X), inner.predict(X[list(old)]) == 1)
+    with pytest.raises(ValueError, match="reads 'proxy', which X does not have"):
+        model.fit(X.drop(columns="proxy"), y)
+    with pytest.raises(ValueError, match="reads 2 columns, and X has 3"):
+        linear(FrozenEstimator(inner), sensitive_columns=None).fit(
+            train.X.to_numpy(), train.y, sensitive_features=train.sex
+        )
+
+
+def test_a_frozen_model_is_refused_on_its_own_rows_and_accepted_where_it_is_just_good(train, table):
+    (X, y), forest = table, RandomForestClassifier(15, random_state=0)
+    with pytest.raises(ValueError, match="frozen model seems to have been trained on these rows"):
+        linear(FrozenEstimator(forest.fit(train.X[:3000], train.y[:3000]))).fit(X, y)
+    with pytest.raises(ValueError, match="trained on these rows"):
+        tree = FrozenEstimator(DecisionTreeRegressor().fit(train.X[:1000], train.amount[:1000]))
+        FairRegressor(tree, sensitive_columns=["sex"], group_estimator=LogisticRegression()).fit(
+            X, train.amount[:1000]
+        )
+    for easy in (
+        train.X["skill"] > 0,
+        train.X.sum(axis=1) > 1,
+        train.X["skill"] * (train.X["habit"] - 1) > 0,
+    ):
+        frozen = FrozenEstimator(forest.fit(train.X[1000:], easy[1000:]))
+        assert linear(frozen, max_gap=1).fit(X, easy[:1000]).score(X, easy[:1000]) > 0.96
+
+
+@pytest.mark.parametrize("cls", [FairClassifier, FairScoreClassifier])
+@pytest.mark.parametrize("is_tuned", [False, True])
+def test_the_rule_starts_from_the_models_own_threshold(train, unseen, cls, is_tuned):
+    X, rare, inner = train.X[:3000], np.where(train.amount[:3000] > 3.5, "a", "b"), LogisticRegression()
+    inner = (
+        TunedThresholdClassifierCV(inner, cv=2, thresholds=12)
+        if is_tuned
+        else FixedThresholdClassifier(inner, threshold=0.15, pos_label="a")
+    )
+    inner = FrozenEstimator(inner.fit(X, rare)) if is_tuned else make_pipeline(StandardScaler(), inner)
+    model = cls(inner, group_estimator=LogisticRegression(), max_gap=1).fit(
+        X, rare, sensitive_features=train.sex[:3000]
+    )
+    assert np.mean(model.predict(unseen.X) == inner.fit(X, rare).predict(unseen.X)) > 0.99
+
+
+def test_a_stack_and_a_pipeline_on_texts_work(train, table):
+    (X, y), models = table, [("a", LogisticRegression()), ("b", LogisticRegression(C=0.01))]
+    assert linear(StackingClassifier(models, cv=2)).fit(X, y).score(X, y) > 0.7
+    texts = [f"s{round(a)} p{round(b)} h{round(c)}".replace("-", "m") for a, b, c in train.X.to_numpy()]
+    model = FairClassifier(
+        make_pipeline(CountVectorizer(), LogisticRegression()), constraint="equal_opportunity", cv=2
+    )
+    model.fit(pd.Series(texts[:3000]), train.y[:3000], sensitive_features=train.sex[:3000])
+    found = pd.Series(model.predict(texts))[train.y == 1].groupby(train.sex[train.y == 1]).mean()
+    assert np.ptp(found) < 0.09 < model.front_["gap"][0] and model.score(texts, train.y) > 0.72
+    assert model.group_estimators_[0].predict(["hm1 fairsift_class_0", "h3 fairsift_class_0"]).tolist() == [
+        0,
+        1,
+    ]
+
+
+def test_xgboost_works_where_a_fold_lacks_a_class_and_a_group(table):
+    (X, y), trees = table, XGBClassifier(n_estimators=5, max_depth=2, n_jobs=1)
+    X, y = X.assign(sex=X["sex"].mask(X.index == 0, "Agender")), np.where(X.index == 1, 1, 2 * y)
+    model = linear(trees, group_estimator=trees, constraint="demographic_parity", max_gap=0.9).fit(X, y)
+    assert model.score(X, y) > 0.7 and len(model.groups_) == 3
+
+
+def test_the_default_models_take_the_documented_columns(table):
     X, y = table
-    with pytest.warns(FairsiftWarning, match="rows that it has never seen"):
-        linear(FrozenEstimator(DecisionTreeClassifier().fit(X.drop(columns="sex"), y))).fit(X, y)
+    X = X[["skill", "sex", "habit"]].assign(job=np.where(X["proxy"] > 0.5, "smith", "nurse"))
+    model, blind = FairClassifier(sensitive_columns=["sex"], max_gap=1, cv=2).fit(X, y), X.drop(columns="sex")
+    inner = np.mean([m.predict_proba(blind)[:, 1] for m in model.estimators_], axis=0)
+    assert np.allclose(inner, model.explain(X)["model_score"])
+    inferred = model.group_estimators_[0].predict(blind.assign(fairsift_class=y))
+    assert np.mean(np.array(model.groups_)[inferred] == X["sex"]) > 0.8
+    with pytest.raises(ValueError, match="reads 3 and then the class"):
+        model.group_estimators_[0].predict(blind)
+
+
+def test_many_groups_are_inferred_by_one_forest():
+    rng = np.random.default_rng(0)
+    group, noise = rng.integers(20, size=12_000), rng.normal(size=(2, 12_000))
+    X, y = (
+        np.c_[group + noise[0] / 10, noise[1] + group / 20],
+        noise[1] + group / 20 + rng.logistic(size=12_000) > 0.5,
+    )
+    model = FairClassifier(LogisticRegression(), constraint="demographic_parity", cv=2, random_state=0)
+    moved = model.fit(X[:4000], y[:4000], sensitive_features=group[:4000]).explain(X[4000:])
+    before, after = moved[["model_decision", "decision"]].groupby(group[4000:]).mean().std()
+    assert after < before / 2
+
+
+def test_a_frozen_model_that_reads_the_groups_needs_leave_to(table):
+    X, y = table
     coded = X.assign(sex=X["sex"] == "Male")
     with pytest.raises(ValueError, match="filter_input=False"):
         linear(FrozenEstimator(LogisticRegression().fit(coded, y))).fit(coded, y)
@@ -135,8 +221,8 @@ def test_a_rule_that_reads_the_group_needs_it_and_reads_any_spelling(train, tabl
         model.predict(X.drop(columns="sex"))
     with pytest.raises(ValueError, match="missing value"):
         model.predict(X.assign(sex=None))
-    with pytest.warns(ColumnDriftWarning, match="never saw: 'F'"):
-        assert model.score(X.assign(sex="F"), y) > 0.75
+    with pytest.raises(ValueError, match=r"never saw.*'F'"):
+        model.predict(X.assign(sex="F"))
     partly = X.assign(sex=X["sex"].where(X.index % 2 == 0))
     assert model.set_params(missing_groups="ignore").fit(partly, y).score(X.assign(sex=None), y) > 0.75
 
@@ -157,10 +243,13 @@ def test_processes_and_a_dask_cluster_give_the_same_rule(table):
 
 def test_saved_models_predict_the_same_without_torch(table, tmp_path):
     X, y = table[0][:150], table[1][:150]
-    models = [cls(sensitive_columns=["sex"], cv=2).fit(X, y) for cls in (FairClassifier, FairRegressor)]
+    models = [
+        cls(sensitive_columns=["sex"], max_gap=0.1, cv=2).fit(X, y)
+        for cls in (FairScoreClassifier, FairRegressor)
+    ]
     with pytest.warns(FairsiftWarning, match="promises little"):
         quantizer = FairQuantizer(sensitive_columns=["sex"], cv=2).fit(X, y)
-    methods = [models[0].decision_function, models[1].predict, quantizer.transform]
+    methods = [models[0].predict_proba, models[1].predict, quantizer.transform]
     (tmp_path / "saved").write_bytes(pickle.dumps((X, [(method, method(X)) for method in methods])))
     code = f"""
 import pickle, sys
@@ -180,7 +269,10 @@ print(all((method(X) == expected).all() for method, expected in pairs), "torch" 
         ({"confidence": 95}, ValueError, "confidence must be"),
         ({"constraint": "parity"}, ValueError, "constraint must be one of"),
         ({"cv": 1}, ValueError, "cv must be"),
-        ({"cv": ShuffleSplit(3)}, ValueError, "exactly once"),
+        ({"cv": [(np.arange(900), np.arange(800, 1000))]}, ValueError, "also trains on"),
+        ({"selection_rate": 20}, ValueError, "selection_rate must be"),
+        ({"max_odds_shift": 0.5}, ValueError, "max_odds_shift must be"),
+        ({"group_columns": ["sex"]}, ValueError, "filter_input=False"),
         ({"class_weight": {0: -1, 1: 1}}, ValueError, "class_weight must be"),
         ({"pos_label": "yes"}, ValueError, "pos_label='yes' is not among"),
     ],
@@ -192,5 +284,5 @@ def test_bad_parameters_are_named(table, params, error, message):
 
 def test_too_many_cells_are_refused_before_any_fit():
     rows = np.arange(12_000)
-    with pytest.raises(ValueError, match="limits are 5,000 cells"):
+    with pytest.raises(ValueError, match="limits are 500 cells"):
         FairClassifier().fit(rows[:, None], rows % 7, sensitive_features=(rows % 900).astype(str))

@@ -1,18 +1,20 @@
 """The solver against a linear programme and against closed forms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 from scipy.optimize import brentq, linprog
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from sklearn_fairsift._data import Cells
-from sklearn_fairsift._learning._calibration import calibrated, fit_calibration
-from sklearn_fairsift._learning._comparison import Comparison, ObservedRates
-from sklearn_fairsift._learning._search import Search
-from sklearn_fairsift._learning._solver import Programme, Solver, Tolerance, gap_of
+from sklearn_fairsift._learning._calibration import calibrated, fit_calibration, fit_odds_curve
+from sklearn_fairsift._learning._penalty import find_penalty, penalised
+from sklearn_fairsift._learning._solver import Band, Programme
+from sklearn_fairsift._stats import Measures, Requirement, gap_of
 
 
 def random_programme(seed, n_outputs, n_strata, n_groups, n_rows=120):
@@ -39,37 +41,61 @@ def best_gain(programme, tolerance):
         limits += [tolerance.ratio * a - b for a in rates for b in rates if a is not b]
     one_output = sparse.hstack([sparse.eye(n_rows)] * n_outputs)
     cost = -(programme.gains * programme.weights).ravel()
-    return -linprog(cost, limits, np.full(len(limits), tolerance.gap), one_output, np.ones(n_rows)).fun
+    bounds = np.c_[np.zeros(len(cost)), np.isfinite(cost)]
+    cost, gaps = np.nan_to_num(cost, posinf=0), np.full(len(limits), tolerance.gap)
+    return -linprog(cost, limits, gaps, one_output, np.ones(n_rows), bounds).fun
 
 
 def converge(programme, tolerance, temperature=0.002):
-    solver = Solver(programme, temperature=temperature)
-    multipliers = solver.unconstrained()
-    for _ in range(8):
-        multipliers = solver.solve(tolerance, multipliers)
-    return softmax(programme.scores(multipliers.prices) / temperature, axis=0)
+    """The smoothed rule's gain and rates."""
+    scaled, column = (
+        replace(programme, gains=programme.gains / temperature),
+        np.ones((len(programme.strata), 1)),
+    )
+    band, multipliers = (
+        Band(tolerance.gap * column, tolerance.ratio * column, np.nan * column),
+        scaled.unconstrained(),
+    )
+    for _ in range(12):
+        multipliers = scaled.solve(band, multipliers)
+    choices = softmax(penalised(scaled.gains, scaled.cells, scaled.penalty(multipliers.prices)), axis=0)
+    rates = np.einsum("mgn,mk,kn,n->mg", scaled.cells[scaled.strata], scaled.earned, choices, scaled.weights)
+    gain = (choices * np.nan_to_num(programme.gains, neginf=0)).sum(axis=0) @ programme.weights
+    return gain, np.where(programme.defined, rates, np.nan)
 
 
-@pytest.mark.parametrize("tolerance", [Tolerance(), Tolerance(gap=0.05), Tolerance(ratio=0.8)], ids=repr)
+@pytest.mark.parametrize(
+    "tolerance", [Requirement(0), Requirement(0.05), Requirement(min_ratio=0.8)], ids=repr
+)
 @pytest.mark.parametrize("shape", [(2, 1, 2), (2, 2, 3), (4, 1, 3)], ids=str)
 def test_the_solution_is_the_linear_programmes(shape, tolerance):
     programme = random_programme(1, *shape)
     programme.defined[-1, 2:] = False
-    choices, optimum = converge(programme, tolerance), best_gain(programme, tolerance)
+    (gain, rates), optimum = converge(programme, tolerance), best_gain(programme, tolerance)
     assert optimum < programme.gains.max(axis=0) @ programme.weights - 0.005  # the constraints bind
-    assert (choices * programme.gains).sum(axis=0) @ programme.weights == pytest.approx(optimum, abs=1e-3)
-    assert tolerance.excess(np.where(programme.defined, programme.rates(choices), np.nan)) < 5e-3
+    assert gain == pytest.approx(optimum, abs=1e-3) and tolerance.excess(rates) < 5e-3
+
+
+def test_forbidden_outputs_cost_what_they_do_in_the_linear_programme():
+    free, tolerance = random_programme(1, 2, 1, 3), Requirement(0.02)
+    capped = replace(free, gains=np.where(free.gains > 0.05, free.gains, -np.inf))
+    (gain, rates), optimum = converge(capped, tolerance), best_gain(capped, tolerance)
+    assert optimum < best_gain(free, tolerance) - 0.002
+    assert gain == pytest.approx(optimum, abs=1e-3) and tolerance.excess(rates) < 5e-3
 
 
 @given(st.integers(0, 1000), st.sampled_from([0.0, 0.02, 0.1, 1.0]))
 def test_the_smoothed_rule_is_within_the_gap(seed, gap):
-    programme = random_programme(seed, 2, 1, 3)
-    assert gap_of(programme.rates(converge(programme, Tolerance(gap), temperature=0.02))) < gap + 2e-3
+    assert (
+        gap_of(converge(random_programme(seed, 2, 1, 3), Requirement(gap), temperature=0.02)[1]) < gap + 2e-3
+    )
 
 
-def search_with_known_groups(gains, groups, earned, temperature):
-    observed = ObservedRates(Cells.of(np.zeros_like(groups), groups), Comparison.overall(earned))
-    return Search(gains, np.eye(2)[groups].T[None], np.ones(len(groups)), observed, temperature=temperature)
+def equalised(gains, groups, earned, temperature):
+    """The outputs of the rule that reads the groups and makes their rates equal."""
+    joint, cells = np.eye(2)[groups].T[None], Cells.of(np.zeros_like(groups), groups)
+    penalty = find_penalty(gains, joint, cells, Measures.overall(earned), temperature=temperature)
+    return penalised(gains, joint, penalty).argmax(axis=0)
 
 
 def quantiles(distribution, n_rows):
@@ -81,8 +107,7 @@ def test_parity_with_known_groups_gives_the_two_thresholds_of_menon_and_williams
     first, second = stats.beta(4, 3), stats.beta(2, 4)
     p, groups = np.r_[quantiles(first, 9000), quantiles(second, 3000)], np.repeat([0, 1], [9000, 3000])
     shift = brentq(lambda t: first.sf(0.5 + t / 0.75) - second.sf(0.5 - t / 0.25), 0, 0.1)
-    search = search_with_known_groups(np.stack([1 - p, p]), groups, np.array([[0.0, 1]]), 0.02)
-    decisions = search.within(Tolerance(), search.unadjusted).decisions
+    decisions = equalised(np.stack([1 - p, p]), groups, np.array([[0.0, 1]]), 0.02)
     thresholds = [p[(groups == group) & (decisions == 1)].min() for group in (0, 1)]
     assert thresholds == pytest.approx([0.5 + shift / 0.75, 0.5 - shift / 0.25], abs=0.003)
 
@@ -92,18 +117,24 @@ def test_regression_with_known_groups_gives_the_wasserstein_barycentre():
     z = quantiles(stats.norm, 600)
     predicted, levels = np.r_[z - 1, 0.5 * z + 1], np.linspace(-2.4, 2.4, 33)
     gains = -((predicted - levels[:, None]) ** 2)
-    search = search_with_known_groups(gains, np.repeat([0, 1], 600), np.tri(33)[:-1], 0.005)
-    adjusted = levels[search.within(Tolerance(), search.unadjusted).decisions]
+    adjusted = levels[equalised(gains, np.repeat([0, 1], 600), np.tri(33)[:-1], 0.005)]
     assert np.sqrt(np.mean((adjusted - np.tile(0.75 * z, 2)) ** 2)) < 0.07  # rounding alone gives 0.043
 
 
 def test_thinning_keeps_the_rates_of_a_small_cell():
     rng = np.random.default_rng(0)
     p, groups = rng.random(40_000), (rng.random(40_000) < 0.005).astype(int)
-    programme = search_with_known_groups(np.stack([1 - p, p]), groups, np.array([[0.0, 1]]), 0.02).programme
-    thin = programme.thinned(2000)
-    assert len(thin.weights) <= 2000
-    assert thin.rates(thin.gains) == pytest.approx(programme.rates(programme.gains), abs=0.02)
+    cells, weights = (
+        np.eye(2)[groups].T[None] / (np.bincount(groups) / 40_000)[:, None],
+        np.full(40_000, 1 / 40_000),
+    )
+    whole = Programme(
+        np.stack([0 * p, 8 * p - 4]), cells, weights, np.array([0]), np.eye(2)[1:], np.ones((1, 2), bool)
+    )
+    thin, true = whole.thinned(2000), [expit(8 * p - 4)[groups == group].mean() for group in (0, 1)]
+    assert len(thin.weights) <= 2000 and thin.smoothed(np.zeros((1, 2)))[1][0] == pytest.approx(
+        true, abs=0.02
+    )
 
 
 def test_calibration_undoes_a_known_distortion():
@@ -112,3 +143,12 @@ def test_calibration_undoes_a_known_distortion():
     assert calibrated(distorted, fit_calibration(distorted, true, np.ones(2000))) == pytest.approx(
         true, abs=3e-3
     )
+
+
+def test_the_odds_curve_straightens_bent_odds_and_leaves_right_ones_alone():
+    rng = np.random.default_rng(0)
+    true = rng.normal(-1, 2, 40_000)
+    y, bent = rng.random(40_000) < expit(true), np.where(true > -1, 4 * true + 3, true)
+    assert fit_odds_curve(true, y, np.ones(40_000)) is None
+    curve = fit_odds_curve(bent, y, np.ones(40_000))
+    assert np.abs(expit(np.interp(bent, *curve)) - expit(true)).mean() < 0.01 and (np.diff(curve) > 0).all()
