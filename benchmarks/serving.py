@@ -13,14 +13,14 @@ CALLS, SEEDS = 200, 3
 
 
 def fastest(*calls):
-    """Each call's fastest time in microseconds. They take turns, so that a busy spell slows all alike."""
+    """Each call's least CPU time in microseconds. They take turns, so that a busy spell slows all alike."""
     best = np.full(len(calls), np.inf)
     for _ in range(CALLS // 20):
         for index, call in enumerate(calls):
             for _ in range(20):
-                start = time.perf_counter()
+                start = time.process_time()
                 call()
-                best[index] = min(best[index], time.perf_counter() - start)
+                best[index] = min(best[index], time.process_time() - start)
     return 1e6 * best
 
 

@@ -38,8 +38,8 @@ def adjusted(model: Any, frame: Frame, predicted: Predict) -> dict[str, Any]:
         attributes = [columns] if len(model._levels) == 1 else [Frame([field]) for field in columns]
         pairs = zip(attributes, model._levels, strict=True)
         codes = np.concat([_group_codes(*pair, model.missing_groups == "ignore") for pair in pairs], axis=1).T
-    rows = [EncodedColumns(frame, model._encoding).compact()] if isinstance(model, FairQuantizer) else []
-    outputs = dict(model._outputs(outcomes, inferred, codes, *rows))
+    block = [EncodedColumns(frame, model._encoding).compact()] if isinstance(model, FairQuantizer) else []
+    outputs = dict(model._outputs(outcomes, inferred, codes, *block))
     if "predict" in outputs and hasattr(model, "classes_"):
         outputs["predict"] = labels_at(outputs["predict"], model.classes_)
     return outputs
@@ -89,7 +89,7 @@ def _group_codes(columns: Frame, levels: list[Any], allow_unknown: bool) -> Any:
         combined, keys = combined * len(distinct) + own, keys * len(distinct) + [*map(distinct.index, values)]
         is_unknown, is_unseen = is_unknown | (own == UNKNOWN), is_unseen | (own == _UNSEEN)
     places = dict(zip(keys.tolist(), range(len(keys)), strict=True))
-    codes = Field("groups", combined).look_up(places, unseen=_UNSEEN, missing=_UNSEEN)  # type: ignore[arg-type]
+    codes = Field("groups", combined).look_up(places, unseen=_UNSEEN, missing=_UNSEEN)
     codes = np.where(is_unknown, UNKNOWN, np.where(is_unseen, _UNSEEN, codes))
     problem = "sensitive_columns has a group that is missing, or that fit never saw"
     return refused(codes, codes == _UNSEEN if allow_unknown else codes < 0, problem)

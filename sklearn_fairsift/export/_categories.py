@@ -40,7 +40,7 @@ def encoded(model: Any, frame: Frame) -> Frame:
 
 def imputed(model: Any, frame: Frame) -> Frame:
     """The columns with their missing values filled, and then any flags for those."""
-    columns, flags = Frame(), []
+    columns, flags = Frame(), Frame()
     for field, fill in zip(frame, model.statistics_, strict=True):
         marker = model.missing_values
         if pd.isna(marker) and not field.is_text:

@@ -96,7 +96,7 @@ def _attribute(name: str, value: Any) -> onnx.AttributeProto:
     if not isinstance(value, np.ndarray):
         return helper.make_attribute(name, value)
     field = {"f": "floats", "S": "strings"}.get(value.dtype.kind, "ints")
-    return onnx.AttributeProto(name=name, type=field.upper(), **{field: value.tolist()})  # type: ignore[arg-type]
+    return onnx.AttributeProto(name=name, type=field.upper(), **{field: value.tolist()})
 
 
 def _inputs_of(node: onnx.NodeProto) -> list[str]:

@@ -70,10 +70,9 @@ class Symbol(NDArrayOperatorsMixin):
     def topk(self, count: int) -> list["Symbol"]:
         """The largest values along the last axis, in order, and their places, as in torch."""
         names = self.graph.add("TopK", [self.name, self.graph.constant(np.array([count]))], 2)
-        kinds = zip(names, (self.dtype, np.int64), strict=True)
-        return [
-            Symbol(self.graph, n, [e[..., :count].astype(kind) for e in self.examples]) for n, kind in kinds
-        ]
+        examples = [each[..., :count] for each in self.examples]
+        places = [each.astype(np.int64) for each in examples]
+        return [Symbol(self.graph, names[0], examples), Symbol(self.graph, names[1], places)]
 
     def index_into(self, table: Any, title: str = "") -> "Symbol":
         """``table[self]``. onnxruntime shows the ``title`` if an index is out of range."""

@@ -49,7 +49,7 @@ def test_boosters_for_three_classes_and_for_the_groups(people, assert_served):
     X, new = as_categories(X), as_categories(new[new["job"] != "Pilot"])
     task, group = (
         XGBClassifier(n_estimators=5, enable_categorical=True),
-        LGBMClassifier(n_estimators=5, verbose=-1),
+        LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1),
     )
     model = FairClassifier(task, group_estimator=group, max_gap=0.15, **SETTINGS)
     assert_served(model.fit(X, np.digitize(score, [5, 7])), X, new)

@@ -29,8 +29,8 @@ def targets(model, score):
     [
         HistGradientBoostingClassifier(max_iter=10),
         HistGradientBoostingRegressor(max_iter=10, loss="poisson"),
-        LGBMClassifier(n_estimators=10, min_data_per_group=10, verbose=-1),
-        LGBMRegressor(n_estimators=10, min_data_per_group=10, objective="tweedie", verbose=-1),
+        LGBMClassifier(n_estimators=10, min_data_per_group=10, verbose=-1, n_jobs=1),
+        LGBMRegressor(n_estimators=10, min_data_per_group=10, objective="tweedie", verbose=-1, n_jobs=1),
         XGBClassifier(n_estimators=10, enable_categorical=True),
         XGBRegressor(n_estimators=10, enable_categorical=True, missing=30),
     ],
