@@ -13,7 +13,7 @@ GROUPS = np.arange(200) % 2
 X = RNG.normal(size=(200, 4)) + GROUPS[:, None]
 Y = X[:, 0] > X[:, 1]
 MAKERS = {
-    "classifier": lambda **params: IterativeSifting(init_rounds=1, steps_per_round=5, **params),
+    "classifier": IterativeSifting,
     "autoencoder": SAENeutralizer,
     "editor": lambda **params: EARTransformer(auxiliary="mlp", **params),
 }
@@ -83,8 +83,10 @@ def test_every_callback_gets_the_round_at_which_training_stops(fit):
 
 def test_the_classifier_keeps_the_weights_that_a_callback_restores():
     stopping = callbacks.EarlyStopping(patience=2, threshold=1e9, threshold_mode="abs", load_best=True)
-    model = MAKERS["classifier"](callbacks=[stopping], random_state=0).fit(X, Y, sensitive_features=GROUPS)
-    first = MAKERS["classifier"](max_iter=0, learning_rate=0.01, random_state=0).fit(
+    model = MAKERS["classifier"](lambda_sift=0, callbacks=[stopping], random_state=0).fit(
+        X, Y, sensitive_features=GROUPS
+    )
+    first = MAKERS["classifier"](lambda_sift=0, max_iter=0, random_state=0).fit(
         X, Y, sensitive_features=GROUPS
     )
     assert (model.n_iter_, model.kept_round_) == (2, 0)

@@ -67,7 +67,9 @@ class DenseNetwork:
     def embed(self, block: Array) -> Array:
         """The embedding, before pruning."""
         hidden = self._first_layer(block)
-        return self._layers("encoder", 2, relu(hidden)) if "encoder.2.bias" in self.weights else hidden
+        if "encoder.2.bias" in self.weights:
+            hidden = self._layers("encoder", 2, relu(hidden))
+        return affine(hidden, self.weights, "mixer") if "mixer.bias" in self.weights else hidden
 
     def logits(self, embedding: Array) -> Array:
         return self._layers("head", 0, embedding)

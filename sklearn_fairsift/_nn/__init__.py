@@ -1,6 +1,6 @@
 """Training, on skorch: batches, layers, the loop and its stopping rule. A fitted model needs none of it."""
 
-from ._batches import CellSampler, DeviceRows
+from ._batches import CellSampler, DeviceRows, as_tensors
 from ._modules import copy_module, floats, linear, load_weights, mlp, save_weights, uniform
 from ._runtime import isolated_rng, make_generator, resolve_device, standard_torch
 from ._trainer import EarlyStopping, StopTraining, Trainer
@@ -11,6 +11,7 @@ __all__ = [
     "EarlyStopping",
     "StopTraining",
     "Trainer",
+    "as_tensors",
     "copy_module",
     "floats",
     "isolated_rng",

@@ -1,11 +1,10 @@
 """Whole batches of rows, with no per-row work in Python. A batch is a tensor of row positions."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.constants import golden
 
@@ -16,7 +15,7 @@ _HOST_BUDGET = 2**28
 
 
 class DeviceRows:
-    """Rows as tensors on a device, with floats as ``dtype``. Sparse rows are tokens, offsets and weights.
+    """Rows on a device, as :func:`as_tensors` gives them.
 
     Dense rows are converted once and kept there if they fit: in half of a GPU's free memory, or in 256 MB of
     the host's. Otherwise each batch is read from the source, so that memory-mapped input stays on disk. Rows
@@ -44,15 +43,21 @@ class DeviceRows:
         return self._read(rows.cpu().numpy())
 
     def _read(self, rows: Any) -> Any:
-        block = self.source[rows]
-        if sparse.issparse(block):
-            positions = (part.astype(np.int64) for part in (block.indices, block.indptr[:-1]))
-            return (*map(self._tensor, positions), self._tensor(block.data))
-        return self._tensor(block)
+        return as_tensors(self.source[rows], self.device, self.dtype)
 
-    def _tensor(self, block: NDArray[Any]) -> torch.Tensor:
-        block = np.require(block, self.dtype if block.dtype.kind == "f" else None, ["C", "W", "E"])
-        return torch.from_numpy(block).to(self.device)
+
+def as_tensors(block: Any, device: torch.device, dtype: Any) -> Any:
+    """A block of rows on a device, with floats as ``dtype``.
+
+    Sparse rows become tokens, offsets and weights, and a dict of arrays becomes a dict of tensors.
+    """
+    if isinstance(block, Mapping):
+        return {name: as_tensors(values, device, dtype) for name, values in block.items()}
+    if sparse.issparse(block):
+        parts = block.indices.astype(np.int64), block.indptr[:-1].astype(np.int64), block.data
+        return tuple(as_tensors(part, device, dtype) for part in parts)
+    block = np.require(block, dtype if block.dtype.kind == "f" else None, ["C", "W", "E"])
+    return torch.from_numpy(block).to(device)
 
 
 class CellSampler:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from .._base import FairEstimator
-from .._maps import DenseNetwork, Pruning
 from .._maps._arrays import softmax
 from ..erasure._base import Eraser
 from ..sifting import IterativeSifting
@@ -46,15 +45,12 @@ def _sifted(model: IterativeSifting, frame: Frame) -> dict[str, Any]:
     encoding = model.design_.encoding
     network: Any
     if model._custom_network is None:
-        network = DenseNetwork(encoding, model.weights_)  # type: ignore[arg-type]
+        network = model._network()
     else:
         from ._torch import TorchNetwork
 
         network = TorchNetwork(model._custom_network.predictor)
-    pruning = Pruning(model.center_, model.components_)
-    embedding = pruning.project(network.embed(encoded_rows(frame, encoding)))
-    logits = network.logits(pruning.restore(embedding)) / model.temperature_
-    step = model.resolution_
-    embedding = step * np.round(embedding / step) if step else embedding
+    rows = encoded_rows(frame, encoding)
+    embedding, logits = model._embedding(network, rows), model._logits(network, rows)
     labels = labels_at(logits.argmax(axis=1), model.classes_)
     return {"predict": labels, "predict_proba": softmax(logits), "transform": embedding}

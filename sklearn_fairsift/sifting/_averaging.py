@@ -17,11 +17,6 @@ from ._networks import Predictor
 _WINDOW = 0.25
 
 
-def averaging_rate(n_steps: int) -> float:
-    """The weight of the newest step in an average that looks back over a fixed share of the steps so far."""
-    return min(1.0, 1 / (_WINDOW * n_steps))
-
-
 class WeightAverage(Callback):
     """Keeps ``average``, a copy of ``predictor`` in eval mode that follows it over the rounds."""
 
@@ -44,6 +39,6 @@ class WeightAverage(Callback):
 
     def _step(self, *hook_arguments: Any) -> None:
         self.n_steps += 1
-        rate = averaging_rate(self.n_steps)
+        rate = min(1.0, 1 / (_WINDOW * self.n_steps))
         for mean, live in self.pairs:
             mean.lerp_(live, rate)

@@ -12,6 +12,10 @@ from .._data import SMALL_CELL, Floats
 from .._nn import CellSampler, floats
 from ._entries import Entries, allocate
 
+#: The noisiest stratum leaves a gap of about its sampling error whatever is done. Closing another's further
+#: than that would cost accuracy and could not show, so this share of the difference goes free, up to a limit.
+_TOLERATED_ERRORS, _MOST_TOLERATED = 0.6, 0.03
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -33,7 +37,7 @@ class Layout:
     class_shares: torch.Tensor | None  #: (C, K, 1) each group's class shares, under demographic parity
     group_weights: torch.Tensor  #: (S, K) a group's weight within its stratum; rows sum to 1
     stratum_weights: torch.Tensor  #: (S,) sums to 1
-    standard_error: float  #: of a middling rate in the smallest cell
+    tolerances: torch.Tensor  #: (S, 1, 1) how far a group's rate may be from its stratum's for free
     reliability: float  #: from 0 to 1, of the largest cell
 
     def cell_means(self, values: torch.Tensor) -> torch.Tensor:
@@ -46,6 +50,15 @@ class Layout:
         """(C, K, F) to (S, K, F): how far each group's mean is from the mean over its stratum's groups."""
         means = cell_means if self.class_shares is None else (self.class_shares * cell_means).sum(0, True)
         return means - self.group_weights[:, None] @ means
+
+    def excesses(self, rates: torch.Tensor) -> torch.Tensor:
+        """(C, K, F) to (S, K, F): what the deviations of these rates have beyond the tolerances."""
+        deviations = self.deviations(rates)
+        return deviations - deviations.clamp(-self.tolerances, self.tolerances)
+
+    def mean(self, values: torch.Tensor) -> torch.Tensor:
+        """(S, K) to a number: the mean over the groups that are compared."""
+        return (values * self.group_weights).sum(1) @ self.stratum_weights
 
     @classmethod
     def of(
@@ -79,6 +92,8 @@ class Layout:
         code_shares = (
             stratum_weights[:, None] * group_weights * class_shares if balance else compared / compared.sum()
         )
+        errors = 0.5 / pooled.min(axis=1, where=pooled > 0, initial=np.inf) ** 0.5 * (stratum_weights > 0)
+        tolerances = np.minimum(_TOLERATED_ERRORS * (errors.max() - errors), _MOST_TOLERATED)
         return cls(
             labels=torch.tensor(labels, device=device),
             groups=torch.tensor(groups, device=device),
@@ -92,7 +107,7 @@ class Layout:
             group_weights=floats(group_weights, device),
             stratum_weights=floats(stratum_weights, device),
             reliability=_reliability(pooled).max(),
-            standard_error=0.5 / sizes.min(where=compared > 0, initial=np.inf) ** 0.5,
+            tolerances=floats(tolerances[:, None, None], device),
         )
 
     def sampler(self, entries: Entries, generator: torch.Generator) -> CellSampler:

@@ -1,7 +1,8 @@
 """The IterativeSifting estimator: its parameters, and scikit-learn's methods."""
 
 import copy
-from typing import Any, Self
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +12,15 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
 from .._base import FairEstimator, atomic_fit
-from .._data import Floats, Rows, Sample, Table, row_slices
+from .._data import Rows, Sample, Table, row_slices
 from .._maps import DenseNetwork, Pruning
-from .._validation import warn
+from .._validation import draw_seed, warn
 from ..exceptions import CollapseWarning
-from ._design import Design
-from ._membership import infer_unknown_groups
-from ._parameters import PAPER, REUSABLE, check_parameters, class_weights
+from ._design import Design, blocks_of
+from ._settings import PAPER, REUSABLE, Settings, class_weights, current_parameters
+
+if TYPE_CHECKING:
+    from torch import nn
 
 #: The parameters that may hold a user's torch module.
 _NETWORKS = ("encoder", "head", "projection_network")
@@ -31,24 +34,27 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
     """A neural classifier whose decisions and embedding carry as little as possible about the groups.
 
     An encoder F maps a row to an embedding, and a head H predicts from that. A projection network G and a
-    codebook learn to read the groups from the embedding. In :meth:`from_paper`, F learns to defeat them. In
-    the default, it learns from terms that also defeat a fresh probe.
+    codebook learn to read the groups from the embedding, and F learns to defeat them. The default adds terms
+    that also defeat a fresh probe, and ends by making the groups' rates equal on rows that F never saw.
 
     It takes pandas and polars frames with strings and missing values, dense arrays and sparse matrices as
-    they come. See :doc:`/methods/sifting` for the method.
+    they come. See :doc:`/sifting` for the guide, and :doc:`/methods/sifting` for the method.
 
     Parameters
     ----------
     sensitive_columns : list of str or int, default=None
         Names or positions of the columns of ``X`` that hold the groups. Several mean their intersections.
         Otherwise pass ``sensitive_features`` to :meth:`fit`.
-    constraint : {"equalized_odds", "demographic_parity", "equal_opportunity"}, default="equalized_odds"
-        Remove group information within each class of ``y``, altogether, or within the class ``pos_label``.
+    constraint : str, default="equalized_odds"
+        Remove group information within each class of ``y`` ("equalized_odds"), altogether
+        ("demographic_parity"), within the class ``pos_label`` ("equal_opportunity"), or outside it
+        ("false_positive_rate").
     pos_label : label, default=None
-        The class that "equal_opportunity" is about. None means the greater of two.
+        The positive, or favourable, class. It must be given where the result depends on it, unless the labels
+        are True and False, 0 and 1, or -1 and 1.
     lambda_sift : float, default=1.0
-        The one dial: it scales every fairness term. 0 is an ordinary network, and 0.1 to 3 is the range
-        worth searching.
+        The one dial: it scales the sifting loss and every other fairness term. 0 is an ordinary network,
+        and 0.1 to 3 is the range worth searching.
     class_weight : dict or "balanced", default=None
         Weights of the classes in the task loss. The groups are made equal at the decision that results, so
         use this, and not a threshold on ``predict_proba``, when a class is rare.
@@ -59,26 +65,22 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
     n_components : int, default=8
         Width of the embedding.
     categorical_features : "from_dtype", list of str or int, or boolean mask, default="from_dtype"
-        Columns to treat as categories although they hold numbers. Categoricals always are, and so is text,
-        unless it is numbers with a mark such as "?" for the missing ones.
+        Columns to treat as categories although they hold numbers. Categoricals always are, and so is text
+        that is neither numbers nor dates.
     random_state : int, RandomState or None, default=None
         Seeds the whole fit.
 
     Other Parameters
     ----------------
+    recipe : {"default", "paper", "embedding"}, default="default"
+        The losses and the schedule. :meth:`from_paper` and :meth:`for_embedding` set it, with the other
+        parameters that suit it.
     lambda_align : float, default=0.1
         Weight of the loss that draws each projection to its group's code.
     lambda_margin : float, default=0.1
         Weight of the loss that keeps the codes apart.
     margin : float, default=1.0
         The distance that the codes keep.
-    codebook_weight : float, default=0.0
-        Weight of the paper's sifting loss, which makes a projection equally far from all codes. The kernel
-        term does its work in the default.
-    kernel_weight : float, default=3.0
-        Weight of the term that gives the groups' embeddings one distribution.
-    gap_weight : float, default=15.0
-        Weight of the term that equalises the groups' rates.
     bottleneck : float, default=0.005
         Weight of the penalty that switches off dimensions that the task does not need. 0 also turns off
         the noise on the embedding and the pruning, which leaves a richer embedding that leaks more.
@@ -88,64 +90,33 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
     encoder : torch.nn.Module or callable, default=None
         F, as a module, or as a function of the input and output widths that returns one. A module is
         copied, never changed. Numeric ``X`` of any shape reaches it unchanged, except that floats take its
-        precision. A table with strings or missing values reaches it encoded.
+        precision, and so does a dict of tensors. A table with strings or missing values reaches it encoded.
     head : torch.nn.Module or callable, default=None
         H, in the same way. It gives a logit for each class, or a single one for two classes.
     projection_network : torch.nn.Module or callable, default=None
         G, in the same way.
     hidden_layer_sizes : sequence of int, default=(64,)
         Hidden layers of the built-in encoder.
-    n_bins : int, default=32
-        The most quantile bins in a number's piecewise-linear code. Few rows or many columns get fewer.
-        0 standardises only.
-    input_noise : float, default=1.0
-        Scales the noise on the built-in encoder's inputs in training, which prevents overfitting. The noise
-        already shrinks as rows grow.
     alpha : float or "auto", default="auto"
         Weight decay, for each pass over the training rows. "auto" is 0.25 for each round with the built-in
         encoder on a table, and 0.01 for each pass otherwise. A label with little noise may do better at 0.01.
     batch_size : int or "auto", default="auto"
         Rows in a step. Each combination of class and group gets at least two. "auto" is 512, or up to 2,048
         with the built-in encoder on a narrow table.
-    balance_cells : bool, default=True
-        Draw more often from small groups, in batches and in held-out rows, and keep those with only a
-        handful of rows from steering training.
     learning_rate : float, default=0.01
         AdamW's step size. It falls over the second half of the rounds.
-    first_layer_rate : float or "auto", default="auto"
-        Share of ``learning_rate`` that the built-in encoder's first layer keeps once sifting starts. At full
-        speed it meets the fairness terms by learning a small group's rows by heart. "auto" slows it more the
-        longer a round is.
     validation_fraction : float, None or "auto", default="auto"
-        The most rows to hold out, as a share. They give ``history_``, drive the stopping rule and
-        calibration, and correct the gap term for overfitting. With none, training rows stand in. "auto" is
-        0.1, or none for a table that makes at most 128 inputs and has 20 rows for each.
+        The most rows to hold out, as a share. They steer the gap, calibrate the probabilities, and give
+        ``gap_`` and ``history_``. "auto" is 0.1, or 0.2 with a custom encoder or more inputs than rows. With
+        None, training rows stand in for them, and ``gap_`` is NaN.
     max_iter : int, default=12
-        The most rounds of sifting and refinement. 0 stops after initialisation.
-    n_iter_no_change : int or None, default=10
-        Stop when the held-out nearest-code accuracy has not fallen for this many rounds since the ramp
-        ended. An ordinary network watches its held-out loss instead.
-    steps_per_round : int or "auto", default="auto"
-        Sifting steps in a round; refinement takes a fifth as many. "auto" grows with the rows, to 300.
-    init_rounds : int, default=12
-        Length of the joint initialisation, in rounds.
-    ramp_fraction : float, default=0.15
-        Share of ``max_iter`` over which the fairness terms grow to their full weight.
-    average : bool, default=True
-        Keep a running average of the weights, and not those of the last step.
-    keep_best : bool, default=True
-        If held-out rows show that the last rounds overfitted, keep the last round before that.
+        The most rounds of sifting and refinement. 0 leaves them out.
     callbacks : list of skorch callbacks, default=None
         They run after the built-in ones, and an epoch is a round. See :doc:`/callbacks`.
     device : str or torch.device, default="cpu"
         Where to train: "cpu", "cuda", or "auto" for CUDA where there is one. A fitted model needs no GPU.
     verbose : int, default=0
         Show a progress bar.
-    calibrate : bool, default=True
-        Divide the logits by the temperature that gives the least held-out loss. No decision changes.
-    reconstruction_weight : float, default=0.0
-        Weight of the term that keeps the inputs in the embedding. Above 0, ``transform`` rounds its output.
-        Use it through :meth:`for_embedding`.
 
     Attributes
     ----------
@@ -153,14 +124,19 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         The labels.
     groups_ : list
         The groups: values for one sensitive column, tuples for several.
+    gap_ : float
+        The gap under ``constraint`` on the held-out rows, each judged under a last layer that it did not
+        steer. It is NaN without groups, or without such rows.
+    gap_interval_ : tuple of float
+        Its 95% interval, as in an audit. Few rows are held out, so read this before ``gap_``.
     history_ : list of dict
         A row for initialisation and one for each round, with ``round``, the held-out ``loss``,
-        ``accuracy``, ``gap`` and ``code_accuracy``, and ``train_loss``. Training steers by those rows, so
-        judge the model on others. Loss and accuracy use the weights of the rows and of the classes.
+        ``accuracy``, ``gap`` and ``code_accuracy``, and ``train_loss``. They describe the network before its
+        last layer is steered. Loss and accuracy use the weights of the rows and of the classes.
     n_iter_ : int
         Rounds run.
     kept_round_ : int
-        The row of ``history_`` that describes the fitted model.
+        The row of ``history_`` whose network was kept.
     n_active_components_ : int
         Columns of the embedding that were not pruned. They come first.
     temperature_ : float
@@ -197,42 +173,28 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         lambda_sift: float = 1.0,
         class_weight: Any = None,
         missing_groups: str = "error",
-        calibrate: bool = True,
+        filter_input: bool = True,
+        n_components: int = 8,
+        categorical_features: Any = "from_dtype",
+        random_state: Any = None,
+        recipe: str = "default",
         lambda_align: float = 0.1,
         lambda_margin: float = 0.1,
         margin: float = 1.0,
-        codebook_weight: float = 0.0,
-        kernel_weight: float = 3.0,
-        gap_weight: float = 15.0,
         bottleneck: float = 0.005,
-        reconstruction_weight: float = 0.0,
-        filter_input: bool = True,
         train_head: bool = True,
-        n_components: int = 8,
         encoder: Any = None,
         head: Any = None,
         projection_network: Any = None,
         hidden_layer_sizes: Any = (64,),
-        categorical_features: Any = "from_dtype",
-        n_bins: int = 32,
-        input_noise: float = 1.0,
         alpha: float | str = "auto",
         batch_size: int | str = "auto",
-        balance_cells: bool = True,
         learning_rate: float = 0.01,
-        first_layer_rate: float | str = "auto",
         validation_fraction: float | str | None = "auto",
         max_iter: int = 12,
-        n_iter_no_change: int | None = 10,
-        steps_per_round: int | str = "auto",
-        init_rounds: int = 12,
-        ramp_fraction: float = 0.15,
-        average: bool = True,
-        keep_best: bool = True,
         callbacks: Any = None,
         device: Any = "cpu",
         verbose: int = 0,
-        random_state: Any = None,
     ) -> None:
         self.sensitive_columns = sensitive_columns
         self.constraint = constraint
@@ -240,42 +202,28 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         self.lambda_sift = lambda_sift
         self.class_weight = class_weight
         self.missing_groups = missing_groups
-        self.calibrate = calibrate
+        self.filter_input = filter_input
+        self.n_components = n_components
+        self.categorical_features = categorical_features
+        self.random_state = random_state
+        self.recipe = recipe
         self.lambda_align = lambda_align
         self.lambda_margin = lambda_margin
         self.margin = margin
-        self.codebook_weight = codebook_weight
-        self.kernel_weight = kernel_weight
-        self.gap_weight = gap_weight
         self.bottleneck = bottleneck
-        self.reconstruction_weight = reconstruction_weight
-        self.filter_input = filter_input
         self.train_head = train_head
-        self.n_components = n_components
         self.encoder = encoder
         self.head = head
         self.projection_network = projection_network
         self.hidden_layer_sizes = hidden_layer_sizes
-        self.categorical_features = categorical_features
-        self.n_bins = n_bins
-        self.input_noise = input_noise
         self.alpha = alpha
         self.batch_size = batch_size
-        self.balance_cells = balance_cells
         self.learning_rate = learning_rate
-        self.first_layer_rate = first_layer_rate
         self.validation_fraction = validation_fraction
         self.max_iter = max_iter
-        self.n_iter_no_change = n_iter_no_change
-        self.steps_per_round = steps_per_round
-        self.init_rounds = init_rounds
-        self.ramp_fraction = ramp_fraction
-        self.average = average
-        self.keep_best = keep_best
         self.callbacks = callbacks
         self.device = device
         self.verbose = verbose
-        self.random_state = random_state
 
     @classmethod
     def from_paper(cls, **params: Any) -> Self:
@@ -325,37 +273,64 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         sensitive_features: Any = None,
         sample_weight: Any = None,
         group_probabilities: Any = None,
+        clusters: Any = None,
     ) -> Self:
         """Train the networks.
 
         Parameters
         ----------
         X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The rows. With a custom ``encoder``, an array of any shape.
+            The rows. With a custom ``encoder``, an array of any shape, or a dict of arrays or tensors with a
+            row for each sample, such as a tokenizer's output.
         y : array-like of shape (n_samples,)
             Class labels.
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's group, unless ``sensitive_columns`` is set.
         sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight, in the task loss and in the groups' rates. Whole numbers that average at most
-            10 count as repeats of the row. Any others, such as survey weights, only weigh rows against each
-            other.
+            Each row's weight, in the task loss and in the groups' rates. Only their proportions matter.
         group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
             In place of the groups: each row's probability of each, with a column named for each group.
+        clusters : array-like of shape (n_samples,), default=None
+            An ID for each row, such as the person. A cluster is held out whole, and ``gap_interval_`` allows
+            for it.
 
         Returns
         -------
         IterativeSifting
             This estimator.
         """
-        check_parameters(self)
+        from ._fitting import fit
+        from ._reconstruction import DEVIATION
+
+        settings = Settings.of(self.get_params(deep=False))
         sample = self._read_sample(
-            X, y, sensitive_features, sample_weight=sample_weight, group_probabilities=group_probabilities
+            X,
+            y,
+            sensitive_features,
+            sample_weight=sample_weight,
+            group_probabilities=group_probabilities,
+            clusters=clusters,
         )
         self._keep_labels(sample, y)
         weights = class_weights(self.class_weight, sample)
-        _, is_constant = self._train(infer_unknown_groups(self, sample), weights)
-        if is_constant:
+        used = self._feature_indices() if self.filter_input else np.arange(self.n_features_in_)
+        self.design_ = Design.fit(
+            settings, sample, used, self.sensitive_indices_, draw_seed(self.random_state)
+        )
+        fitted = fit(settings, self.design_, sample, weights)
+
+        self.weights_, (self.center_, self.components_) = fitted.weights, fitted.pruning
+        self.gap_, self.gap_interval_ = float(fitted.gap.value), tuple(map(float, fitted.gap.interval))
+        self.history_, self.n_iter_, self.kept_round_ = (
+            fitted.history,
+            len(fitted.history) - 1,
+            fitted.kept_round,
+        )
+        self.n_active_components_ = int(self.components_.any(axis=1).sum())
+        self.temperature_ = fitted.temperature
+        self.resolution_ = DEVIATION if settings.recipe.reconstruction else 0.0
+        self._build_custom_network()
+        if fitted.is_constant:
             warn(
                 "The model predicts one class for every row tried, so its gap of 0 says nothing. Lower "
                 "lambda_sift or learning_rate; if the classes are very unequal, pass "
@@ -424,49 +399,63 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
         ndarray of shape (n_samples, n_components)
             Columns past ``n_active_components_`` are zero.
         """
-        embedding, step = self._forward(X, logits=False), self.resolution_
-        return step * np.round(embedding / step) if step else embedding
+        return self._forward(X, logits=False)
 
-    def _train(self, sample: Sample, class_weights: Floats) -> tuple[Rows, bool]:
-        """Set the fitted state. Returns the encoded rows, and whether the model predicts only one class."""
-        from ._reconstruction import DEVIATION
-        from ._training import train
+    def to_torch(self) -> "nn.Module":
+        """Give the trained encoder and head as one torch module.
 
-        used = self._feature_indices() if self.filter_input else np.arange(self.n_features_in_)
-        self.design_ = Design.fit(self, sample, used)
-        encoded = self.design_.encoding.rows(sample.X)
-        trainer, monitor = train(self, self.design_, sample, encoded, class_weights)
+        Returns
+        -------
+        torch.nn.Module
+            A copy on the CPU, in eval mode. It takes what :meth:`predict` takes, and gives the calibrated
+            logits with a column for each of ``classes_``. Its method ``embed`` gives what :meth:`transform`
+            does. Tensors reach a custom encoder directly, so that gradients flow back to them.
+        """
+        from ._module import SiftedNetwork
+        from ._networks import Predictor
 
-        figures = ("loss", "accuracy", "gap", "code_accuracy", "train_loss")
-        self.history_ = [
-            {"round": i, **{k: row[k] for k in figures}} for i, row in enumerate(trainer.history)
-        ]
-        self.n_iter_, self.kept_round_ = trainer.round, monitor.kept.round
-        self.weights_, (self.center_, self.components_) = monitor.kept.weights, monitor.kept.pruning
-        self.n_active_components_ = int(self.components_.any(axis=1).sum())
-        self.resolution_ = DEVIATION if self.reconstruction_weight else 0.0
-        self.temperature_ = monitor.temperature() if self.calibrate else 1.0
-        self._build_custom_network()
-        return encoded, monitor.kept.is_constant
+        self._require_groups("to_torch")
+        predictor = Predictor.restored(self.design_, self.weights_, self.encoder, self.head)
+        read, pruning = copy.copy(self)._encode, Pruning(self.center_, self.components_)
+        encoding = self.design_.encoding
+        return SiftedNetwork(predictor, encoding, read, pruning, self.temperature_, self.resolution_).eval()
+
+    def _read(self, X: Any) -> Table:
+        return self._read_table(X, needs_sensitive=hasattr(self, "design_") and self.design_.needs_sensitive)
+
+    def _encode(self, X: Any) -> Rows:
+        return self.design_.encoding.rows(self._read(X))
 
     def _forward(self, X: Any, *, logits: bool) -> NDArray[Any]:
-        table = self._read_table(X, needs_sensitive=hasattr(self, "design_") and self.design_.needs_sensitive)
-        return self._apply(self.design_.encoding.rows(table), table.float_dtype, logits=logits)
-
-    def _apply(self, rows: Rows, dtype: Any, *, logits: bool) -> NDArray[Any]:
-        """The calibrated logits of encoded rows, or their embedding."""
-        pruning = Pruning(self.center_, self.components_)
-        if self._custom_network is not None:
-            output = self._custom_network.forward(rows, pruning, logits).astype(dtype)
+        """The calibrated logits of the rows, or their embedding."""
+        table = self._read(X)
+        rows, custom = self.design_.encoding.rows(table), self._custom_network
+        network, apply = custom or self._network(), self._logits if logits else self._embedding
+        if custom:
+            blocks = blocks_of(rows, len(rows))
         else:
-            network = DenseNetwork(self.design_.encoding, self.weights_)  # type: ignore[arg-type]
-            output = np.empty((len(rows), self.design_.n_classes if logits else len(self.center_)), dtype)
-            for part in row_slices(
+            blocks = row_slices(
                 len(rows), _WORK_PER_INPUT * (rows.row_size + len(self.weights_["encoder.0.bias"]))
-            ):
-                embedding = pruning.project(network.embed(rows[part]))
-                output[part] = network.logits(pruning.restore(embedding)) if logits else embedding
-        return output / self.temperature_ if logits else output
+            )
+        output = np.empty((len(rows), len(self.classes_ if logits else self.center_)), table.float_dtype)
+        with custom.running(rows) if custom else nullcontext():
+            for block in blocks:
+                output[block] = apply(network, rows[block])
+        return output
+
+    def _network(self) -> DenseNetwork:
+        return DenseNetwork(self.design_.encoding, self.weights_)  # type: ignore[arg-type]
+
+    def _embedding(self, network: Any, block: Any) -> Any:
+        """What ``transform`` gives for a block of encoded rows. ``network`` has ``embed`` and ``logits``."""
+        embedding = Pruning(self.center_, self.components_).project(network.embed(block))
+        step = self.resolution_
+        return step * np.round(embedding / step) if step else embedding
+
+    def _logits(self, network: Any, block: Any) -> Any:
+        """The same for the calibrated logits."""
+        pruning = Pruning(self.center_, self.components_)
+        return network.logits(pruning.restore(pruning.project(network.embed(block)))) / self.temperature_
 
     def _keep_labels(self, sample: Sample, y: Any) -> None:
         self.classes_, self.groups_ = sample.classes, sample.groups.labels
@@ -498,13 +487,16 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
 
     def _migrate_from_1(self) -> None:
         self.design_ = Design.from_format_1(self.design_)  # type: ignore[arg-type]
-        self.temperature_, self.resolution_, self.calibrate = 1.0, 0.0, False
+        self.temperature_, self.resolution_ = 1.0, 0.0
+
+    def _migrate_from_2(self) -> None:
+        self.gap_, self.gap_interval_ = np.nan, (np.nan, np.nan)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_custom_network"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(current_parameters(state))
         if hasattr(self, "weights_"):
             self._build_custom_network()
 

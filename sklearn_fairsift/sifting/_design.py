@@ -1,27 +1,41 @@
 """What a fitted classifier keeps besides its weights."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._data import (
     Encoding,
     NumberCodes,
     RawEncoding,
+    Rows,
     Sample,
     SparseEncoding,
     Table,
     TableEncoding,
     fit_encoding,
+    row_slices,
 )
 from .._saving import Saved
-from .._validation import draw_seed
-from ._entries import repeats_of
-from ._parameters import declared_categories
+from ._settings import Settings, declared_categories
 
-#: A weighted table of up to this many values is copied, so that its encoding is that of its repeated rows.
+#: Up to this many values are copied, so that neither repeats nor rows of weight 0 shape the encoding.
 _MOST_COPIED_VALUES = 2**24
+#: The most quantile bins in a number's piecewise-linear code. Few rows or many columns get fewer.
+_BINS = 32
+#: In sizing blocks, a row's inner layers are taken to be at least this wide.
+_INNER_WIDTH = 512
+#: And to hold this many values for each input, or for each token of a dict, which is looked up as a vector.
+_WORK_PER_INPUT, _WORK_PER_TOKEN = 4, 128
+
+
+def blocks_of(rows: Rows, n_rows: int) -> Iterator[slice]:
+    """Slices of that many of the rows, each few enough to go through a torch network at once."""
+    work = _WORK_PER_TOKEN if isinstance(rows[:1], dict) else _WORK_PER_INPUT
+    return row_slices(n_rows, max(work * rows.row_size, _INNER_WIDTH))
 
 
 @dataclass(frozen=True)
@@ -36,22 +50,29 @@ class Design(Saved, kind="sifting_design"):
     seed: int
 
     @classmethod
-    def fit(cls, estimator: Any, sample: Sample, used: Any) -> "Design":
-        """The design that the estimator's parameters ask for, on the ``used`` columns of the sample."""
-        table, is_custom = sample.X, estimator.encoder is not None
-        declared = declared_categories(table, estimator.categorical_features)
-        if sample.weights is not None:
-            repeats, _ = repeats_of(sample)
-            size = table.native.size if table.is_sparse else np.prod(table.shape)
-            if size * len(repeats) / len(table) <= _MOST_COPIED_VALUES:
-                table = Table(table.take(repeats), allow_nd=is_custom)
+    def fit(
+        cls,
+        settings: Settings,
+        sample: Sample,
+        used: NDArray[np.intp],
+        sensitive: NDArray[np.intp],
+        seed: int,
+    ) -> "Design":
+        """The design that the settings ask for, on the ``used`` columns of the sample."""
+        table, is_custom = sample.X, settings.encoder is not None
+        declared = declared_categories(table, settings.categorical_features)
+        present = np.arange(len(sample)) if sample.weights is None else np.flatnonzero(sample.weights)
+        distinct = present[np.unique(sample.copies[present], return_index=True)[1]]
+        size = table.native.size if table.is_sparse else np.prod(table.shape)
+        if len(distinct) < len(table) and len(table.shape) == 2 and size <= _MOST_COPIED_VALUES:
+            table = Table(table.take(distinct))
         return cls(
-            fit_encoding(table, used, declared, estimator.sensitive_indices_, estimator.n_bins, is_custom),
-            hidden_layer_sizes=[int(size) for size in np.atleast_1d(estimator.hidden_layer_sizes)],
-            n_components=int(estimator.n_components),
+            fit_encoding(table, used, declared, sensitive, _BINS, is_custom),
+            hidden_layer_sizes=[int(size) for size in np.atleast_1d(settings.hidden_layer_sizes)],
+            n_components=int(settings.n_components),
             n_classes=len(sample.classes),
-            needs_sensitive=not estimator.filter_input,
-            seed=draw_seed(estimator.random_state),
+            needs_sensitive=not settings.filter_input,
+            seed=seed,
         )
 
     @classmethod

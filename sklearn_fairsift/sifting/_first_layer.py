@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from .._data import SparseEncoding, TableEncoding
@@ -23,6 +24,8 @@ _NOISE_RANK = 16
 _HALF_STRENGTH_INPUTS = 64
 #: The most noise on a token, in standard deviations, which keeps one that was never seen finite.
 _MOST_TOKEN_NOISE = 3
+#: The most noise on a number. More would drown a signal that is spread over more columns than there are rows.
+_MOST_NUMBER_NOISE = 3
 #: A table's first layer starts this much smaller than torch's would, since its bins repeat one another.
 _TABLE_START = 0.3
 
@@ -52,7 +55,9 @@ class SpreadTable(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         numbers, tokens = self.split(rows)
-        return torch.cat([numbers, rows.new_zeros(len(rows), self.n_tokens).scatter_(1, tokens, 1.0)], dim=1)
+        return torch.cat(
+            [numbers, rows.new_zeros(rows.shape[0], self.n_tokens).scatter_(1, tokens, 1.0)], dim=1
+        )
 
 
 class FirstLayer(nn.Module):
@@ -82,13 +87,31 @@ class FirstLayer(nn.Module):
     def normal(self, *shape: int) -> Tensor:
         return self.bias.new_empty(shape).normal_(generator=self.generator)
 
-    def look_up(self, tokens: Tensor, offsets: Tensor | None = None, weights: Tensor | None = None) -> Tensor:
+    def look_up(self, tokens: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
+        """Each row's weighted sum of its tokens' vectors. A row's tokens start at its offset."""
         if self.is_noisy:
-            factors = self.normal(*tokens.shape).mul_(self.token_noise.take(tokens)).add_(1)
-            weights = factors if weights is None else weights * factors
-        return nn.functional.embedding_bag(
-            tokens, self.tokens, offsets, mode="sum", per_sample_weights=weights
-        )
+            weights = self.normal(len(tokens)).mul_(self.token_noise.take(tokens)).add_(1).mul_(weights)
+        total: Tensor = (_HostLookUp.apply if tokens.is_cpu else _bag)(self.tokens, tokens, offsets, weights)
+        return total
+
+
+def _bag(vectors: Tensor, tokens: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
+    return nn.functional.embedding_bag(tokens, vectors, offsets, mode="sum", per_sample_weights=weights)
+
+
+class _HostLookUp(torch.autograd.Function):
+    """The same with SciPy's sparse product as its gradient, which on a CPU is ten times as fast."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, tokens: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
+        ctx.entries, ctx.shape = (weights, tokens, offsets), (len(vectors), len(offsets))
+        return _bag(vectors.detach(), tokens, offsets, weights)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        weights, tokens, offsets = (values.numpy() for values in ctx.entries)
+        matrix = sparse.csc_array((weights, tokens, np.append(offsets, len(tokens))), ctx.shape)
+        return torch.from_numpy(matrix @ gradient.numpy()), None, None, None
 
 
 class SparseLayer(FirstLayer):
@@ -118,16 +141,19 @@ class TableLayer(FirstLayer):
     def add_noise(self, strength: float, n_rows: int, generator: torch.Generator) -> None:
         super().add_noise(strength, n_rows, generator)
         n_plain = self.spread.n_plain
-        self.number_noise = strength * (_NUMBER_ROWS * _prior_strength(n_plain) * n_plain / n_rows) ** 0.5
+        self.number_noise = min(
+            strength * (_NUMBER_ROWS * _prior_strength(n_plain) * n_plain / n_rows) ** 0.5, _MOST_NUMBER_NOISE
+        )
 
     def forward(self, rows: Tensor) -> Tensor:
         numbers, tokens = self.spread.split(rows)
         weight, n_plain = self.weight * self.gains, self.spread.n_plain
         output = torch.addmm(self.bias, numbers, weight)
         if self.spread.n_tokens:
-            output = output + self.look_up(tokens)
+            offsets = torch.arange(0, tokens.numel(), tokens.shape[1], device=rows.device)
+            output = output.add_(self.look_up(tokens.ravel(), offsets, rows.new_ones(tokens.numel())))
         if self.is_noisy and n_plain:
             noise = self.normal(_NOISE_RANK, n_plain) @ weight[:n_plain]
             size = self.number_noise / _NOISE_RANK**0.5
-            output = output.addmm(self.normal(len(rows), _NOISE_RANK), noise, alpha=size)
+            output = output.addmm_(self.normal(len(rows), _NOISE_RANK), noise, alpha=size)
         return output

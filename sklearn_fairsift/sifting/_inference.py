@@ -1,62 +1,82 @@
 """Forward passes through the torch modules, from and to NumPy: in training, and for a user's modules."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .._data import Rows, row_slices
+from .._data import Rows
 from .._maps import Pruning
-from .._nn import DeviceRows, isolated_rng, load_weights, make_generator, resolve_device, standard_torch
-from ._design import Design
+from .._nn import DeviceRows, as_tensors, isolated_rng, resolve_device, standard_torch
+from ._design import Design, blocks_of
+from ._entries import Entries
+from ._last_layer import recording
 from ._networks import Predictor
 
-#: A row's inner layers are taken to be at least this wide, in sizing blocks.
-_INNER_WIDTH = 512
 
+@dataclass(frozen=True)
+class Measured:
+    """Entries, and what a network makes of each. ``features`` are the inputs of one of its layers."""
 
-@torch.no_grad()
-def embed(predictor: Predictor, rows: DeviceRows, positions: torch.Tensor) -> NDArray[Any]:
-    """Z for the rows at ``positions``."""
-    blocks = row_slices(len(positions), max(4 * rows.source.row_size, _INNER_WIDTH))
-    return np.concatenate([predictor.embed(rows[positions[block]]).cpu().numpy() for block in blocks])
+    entries: Entries
+    features: NDArray[Any]
+    embedding: NDArray[Any]
+    logits: NDArray[Any]
 
+    @classmethod
+    @torch.no_grad()
+    def of(cls, entries: Entries, predictor: Predictor, rows: DeviceRows, layer: str = "") -> "Measured":
+        """The embedding, and the features if ``layer`` names one. The logits come with :meth:`pruned`."""
+        positions, copies = np.unique(entries.rows, return_inverse=True)
+        chosen = torch.as_tensor(positions, device=rows.device)
+        blocks = [chosen[block] for block in blocks_of(rows.source, len(chosen))]
+        with recording(predictor.get_submodule(layer)) if layer else nullcontext([]) as calls:
+            embedding = torch.cat([predictor.embed(rows[block]) for block in blocks]).cpu().numpy()[copies]
+        nothing = np.empty((len(entries), 0))
+        return cls(entries, torch.cat(calls).cpu().numpy()[copies] if calls else nothing, embedding, nothing)
 
-@torch.no_grad()
-def logits_of(predictor: Predictor, pruning: Pruning, embedding: NDArray[Any], device: Any) -> NDArray[Any]:
-    """The head's output for what pruning keeps of Z."""
-    kept = torch.as_tensor(pruning.restore(pruning.project(embedding)), dtype=torch.float32, device=device)
-    return predictor.logits(kept).cpu().numpy()
+    @torch.no_grad()
+    def pruned(self, predictor: Predictor, pruning: Pruning, device: torch.device) -> "Measured":
+        """With what pruning keeps of the embedding, and the head's output for that."""
+        kept = pruning.restore(pruning.project(self.embedding)).astype(np.float32)
+        logits = predictor.logits(torch.as_tensor(kept, device=device)).cpu().numpy()
+        return replace(self, embedding=kept, logits=logits)
+
+    def take(self, chosen: Any) -> "Measured":
+        arrays = (self.features, self.embedding, self.logits)
+        return Measured(self.entries.take(chosen), *(values[chosen] for values in arrays))
 
 
 class CustomNetwork:
     """A fitted model with a user's encoder or head. It is built once, since building draws random numbers."""
 
-    def __init__(self, design: Design, weights: Any, encoder: Any, head: Any, device: Any) -> None:
+    def __init__(
+        self, design: Design, weights: Mapping[str, NDArray[Any]], encoder: Any, head: Any, device: Any
+    ) -> None:
         self.device = resolve_device(device if torch.cuda.is_available() else "cpu")
         self.seed = design.seed
         self.is_random: bool | None = None
-        with standard_torch(), isolated_rng(self.seed, self.device):
-            self.predictor = Predictor(design, encoder, head, make_generator(0))
-            load_weights(self.predictor, weights)
-            self.predictor.eval().to(self.device)
+        self.predictor = Predictor.restored(design, weights, encoder, head).to(self.device)
 
     def __deepcopy__(self, memo: Any) -> "CustomNetwork":
         return self  # it never changes, and a user's module may have no deep copy
 
-    def forward(self, source: Rows, pruning: Pruning, logits: bool) -> NDArray[Any]:
-        """The logits, or the pruned embedding."""
-
-        def run(n_rows: int) -> NDArray[Any]:
-            z = embed(self.predictor, rows, torch.arange(n_rows))
-            return logits_of(self.predictor, pruning, z, self.device) if logits else pruning.project(z)
-
-        with standard_torch():
-            rows = DeviceRows(source, self.device, self.predictor.input_dtype, keep=False)
+    @contextmanager
+    def running(self, rows: Rows) -> Iterator[None]:
+        """The state in which to work on these rows. A module that samples in eval mode must repeat too."""
+        with standard_torch(), torch.no_grad():
             if self.is_random is None:
-                self.is_random = not np.array_equal(run(1), run(1), equal_nan=True)
-            if not self.is_random:
-                return run(len(rows))
-            with isolated_rng(self.seed, self.device):  # a module that samples in eval mode must repeat too
-                return run(len(rows))
+                first, second = (self.logits(self.embed(rows[:1])) for _ in range(2))
+                self.is_random = not np.array_equal(first, second, equal_nan=True)
+            with isolated_rng(self.seed, self.device) if self.is_random else nullcontext():
+                yield
+
+    def embed(self, block: Any) -> NDArray[Any]:
+        return self.predictor.embed(as_tensors(block, self.device, self.predictor.input_dtype)).cpu().numpy()
+
+    def logits(self, embedding: NDArray[Any]) -> NDArray[Any]:
+        return self.predictor.logits(as_tensors(embedding, self.device, np.float32)).cpu().numpy()

@@ -16,6 +16,11 @@ _FREE_DEVIATION = 20.0
 _TINY = 1e-12
 
 
+def probabilities(logits: Tensor) -> Tensor:
+    """The softmax of each row. With few classes it is several times as fast along the first axis."""
+    return logits.T.softmax(0).T
+
+
 def task_loss(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
     """Equation 1: the cross-entropy."""
     return torch.nn.functional.cross_entropy(logits, labels, reduction="none") @ weights
@@ -64,8 +69,7 @@ def kernel_loss(embedding: Tensor, frequencies: Tensor, layout: Layout) -> Tenso
     noise = (n_features - means.square().sum(2, keepdim=True)) / (layout.counts - 1)
     if layout.class_shares is not None:
         noise = (layout.class_shares.square() * noise).sum(0, keepdim=True)
-    per_group = layout.group_weights * (spread - (1 - layout.group_weights) * noise.squeeze(2))
-    return per_group.sum(1) @ layout.stratum_weights / n_features
+    return layout.mean(spread - (1 - layout.group_weights) * noise.squeeze(2)) / n_features
 
 
 def gap_loss(predictions: Tensor, remembered: Tensor, layout: Layout) -> Tensor:
@@ -76,4 +80,4 @@ def gap_loss(predictions: Tensor, remembered: Tensor, layout: Layout) -> Tensor:
     shrinking noise rewards a constant model.
     """
     deviations = layout.deviations(layout.cell_means(predictions))
-    return ((deviations * remembered).sum(2) * layout.group_weights).sum(1) @ layout.stratum_weights
+    return layout.mean((deviations * remembered).sum(2))

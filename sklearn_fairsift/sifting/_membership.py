@@ -1,68 +1,113 @@
-"""The probable groups of rows whose group is not known."""
+"""Each row's probability of each group, where the groups are unknown or only probable."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
-from sklearn.base import clone
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 
-from .._data import UNKNOWN, Groups, Rows, Sample, row_slices
-from ..exceptions import FairsiftWarning
+from .._criteria import UNCOMPARED
+from .._data import SMALL_CELL, UNKNOWN, Floats, Sample, row_slices
+from .._learning._folds import deal_folds
+from ._entries import Entries
+
+#: The group model learns from at most this many rows.
+_MOST_ROWS = 5000
+#: Its ridge is the weakest of these inverse strengths before the log-loss of held-out rows stops falling.
+_INVERSE_RIDGES = (1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
+_FOLDS = 4
+#: Given probabilities raise the fairness terms' weights by at most the inverse of this.
+_LEAST_CERTAINTY = 0.2
 
 
-def infer_unknown_groups(estimator: Any, sample: Sample) -> Sample:
-    """The sample with probabilities in place of the unknown groups. Known groups stay as they are.
+def certainty(sample: Sample) -> float:
+    """The share of the groups' variance that their given probabilities explain: 1 if the groups are known.
 
-    An ordinary network, with the estimator's own encoder, learns the cell of class and group from the other
-    rows. Within a row's class, its calibrated probabilities are those of the groups given the row and the
-    label.
+    Weighting rows by probabilities can shrink every difference between groups by this factor.
     """
-    groups, cells = sample.groups, sample.cells
-    is_known = groups.codes != UNKNOWN
-    if is_known.all():
-        return sample
-    weights = is_known * (1.0 if sample.weights is None else sample.weights)
-    if not weights.any():
-        raise ValueError("Every row whose group is known has a sample_weight of 0.")
-    present, labels = np.unique(cells.codes[weights > 0], return_inverse=True)
-    targets = np.zeros(len(sample), dtype=np.intp)
-    targets[weights > 0] = labels
-    guesser = clone(estimator).set_params(
-        head=None, projection_network=None, callbacks=None, verbose=0, calibrate=True, train_head=True,
-        filter_input=True, constraint="demographic_parity", pos_label=None,
-    )  # fmt: skip
-    guesser.n_features_in_, guesser.sensitive_indices_ = (
-        estimator.n_features_in_,
-        estimator.sensitive_indices_,
-    )
-    known = Sample(sample.table, targets, present, Groups.none(len(sample)), weights)
-    with warnings.catch_warnings(action="ignore", category=FairsiftWarning):  # the main fit gives them
-        encoded, _ = guesser._train(known, np.ones(len(present)))
+    groups = sample.groups
+    if groups.probabilities is None:
+        return 1.0
+    weights = (groups.codes != UNKNOWN) * (1.0 if sample.weights is None else sample.weights)
+    shares, squares = (np.average(groups.probabilities**k, axis=0, weights=weights) for k in (1, 2))
+    total = 1 - shares @ shares
+    return max(float((squares.sum() - shares @ shares) / total), _LEAST_CERTAINTY) if total > 0 else 1.0
 
+
+def evidence(training: Entries, strata: NDArray[np.intp]) -> float:
+    """From 0 to 1: how far the rows of known group can be trusted to speak for the others. 1 without others.
+
+    Groups that are inferred from a handful of rows have rates that are far off, and making those equal
+    would open a true gap. A stratum's evidence is its second largest cell, and the weaker strata decide.
+    """
+    if not training.sizes[:, -1].any():
+        return 1.0
+    by_stratum = [
+        training.sizes[strata == s, :-1].sum(axis=0) for s in np.unique(strata[strata != UNCOMPARED])
+    ]
+    size = np.quantile(np.sort(by_stratum, axis=1)[:, -2], 0.25, method="lower")
+    return float(size / (size + SMALL_CELL))
+
+
+def memberships(sample: Sample, training: Entries, clues: Callable[[NDArray[np.intp]], Any]) -> Floats | None:
+    """The probabilities, (rows, groups), or None if every group is known. What was given stays as it is.
+
+    A logistic regression learns the group from the label and from the ``clues`` to the ``training`` rows
+    whose group is known. Where those show nothing, it gives every row the same probabilities, and then the
+    fairness terms have nothing to act on.
+    """
+    groups, n_classes = sample.groups, len(sample.classes)
+    unknown = np.flatnonzero(groups.codes == UNKNOWN)
+    if not len(unknown):
+        return groups.probabilities
+    known = training.take(training.groups < groups.n_groups).thinned(_MOST_ROWS)
+    if len(np.unique(known.groups)) < 2:
+        raise ValueError(
+            "The rows whose group is known, and whose weight is not 0, must come from at least two groups."
+        )
+
+    def features(rows: NDArray[np.intp]) -> sparse.csr_array:
+        labels = sparse.eye_array(n_classes, format="csr")[sample.labels[rows]]
+        return sparse.hstack([sparse.csr_array(clues(rows)), labels], format="csr", dtype=np.float64)
+
+    X = features(known.rows)
+    model = _group_model(X, known)
     probabilities = (
         np.eye(groups.n_groups)[groups.codes] if groups.probabilities is None else groups.probabilities.copy()
     )
-    unknown, (of_class, of_group) = np.flatnonzero(~is_known), np.divmod(present, groups.n_groups)
-    membership = np.eye(groups.n_groups)[of_group]
-    for part in row_slices(len(unknown), encoded.row_size + len(present)):
-        rows = unknown[part]
-        logits = guesser._apply(_SomeRows(encoded, rows), np.float64, logits=True)
-        is_own = of_class == sample.labels[rows, None]
-        is_own |= ~is_own.any(axis=1, keepdims=True)  # a class with no known group borrows from all
-        probabilities[rows] = softmax(np.where(is_own, logits, -np.inf), axis=1) @ membership
-    return replace(sample, groups=replace(groups, probabilities=probabilities))
+    probabilities[unknown] = 0
+    for part in row_slices(len(unknown), X.nnz // X.shape[0] + groups.n_groups):
+        probabilities[np.ix_(unknown[part], model.classes_)] = model.predict_proba(features(unknown[part]))
+    return probabilities
 
 
-class _SomeRows(Rows):
-    def __init__(self, source: Rows, positions: Any) -> None:
-        self.source, self.positions = source, positions
-        self.shape, self.dtype = (len(positions), *source.shape[1:]), source.dtype
+def _group_model(X: sparse.csr_array, known: Entries) -> LogisticRegression:
+    weights = known.weights / known.weights.mean()
+    n_folds = min(_FOLDS, len(np.unique(known.units)))
+    folds = deal_folds(known.groups, known.units, n_folds, np.random.default_rng(0))
 
-    def __getitem__(self, rows: Any) -> Any:
-        return self.source[self.positions[rows]]
+    def fit(inverse_ridge: float, rows: Any) -> LogisticRegression:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return LogisticRegression(C=inverse_ridge).fit(X[rows], known.groups[rows], weights[rows])
 
-    @property
-    def row_size(self) -> int:
-        return self.source.row_size
+    def loss(inverse_ridge: float) -> float:
+        total = 0.0
+        for is_held in (folds == fold for fold in range(n_folds)):
+            if len(np.unique(known.groups[~is_held])) > 1:
+                model = fit(inverse_ridge, ~is_held)
+                is_own = known.groups[is_held, None] == model.classes_
+                total -= weights[is_held] @ (model.predict_log_proba(X[is_held]).clip(-30) * is_own).sum(
+                    axis=1
+                )
+        return total
+
+    best, least = _INVERSE_RIDGES[0], np.inf
+    for inverse_ridge in _INVERSE_RIDGES:
+        if (current := loss(inverse_ridge)) >= least:
+            break
+        best, least = inverse_ridge, current
+    return fit(best, slice(None))

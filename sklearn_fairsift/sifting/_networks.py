@@ -1,13 +1,25 @@
 """The paper's four parts: encoder F, head H, projection G and the codebook."""
 
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._data import TableEncoding
-from .._nn import copy_module, linear, mlp, uniform
+from .._nn import (
+    copy_module,
+    isolated_rng,
+    linear,
+    load_weights,
+    make_generator,
+    mlp,
+    standard_torch,
+    uniform,
+)
 from ._design import Design
 from ._first_layer import SparseLayer, SpreadTable, TableLayer
 
@@ -17,27 +29,52 @@ _HEAD_WIDTH = 16
 
 
 class Predictor(nn.Module):
-    """F and H: the part that is kept."""
+    """F and H: the part that is kept.
+
+    An encoder that does not end in a linear layer which steering can move is followed by one, ``mixer``.
+    """
 
     def __init__(self, design: Design, encoder: Any, head: Any, generator: torch.Generator) -> None:
         super().__init__()
         hidden, width = design.hidden_layer_sizes, design.n_components
         encoding: Any = design.encoding
+        self.width = width
+        self.mixer: nn.Module = nn.Identity()
         is_table = isinstance(encoding, TableEncoding)
         self.spread = SpreadTable(encoding) if encoder is not None and is_table else nn.Identity()
         if encoder is not None:
             self.encoder = user_module("encoder", encoder, encoding.width, width)
+            self.takes_keywords = _takes_keywords(self.encoder, getattr(encoding, "keys", None) or [])
         else:
             widths: list[int] = [*hidden, width]
             first, *rest = widths
             layer = (TableLayer if is_table else SparseLayer)(encoding, first, generator)
             later = [nn.ReLU(), *mlp(widths, generator)] if rest else []
             self.encoder = nn.Sequential(layer, *later).float()
+            self.takes_keywords = False
         if head is not None:
             self.head = user_module("head", head, width, design.n_classes)
         else:
             self.head = mlp([width, max(_HEAD_WIDTH, design.n_classes), design.n_classes], generator)
         self.head.float()
+
+    @classmethod
+    def restored(
+        cls, design: Design, weights: Mapping[str, NDArray[Any]], encoder: Any, head: Any
+    ) -> "Predictor":
+        """The networks with their trained weights, in eval mode on the CPU."""
+        with standard_torch(), isolated_rng(design.seed):
+            predictor = cls(design, encoder, head, make_generator(0)).cpu()
+            if "mixer.weight" in weights:
+                predictor.add_mixer("cpu")
+            load_weights(predictor, weights)
+        return predictor.eval()
+
+    def add_mixer(self, device: Any) -> None:
+        """It starts as the identity."""
+        self.mixer = mixer = linear(self.width, self.width, make_generator(0)).to(device)
+        nn.init.eye_(mixer.weight)
+        nn.init.zeros_(mixer.bias)
 
     @property
     def input_dtype(self) -> type[np.floating[Any]]:
@@ -47,12 +84,23 @@ class Predictor(nn.Module):
 
     def embed(self, rows: Any) -> Tensor:
         """Z, before any noise or pruning."""
-        embedding: Tensor = self.encoder(self.spread(rows))
-        return embedding.float()
+        output = self.encoder(**rows) if self.takes_keywords else self.encoder(self.spread(rows))
+        if not isinstance(output, Tensor):
+            raise TypeError(
+                f"encoder must return a tensor with a row for each row of X; got a {type(output).__name__}. "
+                "Wrap it in a module that pools its output and ends in a linear layer."
+            )
+        if output.shape[1:] != (self.width,):
+            raise ValueError(
+                f"encoder gives rows of shape {tuple(output.shape[1:])}, and n_components is {self.width}. "
+                "It must give one flat row of n_components values for each row of X."
+            )
+        embedding: Tensor = self.mixer(output.float())
+        return embedding
 
     def logits(self, embedding: Tensor) -> Tensor:
         """One column a class, also from a binary head that has a single output."""
-        logits: Tensor = self.head(embedding).reshape(len(embedding), -1)
+        logits: Tensor = self.head(embedding).reshape(embedding.shape[0], -1)
         return nn.functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
 
 
@@ -80,6 +128,15 @@ class Codebook(nn.Module):
         """From each row to every code of its stratum: (rows, groups)."""
         offsets = self.project(embedding, strata)[:, None] - self.codes.index_select(0, strata)
         return torch.linalg.vector_norm(offsets, dim=2)
+
+
+def _takes_keywords(module: nn.Module, keys: list[str]) -> bool:
+    """Whether ``forward`` names the keys of a dict of inputs. If not, it gets the dict itself."""
+    try:
+        inspect.signature(module.forward).bind(**dict.fromkeys(keys))
+    except TypeError:
+        return False
+    return bool(keys)
 
 
 def user_module(name: str, given: Any, n_in: int, n_out: int) -> nn.Module:

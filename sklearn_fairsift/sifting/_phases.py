@@ -8,36 +8,33 @@ from torch import Tensor, nn
 
 from .._nn import Trainer
 from ._objective import Objective
-
-#: G and the codes are small, and catch up with F in few steps.
-_SIFTING_STEPS_PER_REFINEMENT_STEP = 5
+from ._schedule import Schedule
 
 
 class SiftingTrainer(Trainer):
-    """The first epoch is the initialisation, as long as ``init_rounds`` rounds. Each later one is a round."""
+    """The first epoch is the initialisation, and each later one is a round."""
 
     def __init__(
         self,
         objective: Objective,
         batches: Callable[[int], Iterable[Any]],
+        schedule: Schedule,
         *,
         average: nn.Module | None,
-        init_rounds: int,
-        ramp_rounds: int,
-        first_layer_rate: float,
         **options: Any,
     ) -> None:
         """``average`` is part of the module, so that a callback which restores weights restores it too."""
-        modules = [objective.predictor, objective.codebook, *([] if average is None else [average])]
-        super().__init__(nn.ModuleList(modules), batches, **options)
-        self.objective, self.init_rounds, self.ramp_rounds = objective, init_rounds, ramp_rounds
+        modules = [objective.predictor, objective.codebook, *(m for m in (objective.reader, average) if m)]
+        super().__init__(nn.ModuleList(modules), batches, steps_per_epoch=schedule.sifting_steps, **options)
+        self.objective, self.schedule, onset = objective, schedule, objective.weights.onset
+        self.ramp_rounds = schedule.ramp_rounds if onset == 1 else 0
         self.parts = {
-            "F": objective.predictor.encoder,
+            "F": nn.ModuleList([objective.predictor.encoder, objective.predictor.mixer]),
             "H": objective.predictor.head,
             "G": objective.codebook,
         }
-        self.first_layer_rate = first_layer_rate
-        if first_layer_rate != 1:
+        self.first_layer_rate = 1 + onset * (schedule.first_layer_rate - 1)
+        if self.first_layer_rate != 1:
             self.optimizer__param_groups = [("0.encoder.0.*", {"lr": self.lr})]  # skorch lists it first
 
     @property
@@ -47,13 +44,13 @@ class SiftingTrainer(Trainer):
 
     def train_epoch(self) -> Tensor:
         if self.round == 0:
-            return self.initialise(self.init_rounds * self.steps_per_epoch)
+            return self.initialise(self.schedule.init_steps)
         first_layer = self.optimizer_.param_groups[0]
         scheduled = first_layer["lr"]
         first_layer["lr"] = scheduled * self.first_layer_rate
         self.objective.ramp = min(1.0, self.round / max(self.ramp_rounds, 1))
-        loss = self.sift(self.steps_per_epoch)
-        self.refine(-(-self.steps_per_epoch // _SIFTING_STEPS_PER_REFINEMENT_STEP))
+        loss = self.sift(self.schedule.sifting_steps)
+        self.refine(self.schedule.refinement_steps)
         first_layer["lr"] = scheduled
         return loss
 

@@ -32,6 +32,10 @@ class Reconstruction:
             self.sketch = TableLayer(encoding, _SKETCH_WIDTH, start)
         elif isinstance(encoding, SparseEncoding):
             self.sketch = SparseLayer(encoding, _SKETCH_WIDTH, start)
+        elif encoding.keys:
+            raise ValueError(
+                "for_embedding needs X as a table or an array, and X is a dict. Use the default."
+            )
         else:
             self.sketch = linear(encoding.width, _SKETCH_WIDTH, start)
         self.sketch.requires_grad_(False).to(layout.cells.device)

@@ -1,118 +1,188 @@
-"""What "auto" means for a given table, and the losses' weights for a given ``lambda_sift``."""
+"""IterativeSifting's parameters as checked values, and the three recipes that fix everything else."""
 
-import math
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._data import UNKNOWN, Sample, TableEncoding
-from ._design import Design
-from ._objective import Weights
-
-#: Under "auto", the first layer keeps its full rate in rounds of up to this many steps. In longer ones its
-#: rate falls with the square of their length, so that it moves less in all.
-_FIRST_LAYER_STEPS = 16
-#: In longer rounds than this the gap term builds up enough to pay for a dimension that carries the groups,
-#: so the bottleneck grows with them.
-_SHORT_ROUND = 25
-#: Under "auto", a batch of a table holds about this many numbers, and a number of rows within
-#: ``_BATCH_RANGE``. A step on a narrow table is mostly overhead, so more rows cost little there and steady
-#: the result.
-_BATCH_VALUES, _BATCH_RANGE = 2**18, (512, 2048)
-#: Under "auto", a round has ``_STEPS_SCALE * rows ** _STEPS_POWER`` steps, within ``_STEPS_RANGE``: more rows
-#: repay more steps, though less than in proportion. A larger batch needs fewer, by ``_BATCH_POWER``.
-_STEPS_SCALE, _STEPS_POWER, _STEPS_RANGE, _BATCH_POWER = 0.018, 0.75, (12, 300), 0.35
-#: Under "auto", the weights of the built-in network for tables decay by this much in each round, so that they
-#: forget their random start. Any other network's decay by ``_PASS_DECAY`` in each pass over the rows.
-_ROUND_DECAY, _PASS_DECAY = 0.25, 0.01
-#: The ``lambda_sift`` at which the noise, the pruning and the first layer's slowing reach their full
-#: strength.
-_FULL_ONSET = 0.1
-#: Under "auto", this share of the rows is held out, except from a table with at most ``_NARROW`` inputs and
-#: ``_ROWS_PER_INPUT`` rows for each. Its decisions hardly overfit, and its groups have no rows to spare.
-_HELD_OUT, _NARROW, _ROWS_PER_INPUT = 0.1, 128, 20
-#: The built-in network fits its training rows as if each of a table's inputs had this many free parameters.
-_PARAMETERS_PER_INPUT = 16
-#: Group probabilities raise the fairness terms' weights by at most the inverse of this.
-_LEAST_CERTAINTY = 0.2
+from .._criteria import Criterion, get_criterion
+from .._data import Floats, Sample, Table
+from .._validation import check_number, check_option, listing
 
 
-class Schedule(NamedTuple):
-    batch_size: int
-    steps_per_round: int
-    decay_per_step: float
-    first_layer_rate: float
+@dataclass(frozen=True)
+class Recipe:
+    """What a fit does besides following the parameters. ``lambda_sift`` multiplies the first four."""
+
+    sift: float  #: weight of the paper's sifting loss
+    kernel: float  #: weight of the term that gives the groups' embeddings one distribution
+    gap: float  #: weight of the term that equalises the groups' rates
+    steering: float  #: weight of the same in the move of the last layer, after training
+    reader: float  #: weight of the term that keeps the groups readable before the last layer
+    reconstruction: float  #: weight of the term that keeps the inputs in the embedding
+    #: Batches favour small cells, inputs are noisy, weights are averaged, and an overfitted round is dropped.
+    is_guarded: bool
+    #: The first layer slows down once sifting starts, so that it cannot learn a group's rows by heart.
+    slows_first_layer: bool
+    #: The length of the initialisation, in rounds.
+    init_rounds: int
+    #: Sifting steps in a round. None lets them grow with the rows.
+    steps_per_round: int | None
+    #: Sifting steps for each step of refinement.
+    steps_per_refinement: int
+    #: Training stops when the nearest code's accuracy has not fallen for this many rounds.
+    patience: int | None
 
 
-def held_out_share(params: Any, design: Design, n_rows: float) -> float:
-    if params.validation_fraction != "auto":
-        return params.validation_fraction or 0.0
-    table = _built_in_table(params, design)
-    return 0.0 if table and table.width <= min(_NARROW, n_rows / _ROWS_PER_INPUT) else _HELD_OUT
+_DEFAULT = Recipe(
+    sift=0.2,
+    kernel=3.0,
+    gap=15.0,
+    steering=35.0,
+    reader=0.15,
+    reconstruction=0.0,
+    is_guarded=True,
+    slows_first_layer=True,
+    init_rounds=10,
+    steps_per_round=None,
+    steps_per_refinement=5,
+    patience=None,
+)
+RECIPES = {
+    "default": _DEFAULT,
+    # With eight live columns the kernel term sees each one faintly, so it needs far more weight, and the
+    # first layer must not be slowed in unlearning the groups.
+    "embedding": replace(_DEFAULT, kernel=50.0, reconstruction=0.3, slows_first_layer=False),
+    # Algorithm 1 alone. In longer rounds the encoder outruns the codebook, and the gap swings.
+    "paper": Recipe(
+        sift=7.0,
+        kernel=0.0,
+        gap=0.0,
+        steering=0.0,
+        reader=0.0,
+        reconstruction=0.0,
+        is_guarded=False,
+        slows_first_layer=False,
+        init_rounds=60,
+        steps_per_round=5,
+        steps_per_refinement=1,
+        patience=80,
+    ),
+}
+#: The parameters of ``from_paper``. The paper gives no sizes, weights or schedule, so those are ours.
+PAPER: dict[str, Any] = {
+    "recipe": "paper",
+    "constraint": "demographic_parity",
+    "filter_input": False,
+    "n_components": 1,
+    "lambda_align": 1.0,
+    "lambda_margin": 1.0,
+    "bottleneck": 0.0,
+    "max_iter": 80,
+}
+#: Those of ``for_embedding``. The first layer must not learn the groups at the start.
+REUSABLE: dict[str, Any] = {"recipe": "embedding", "bottleneck": 0.0, "lambda_align": 0.0}
+#: Models of formats 1 and 2 hold these parameters, which a recipe now fixes.
+_RETIRED = (
+    "average balance_cells calibrate codebook_weight first_layer_rate gap_weight init_rounds input_noise "
+    "keep_best kernel_weight n_bins n_iter_no_change ramp_fraction reconstruction_weight steps_per_round"
+)
 
 
-def optimism(params: Any, design: Design, n_rows: float) -> float:
-    """About how many times higher a temperature new rows need than the training rows do. 1 if unknown."""
-    table = _built_in_table(params, design)
-    return 1 + _PARAMETERS_PER_INPUT * min(table.width / n_rows, 1 / _ROWS_PER_INPUT) if table else 1.0
+def current_parameters(state: dict[str, Any]) -> dict[str, Any]:
+    """A saved estimator's state, fitted or not, with the nearest recipe in place of retired parameters."""
+    if "codebook_weight" not in state:
+        return state
+    is_paper = state["codebook_weight"] and not (state["kernel_weight"] or state["gap_weight"])
+    recipe = "paper" if is_paper else "embedding" if state.get("reconstruction_weight") else "default"
+    return {name: value for name, value in state.items() if name not in _RETIRED.split()} | {"recipe": recipe}
 
 
-def schedule(params: Any, design: Design, n_rows: float) -> Schedule:
-    """``n_rows`` is the effective number of training rows."""
-    table, batch_size, steps = _built_in_table(params, design), params.batch_size, params.steps_per_round
-    if batch_size == "auto":
-        n_values = len(table.bins[0]) + len(table.categorical) if table else math.inf
-        batch_size = int(np.clip(_BATCH_VALUES / n_values, *_BATCH_RANGE))
-    if steps == "auto":
-        steps = _STEPS_SCALE * n_rows**_STEPS_POWER * min(1, _BATCH_RANGE[0] / batch_size) ** _BATCH_POWER
-        steps = int(np.clip(steps, *_STEPS_RANGE))
-    if params.alpha != "auto":
-        decay = params.alpha * min(1, batch_size / n_rows)
-    else:
-        decay = (
-            _ROUND_DECAY / max(steps, _STEPS_RANGE[0]) if table else _PASS_DECAY * min(1, batch_size / n_rows)
+@dataclass(frozen=True)
+class Settings:
+    """The parameters that training reads, under their own names."""
+
+    criterion: Criterion
+    recipe: Recipe
+    pos_label: Any
+    lambda_sift: float
+    lambda_align: float
+    lambda_margin: float
+    margin: float
+    bottleneck: float
+    filter_input: bool
+    train_head: bool
+    n_components: int
+    encoder: Any
+    head: Any
+    projection_network: Any
+    hidden_layer_sizes: Any
+    categorical_features: Any
+    alpha: float | str
+    batch_size: int | str
+    learning_rate: float
+    validation_fraction: float | str | None
+    max_iter: int
+    callbacks: Any
+    device: Any
+    verbose: int
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "Settings":
+        """From the estimator's parameters. A bad value is refused by name."""
+        check_option("recipe", params["recipe"], list(RECIPES))
+        named = {"criterion": get_criterion(params["constraint"]), "recipe": RECIPES[params["recipe"]]}
+        return cls(**{field.name: {**params, **named}[field.name] for field in fields(cls)})
+
+    def __post_init__(self) -> None:
+        for name in ("lambda_sift", "lambda_align", "lambda_margin", "bottleneck"):
+            check_number(name, getattr(self, name))
+        for name in ("margin", "learning_rate"):
+            check_number(name, getattr(self, name), strict=True)
+        for name in ("filter_input", "train_head"):
+            check_option(name, getattr(self, name), (True, False))
+        for size in np.atleast_1d(self.hidden_layer_sizes).tolist():
+            check_number("Each of hidden_layer_sizes", size, low=1, integer=True)
+        check_number("n_components", self.n_components, low=1, integer=True)
+        check_number("max_iter", self.max_iter, integer=True)
+        check_number("alpha", self.alpha, also=["auto"])
+        check_number("batch_size", self.batch_size, low=1, integer=True, also=["auto"])
+        check_number("validation_fraction", self.validation_fraction, high=1, also=[None, "auto"])
+
+
+def class_weights(class_weight: Any, sample: Sample) -> Floats:
+    """The weight of each class in the task loss."""
+    if not isinstance(class_weight, Mapping):
+        check_option("class_weight, unless it is a dict,", class_weight, (None, "balanced"))
+    totals = np.bincount(sample.labels, sample.weights, len(sample.classes))
+    weights = np.ones(len(totals))
+    if class_weight == "balanced":
+        np.divide(totals.sum(), totals, out=weights, where=totals > 0)
+    elif class_weight is not None:
+        classes = sample.classes.tolist()
+        for label, weight in class_weight.items():
+            check_number(f"class_weight[{label!r}]", weight)
+            if label in classes:
+                weights[classes.index(label)] = weight
+        # A fold may lack a class that the dict names, but then the dict names all of the others.
+        if (strange := set(class_weight) - set(classes)) and set(classes) - set(class_weight):
+            raise ValueError(f"class_weight names {listing(list(strange))}, and y has {listing(classes)}.")
+    if np.count_nonzero(totals * weights) < 2:
+        raise ValueError(
+            "sample_weight and class_weight leave weight on only one class, or none. Two are needed."
         )
-    rate = params.first_layer_rate
-    if rate == "auto":
-        rate = min(1, _FIRST_LAYER_STEPS / steps) ** 2
-    return Schedule(batch_size, steps, decay, rate if params.encoder is None else 1)
+    return weights
 
 
-def loss_weights(params: Any, steps_per_round: int, sample: Sample) -> Weights:
-    dial = params.lambda_sift if sample.groups.n_groups > 1 else 0.0
-    # The paper's initialisation does not depend on lambda_sift, so with its loss alone there is no gradual
-    # onset.
-    is_gradual = params.kernel_weight or params.gap_weight or params.bottleneck
-    boosted = dial / max(_certainty(sample), _LEAST_CERTAINTY)
-    return Weights(
-        align=params.lambda_align,
-        margin_weight=params.lambda_margin,
-        margin=params.margin,
-        codebook=dial * params.codebook_weight,
-        kernel=boosted * params.kernel_weight,
-        gap=boosted * params.gap_weight,
-        bottleneck=dial * params.bottleneck * max(1, steps_per_round / _SHORT_ROUND),
-        reconstruction=params.reconstruction_weight,
-        train_head=params.train_head,
-        onset=min(1.0, dial / _FULL_ONSET) if is_gradual else float(dial * params.codebook_weight > 0),
-        prunes=bool(params.bottleneck),
-    )
-
-
-def _certainty(sample: Sample) -> float:
-    """The share of the groups' variance that their given probabilities explain: 1 if the groups are known.
-
-    Weighting rows by probabilities can shrink every difference between groups by this factor.
-    """
-    groups = sample.groups
-    if groups.probabilities is None:
-        return 1.0
-    weights = (groups.codes != UNKNOWN) * (1.0 if sample.weights is None else sample.weights)
-    shares, squares = (np.average(groups.probabilities**k, axis=0, weights=weights) for k in (1, 2))
-    total = 1 - shares @ shares
-    return float((squares.sum() - shares @ shares) / total) if total > 0 else 1.0
-
-
-def _built_in_table(params: Any, design: Design) -> TableEncoding | None:
-    encoding = design.encoding
-    return encoding if params.encoder is None and isinstance(encoding, TableEncoding) else None
+def declared_categories(X: Table, categorical_features: Any) -> NDArray[np.intp]:
+    """The positions that ``categorical_features`` names."""
+    wanted = categorical_features
+    if isinstance(wanted, str) and wanted == "from_dtype":
+        wanted = None
+    elif np.asarray(wanted).dtype == bool:
+        if np.shape(wanted) != X.shape[1:]:
+            raise ValueError("categorical_features, as a mask, needs one entry for each column of X.")
+        wanted = np.flatnonzero(wanted)
+    return X.positions(wanted, "categorical_features")

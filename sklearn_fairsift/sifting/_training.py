@@ -1,152 +1,119 @@
-"""One fit: put the networks, batches, losses and callbacks together from the estimator's parameters."""
+"""One fit: put the networks, batches, losses and callbacks together, and run them."""
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import torch
 
-from .._criteria import get_criterion
-from .._data import Floats, Rows, Sample
-from .._nn import (
-    DeviceRows,
-    EarlyStopping,
-    isolated_rng,
-    make_generator,
-    mlp,
-    resolve_device,
-    standard_torch,
-)
+from .._data import Floats, Rows
+from .._nn import DeviceRows, EarlyStopping, make_generator, mlp
+from .._stats import Measures
 from .._stopping import Stopper
 from ._averaging import WeightAverage
 from ._cells import Layout
 from ._design import Design
 from ._entries import Entries
+from ._last_layer import Reader, find_last_layer, layer_of
 from ._monitor import Monitor
 from ._networks import CODE_WIDTH, Codebook, Predictor, user_module
-from ._objective import Objective
+from ._objective import Objective, Weights
 from ._phases import SiftingTrainer
 from ._reconstruction import Reconstruction
-from ._settings import held_out_share, loss_weights, optimism, schedule
+from ._schedule import Schedule
+from ._settings import Settings
 
-
-def train(
-    params: Any, design: Design, sample: Sample, encoded: Rows, class_weights: Floats
-) -> tuple[SiftingTrainer, Monitor]:
-    """The trainer after its run, and the callback that holds the model to keep.
-
-    ``params`` has the estimator's parameters as attributes, and ``encoded`` the rows of the sample.
-    """
-    device = resolve_device(params.device)
-    # A user's modules draw on the global random states, so those are seeded and then restored.
-    is_custom = any(module is not None for module in (params.encoder, params.head, params.projection_network))
-    with standard_torch(), isolated_rng(design.seed, device) if is_custom else nullcontext():
-        trainer, monitor = build_trainer(params, design, sample, encoded, class_weights, device)
-        monitor.honour_restored_weights(trainer.train())
-    return trainer, monitor
+#: Training rows that are enough to find the embedding's principal directions, and its loss, after a round.
+_MOST_WATCHED = 2000
 
 
 def build_trainer(
-    params: Any, design: Design, sample: Sample, encoded: Rows, class_weights: Floats, device: torch.device
-) -> tuple[SiftingTrainer, Monitor]:
-    """The same, ready to run."""
+    settings: Settings,
+    design: Design,
+    encoded: Rows,
+    parts: tuple[Entries, Entries],
+    classes: list[Any],
+    class_weights: Floats,
+    certainty: float,
+    device: torch.device,
+) -> tuple[SiftingTrainer, Monitor, str]:
+    """The trainer, the callback that will hold the model to keep, and the name of any layer to steer.
+
+    ``parts`` are the training and the held-out entries, which point into ``encoded``.
+    """
+    (training, held_out), recipe = parts, settings.recipe
     start, generator = make_generator(design.seed), make_generator(design.seed + 1, device)
-    criterion, classes = get_criterion(params.constraint), sample.classes.tolist()
-    held_out, training = _split(params, design, sample, encoded, class_weights)
-    n_rows, n_effective = round(training.counts.sum()), training.effective_size(class_weights)
-    batch_size, steps, decay, first_layer_rate = schedule(params, design, n_effective)
+    n_effective = training.effective_size(class_weights)
+    schedule = Schedule.of(settings, design.encoding, n_effective)
     layout = Layout.of(
         held_out.sizes + training.sizes,
-        held_out.totals + training.totals,
-        criterion.strata(classes, params.pos_label),
+        training.totals,
+        settings.criterion.strata(classes, settings.pos_label),
         class_weights,
-        balance=params.balance_cells,
-        batch_size=batch_size,
+        balance=recipe.is_guarded,
+        batch_size=schedule.batch_size,
         device=device,
     )
     batches = layout.sampler(training, generator)
-    predictor = Predictor(design, params.encoder, params.head, start).to(device)
+    predictor = Predictor(design, settings.encoder, settings.head, start).to(device)
     rows = DeviceRows(encoded, device, predictor.input_dtype)
-    embedding = _try_predictor(predictor, rows[batches.rows[:2]], design)
-    codebook = _build_codebook(params, embedding, layout.group_weights.shape, start)
-    weights = loss_weights(params, steps, sample)
+    some_rows = rows[batches.rows[:2]]
+    embedding = try_predictor(predictor, some_rows, design.n_classes)
+    codebook = _build_codebook(settings.projection_network, embedding, layout.group_weights.shape, start)
+    weights = Weights.of(settings, schedule.sifting_steps, certainty)
     reconstruction = Reconstruction(design.encoding, layout, start) if weights.reconstruction else None
+    layer = find_last_layer(predictor, some_rows) if weights.steering else ""
+    average = [WeightAverage(predictor)] if recipe.is_guarded else []
+    reader = Reader(layer_of(predictor, layer), layout, start).to(device) if layer else None
     objective = Objective(
-        predictor, codebook, weights, layout, make_generator(design.seed + 2, device), reconstruction
+        predictor, codebook, weights, layout, make_generator(design.seed + 2, device), reconstruction, reader
     )
 
-    average = [WeightAverage(predictor)] if params.average else []
-    if params.encoder is None and params.input_noise:
-        strength = params.input_noise * (n_rows / n_effective) ** 0.5
-        predictor.encoder[0].add_noise(strength, n_rows, generator)  # type: ignore[index]
+    if settings.encoder is None and recipe.is_guarded:
+        n_rows = training.shares.sum()
+        predictor.encoder[0].add_noise((n_rows / n_effective) ** 0.5, n_rows, generator)  # type: ignore[index]
     model = average[0].average if average else predictor
-    targets = criterion.targets(classes, params.pos_label)
-    monitor = Monitor(
-        objective,
-        model,
-        rows,
-        (held_out, training),
-        class_weights,
-        criterion,
-        targets,
-        params.keep_best,
-        optimism=1.0 if len(held_out) else optimism(params, design, n_effective),
-    )
-    ramp_rounds = round(params.ramp_fraction * params.max_iter) if weights.onset == 1 else 0
-    figure, patience = "code_accuracy" if weights.onset == 1 else "loss", params.n_iter_no_change
-    stopping = EarlyStopping(lambda net: net.history[-1, figure], Stopper(patience), skip=max(ramp_rounds, 1))
+    n_watched = min(_MOST_WATCHED, schedule.sifting_steps * len(layout.cells) // 3 + 1)
+    seen = training.thinned(n_watched)
+    unseen = held_out.thinned(2 * n_watched) if len(held_out) else seen
+    measures = Measures.of(settings.criterion, classes, settings.pos_label)
+    monitor = Monitor(objective, model, rows, seen, unseen, class_weights, measures, recipe.is_guarded)
+    stopping = []
+    if recipe.patience and weights.onset:
+        stopping = [
+            EarlyStopping(lambda net: net.history[-1, "code_accuracy"], Stopper(recipe.patience), skip=1)
+        ]
     trainer = SiftingTrainer(
         objective,
         lambda n_steps: (rows[batch] for batch in batches(n_steps)),
+        schedule,
         average=model if average else None,
-        init_rounds=params.init_rounds,
-        ramp_rounds=ramp_rounds,
-        first_layer_rate=1 + weights.onset * (first_layer_rate - 1),
-        max_epochs=params.max_iter + 1,
-        steps_per_epoch=steps,
-        lr=params.learning_rate,
-        weight_decay=-math.expm1(-decay) / params.learning_rate,
+        max_epochs=settings.max_iter + 1,
+        lr=settings.learning_rate,
+        weight_decay=-math.expm1(-schedule.decay_per_step) / settings.learning_rate,
         device=device,
-        verbose=params.verbose,
-        callbacks=[*average, monitor, *([stopping] if patience else [])],
-        user_callbacks=params.callbacks,
+        verbose=settings.verbose,
+        callbacks=[*average, monitor, *stopping],
+        user_callbacks=settings.callbacks,
     )
-    return trainer, monitor
+    return trainer, monitor, layer
 
 
-def _split(
-    params: Any, design: Design, sample: Sample, encoded: Rows, class_weights: Floats
-) -> list[Entries]:
-    """The held-out and the training entries. All the entries of an uncertain row are on one side."""
-    entries = Entries.of(sample, encoded)
-    share = held_out_share(params, design, entries.effective_size(class_weights))
-    return [
-        part.spread(sample.groups.probabilities) for part in entries.hold_out(share, params.balance_cells)
-    ]
-
-
-def _try_predictor(predictor: Predictor, inputs: Any, design: Design) -> torch.Tensor:
+def try_predictor(predictor: Predictor, inputs: Any, n_classes: int) -> torch.Tensor:
     """Z for a few rows, having checked that a user's modules fit together."""
     predictor.eval()
     embedding = _try("encoder", predictor.embed, inputs)
-    if embedding.shape[1:] != (design.n_components,):
-        raise ValueError(
-            f"encoder gives rows of shape {tuple(embedding.shape[1:])}, and n_components is "
-            f"{design.n_components}. It must give one flat row of n_components values for each row of X."
-        )
-    width = _try("head", predictor.logits, embedding).shape[1]
-    if width != design.n_classes:
-        raise ValueError(f"head must give one logit for each of the {design.n_classes} classes of y.")
+    if _try("head", predictor.logits, embedding).shape[1] != n_classes:
+        raise ValueError(f"head must give one logit for each of the {n_classes} classes of y.")
     return embedding
 
 
-def _build_codebook(params: Any, embedding: torch.Tensor, shape: Any, start: torch.Generator) -> Codebook:
+def _build_codebook(given: Any, embedding: torch.Tensor, shape: Any, start: torch.Generator) -> Codebook:
     n_in = embedding.shape[1]
-    if params.projection_network is None:
+    if given is None:
         projection: torch.nn.Module = mlp([n_in, 4 * CODE_WIDTH, CODE_WIDTH], start)
     else:
-        projection = user_module("projection_network", params.projection_network, n_in, CODE_WIDTH)
+        projection = user_module("projection_network", given, n_in, CODE_WIDTH)
     width = _try("projection_network", projection.float().to(embedding.device).eval(), embedding).shape[1]
     return Codebook(projection, width, tuple(shape), start).to(embedding.device)
 
@@ -156,7 +123,12 @@ def _try(name: str, forward: Callable[[Any], torch.Tensor], inputs: Any) -> torc
         with torch.no_grad():
             return forward(inputs)
     except RuntimeError as error:
+        given = (
+            f"a dict of {list(inputs)}"
+            if isinstance(inputs, dict)
+            else f"{inputs.dtype} rows of shape {tuple(inputs.shape[1:])}"
+        )
         raise ValueError(
-            f"{name} failed on {inputs.dtype} rows of shape {tuple(inputs.shape[1:])}: {error}. A function "
-            "of the input and output widths that returns a module always gets the right widths."
+            f"{name} failed on {given}: {error}. A function of the input and output widths that returns a "
+            "module always gets the right widths."
         ) from error

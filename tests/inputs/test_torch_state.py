@@ -18,7 +18,7 @@ RNG = np.random.default_rng(0)
 GROUPS = np.arange(120) % 2
 X = (RNG.normal(size=(120, 4)) + GROUPS[:, None]).astype(np.float32)
 Y = X[:, 0] > X[:, 1]
-QUICK = {"max_iter": 1, "init_rounds": 1, "steps_per_round": 4, "random_state": 0}
+QUICK = {"max_iter": 1, "random_state": 0}
 ESTIMATORS = [
     IterativeSifting(**QUICK),
     SUPProjector(),

@@ -16,9 +16,10 @@ SIZES = arrays(np.intp, st.tuples(st.integers(2, 3), st.integers(2, 4)), element
 )
 
 
-def entries_for(x, cells, shape, weights=None):
-    table, (labels, groups) = Table(np.c_[x].astype(float)), np.divmod(cells, shape[1])
-    sample = Sample(table, labels, np.arange(shape[0]), Groups(groups, list(range(shape[1])), []), weights)
+def entries_for(x, cells, shape, weights=None, clusters=None):
+    table, (labels, groups) = Table(np.c_[x, x, x].astype(float)), np.divmod(cells, shape[1])
+    groups = Groups(groups, list(range(shape[1])), [])
+    sample = Sample(table, labels, np.arange(shape[0]), groups, weights, clusters=clusters)
     return Entries.of(sample, table.numeric_rows(np.arange(1), "test"))
 
 
@@ -32,10 +33,11 @@ def test_batches_hold_training_rows_of_the_stated_cells_at_their_true_weight(
     sizes, fraction, balance, given_y
 ):
     cells = np.random.default_rng(0).permutation(np.repeat(np.arange(sizes.size), sizes.ravel()))
-    parts = entries_for(np.arange(len(cells)), cells, sizes.shape).hold_out(fraction, balance)
-    held_out, training = (part.spread(None) for part in parts)
+    parts = entries_for(np.arange(len(cells)), cells, sizes.shape).split(fraction, balance)
+    training, held_out = (part.spread(None) for part in parts)
     assert sorted([*held_out.rows, *training.rows]) == list(range(sizes.sum()))
-    assert len(held_out) <= fraction * sizes.sum() + 1e-9
+    assert len(held_out) <= fraction * sizes.sum() + sizes.size
+    assert training.totals == pytest.approx(sizes)
     assert np.array_equal(cells[held_out.rows], held_out.cells)
 
     layout = layout_for(sizes * 1.0, sizes * 1.0, given_y, balance)
@@ -63,13 +65,24 @@ def test_rows_are_drawn_in_proportion_to_their_weights():
     assert np.bincount(drawn) == pytest.approx(10_000 * weights / weights.sum(), abs=3)
 
 
-def test_a_few_copies_stay_on_one_side_and_many_are_shared_out():
-    few = np.arange(300).repeat(3)
-    held_out, training = entries_for(few, 0 * few, (1, 1)).hold_out(0.1, balance=True)
-    assert held_out.counts.sum() == 90 and not set(few[held_out.rows]) & set(few[training.rows])
+def test_copies_and_clusters_stay_on_one_side_and_equal_rows_of_a_coarse_table_do_not():
+    few, rng = np.arange(300).repeat(3), np.random.default_rng(0)
+    training, held_out = entries_for(few, 0 * few, (1, 1)).split(0.1, balance=True)
+    assert len(held_out) == 30 and not set(few[held_out.rows]) & set(few[training.rows])
+    training, held_out = entries_for(np.arange(900), rng.integers(4, size=900), (2, 2), clusters=few).split(
+        0.1, True
+    )
+    assert 60 < len(held_out) < 120 and not set(few[held_out.rows]) & set(few[training.rows])
     many = np.arange(3).repeat(300)
-    for part in entries_for(many, 0 * many, (1, 1)).hold_out(0.1, balance=True):
-        assert np.ptp(np.bincount(many[part.rows], part.counts, minlength=3)) == 0
+    for part in entries_for(many, 0 * many, (1, 1)).split(0.1, balance=True):
+        assert set(many[part.rows]) == {0, 1, 2}
+
+
+def test_thinning_spares_small_cells_and_keeps_every_cells_weight():
+    cells = np.arange(2).repeat([9900, 100])
+    thinned = entries_for(np.arange(10_000), cells, (1, 2)).spread(None).thinned(550)
+    assert thinned.sum()[0] == pytest.approx([500, 50], abs=1)
+    assert thinned.totals[0] == pytest.approx([9900, 100])
 
 
 def test_a_light_group_keeps_its_say_and_uncertain_rows_are_shared_among_cells():
@@ -78,4 +91,8 @@ def test_a_light_group_keeps_its_say_and_uncertain_rows_are_shared_among_cells()
     known = entries.spread(None)
     assert layout_for(known.sizes, known.totals).group_weights.tolist() == [[0.5, 0.5]]
     probabilities = np.random.default_rng(0).dirichlet([3, 9], 400)
-    assert entries.spread(probabilities).sizes[0] == pytest.approx(probabilities.sum(axis=0))
+    assert entries.spread(probabilities).totals[0] == pytest.approx(
+        entries.weights @ probabilities[entries.rows]
+    )
+    unweighted = entries_for(np.arange(400), cells, (1, 2))
+    assert unweighted.spread(probabilities).sizes[0] == pytest.approx(probabilities.sum(axis=0))

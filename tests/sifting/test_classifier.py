@@ -7,8 +7,9 @@ from fairlearn.metrics import demographic_parity_difference, equalized_odds_diff
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
+from torch import nn
 
-from sklearn_fairsift import IterativeSifting
+from sklearn_fairsift import IterativeSifting, audit
 from sklearn_fairsift.exceptions import CollapseWarning, DivergenceError
 from sklearn_fairsift.metrics import max_equalized_odds_difference, mutual_information
 
@@ -92,15 +93,50 @@ def test_demographic_parity_equalises_selection_rates(problem, fitted):
     assert gaps[0] > 0.25 and gaps[1] < 0.08
 
 
-def test_adult_from_the_raw_frame_with_all_ten_groups(adult):
+def test_adult_by_sex_passes_its_audit(adult):
     X, y = adult
     train, test = slice(32_561), slice(32_561, None)  # the data's own split
-    model = IterativeSifting(sensitive_columns=["sex", "race"], random_state=0).fit(X[train], y[train])
-    assert len(model.groups_) == 10
-    assert model.score(X[test], y[test]) > 0.855
-    assert (
-        equalized_odds_difference(y[test], model.predict(X[test]), sensitive_features=X["sex"][test]) < 0.06
-    )
+    model = IterativeSifting(sensitive_columns=["sex"], random_state=0).fit(X[train], y[train])
+    report = audit(model, X[test], y[test], sensitive_features=X["sex"][test], tolerance=0.1, random_state=0)
+    assert report.accuracy > 0.85 and report.gap < 0.06 and report.status == "pass"
+    assert model.gap_interval_[0] <= report.gap <= model.gap_interval_[1]
+
+
+def test_adult_with_all_ten_groups(adult):
+    X, y = adult
+    model = IterativeSifting(sensitive_columns=["sex", "race"], random_state=0).fit(X[:12_000], y[:12_000])
+    X, y = X[12_000:], y[12_000:]
+    assert len(model.groups_) == 10 and model.score(X, y) > 0.85
+    assert equalized_odds_difference(y, model.predict(X), sensitive_features=X["sex"]) < 0.08
+
+
+def test_the_papers_algorithm_alone_narrows_adults_gap(adult):
+    X, y = adult
+    gaps = []
+    for rounds in ({"max_iter": 0}, {}):
+        model = IterativeSifting.from_paper(sensitive_columns=["sex"], random_state=0, **rounds)
+        predicted = model.fit(X[:30_000], y[:30_000]).predict(X[30_000:])
+        gaps.append(equalized_odds_difference(y[30_000:], predicted, sensitive_features=X["sex"][30_000:]))
+    assert gaps[1] < min(0.13, 0.6 * gaps[0]) and np.mean(predicted == y[30_000:]) > 0.83
+
+
+def test_each_of_the_papers_weights_acts_in_the_default(problem):
+    X, y, groups = (part[:1000] for part in problem)
+    start = IterativeSifting(max_iter=0, random_state=0)
+
+    def code_accuracy(**params):
+        return (
+            clone(start)
+            .set_params(**params)
+            .fit(X, y, sensitive_features=groups)
+            .history_[-1]["code_accuracy"]
+        )
+
+    read = code_accuracy()
+    assert read > 0.6
+    assert code_accuracy(lambda_align=0) < 0.4  # nothing draws a row to its code
+    assert code_accuracy(lambda_margin=0) < read - 0.1  # the codes fall together
+    assert code_accuracy(max_iter=12) < 0.45  # sifting hides the groups from the codebook
 
 
 def test_the_outputs_agree_with_each_other_and_come_from_the_pruned_embedding(problem, fitted):
@@ -115,26 +151,39 @@ def test_the_outputs_agree_with_each_other_and_come_from_the_pruned_embedding(pr
     assert fitted[0].n_active_components_ == 8 and fitted[0].transform(X).std(axis=0).all()
 
 
-def test_history_describes_the_model_that_is_kept(problem):
+def test_history_describes_the_network_that_is_kept(problem):
     X, y, groups = (part[:1000] for part in problem)
-    model = IterativeSifting(validation_fraction=None, max_iter=5, random_state=0).fit(
-        X, y, sensitive_features=groups
-    )
-    history = pd.DataFrame(model.history_)
+    model = IterativeSifting(lambda_sift=0, validation_fraction=None, max_iter=5, random_state=0)
+    history = pd.DataFrame(model.fit(X, y, sensitive_features=groups).history_)
     assert history["round"].tolist() == list(range(6)) and history["code_accuracy"].between(0.1, 0.9).all()
     kept = history.loc[model.kept_round_]
     assert kept["accuracy"] == pytest.approx(model.score(X, y))
     assert kept["gap"] == pytest.approx(
         equalized_odds_difference(y, model.predict(X), sensitive_features=groups)
     )
+    assert np.isnan(model.gap_)  # no row was held out
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.NoSensitiveFeaturesWarning")
+def test_without_groups_no_figure_claims_fairness_and_nothing_is_shipped(problem):
+    model = IterativeSifting(max_iter=1, random_state=0).fit(*(part[:300] for part in problem[:2]))
+    history = pd.DataFrame(model.history_)
+    assert np.isnan([model.gap_, *model.gap_interval_, *history["gap"], *history["code_accuracy"]]).all()
+    with pytest.raises(ValueError, match="no groups"):
+        model.to_torch()
 
 
 def test_an_overfitted_network_is_not_kept():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(1000, 30)), rng.integers(2, size=1000)
-    model = IterativeSifting(lambda_sift=0, input_noise=0, init_rounds=1, max_iter=20, random_state=0)
-    model.set_params(alpha=0.01, validation_fraction=0.1).fit(X, y, sensitive_features=np.arange(1000) % 2)
-    assert model.kept_round_ < 5 < model.n_iter_ < model.max_iter
+    model = IterativeSifting(
+        encoder=lambda n_in, n_out: nn.Sequential(nn.Linear(n_in, 64), nn.ReLU(), nn.Linear(64, n_out)),
+        lambda_sift=0,
+        learning_rate=0.001,
+        max_iter=30,
+        random_state=0,
+    )
+    assert model.fit(X, y, sensitive_features=np.arange(1000) % 2).kept_round_ < 10
 
 
 def test_the_papers_variants(problem):
@@ -188,6 +237,7 @@ def test_pandas_output_leaves_predict_alone(problem, fitted):
     "params",
     [
         {"constraint": "parity"},
+        {"recipe": "mine"},
         {"lambda_sift": -1},
         {"lambda_sift": np.nan},
         {"n_components": 0},

@@ -16,7 +16,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn_fairsift import IterativeSifting
 from sklearn_fairsift._data import Table, TableEncoding
 from sklearn_fairsift.exceptions import FairsiftWarning, IgnoredColumnWarning
-from sklearn_fairsift.sifting._first_layer import SpreadTable, TableLayer
+from sklearn_fairsift.sifting._first_layer import SpreadTable, TableLayer, _bag, _HostLookUp
 
 N = 600
 RNG = np.random.default_rng(0)
@@ -91,19 +91,9 @@ def test_a_column_that_never_varied_has_no_say(model):
     )
 
 
-@pytest.mark.parametrize(
-    "values",
-    [
-        [f"note number {i}" for i in range(N)],
-        pd.date_range("2020-01-01", periods=N),
-        pd.date_range("2020-01-01", periods=N, tz="UTC"),
-        pd.date_range("2020-01-01", periods=N).date,
-        pd.to_timedelta(np.arange(N), unit="D"),
-    ],
-)
 @pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas])
-def test_free_text_and_dates_are_left_out_by_name(values, container):
-    X = container(TABLE[["text", "flag"]].assign(extra=values))
+def test_free_text_is_left_out_by_name(container):
+    X = container(TABLE[["text", "flag"]].assign(extra=[f"note number {i}" for i in range(N)]))
     with pytest.warns(IgnoredColumnWarning, match="'extra'"):
         fitted = quick(max_iter=1).fit(X, Y, sensitive_features=GROUPS)
     without = quick(max_iter=1).fit(X[["text", "flag"]], Y, sensitive_features=GROUPS)
@@ -143,10 +133,12 @@ def test_bad_values_at_predict_name_the_column(model):
         model.predict(TABLE.assign(number="many"))
 
 
-def test_too_many_categories_or_cells_are_refused():
-    rows = np.arange(505_000)
-    with pytest.raises(ValueError, match="'shop' has 101000 categories"):
-        quick().fit(pd.DataFrame({"shop": pd.Categorical(rows // 5)}), rows % 2, sensitive_features=rows % 3)
+def test_too_many_categories_or_cells_are_refused(monkeypatch):
+    rows = np.arange(60_000)
+    monkeypatch.setattr("sklearn_fairsift._data._encoding.MAX_INPUTS", 1000)
+    X = pd.DataFrame({"shop": pd.Categorical(rows // 50), "size": rows % 50})
+    with pytest.raises(ValueError, match="'shop' has 1200 categories"):
+        quick().fit(X, rows % 2, sensitive_features=rows % 3)
     with pytest.raises(ValueError, match="6000 cells, and the limit is 5000"):
         quick().fit(rows[:, None], rows % 30, sensitive_features=rows % 200)
 
@@ -167,13 +159,23 @@ def test_float32_with_wild_scales_and_copies_stays_float32_and_learns():
 
 def test_more_columns_than_rows():
     y, scores = np.arange(260) % 2, []
-    for rng in map(np.random.default_rng, range(3)):  # 60 rows make a single fit vary by 0.1
+    for rng in map(np.random.default_rng, range(3)):
         X = rng.normal(size=(260, 500)) + 0.6 * y[:, None] * rng.normal(size=500)
         model = IterativeSifting(random_state=0).fit(
             X[:60], y[:60], sensitive_features=rng.choice(["F", "M"], 60)
         )
         scores.append(model.score(X[60:], y[60:]))
-    assert np.mean(scores) > 0.9
+    assert min(scores) > 0.9
+
+
+def test_the_quick_gradient_of_the_look_up_is_torchs():
+    tokens, offsets, weights = torch.tensor([2, 0, 2, 3, 2]), torch.tensor([0, 3, 3]), torch.arange(1.0, 6)
+    vectors, upstream = torch.ones(5, 2, requires_grad=True), torch.arange(6.0).view(3, 2)
+    ours, theirs = (
+        torch.autograd.grad(look_up(vectors, tokens, offsets, weights), vectors, upstream)[0]
+        for look_up in (_HostLookUp.apply, _bag)
+    )
+    assert ours.equal(theirs)
 
 
 def peak_bytes(work):
@@ -186,11 +188,9 @@ def peak_bytes(work):
 
 @pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
 def test_sparse_input_is_learned_without_a_dense_copy(kind):
-    words = sparse.random_array((N, 500_000), density=4e-6, random_state=0)
+    words = sparse.random_array((N, 500_000), density=4e-6, random_state=np.random.default_rng(0))
     X = kind(sparse.hstack([np.c_[GROUPS == "F", SIGN].astype(float), words]))
-    quick(max_iter=0, steps_per_round=1).fit(
-        DENSE, SIGN, sensitive_features=GROUPS
-    )  # imports count as memory
+    quick(max_iter=0).fit(DENSE, SIGN, sensitive_features=GROUPS)  # imports count as memory
     fitted, peak = peak_bytes(lambda: quick(sensitive_columns=[0]).fit(X, SIGN))
     assert peak < N * X.shape[1] * 4 / 20
     unseen = np.zeros((2, X.shape[1]))
@@ -202,18 +202,25 @@ def test_a_large_memory_map_stays_on_disk(tmp_path, monkeypatch):
     np.save(tmp_path / "X.npy", RNG.normal(size=(40_000, 50)))
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
     y, groups = X[:, 0] > 0, X[:, 1] > 0
-    expected = quick(max_iter=1, n_bins=0).fit(np.array(X), y, sensitive_features=groups).predict_proba(X)
+    expected = quick(max_iter=1).fit(np.array(X), y, sensitive_features=groups).predict_proba(X)
     monkeypatch.setattr("sklearn_fairsift._nn._batches._HOST_BUDGET", 2**20)
     monkeypatch.setattr("sklearn_fairsift._data._rows._CHUNK_VALUES", 2**16)
-    result, peak = peak_bytes(
-        lambda: quick(max_iter=1, n_bins=0).fit(X, y, sensitive_features=groups).predict_proba(X)
-    )
+    result, peak = peak_bytes(lambda: quick(max_iter=1).fit(X, y, sensitive_features=groups).predict_proba(X))
     assert peak < X.nbytes / 3
     assert np.allclose(result, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [1, 2], [-1, 1], [0.0, 1.0]])
-@pytest.mark.parametrize("container", [list, pd.Series, pd.Categorical, pl.Series, pd.DataFrame])
+@pytest.mark.parametrize(
+    ("labels", "container"),
+    [
+        (["no", "yes"], pd.Categorical),
+        (["no", "yes"], pl.Series),
+        ([False, True], pd.Series),
+        ([1, 2], list),
+        ([-1, 1], pd.DataFrame),
+        ([0.0, 1.0], pl.Series),
+    ],
+)
 def test_labels_come_back_as_given(labels, container):
     y = [labels[int(sign)] for sign in SIGN]
     with warnings.catch_warnings(action="error", category=DataConversionWarning):

@@ -15,6 +15,9 @@ from sklearn_fairsift import IterativeSifting
 from sklearn_fairsift._data import Table, read_sample
 from sklearn_fairsift._nn import EarlyStopping, StopTraining
 from sklearn_fairsift._stopping import Stopper
+from sklearn_fairsift.sifting._design import Design
+from sklearn_fairsift.sifting._entries import Entries
+from sklearn_fairsift.sifting._settings import RECIPES, Settings
 from sklearn_fairsift.sifting._training import build_trainer
 
 RNG = np.random.default_rng(0)
@@ -23,13 +26,11 @@ X = RNG.normal(size=(240, 4)) + np.c_[GROUPS, Y, GROUPS, Y]
 
 
 def trainer_for(model):
-    design = (
-        model.set_params(max_iter=0, steps_per_round=1, random_state=0)
-        .fit(X, Y, sensitive_features=GROUPS)
-        .design_
-    )
-    sample, rows = read_sample(Table(X), Y, GROUPS), design.encoding.rows(Table(X))
-    trainer, _ = build_trainer(model, design, sample, rows, np.ones(2), torch.device("cpu"))
+    settings, sample = Settings.of(model.get_params()), read_sample(Table(X), Y, GROUPS)
+    design = Design.fit(settings, sample, np.arange(4), np.arange(0), seed=0)
+    rows = design.encoding.rows(sample.X)
+    parts = [part.spread(None) for part in Entries.of(sample, rows).split(0.1, balance=False)]
+    trainer, _, _ = build_trainer(settings, design, rows, parts, [0, 1], np.ones(2), 1.0, torch.device("cpu"))
     return trainer.initialize()
 
 
@@ -61,7 +62,7 @@ def test_each_phase_moves_its_own_parts_and_no_others(make, network, train_head,
 @pytest.mark.parametrize("train_head", [True, False])
 def test_equations_6_to_8(train_head):
     weights = {"lambda_align": 0.7, "lambda_margin": 0.3, "lambda_sift": 2.5, "margin": 4.0}
-    trainer = trainer_for(IterativeSifting.from_paper(train_head=train_head, codebook_weight=1, **weights))
+    trainer = trainer_for(IterativeSifting.from_paper(train_head=train_head, **weights))
     objective, inputs = trainer.objective, next(trainer.batches(1))
     with torch.no_grad():
         z = objective.predictor.encoder(inputs)
@@ -71,12 +72,19 @@ def test_equations_6_to_8(train_head):
     task = log_loss(objective.layout.labels, softmax(logits.astype(float), 1))
     align = np.mean(distances[np.arange(len(z)), objective.layout.groups] ** 2)
     margin = sum(max(0, 4 - np.linalg.norm(a - b)) for a, b in permutations(codes, 2))
-    codebook, sift = 0.7 * align + 0.3 * margin, 2.5 * distances.var(axis=1).mean()
+    codebook, sift = 0.7 * align + 0.3 * margin, 2.5 * RECIPES["paper"].sift * distances.var(axis=1).mean()
 
     assert min(task, align, margin, sift) > 0.01
     assert objective.joint_loss(inputs).item() == pytest.approx(task + codebook, rel=1e-5)
     assert objective.sifting_loss(inputs).item() == pytest.approx(task * train_head + sift, rel=1e-5)
     assert objective.refinement_loss(inputs).item() == pytest.approx(task * train_head + codebook, rel=1e-5)
+
+
+def test_the_default_minimises_the_sifting_loss():
+    """Nothing else in equation 7 reads the codes."""
+    objective = (trainer := trainer_for(IterativeSifting())).objective
+    objective.sifting_loss(next(trainer.batches(1))).backward()
+    assert objective.codebook.codes.grad.abs().max() > 0
 
 
 def test_parameters_that_the_user_froze_stay_frozen():
@@ -108,9 +116,7 @@ def test_the_stopping_rule(figures, ramp_rounds, stops):
         assert not stops
 
 
-def test_a_fit_stops_by_its_own_history():
-    model = IterativeSifting.from_paper(max_iter=200, n_iter_no_change=3, random_state=0).fit(
-        X, Y, sensitive_features=GROUPS
-    )
+def test_the_papers_fit_stops_by_its_own_history():
+    model = IterativeSifting.from_paper(max_iter=1000, random_state=0).fit(X, Y, sensitive_features=GROUPS)
     assert [row["round"] for row in model.history_] == list(range(model.n_iter_ + 1))
-    assert np.argmin([row["code_accuracy"] for row in model.history_[1:]]) + 1 == model.n_iter_ - 3
+    assert np.argmin([row["code_accuracy"] for row in model.history_[1:]]) + 1 == model.n_iter_ - 80

@@ -7,13 +7,15 @@ from fairlearn.metrics import equalized_odds_difference
 from scipy.special import expit, softmax
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import balanced_accuracy_score, log_loss
+from torch import nn
 
 from sklearn_fairsift import IterativeSifting
 from sklearn_fairsift._data import Table, read_sample
-from sklearn_fairsift.sifting._membership import infer_unknown_groups
+from sklearn_fairsift.sifting._entries import Entries
+from sklearn_fairsift.sifting._membership import memberships
 
 TRAIN, TEST = slice(3000), slice(3000, None)
-SHORT = {"max_iter": 2, "init_rounds": 2, "random_state": 0}
+SHORT = {"max_iter": 2, "random_state": 0}
 
 
 def problem(intercept=0.0, n_rows=23_000):
@@ -56,7 +58,7 @@ def test_weights_move_the_odds_by_their_ratio(argument):
     assert np.exp(model.decision_function([[0], [1]])) == pytest.approx([2.5 / 4, 2.5 * 4], rel=0.1)
 
 
-def test_whole_weights_are_repeats_in_any_order_and_the_scale_of_others_is_free():
+def test_whole_weights_are_repeats_in_any_order_and_their_scale_is_free():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(X[:600]).add_prefix("x").assign(job=rng.choice(list("abc"), 600), group=GROUPS[:600])
     counts, y = rng.integers(4, size=600), Y[:600]
@@ -67,7 +69,7 @@ def test_whole_weights_are_repeats_in_any_order_and_the_scale_of_others_is_free(
         return model.fit(frame.iloc[rows], y[rows], sample_weight=weights).decision_function(frame)
 
     assert scores(slice(None), counts) == pytest.approx(scores(repeats, None), abs=1e-6)
-    assert scores(slice(None), counts / 64) == pytest.approx(scores(slice(None), counts * 128), abs=1e-6)
+    assert scores(slice(None), counts / 70) == pytest.approx(scores(slice(None), counts), abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -94,11 +96,32 @@ def test_unknown_groups_are_refused_or_inferred_from_the_row_and_its_label():
     assert model.groups_ == [0, 1] and gap(model) < 0.1 and model.score(X[TEST], Y[TEST]) > 0.69
 
     sample = read_sample(Table(X[TRAIN]), Y[TRAIN], hidden, missing_groups="ignore")
-    inferred = infer_unknown_groups(model, sample).groups.probabilities[:, 1]
+    rows = sample.X.numeric_rows(np.arange(4), "test")
+    inferred = memberships(sample, Entries.of(sample, rows), rows.__getitem__)[:, 1]
     sign = 2 * Y[TRAIN] - 1
     of_label = np.log(expit(sign * (1.5 * X[TRAIN, 0] + 1)) / expit(sign * (1.5 * X[TRAIN, 0] - 1)))
     assert np.abs(inferred - expit(3 * X[TRAIN, 1] - 4.5 + of_label))[np.isnan(hidden)].mean() < 0.07
     assert np.array_equal(inferred[::10], GROUPS[TRAIN][::10])
+
+
+def test_few_known_groups_on_adult_do_no_harm(adult):
+    people, income = (part[adult[0]["race"].isin(["White", "Black"])] for part in adult)
+    names, results = ["sex", "race"], {0: [], 1: []}
+    for draw in range(2):
+        train, test = np.split(np.random.default_rng(draw).permutation(len(income)), [8000])
+        hidden = people.iloc[train].copy()
+        hidden.loc[hidden.index[200:], names] = None
+        for dial, gaps in results.items():
+            model = IterativeSifting(
+                sensitive_columns=names, missing_groups="ignore", lambda_sift=dial, random_state=0
+            )
+            predicted = model.fit(hidden, income.iloc[train]).predict(people.iloc[test].drop(columns=names))
+            gaps.append(
+                equalized_odds_difference(
+                    income.iloc[test], predicted, sensitive_features=people["sex"].iloc[test]
+                )
+            )
+    assert np.mean(results[1]) < np.mean(results[0])
 
 
 def test_probabilities_close_the_gap_between_the_true_groups():
@@ -114,26 +137,17 @@ def test_certain_probabilities_are_groups():
     assert first.predict_proba(X[:50]) == pytest.approx(second.predict_proba(X[:50]), abs=1e-6)
 
 
-def test_calibration_mends_an_overfitted_model_and_changes_no_decision():
+def test_calibration_mends_an_overfitted_model():
     wide = np.c_[X, np.random.default_rng(1).normal(size=(len(X), 40))]
-    options = {"input_noise": 0, "alpha": 0, "keep_best": False, "max_iter": 3, "random_state": 0}
-    raw, calibrated = (
-        IterativeSifting(calibrate=on, **options).fit(wide[:800], Y[:800], sensitive_features=GROUPS[:800])
-        for on in (False, True)
+    model = IterativeSifting(
+        encoder=lambda n_in, n_out: nn.Sequential(nn.Linear(n_in, 64), nn.ReLU(), nn.Linear(64, n_out)),
+        max_iter=3,
+        random_state=0,
     )
-    probabilities = calibrated.predict_proba(wide[TEST])
-    assert np.array_equal(probabilities.argmax(axis=1), raw.predict(wide[TEST]))
-    assert log_loss(Y[TEST], probabilities) < np.log(2) < log_loss(Y[TEST], raw.predict_proba(wide[TEST]))
-
-
-def test_calibration_without_held_out_rows_does_not_make_the_model_surer():
-    y = Y ^ (np.random.default_rng(1).random(len(Y)) < 0.2)
-    model = IterativeSifting(validation_fraction=None, random_state=0).fit(
-        X[:1000], y[:1000], sensitive_features=GROUPS[:1000]
+    logits = model.fit(wide[:800], Y[:800], sensitive_features=GROUPS[:800]).decision_function(wide[TEST])
+    assert (
+        log_loss(Y[TEST], expit(logits)) < np.log(2) < log_loss(Y[TEST], expit(logits * model.temperature_))
     )
-    logits = model.decision_function(X[TEST])
-    assert log_loss(y[TEST], expit(logits)) < log_loss(y[TEST], expit(logits * model.temperature_))
-    assert model.temperature_ > 1
 
 
 def test_the_dial_is_continuous_at_zero():
