@@ -18,9 +18,12 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from sklearn_fairsift import IterativeSifting
 from sklearn_fairsift.sifting._averaging import WeightAverage
 from sklearn_fairsift.sifting._phases import SiftingTrainer
+from sklearn_fairsift.sifting._settings import RECIPES
 
 REPEATS = 5
-BATCH, STEPS, ROUNDS = 512, 100, 8
+BATCH, STEPS = 512, 100
+PAPER = RECIPES["paper"]
+ROUNDS, ROUND_STEPS, INIT_STEPS = 80, PAPER.steps_per_round, PAPER.init_rounds * PAPER.steps_per_round
 LIGHT_IMPORT = (
     "from sklearn_fairsift import SUPProjector, audit; "
     "from sklearn_fairsift.metrics import max_equalized_odds_difference, mutual_information, weat, "
@@ -91,7 +94,10 @@ def bare_algorithm_1(X, y, groups, networks):
         Z = F(X[rows])
         return nn.functional.cross_entropy(H(Z), y[rows]) + term(G(Z), rows)
 
-    phases = [("FHG", fit_codes, STEPS), *[("FH", sift, STEPS), ("HG", fit_codes, STEPS // 5)] * ROUNDS]
+    phases = [
+        ("FHG", fit_codes, INIT_STEPS),
+        *[("FH", sift, ROUND_STEPS), ("HG", fit_codes, ROUND_STEPS)] * ROUNDS,
+    ]
     for learners, term, n_steps in phases:
         for name, part in parts.items():
             for parameter in part:
@@ -106,15 +112,14 @@ def whole_fit():
     y = (X[:, 0] + rng.normal(size=len(X)) > 0).astype(int)
     X[:, 1] += groups
     shapes = {"encoder": (100, 64, 8), "head": (8, 16, 2), "projection_network": (8, 32, 8)}
-    schedule = {"init_rounds": 1, "max_iter": ROUNDS, "steps_per_round": STEPS, "n_iter_no_change": None}
     networks = {name: network(*shape) for name, shape in shapes.items()}
-    model = IterativeSifting.from_paper(**networks, **schedule, batch_size=BATCH, random_state=0)
+    model = IterativeSifting.from_paper(**networks, n_components=8, batch_size=BATCH, random_state=0)
     tensors = [torch.from_numpy(array) for array in (X, y, groups)]
     return step_row(
         "from_paper(): all of fit, for each step",
         lambda: model.fit(X, y, sensitive_features=groups),
         lambda: bare_algorithm_1(*tensors, [network(*shape) for shape in shapes.values()]),
-        STEPS + ROUNDS * (STEPS + STEPS // 5),
+        INIT_STEPS + 2 * ROUNDS * ROUND_STEPS,
     )
 
 

@@ -46,6 +46,7 @@ def table(n_rows):
     X, y, sensitive = adult()
     drawn = _draw(len(X), n_rows)
     X = X.iloc[drawn].reset_index(drop=True)
+    X["age"] += _jitter(n_rows)
     return X.drop(columns=sensitive), y[drawn], X[sensitive]
 
 
@@ -57,13 +58,20 @@ def matrix(n_rows):
         remainder=OneHotEncoder(min_frequency=150, sparse_output=False),
     )
     encoded, drawn = encoder.fit_transform(X.drop(columns=sensitive)), _draw(len(X), n_rows)
-    return encoded.astype(np.float32)[drawn], y[drawn], group_codes(X[sensitive])[drawn]
+    encoded = encoded.astype(np.float32)[drawn]
+    encoded[:, 0] += _jitter(n_rows) / 10
+    return encoded, y[drawn], group_codes(X[sensitive])[drawn]
 
 
 def matrix_and_measurement(n_rows):
     """The matrix, with a continuous attribute: age with noise, so that every value is distinct."""
     X, y, _ = matrix(n_rows)
     return X, y, X[:, 0] + np.random.default_rng(0).normal(size=n_rows)
+
+
+def _jitter(n_rows):
+    """For the ages. Copies of a row would be merged, and the work would not grow."""
+    return np.random.default_rng(1).uniform(-0.5, 0.5, n_rows)
 
 
 def _draw(n_available, n_rows):
