@@ -5,7 +5,7 @@ A probe takes one :class:`Trial`, and yields scores of shape (test rows, groups)
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -94,14 +94,13 @@ def naive_bayes(trial: Trial) -> Scores:
     yield marks[trial.test] @ np.log((totals + 1) / (totals + 1).sum(axis=1, keepdims=True)).T
 
 
-def kernel_machine(trial: Trial) -> Scores:
+def kernel_machine(trial: Trial, sharpness: float = 1.0) -> Scores:
+    """The distances are in units of the total variance, so a sharpness of 1 is scikit-learn's default."""
     rows, between, to_test = _distances(trial)
-    for sharpness in (0.5, 2.0):
-        # The distances are in units of the total variance, so 1 would be scikit-learn's default.
-        model = SVC(kernel="precomputed", C=2.0, random_state=trial.seed)
-        model.fit(np.exp(-sharpness * between), trial.groups[rows], trial.weights[rows])
-        scores = model.decision_function(np.exp(-sharpness * to_test))
-        yield np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    model = SVC(kernel="precomputed", random_state=trial.seed)
+    model.fit(np.exp(-sharpness * between), trial.groups[rows], trial.weights[rows])
+    scores = model.decision_function(np.exp(-sharpness * to_test))
+    yield np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
 def nearest_neighbors(trial: Trial) -> Scores:
@@ -159,11 +158,14 @@ PROBES: dict[str, Callable[[Trial], Scores]] = {
     "naive Bayes": naive_bayes,
     "nearest neighbours": nearest_neighbors,
     "RBF SVM": kernel_machine,
+    "sharp RBF SVM": partial(kernel_machine, sharpness=2.5),
     "neural network": neural_network,
     "trees": boosting,
     "forest": forest,
 }
 QUICK = list(PROBES)[:6]
+#: These look up the rows that are most like a new one, and the others learn a rule.
+LOCAL = ["nearest neighbours", "sharp RBF SVM"]
 LINEAR = ["linear discriminant", "logistic regression"]
 
 

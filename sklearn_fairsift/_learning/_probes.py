@@ -86,14 +86,18 @@ class ProbeTask:
         totals = self._totals(self.tested, self._balanced(self.tested))
         return float(totals.max(axis=1).sum() / totals.sum())
 
+    @property
+    def error_at_chance(self) -> float:
+        """The standard error of a probe that reads nothing, if a unit's rows are right or wrong together."""
+        weights = self._balanced(self.tested) / self.tested.sum()
+        return self._error(weights * np.sqrt(self.chance * (1 - self.chance)))
+
     def accuracy(self, scores: Floats) -> tuple[float, float]:
         """The balanced accuracy of the tested rows' scores, and its standard error."""
         weights = self._balanced(self.tested) / self.tested.sum()
         is_right = self._calibrated(scores, weights)[0].argmax(axis=0) == self.groups[self.tested]
         accuracy = float(weights @ is_right)
-        error = np.linalg.norm(np.bincount(self.units[self.tested], weights * (is_right - accuracy)))
-        # Folds train on one another's rows, so near chance their errors are correlated.
-        return accuracy, float(error * np.sqrt(1 + (self.n_tested - 1) / self.folds.max() / 2))
+        return accuracy, self._error(weights * (is_right - accuracy))
 
     def saving(self, scores: Floats) -> float:
         """The log-loss, in nats, that the tested rows' scores save on a guess from the stratum alone."""
@@ -117,6 +121,11 @@ class ProbeTask:
         scores = np.full((len(found), len(test), self.groups.max() + 1), -np.inf)
         scores[..., known] = np.reshape(found, (len(found), len(test), len(known)))
         return list(scores)
+
+    def _error(self, residuals: Floats) -> float:
+        """Folds train on one another's rows, so near chance their errors are correlated."""
+        sums = np.bincount(self.units[self.tested], residuals)
+        return float(np.sqrt(sums @ sums * (1 + (self.n_tested - 1) / self.folds.max() / 2)))
 
     def _calibrated(self, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """The log-probabilities of the groups, (groups, rows), and those that the stratum alone gives.

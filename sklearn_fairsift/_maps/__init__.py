@@ -4,6 +4,15 @@ from ._autoencoder import AutoencoderEdit
 from ._dense import DenseNetwork, Pruning
 from ._editor import NetworkEdit
 from ._low_rank import LowRankEdit
+from ._prototypes import PrototypeEdit
 from ._transport import Transport
 
-__all__ = ["AutoencoderEdit", "DenseNetwork", "LowRankEdit", "NetworkEdit", "Pruning", "Transport"]
+__all__ = [
+    "AutoencoderEdit",
+    "DenseNetwork",
+    "LowRankEdit",
+    "NetworkEdit",
+    "PrototypeEdit",
+    "Pruning",
+    "Transport",
+]

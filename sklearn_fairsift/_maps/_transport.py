@@ -40,7 +40,8 @@ class Transport(Saved, kind="transport"):
 
     A network with one hidden layer and a direct connection gives each cell's probability, and a row's move is
     the cells' moves weighted by those. Every cell has a shift. The ``shaped`` cells also have a linear map of
-    the first coordinates, and then a round of :func:`sliced_move` for each entry of ``directions``.
+    the first coordinates, and then a round of :func:`sliced_move` for each entry of ``directions``. Without
+    ``keeps_rest``, whatever a row has outside these coordinates is dropped.
     """
 
     center: Floats
@@ -57,6 +58,7 @@ class Transport(Saved, kind="transport"):
     starts: Floats
     steps: Floats
     moves: Floats
+    keeps_rest: bool = True
 
     @property
     def work_width(self) -> int:
@@ -74,7 +76,10 @@ class Transport(Saved, kind="transport"):
         shares = shares[:, self.shaped]
         for parameters in zip(self.directions, self.starts, self.steps, self.moves, strict=True):
             leading = leading + sliced_move(leading, shares, *parameters)
-        return block + (with_leading(points, leading) - before) @ self.patterns
+        points = with_leading(points, leading)
+        if self.keeps_rest:
+            return block + (points - before) @ self.patterns
+        return self.center + points @ self.patterns
 
 
 def cell_probabilities(

@@ -9,7 +9,7 @@ from .._data import Floats, MappedRows, NumericRows, Rows, Sample
 from .._maps import LowRankEdit
 from .._validation import warn
 from ..exceptions import OutOfRangeWarning
-from ._extremes import refuse_extreme_values
+from ._extremes import Extremes
 from ._reference import Reference
 
 
@@ -88,6 +88,6 @@ class Eraser(FairTransformer):
         self.center_, self.erased_features_ = edit.center, edit.erased
         self.components_, self.patterns_ = edit.filters, edit.patterns
 
-    def _refuse_extreme_values(self, sample: Sample, rows: Rows, variances: Floats) -> None:
+    def _find_extremes(self, sample: Sample, rows: Rows, variances: Floats) -> Extremes | None:
         positions = self._feature_indices()
-        refuse_extreme_values(rows, variances, lambda j: sample.X.name(positions[j]), sample.weights)
+        return Extremes.find(rows, variances, sample.weights, lambda j: sample.X.name(positions[j]))

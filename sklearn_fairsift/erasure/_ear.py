@@ -1,58 +1,69 @@
 """Editing with an auxiliary regression."""
 
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base import atomic_fit
 from .._criteria import get_criterion
-from .._data import MappedRows, Occupied, Rows, Sample
-from .._maps import LowRankEdit, NetworkEdit, Transport
-from .._validation import check_number, check_option, warn
+from .._data import MappedRows, Rows, Sample
+from .._maps import LowRankEdit, NetworkEdit, PrototypeEdit, Transport
+from .._validation import check_number, check_option, draw_seed, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
 from ._base import Eraser
 from ._ear_axes import PrincipalAxes
+from ._ear_check import Check
+from ._ear_prototypes import read_task
+from ._ear_rows import CellRows
+from ._ear_stages import Edit, checked_edit
 from ._ear_transport import fit_transport
-from ._moments import Moments, measure_moments
-from ._projection import Whitening, check_shrinkage, group_directions, oblique, require_contrasts
+from ._moments import measure_moments
+from ._projection import check_shrinkage, group_directions, oblique, require_contrasts
+from ._training import Training
 
 #: The auxiliary has an output for each combination of a class and a group.
 MAX_EDITED_CELLS = 2000
 
 
 class EARTransformer(Eraser):
-    """Edit rows, as little as possible, until an auxiliary model cannot tell their group.
+    """Edit rows, as little as possible, until fresh classifiers can hardly tell their group.
 
-    The default also removes what a nonlinear model such as an MLP or a kernel machine reads, which a
-    projection leaves in place. It comes with no guarantee: check it on unseen rows with
-    :func:`~sklearn_fairsift.audit_embedding`. See :doc:`/methods/ear`.
+    The default also removes what a nonlinear model reads, which a projection leaves in place. It checks
+    itself on held-out rows, and goes on until at most ``max_advantage`` is left. See :doc:`/methods/ear`.
 
     Parameters
     ----------
     sensitive_columns : list of str or int, default=None
         Columns of ``X`` that hold the groups, instead of ``sensitive_features``. The output lacks them.
-    constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, default="demographic_parity"
-        Remove all group information, that within each class of ``y``, or that within the class ``pos_label``.
+    max_advantage : float or None, default=1/3
+        The share of the best fresh probe's advantage over chance that may be left. If the gentle edit leaves
+        more, ``fit`` drops the faintest principal components, or replaces each row by one of a few
+        prototypes. If that fails too, it raises :class:`~sklearn_fairsift.exceptions.ToleranceError`. None
+        makes only the gentle edit, as do the auxiliaries other than the default.
+    constraint : str, default="demographic_parity"
+        Hide the groups over all rows. "equalized_odds" hides them within each class of ``y``,
+        "equal_opportunity" within the class ``pos_label``, and "false_positive_rate" within the others.
     pos_label : label, default=None
-        The class that "equal_opportunity" is about. None means the greater of two.
+        The positive, or favourable, class. It must be given where the result depends on it, unless the labels
+        are True and False, 0 and 1, or -1 and 1.
     auxiliary : {"transport", "mlp", "linear"}, default="transport"
         With ``"transport"``, a network guesses each row's group, and the row is moved as optimal transport
         moves that group to a common distribution. With ``"mlp"``, the guess steers a second network that
         learns the edit, which is slower and changes the rows more. ``"linear"`` edits until a linear
         regression predicts the group shares for every row, and ignores the parameters of training.
     strength : float, default=1.0
-        How much change is accepted to hide more. 0 leaves the input as it is, and 0.3 to 3 is the useful
-        range. Above 1, transport also drops the faintest principal components. The linear edit is complete at
-        1. Below that it goes part of the way, which affects a trained model, but which a new one can undo.
+        How far the gentle edit goes. 0 leaves the input as it is, and 0.3 to 3 is the useful range. Above 1,
+        transport also drops the faintest principal components. The linear edit is complete at 1. Below that
+        it goes part of the way, which affects a trained model, but which a new one can undo.
     missing_groups : {"error", "ignore"}, default="error"
         With "ignore", a row whose group is missing still describes the features, and is compared with none.
     max_iter : int, default=40
         Rounds of quantile matching, and the most rounds of training for each network. A round of training is
         50 steps, or fewer on under 10,000 rows.
     random_state : int, RandomState instance or None, default=None
-        Seeds the weights, the batches and the directions of matching.
+        Seeds the held-out rows, the networks, the probes and the directions of matching.
 
     Other Parameters
     ----------------
@@ -75,6 +86,11 @@ class EARTransformer(Eraser):
 
     Attributes
     ----------
+    advantage_ : float
+        The share of the best probe's advantage that was left on the held-out rows. NaN if there was no check,
+        if no probe read the groups before the edit, or if the rows were too few to tell.
+    stage_ : {"gentle", "narrowed", "prototypes"}
+        How far the edit had to go.
     groups_ : list
         The groups: values for one sensitive column, tuples for several.
     network_ : dict of ndarray, or None
@@ -122,10 +138,13 @@ class EARTransformer(Eraser):
     (True, True)
     """
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True, "clusters": True}
+
     def __init__(
         self,
         *,
         sensitive_columns: Any = None,
+        max_advantage: float | None = 1 / 3,
         constraint: str = "demographic_parity",
         pos_label: Any = None,
         auxiliary: str = "transport",
@@ -142,6 +161,7 @@ class EARTransformer(Eraser):
         random_state: Any = None,
     ) -> None:
         self.sensitive_columns = sensitive_columns
+        self.max_advantage = max_advantage
         self.constraint = constraint
         self.pos_label = pos_label
         self.auxiliary = auxiliary
@@ -158,7 +178,7 @@ class EARTransformer(Eraser):
         self.random_state = random_state
 
     @atomic_fit
-    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None, clusters: Any = None) -> Self:
         """Learn the edit.
 
         Parameters
@@ -166,9 +186,12 @@ class EARTransformer(Eraser):
         X : array-like or DataFrame of shape (n_samples, n_features)
             Numeric features, and ``sensitive_columns`` of any type.
         y : array-like of shape (n_samples,), default=None
-            Class labels. Not read under demographic parity.
+            Class labels. Under demographic parity only prototypes read it, to keep it predictable, and it may
+            then be an amount too.
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's group. Several columns mean their intersections.
+        clusters : array-like of shape (n_samples,), default=None
+            An ID for each row, such as the person or the text. A cluster is held out whole.
 
         Returns
         -------
@@ -176,14 +199,15 @@ class EARTransformer(Eraser):
             The fitted transformer.
         """
         self._check_parameters()
-        sample = self._read_sample(X, y, sensitive_features)
+        sample = self._read_sample(X, y, sensitive_features, clusters=clusters)
         rows = self._rows(sample.X)
         self.groups_, self.n_iter_ = sample.groups.labels, 1
+        self.advantage_ = np.nan
         self.network_: dict[str, Any] | None = None
         self.loss_curve_: list[float] = []
         self._linear_edit = LowRankEdit.identity(rows.shape[1])
         if self.groups_ and self.strength:
-            self._fit_edit(sample, rows)
+            self._fit_edit(sample, rows, y)
         else:
             rows.check_finite()
         self._remember(rows)
@@ -204,67 +228,120 @@ class EARTransformer(Eraser):
         """
         return self._apply_and_check(self._rows(self._read_table(X)))
 
+    @property
+    def stage_(self) -> str:
+        """How far the edit had to go."""
+        network = self.network_ or {}
+        return (
+            "prototypes"
+            if "prototypes" in network
+            else "gentle"
+            if network.get("keeps_rest", True)
+            else "narrowed"
+        )
+
     def _maps(self) -> list[Any]:
-        if self.network_ is None:
+        if (network := self.network_) is None:
             return [self._linear_edit]
-        kind = NetworkEdit if "editor" in self.network_ else Transport
-        return [kind(**self.network_), self._linear_edit]
+        kind = NetworkEdit if "editor" in network else PrototypeEdit if "prototypes" in network else Transport
+        return [kind(**network), self._linear_edit]
+
+    def _migrate_from_2(self) -> None:
+        self.max_advantage, self.advantage_ = None, np.nan
 
     def _check_parameters(self) -> None:
         get_criterion(self.constraint)
         check_shrinkage(self.shrinkage)
         check_option("auxiliary", self.auxiliary, ("transport", "mlp", "linear"))
+        check_number("max_advantage", self.max_advantage, high=1, strict=True, also=(None,))
         check_number("strength", self.strength)
         check_number("n_hidden", self.n_hidden, low=1, integer=True)
         check_number("batch_size", self.batch_size, low=8, integer=True)
         check_number("learning_rate", self.learning_rate, strict=True)
         check_number("max_iter", self.max_iter, low=1, integer=True)
 
-    def _fit_edit(self, sample: Sample, rows: Rows) -> None:
+    def _fit_edit(self, sample: Sample, rows: Rows, y: Any) -> None:
         cells = sample.cells.occupied()
-        strata = cells.strata(self._strata(sample.classes))
         if self.auxiliary != "linear" and cells.n_cells > MAX_EDITED_CELLS:
             raise ValueError(
                 f"The classes and groups make {cells.n_cells} combinations, and the limit is "
                 f"{MAX_EDITED_CELLS}. Use fewer sensitive columns, fewer classes, or auxiliary='linear'."
             )
-        moments = measure_moments(rows, cells.codes, n_cells=cells.n_cells)
-        before = Whitening(moments, self.shrinkage)
-        require_contrasts(moments, strata)
-        self._refuse_extreme_values(sample, rows, moments.variances)
-        if before.rank == 0:
+        data = CellRows(sample, rows, cells, cells.strata(self._strata(sample.classes)), self.shrinkage)
+        if extremes := self._find_extremes(sample, rows, data.whitening.moments.variances):
+            raise extremes.error
+        require_contrasts(data.whitening.moments, data.strata)
+        if data.whitening.rank == 0:
             warn("X is constant, so nothing is removed.", WeakRemovalWarning)
             return
-        if self.auxiliary == "transport":
-            transport, edit, self.loss_curve_ = fit_transport(self, rows, cells, strata, moments, before)
-            self.network_ = vars(transport) if transport else None
-            self.n_iter_ = max(len(self.loss_curve_), 1)
-        elif self.auxiliary == "mlp":
-            edit = self._fit_network(rows, cells, strata, moments, before)
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        if self.auxiliary == "linear":
+            edit = self._fit_linear(data)
         else:
-            edit = oblique(group_directions(moments, strata, before), before)
-        is_partial = self.auxiliary == "linear" and self.strength < 1
-        if is_partial:
-            edit = replace(edit, patterns=self.strength * edit.patterns, erased=np.flatnonzero(before.dead))
-        self._linear_edit = edit
-        sample.groups.warn_if_many(len(edit.filters) if self.auxiliary == "linear" else None)
-        if len(edit.filters) >= before.rank and not is_partial:
+            edit = (
+                self._fit_network(data, rng) if self.auxiliary == "mlp" else self._fit_transport(data, y, rng)
+            )
+        self.network_ = vars(edit.network) if edit.network else None
+        self._linear_edit, self.loss_curve_, self.n_iter_ = edit.linear, edit.losses, max(len(edit.losses), 1)
+        sample.groups.warn_if_many(len(self.components_) if self.auxiliary == "linear" else None)
+        if len(self.components_) >= data.whitening.rank and (
+            self.auxiliary != "linear" or self.strength >= 1
+        ):
             warn(
                 "The edit removes every direction in which X varies, so nothing is left of the rows. "
                 "Use more features, fewer groups or a lower strength.",
                 CollapseWarning,
             )
 
-    def _fit_network(
-        self, rows: Rows, cells: Occupied, strata: NDArray[np.intp], moments: Moments, whitening: Whitening
-    ) -> LowRankEdit:
-        """Train the nonlinear edit, and return the linear one that follows it."""
+    @property
+    def _training(self) -> Training:
+        return Training(
+            int(self.batch_size),
+            self.learning_rate,
+            int(self.max_iter),
+            self.callbacks,
+            self.device,
+            self.verbose,
+        )
+
+    def _fit_linear(self, data: CellRows) -> Edit:
+        before = data.whitening
+        edit = oblique(group_directions(before.moments, data.strata, before), before)
+        if self.strength < 1:
+            edit = replace(edit, patterns=self.strength * edit.patterns, erased=np.flatnonzero(before.dead))
+        return Edit(None, edit, [])
+
+    def _fit_network(self, data: CellRows, rng: np.random.Generator) -> Edit:
         from ._ear_network import train_editor
 
-        axes = PrincipalAxes(whitening, strata, self.strength)
-        network, self.loss_curve_ = train_editor(
-            self, rows, cells.codes, axes, axes.cheap_differences(moments)
+        axes = PrincipalAxes(data.whitening, data.strata, self.strength)
+        network, losses = train_editor(data, axes, int(self.n_hidden), self._training, rng)
+        edited = MappedRows(data.rows, network, network.work_width)
+        moments = measure_moments(edited, data.cells.codes, n_cells=data.cells.n_cells)
+        return Edit(network, axes.finish(moments), losses)
+
+    def _fit_transport(self, data: CellRows, y: Any, rng: np.random.Generator) -> Edit:
+        if self.max_advantage is None:
+            return Edit(*fit_transport(data, self.strength, self._training, rng))
+        sample = data.sample
+        check = Check.of(
+            sample, data.rows, self._strata(sample.classes)[sample.labels], self.max_advantage, rng
         )
-        self.network_, self.n_iter_ = vars(network), len(self.loss_curve_)
-        edited = MappedRows(rows, network, network.work_width)
-        return axes.finish(measure_moments(edited, cells.codes, n_cells=cells.n_cells))
+        if check is None and len(sample) < data.rows.shape[1]:
+            raise ValueError(
+                f"{len(sample)} rows are too few to hide the groups in {data.rows.shape[1]} columns, or to "
+                "check it. Pass a few thousand, or set max_advantage=None for an unchecked edit."
+            )
+        if check is None or not check.is_readable:
+            edit = Edit(*fit_transport(data, self.strength, self._training, rng))
+        else:
+            task = partial(read_task, None if len(sample.classes) else y, len(sample))
+            edit = checked_edit(data, check, self.strength, task, self._training, rng)
+            self.advantage_ = check.advantage if check.advantage <= check.max_advantage else np.nan
+        if np.isnan(self.advantage_) and (check is None or check.is_readable):
+            warn(
+                "The rows are too few to tell whether max_advantage holds, so advantage_ is NaN. Pass more "
+                "rows, or check the edit on others with audit_embedding.",
+                WeakRemovalWarning,
+            )
+        return edit

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from .._data import NumericRows
+from .._data import Floats, NumericRows
+from .._learning._folds import hold_out
 from .._nn import (
     CellSampler,
     DeviceRows,
@@ -23,6 +24,7 @@ from .._nn import (
     standard_torch,
 )
 from .._stopping import Stopper
+from ._training import Training
 
 #: The auxiliary only steers, so it is small, and stops early: a memorised guess fails on new rows.
 _AUXILIARY_UNITS, _MOST_VALIDATION_ROWS, _PATIENCE = 64, 4096, 3
@@ -57,52 +59,62 @@ class AuxiliaryTrainer(Trainer):
         return functional.cross_entropy(self.module_(self.data[batch]), self.codes[batch])
 
 
-def training_settings(params: Any, data: DeviceRows) -> tuple[int, dict[str, Any]]:
-    """The batch size, and a ``Trainer``'s other settings. ``params`` has the estimator's as attributes."""
-    return min(int(params.batch_size), max(len(data) // 2, 32)), {
-        "max_epochs": params.max_iter,
+def training_settings(training: Training, data: DeviceRows) -> tuple[int, dict[str, Any]]:
+    """The batch size, and a ``Trainer``'s other settings."""
+    return min(training.batch_size, max(len(data) // 2, 32)), {
+        "max_epochs": training.max_iter,
         "steps_per_epoch": math.ceil(min(_MOST_STEPS, math.sqrt(len(data)) / 2, len(data) / 30)),
         "weight_decay": 0.01,
         "device": data.device,
-        "verbose": params.verbose,
+        "verbose": training.verbose,
+        "user_callbacks": training.callbacks,
     }
 
 
 def train_auxiliary(
-    params: Any,
     auxiliary: Auxiliary,
     data: DeviceRows,
-    codes: torch.Tensor,
-    order: torch.Tensor,
-    generator: torch.Generator,
-    callbacks: Any = None,
+    cells: NDArray[np.intp],
+    units: NDArray[np.intp],
+    training: Training,
+    rng: np.random.Generator,
 ) -> None:
-    """Fit the auxiliary to the cells ``codes``. The first tenth of ``order`` says when to stop."""
-    batch_size, settings = training_settings(params, data)
-    held_out = order[: min(max(len(data) // 10, 1), _MOST_VALIDATION_ROWS)]
+    """Fit the auxiliary to the cells. A tenth of the units says when to stop, if there are that many."""
+    batch_size, settings = training_settings(training, data)
+    kept, held = hold_out(cells, units, min(0.1, _MOST_VALIDATION_ROWS / len(data)), rng)
+    codes, kept, held = (
+        torch.tensor(each, device=data.device) for each in (cells, kept, held if len(held) else kept)
+    )
     AuxiliaryTrainer(
         auxiliary,
         data,
         codes,
-        batches=CellSampler.uniform(order[len(held_out) :], batch_size, generator),
-        lr=_AUXILIARY_PACE * params.learning_rate,
-        callbacks=[EarlyStopping(lambda net: net.batch_loss(held_out), Stopper(_PATIENCE), restore=True)],
-        user_callbacks=callbacks,
+        batches=CellSampler.uniform(kept, batch_size, make_generator(int(rng.integers(2**31)), data.device)),
+        lr=_AUXILIARY_PACE * training.learning_rate,
+        callbacks=[EarlyStopping(lambda net: net.batch_loss(held), Stopper(_PATIENCE), restore=True)],
         **settings,
     ).train()
 
 
 @standard_torch()
-def auxiliary_weights(
-    params: Any, features: NDArray[Any], cells: NDArray[np.intp], seed: int
-) -> dict[str, NDArray[Any]]:
-    """The weights of an auxiliary that is fitted by itself, on rows in random order."""
-    device = resolve_device(params.device)
-    auxiliary = Auxiliary(floats(np.ones(features.shape[1])), int(cells.max()) + 1, make_generator(seed))
-    data, codes = DeviceRows(NumericRows(features), device), torch.tensor(cells, device=device)
-    order = torch.arange(len(data), device=device)
-    train_auxiliary(params, auxiliary, data, codes, order, make_generator(seed, device), params.callbacks)
-    return save_weights(auxiliary)
+def fit_auxiliary(
+    features: NDArray[Any],
+    cells: NDArray[np.intp],
+    units: NDArray[np.intp],
+    training: Training,
+    rng: np.random.Generator,
+) -> list[Floats]:
+    """An auxiliary that is fitted by itself, as the arguments of ``cell_probabilities``."""
+    generator = make_generator(int(rng.integers(2**31)))
+    auxiliary = Auxiliary(floats(np.ones(features.shape[1])), int(cells.max()) + 1, generator)
+    data = DeviceRows(NumericRows(features), resolve_device(training.device))
+    train_auxiliary(auxiliary, data, cells, units, training, rng)
+    weights = save_weights(auxiliary)
+    return [
+        weights[f"{layer}.{part}"].astype(np.float64)
+        for layer in ("hidden", "output")
+        for part in ("weight", "bias")
+    ]
 
 
 def zero_layer(n_in: int, n_out: int) -> nn.Linear:

@@ -1,14 +1,14 @@
 """``EARTransformer``'s editing network, which the auxiliary's guess of a row's cell steers."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from .._data import Floats, MappedRows, Rows
+from .._data import MappedRows
 from .._maps import NetworkEdit
 from .._nn import (
     CellSampler,
@@ -21,9 +21,10 @@ from .._nn import (
     save_weights,
     standard_torch,
 )
-from .._validation import draw_seed
 from ._ear_auxiliary import Auxiliary, train_auxiliary, training_settings, zero_layer
 from ._ear_axes import MAX_EDITED_COMPONENTS, PrincipalAxes
+from ._ear_rows import CellRows
+from ._training import Training
 
 #: What ``strength=1`` weighs readability by, in units of its chance level, against the relative change.
 _READABILITY_WEIGHT = 0.03
@@ -181,30 +182,28 @@ class EditorTrainer(Trainer):
 
 @standard_torch()
 def train_editor(
-    params: Any, rows: Rows, cells: NDArray[np.intp], axes: PrincipalAxes, erased: Floats
+    fitted: CellRows, axes: PrincipalAxes, n_hidden: int, training: Training, rng: np.random.Generator
 ) -> tuple[NetworkEdit, list[float]]:
-    """Fit the auxiliary and then the editor, in the damped ``axes``. Returns the edit and its loss curve.
-
-    ``params`` has the estimator's parameters as attributes, and ``cells`` each row's cell.
-    """
-    device, seed, n_rows = resolve_device(params.device), draw_seed(params.random_state), len(rows)
+    """Fit the auxiliary and then the editor, in the damped ``axes``. Returns the edit and its loss curve."""
+    rows, cells, erased = fitted.rows, fitted.cells.codes, axes.cheap_differences(fitted.whitening.moments)
+    device, seed, n_rows = resolve_device(training.device), int(rng.integers(2**31)), len(rows)
     edited = slice(-MAX_EDITED_COMPONENTS, None)
     damping = axes.damping[edited]
     filters, patterns = axes.filters[edited] * damping[:, None], axes.patterns[edited] / damping[:, None]
     spreads = axes.spreads[edited] / np.sqrt(np.mean(axes.spreads[edited] ** 2)) / damping
     basis = np.linalg.qr((erased[:, edited] * damping).T).Q.T
-    editor = Editor(
-        floats(spreads), floats(basis), len(axes.strata), int(params.n_hidden), make_generator(seed)
-    )
+    editor = Editor(floats(spreads), floats(basis), len(axes.strata), n_hidden, make_generator(seed))
     data = DeviceRows(MappedRows(rows, lambda block: (block - axes.center) @ filters.T), device)
     codes, strata = (torch.tensor(values, device=device) for values in (cells, axes.strata))
-    generator, (batch_size, settings) = make_generator(seed, device), training_settings(params, data)
+    generator, (batch_size, settings) = make_generator(seed, device), training_settings(training, data)
     order = torch.randperm(n_rows, generator=generator, device=device)
-    train_auxiliary(params, editor.auxiliary, data, codes, order, generator)
+    train_auxiliary(
+        editor.auxiliary, data, cells, fitted.sample.units, replace(training, callbacks=None), rng
+    )
 
     sample = data[order[:512]] * editor.spreads.to(device)
     chance = chance_readability(sample, n_rows, len(strata) - len(strata.unique()))
-    weight = _READABILITY_WEIGHT * params.strength / chance
-    settings |= {"lr": params.learning_rate, "user_callbacks": params.callbacks}
+    weight = _READABILITY_WEIGHT * axes.strength / chance
+    settings |= {"lr": training.learning_rate}
     trainer = EditorTrainer(editor, data, codes, strata, weight, batch_size, generator, **settings).train()
     return NetworkEdit(axes.center, filters, patterns, save_weights(editor)), trainer.history[:, "train_loss"]

@@ -5,21 +5,23 @@ cells' covariances and their quantiles in the principal components that are left
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import UNKNOWN, Floats, Occupied, Rows, capped_sample, row_slices
+from .._data import Floats, capped_sample, row_slices
+from .._learning._folds import deal_folds
 from .._learning._probe_views import principal_axes
 from .._maps import LowRankEdit, Transport
 from .._maps._transport import affine_move, cell_probabilities
-from .._validation import draw_seed
 from ._ear_axes import MAX_EDITED_COMPONENTS, is_worth_removing
-from ._gaussian_transport import match_gaussians
+from ._ear_rows import CellRows
+from ._gaussian_transport import N_FOLDS, match_gaussians
 from ._moments import Moments
 from ._projection import Directions, Whitening, group_directions, oblique
 from ._sliced_transport import SlicedCells, match_slices
+from ._training import Training
 
 #: Quantiles are matched on this many rows at most. Covariances use more, while they make this many values.
 _MOST_SLICED_ROWS, _MOST_VALUES = 20_000, 2**24
@@ -29,55 +31,65 @@ _LEAST_SHAPED_ROWS, _MOST_SHAPED_CELLS = 40, 64
 _MOST_STRETCH_VALUES = 2**21
 #: Quantiles are matched in the leading components: beyond these, sampling noise outweighs clusters.
 _MOST_SLICED_COMPONENTS, _ROWS_PER_SLICED_COMPONENT = 64, 50
+#: Where components had to be dropped, that noise is what leaks, so each needs this many times the rows.
+_NARROWED_CAUTION = 4
 #: The strength at which a round goes half of the way.
 _HALF_RATE_STRENGTH = 1.5
 #: The share of the variance that each unit of strength above 1 drops, and the most that is dropped.
 _DROPPED_PER_STRENGTH, _MOST_DROPPED = 0.04, 0.5
 
 
-def fit_transport(
-    params: Any, rows: Rows, cells: Occupied, strata: NDArray[np.intp], moments: Moments, whitening: Whitening
-) -> tuple[Transport | None, LowRankEdit, list[float]]:
-    """The nonlinear edit, the linear one that follows it, and the distance that each round found.
+class TransportFit(NamedTuple):
+    """The nonlinear edit, the linear one that follows it, and the distance that each round found."""
 
-    ``params`` has the estimator's parameters as attributes, and ``strata`` are those of the cells.
-    """
-    linear = oblique(_cheap_directions(moments, strata, whitening, params.strength), whitening)
+    transport: Transport | None
+    linear: LowRankEdit
+    distances: list[float]
+
+
+def fit_transport(
+    data: CellRows, strength: float, training: Training, rng: np.random.Generator, most: int | None = None
+) -> TransportFit:
+    """The edit of all principal components, or one that keeps only the ``most`` largest."""
+    from ._ear_auxiliary import fit_auxiliary
+
+    whitening = data.whitening
+    linear = oblique(_cheap_directions(whitening.moments, data.strata, whitening, strength), whitening)
     filters, patterns, variances = _remaining_components(linear, whitening)
     if len(variances) == 0:
-        return None, linear, []
-    dropped = min(_DROPPED_PER_STRENGTH * (params.strength - 1), _MOST_DROPPED) * whitening.varying.sum()
+        return TransportFit(None, linear, [])
+    dropped = min(_DROPPED_PER_STRENGTH * (strength - 1), _MOST_DROPPED) * whitening.varying.sum()
     n_kept = max(int((variances[::-1].cumsum() > dropped).sum()), 1)
     last = replace(
         linear,
         filters=np.vstack([linear.filters, filters[n_kept:]]),
         patterns=np.vstack([linear.patterns, patterns[n_kept:]]),
     )
-    filters, patterns = (part[: min(n_kept, MAX_EDITED_COMPONENTS)].copy() for part in (filters, patterns))
+    n_kept = min(n_kept, most or MAX_EDITED_COMPONENTS)
+    filters, patterns = filters[:n_kept].copy(), patterns[:n_kept].copy()
 
     # The auxiliary also reads what the projection removes, as loudly as the first component.
     removed = linear.filters / _spreads(linear.filters, whitening)[:, None] * np.sqrt(variances[0])
-    readouts, seed = np.vstack([filters, removed]), draw_seed(params.random_state)
-    rng = np.random.default_rng(seed)
-    known = np.flatnonzero(cells.groups[cells.codes] != UNKNOWN)
-    present, codes, sizes = np.unique(cells.codes[known], return_inverse=True, return_counts=True)
+    readouts = np.vstack([filters, removed])
+    present, codes, sizes = np.unique(data.cells.codes[data.known], return_inverse=True, return_counts=True)
     chosen = capped_sample(codes, max(_MOST_SLICED_ROWS, _MOST_VALUES // len(readouts)), rng)
-    features = np.empty((len(chosen), len(readouts)), dtype=np.float32)
-    for part in row_slices(len(chosen), rows.shape[1]):
-        features[part] = (rows[known[chosen[part]]] - whitening.mean) @ readouts.T
-    training = _TrainingRows(features, len(filters), codes[chosen], sizes, strata[present])
+    features, units = data.read(data.known[chosen], readouts), data.sample.units[data.known[chosen]]
+    layers = fit_auxiliary(features, codes[chosen], units, training, rng)
+    layers[-1] += np.log(sizes / np.bincount(codes[chosen]))
 
-    layers = training.fit_auxiliary(params, seed)
-    moves, distances = training.fit_moves(params, layers, rng)
+    rows = _TrainingRows(features, len(filters), codes[chosen], units, sizes, data.strata[present])
+    caution = 1 if most is None else _NARROWED_CAUTION
+    moves, distances = rows.fit_moves(layers, strength, training.max_iter, caution, rng)
     hidden, hidden_bias, output, output_bias = layers
     output = np.hstack([output[:, : len(readouts)] @ readouts, output[:, len(readouts) :]])
     auxiliary = (hidden @ readouts, hidden_bias, output, output_bias)
-    return Transport(whitening.mean, filters, patterns, *auxiliary, *moves), last, distances
+    transport = Transport(whitening.mean, filters, patterns, *auxiliary, *moves)
+    return TransportFit(replace(transport, keeps_rest=most is None), last, distances)
 
 
 @dataclass(frozen=True)
 class _TrainingRows:
-    """Rows in random order, whose first ``width`` features are edited, and each one's cell.
+    """Rows in random order, whose first ``width`` features are edited, and each one's cell and unit.
 
     ``sizes`` counts the cells among all the rows, of which these may be a sample.
     """
@@ -85,31 +97,28 @@ class _TrainingRows:
     features: NDArray[np.float32]
     width: int
     cells: NDArray[np.intp]
+    units: NDArray[np.intp]
     sizes: NDArray[np.intp]
     strata: NDArray[np.intp]
 
-    def fit_auxiliary(self, params: Any, seed: int) -> list[Floats]:
-        """The arguments of ``cell_probabilities``."""
-        from ._ear_auxiliary import auxiliary_weights
-
-        weights = auxiliary_weights(params, self.features, self.cells, seed)
-        names = ("hidden.weight", "hidden.bias", "output.weight", "output.bias")
-        *layers, bias = (weights[name].astype(np.float64) for name in names)
-        return [*layers, bias + np.log(self.sizes / np.bincount(self.cells))]
-
     def fit_moves(
-        self, params: Any, layers: list[Floats], rng: np.random.Generator
+        self, layers: list[Floats], strength: float, n_rounds: int, caution: int, rng: np.random.Generator
     ) -> tuple[list[Any], list[float]]:
         """The fields of ``Transport`` from ``shifts`` on, and the distance that each round found."""
-        points, shaped = self.features[:, : self.width], _shaped_cells(self.sizes, self.strata)
+        n_units = np.bincount(np.unique(np.column_stack([self.cells, self.units]), axis=0)[:, 0])
+        shaped = _shaped_cells(self.sizes * (n_units >= 2 * N_FOLDS), self.strata)
+        points = self.features[:, : self.width]
+        folds = deal_folds(self.cells, self.units, N_FOLDS, rng) if len(shaped) else self.cells
         width = min(self.width, int(np.sqrt(_MOST_STRETCH_VALUES / max(len(shaped), 1))))
-        whole_way = match_gaussians(points, self.cells, self.strata, self.sizes, shaped, width)
-        shifts, stretches = (min(params.strength, 1) * part for part in whole_way)
+        whole_way = match_gaussians(points, self.cells, self.strata, self.sizes, shaped, width, folds)
+        shifts, stretches = (min(strength, 1) * part for part in whole_way)
 
         rows = np.flatnonzero(np.isin(self.cells, shaped))
         rows = rows[capped_sample(self.cells[rows], _MOST_SLICED_ROWS, rng)]
         rows = rows[np.argsort(self.cells[rows], kind="stable")]
-        width = min(self.width, _MOST_SLICED_COMPONENTS, max(len(rows) // _ROWS_PER_SLICED_COMPONENT, 2))
+        width = min(
+            self.width, _MOST_SLICED_COMPONENTS, max(len(rows) // (caution * _ROWS_PER_SLICED_COMPONENT), 2)
+        )
         leading, shares = (np.empty((len(rows), count), dtype=np.float32) for count in (width, len(shaped)))
         for part in row_slices(len(rows), max(self.features.shape[1], len(self.sizes))):
             block, guess = points[rows[part]], cell_probabilities(self.features[rows[part]], *layers)
@@ -119,8 +128,8 @@ class _TrainingRows:
         cells = SlicedCells(
             np.searchsorted(shaped, self.cells[rows]), mixture / mixture.sum(axis=1)[:, None], width
         )
-        rate = params.strength / (params.strength + _HALF_RATE_STRENGTH)
-        rounds, distances = match_slices(leading, shares, cells, int(params.max_iter), rate, rng)
+        rate = strength / (strength + _HALF_RATE_STRENGTH)
+        rounds, distances = match_slices(leading, shares, cells, n_rounds, rate, rng)
         return [shifts, shaped, stretches, *rounds], distances
 
 

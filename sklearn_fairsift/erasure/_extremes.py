@@ -4,17 +4,20 @@ Those values set the column's mean and scale, so an eraser would remove how they
 the groups readable in the ordinary rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import Floats, Rows, concatenate, dead_columns, middle_and_deviation
+from .._data import UNKNOWN, Floats, Rows, Sample, concatenate, dead_columns, middle_and_deviation
+from ._moments import Moments, measure_moments
+from ._projection import Whitening, group_directions
 
 #: Rows that show what is ordinary. A column is read in full only if it varies much more than they do.
-_SAMPLE_ROWS, _VALUES_AT_ONCE = 512, 2**23
+_SAMPLE_ROWS, _VALUES_AT_ONCE = 512, 2**21
 #: A sentinel lies this many times further from the median than any ordinary value. Amounts have long upper
 #: tails, so the gap must be wider there.
 _GAP_BELOW, _GAP_ABOVE = 3.0, 8.0
@@ -26,35 +29,81 @@ _MOST_CODES = 5
 #: A tail is too heavy if the standard deviation is this many times this quantile of the distances from the
 #: median. Amounts of money stay under it.
 _MOST_RATIO, _QUANTILE = 4.0, 0.95
+#: At most this share of the rows is set aside, and the groups must stay this share as plain as without them.
+_MOST_SET_ASIDE, _LEAST_SIGNAL = 0.1, 0.5
 
 
-def refuse_extreme_values(
-    rows: Rows, variances: Floats, name_of: Callable[[int], Any], weights: Floats | None = None
-) -> None:
-    """Raise for the first column that extreme values rule. ``variances`` are those of the columns."""
-    counted = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
-    spreads = np.sqrt(variances.clip(0))
+@dataclass(frozen=True)
+class Extremes:
+    """The rows that hold extreme values, and the error that names the worst column and its value."""
+
+    is_extreme: NDArray[np.bool_]
+    error: ValueError
+
+    @classmethod
+    def find(
+        cls, rows: Rows, variances: Floats, weights: Floats | None, name_of: Callable[[int], Any]
+    ) -> Self | None:
+        """``variances`` are those of the columns, and ``name_of`` names one."""
+        counted = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
+        is_extreme, worst = np.zeros(len(rows), dtype=bool), (0.0, "")
+        for column, values, is_beyond, ratio in _ruled_columns(rows, variances, counted):
+            is_extreme[counted[is_beyond]] = True
+            extreme = values[np.abs(values - np.median(values)).argmax()]
+            count = f"{is_beyond.sum()} of {len(values)} rows"
+            worst = max(worst, (ratio, f"column {name_of(column)!r} of X, such as {extreme:g} ({count})"))
+        message = (
+            f"Extreme values outweigh the rest of {worst[1]}, and the groups would stay readable in the "
+            "ordinary rows. Leave those rows out, impute a code for a missing value, or tame a heavy tail "
+            "with a logarithm or QuantileTransformer."
+        )
+        return cls(is_extreme, ValueError(message)) if is_extreme.any() else None
+
+    def set_aside(self, sample: Sample, rows: Rows) -> Sample:
+        """For a projection, the sample with no group for those rows. It raises if that is not enough.
+
+        They still describe the features, so the edit reads little from their column and stays small for other
+        such rows. That fails if the groups differ mainly in that column.
+        """
+        weights = np.ones(len(rows)) if sample.weights is None else sample.weights
+        codes = np.where(self.is_extreme, UNKNOWN, sample.groups.codes)
+        rest = replace(sample, groups=replace(sample.groups, codes=codes))
+        is_few = weights @ self.is_extreme <= _MOST_SET_ASIDE * weights.sum()
+        if is_few and not sample.continuous and np.isin(sample.groups.codes, codes).all():
+            drowned, plain = (_signals(rest, rows, w) for w in (weights, weights * ~self.is_extreme))
+            if len(drowned) == len(plain) and (drowned >= _LEAST_SIGNAL * plain).all():
+                return rest
+        raise self.error
+
+
+def _signals(sample: Sample, rows: Rows, weights: Floats) -> Floats:
+    """The share of the variance that lies between the groups, in each direction in which they differ."""
+    cells = sample.cells.occupied()
+    moments = rows.summarize(
+        partial(measure_moments, n_cells=cells.n_cells), Moments.merge, cells.codes, weights
+    )
+    strata = cells.strata(np.arange(max(len(sample.classes), 1)))
+    return group_directions(moments, strata, Whitening(moments, "auto")).eigenvalues
+
+
+def _ruled_columns(
+    rows: Rows, variances: Floats, counted: NDArray[np.intp]
+) -> Iterator[tuple[int, NDArray[Any], NDArray[np.bool_], float]]:
+    """Each such column, its ``counted`` values, which are extreme, and its spread over an ordinary one."""
     if len(counted) <= _LEAST_COUNT:
         return
-    sample = rows[counted[:: len(counted) // _SAMPLE_ROWS + 1]]
-    suspects = np.flatnonzero((spreads > _ordinary_spreads(sample)) & ~dead_columns(spreads))
-    for columns in np.array_split(suspects, len(suspects) * len(rows) // _VALUES_AT_ONCE + 1):
-        if len(columns) == 0:
-            continue
+    spreads, sample = np.sqrt(variances), rows[counted[:: len(counted) // _SAMPLE_ROWS + 1]]
+    suspects = np.flatnonzero((spreads > _ordinary_limits(sample)[0]) & ~dead_columns(spreads))
+    step = _VALUES_AT_ONCE // len(rows) + 1
+    for columns in (suspects[start : start + step] for start in range(0, len(suspects), step)):
         values = rows.summarize(partial(_read_columns, columns), concatenate)[counted]
-        for place in np.flatnonzero(values.std(axis=0, dtype=np.float64) > _ordinary_spreads(values)):
-            column = values[:, place]
-            extreme = column[np.abs(column - np.median(column)).argmax()]
-            raise ValueError(
-                f"A few extreme values outweigh the rest of column {name_of(columns[place])!r} of X, such as "
-                f"{extreme:g} (in {(column == extreme).sum()} of {len(column)} rows), and the groups would "
-                "stay readable in the ordinary rows. If it is a code for a missing value, impute it or leave "
-                "those rows out. For a heavy tail, take the column's logarithm or use QuantileTransformer."
-            )
+        (most_spread, is_beyond), spread = _ordinary_limits(values), values.std(axis=0, dtype=np.float64)
+        for j in np.flatnonzero(spread > most_spread):
+            yield columns[j], values[:, j], is_beyond[:, j], spread[j] / most_spread[j]
 
 
-def _ordinary_spreads(block: NDArray[Any]) -> Floats:
-    """For each column, the largest standard deviation that is not owed to sentinels or to a heavy tail."""
+def _ordinary_limits(block: NDArray[Any]) -> tuple[Floats, NDArray[np.bool_]]:
+    """Each column's largest standard deviation that is not owed to extreme values, and which those are."""
     middle, deviation = middle_and_deviation(block, _QUANTILE)
     offsets = block - middle
     offsets = np.take_along_axis(offsets, np.abs(offsets).argsort(axis=0), axis=0)
@@ -66,9 +115,11 @@ def _ordinary_spreads(block: NDArray[Any]) -> Floats:
         (distances[1:] > gaps * distances[:-1]) & (counts >= _LEAST_COUNT) & (values_beyond <= _MOST_CODES)
     )
     is_gap[: len(block) // 2] = False
+    is_ordinary = ~np.logical_or.accumulate(is_gap)
     # Sentinels rule when they hold half of the variance.
-    without_sentinels = offsets[1:].std(axis=0, where=~np.logical_or.accumulate(is_gap))
-    return np.fmin(np.sqrt(2) * without_sentinels, _MOST_RATIO * deviation)
+    most_spread = np.fmin(np.sqrt(2) * offsets[1:].std(axis=0, where=is_ordinary), _MOST_RATIO * deviation)
+    furthest = np.fmin(distances[1:].max(axis=0, where=is_ordinary, initial=0), _MOST_RATIO * deviation)
+    return most_spread, np.abs(block - middle) > furthest
 
 
 def _read_columns(columns: NDArray[np.intp], rows: Rows) -> NDArray[Any]:

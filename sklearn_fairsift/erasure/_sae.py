@@ -212,7 +212,8 @@ class SAENeutralizer(Eraser):
 
         self.center_, spread = _center_and_spread([rows, *others])
         for source in [rows, *others] if attributes else []:
-            self._refuse_extreme_values(sample, source, spread**2)
+            if extremes := self._find_extremes(sample, source, spread**2):
+                raise extremes.error
         is_dead = dead_columns(spread)
         self.erased_features_, spread = np.flatnonzero(is_dead & bool(attributes)), spread * ~is_dead
         weights = (spread > 0) / np.where(spread > 0, spread, 1)

@@ -51,7 +51,8 @@ class SlicedCells:
         below, fraction = locate((scores - starts[:, None]) / steps[:, None], _N_KNOTS)
         below += self.cells * moves[0].size
         below += _N_KNOTS * np.arange(len(scores))[:, None]
-        return moves.take(below) * (1 - fraction) + moves.take(below + 1) * fraction
+        fraction *= np.diff(moves.ravel()).take(below)
+        return np.add(fraction, moves.take(below), out=fraction)
 
 
 def match_slices(

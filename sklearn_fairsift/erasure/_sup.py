@@ -197,7 +197,7 @@ class SUPProjector(Eraser):
             overlapping=not self.intersectional,
         )
         rows = self._rows(sample.X)
-        running = self._measure(sample, rows)
+        sample, running = self._measure(sample, rows)
         if shortfall := running.lacks_groups():
             raise ValueError(shortfall)
         whitening, strata = (
@@ -333,7 +333,7 @@ class SUPProjector(Eraser):
                 "set sensitive_type='categorical'."
             )
         rows = self._rows(sample.X)
-        running = self._measure(sample, rows)
+        sample, running = self._measure(sample, rows)
         running = (
             earlier.merge(running, MAX_GROUPS if self.intersectional else MAX_COMBINATIONS)
             if earlier
@@ -370,11 +370,13 @@ class SUPProjector(Eraser):
         shared = self.n_components, self.n_slices, self.pms_weights, self.intersectional, self.random_state
         return SliceSettings(*shared, joint=self.method == "sir", is_published=self._is_published_form())
 
-    def _measure(self, sample: Sample, rows: Rows) -> RunningMoments:
+    def _measure(self, sample: Sample, rows: Rows) -> tuple[Sample, RunningMoments]:
         running = RunningMoments.of(sample, rows)
-        if (running.groups or sample.continuous) and running.moments.total:
-            self._refuse_extreme_values(sample, rows, running.moments.variances)
-        return running
+        has_attributes = (running.groups or sample.continuous) and running.moments.total
+        if has_attributes and (extremes := self._find_extremes(sample, rows, running.moments.variances)):
+            sample = extremes.set_aside(sample, rows)
+            running = RunningMoments.of(sample, rows)
+        return sample, running
 
     def _whitening(self, running: RunningMoments) -> Whitening:
         is_literal = self._is_published_form() and self.shrinkage == "auto"  # that form is bounded anyway

@@ -46,7 +46,7 @@ def audit_embedding(
 ) -> EmbeddingReport:
     """Measure how well fresh probes read the groups before and after an eraser, and what its edit costs.
 
-    Ten kinds of classifier, from linear and quadratic discriminants to a neural network and trees, are
+    Eleven kinds of classifier, from linear and quadratic discriminants to a neural network and trees, are
     cross-validated on the rows. See :doc:`/erasing`.
 
     Parameters

@@ -54,7 +54,7 @@ def mutual_information(
     missing_groups : {"error", "ignore"}, default="error"
         With "ignore", rows whose group is missing are left out.
     method : {"probe", "mine"}, default="probe"
-        ``"probe"`` is the groups' entropy less the best cross-fitted log-loss of the ten probes of
+        ``"probe"`` is the groups' entropy less the best cross-fitted log-loss of the probes of
         :func:`~sklearn_fairsift.audit_embedding`. ``"mine"`` is the mutual information neural estimator of
         Belghazi et al. (2018), and imports torch.
     max_samples : int or None, default=20000

@@ -22,7 +22,7 @@ def noise(n_rows, width=6, n_groups=2):
 def edit_unseen(X, groups, y=None, **parameters):
     """The second half of the rows, edited by a fit on the first."""
     half = len(X) // 2
-    ear = EARTransformer(random_state=0, **parameters)
+    ear = EARTransformer(max_advantage=None, random_state=0, **parameters)
     return ear.fit(X[:half], None if y is None else y[:half], sensitive_features=groups[:half]).transform(
         X[half:]
     )
@@ -169,7 +169,15 @@ def test_linear_collapse_warns():
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("auxiliary", "svm"), ("constraint", "odds"), ("strength", -1), ("strength", np.nan), ("batch_size", 2)],
+    [
+        ("auxiliary", "svm"),
+        ("constraint", "odds"),
+        ("strength", -1),
+        ("strength", np.nan),
+        ("batch_size", 2),
+        ("max_advantage", 0),
+        ("max_advantage", 1),
+    ],
 )
 def test_bad_parameters_are_named(name, value):
     X, groups = noise(40)

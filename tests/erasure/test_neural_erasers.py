@@ -15,7 +15,11 @@ from sklearn_fairsift.exceptions import CollapseWarning, DivergenceError, WeakRe
 
 
 @pytest.fixture(
-    params=[SAENeutralizer, EARTransformer, partial(EARTransformer, auxiliary="mlp")],
+    params=[
+        SAENeutralizer,
+        partial(EARTransformer, max_advantage=None),
+        partial(EARTransformer, auxiliary="mlp"),
+    ],
     ids=["sae", "transport", "mlp"],
 )
 def eraser(request):

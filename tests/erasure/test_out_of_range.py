@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("error::sklearn_fairsift.exceptions.OutO
 
 ERASERS = [
     SUPProjector(),
-    EARTransformer(max_iter=3, random_state=0),
+    EARTransformer(max_advantage=None, max_iter=3, random_state=0),
     SAENeutralizer(max_iter=3, random_state=0),
 ]
 GROUPS = np.arange(1500) % 2

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,11 +9,14 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
-from sklearn_fairsift import EARTransformer
+import sklearn_fairsift
 from sklearn_fairsift._data import capped_sample
 from sklearn_fairsift._maps._transport import sliced_move
 from sklearn_fairsift.erasure._gaussian_transport import match_gaussians
 from sklearn_fairsift.erasure._sliced_transport import SlicedCells, match_slices
+
+# These tests are about the gentle edit.
+EARTransformer = partial(sklearn_fairsift.EARTransformer, max_advantage=None)
 
 
 def probe(Z, labels, model=None):
@@ -41,7 +46,7 @@ def test_gaussians_go_to_their_wasserstein_barycentre():
         np.einsum("ni,nij->nj", rng.normal(size=(40_000, 3)), np.array(roots)[cells]) + 2 * cells[:, None]
     )
     shifts, stretches = match_gaussians(
-        points, cells, np.zeros(2, int), np.array([3.0, 1.0]), np.arange(2), 3
+        points, cells, np.zeros(2, int), np.array([3.0, 1.0]), np.arange(2), 3, np.arange(40_000) // 2 % 4
     )
     barycentre_root = 0.75 * roots[0] + 0.25 * roots[1]
     for cell, root in enumerate(roots):
@@ -56,7 +61,9 @@ def test_gaussians_go_to_their_wasserstein_barycentre():
 
 def test_a_difference_of_covariances_that_is_only_noise_is_left_alone():
     points, cells = np.random.default_rng(0).normal(size=(600, 60)), np.arange(600) % 2
-    _, stretches = match_gaussians(points, cells, np.zeros(2, int), np.ones(2), np.arange(2), 60)
+    _, stretches = match_gaussians(
+        points, cells, np.zeros(2, int), np.ones(2), np.arange(2), 60, np.arange(600) // 2 % 4
+    )
     sample_difference = (np.cov(points[::2].T) - np.cov(points[1::2].T)) / 4
     assert np.linalg.norm(stretches[0]) < 0.3 * np.linalg.norm(sample_difference)
 

@@ -19,7 +19,7 @@ ERASERS = {
     "projector": SUPProjector(),
     "linear": EARTransformer(auxiliary="linear"),
     "network": EARTransformer(auxiliary="mlp", max_iter=2, random_state=0),
-    "transport": EARTransformer(max_iter=2, random_state=0),
+    "transport": EARTransformer(max_advantage=None, max_iter=2, random_state=0),
     "autoencoder": SAENeutralizer(max_iter=2, random_state=0),
 }
 
@@ -115,12 +115,23 @@ def test_a_continuous_attribute_keeps_no_covariance_on_few_rows():
 
 
 @pytest.mark.parametrize("kind", ["sentinel", "heavy tails"])
-def test_an_eraser_names_the_column_that_extreme_values_rule(eraser, kind):
-    X, groups = make(1000, 6)
-    X[5, 2] = -999
-    X[:, 2] = X[:, 2] if kind == "sentinel" else np.exp(3 * X[:, 2])
+def test_an_eraser_names_a_telling_column_that_extreme_values_rule(eraser, kind):
+    X, groups = make(1000, 6, shift=0)
+    X[:, 2] += 2 * groups
+    X[5:20, 2] = -999 if kind == "sentinel" else np.exp(np.arange(15))
     with pytest.raises(ValueError, match="column 2 of X, such as " + "-999" * (kind == "sentinel")):
         eraser.fit(X, sensitive_features=groups)
+
+
+@pytest.mark.parametrize("extremes", [-999, np.linspace(2000, 3000, 20)], ids=["sentinel", "first tokens"])
+def test_a_projection_erases_the_ordinary_rows_beside_extreme_values_in_another_column(extremes):
+    X, groups = make(3000, 6, shift=0)
+    X[:, 0] += 2 * groups
+    X[1:40:2, 2] = extremes
+    Z = SUPProjector().fit(X[:1000], sensitive_features=groups[:1000]).transform(X)
+    assert np.allclose(np.delete(Z[1:1000:2], range(20), axis=0).mean(axis=0), Z[:1000:2].mean(axis=0))
+    assert np.abs(Z[1000::2].mean(axis=0) - Z[1001::2].mean(axis=0)).max() < 0.25
+    assert np.abs(Z - X)[:40].max() < 6
 
 
 @pytest.mark.parametrize("count", [3, 40, 600])
@@ -129,15 +140,16 @@ def test_an_eraser_names_the_column_that_extreme_values_rule(eraser, kind):
     [(range(18, 91), -999), (range(18, 91), 9999), ([0, 1], -99), ([0] * 30 + [1], 99), (range(1, 6), 1e30)],
 )
 def test_sentinels_are_found_in_any_kind_of_column_and_container(ordinary, sentinel, count):
-    X, groups = make(2000, 3)
+    X, groups = make(2000, 3, shift=0)
     X[:, 1] = np.random.default_rng(0).choice(ordinary, 2000)
+    X[::2, 1] = np.maximum(X[::2, 1], np.random.default_rng(1).choice(ordinary, (8, 1000)).max(axis=0))
     X[1 : 2 * count : 2, 1] = sentinel
     for fit, rows in [
         (SUPProjector().fit, pd.DataFrame(X).add_prefix("x")),
         (SUPProjector().fit, dask.array.from_array(X, chunks=700)),
         (SUPProjector().partial_fit, X),
     ]:
-        with pytest.raises(ValueError, match=re.escape(f"such as {sentinel:g} (in {count} of 2000")):
+        with pytest.raises(ValueError, match=re.escape(f"such as {sentinel:g} ({count} of 2000")):
             fit(rows, sensitive_features=groups)
     Z = SUPProjector().fit_transform(X[-800:], sensitive_features=groups[-800:])
     weighted = SUPProjector().fit(X, sensitive_features=groups, sample_weight=np.arange(2000) >= 1200)

@@ -1,0 +1,110 @@
+"""``EARTransformer``'s check: probes read the edit of held-out rows, which tells how far it must go."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data import Floats, Rows, Sample
+from .._learning._folds import hold_out
+from .._learning._probe_models import LOCAL, PROBES, QUICK
+from .._learning._probes import MARGIN, Probes, ProbeTask, Reading, comparable_rows
+from ..exceptions import ToleranceError
+
+#: This share of the rows is held out, and up to the greater share while that gives fewer than the first of
+#: these counts. Probes on fewer rows would miss what a user's find. More than the second are not needed.
+_HELD_SHARES, _HELD_COUNTS = (0.15, 0.4), (1200, 6000)
+#: Near-copies, such as the forms of one word, stay near under any mild edit. So a vote of the nearest rows
+#: may keep this many times ``max_advantage``.
+_LOCAL_ALLOWANCE = 1.5
+#: Folds are scored until this many rows have been, and the probes need this many clusters for their folds.
+_ENOUGH_ROWS, _LEAST_UNITS = 1500, 10
+#: Once a quick probe gets this far from chance to certainty, the slow ones are spared, which is stricter.
+_PLAIN = 0.5
+#: The rows are too few to tell if the margin of a reading is over this share of the lead before the edit.
+_COARSE = 1 / 3
+#: A step of narrowing keeps between these shares of the components.
+_STEPS = (0.6, 0.93)
+
+
+@dataclass
+class Check:
+    """Held-out rows, and the lead over chance that the best probe has on them before any edit."""
+
+    held: NDArray[np.intp]
+    task: ProbeTask
+    block: Floats
+    max_advantage: float
+    before: Reading
+    #: The share of that lead which the last edit left, and the probe that read it.
+    advantage: float = np.inf
+    probe: str = QUICK[0]
+    #: The least that any edit left.
+    least: float = np.inf
+
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        rows: Rows,
+        strata: NDArray[np.intp],
+        max_advantage: float,
+        rng: np.random.Generator,
+    ) -> Self | None:
+        """The check, or None if the rows are too few for one. ``strata`` are those of the rows."""
+        share = min(np.clip(_HELD_SHARES[0] * len(sample), *_HELD_COUNTS) / len(sample), _HELD_SHARES[1])
+        held = hold_out(sample.cells.codes, sample.units, share, rng)[1]
+        probed = held[comparable_rows(sample.take(held), strata[held])] if len(held) else held
+        if len(np.unique(sample.units[probed])) < _LEAST_UNITS:
+            return None
+        task = ProbeTask.of(sample, strata, probed, rng, most=_HELD_COUNTS[1], enough=_ENOUGH_ROWS)
+        if max_advantage < (finest := task.error_at_chance / (1 - task.chance)) and max_advantage < _COARSE:
+            raise ToleranceError(
+                f"max_advantage={max_advantage:.3g} is less than {len(task.rows)} held-out rows can show. "
+                f"Pass more rows, or raise it above {min(finest, _COARSE):.2g}."
+            )
+        block = np.asarray(rows[task.rows], dtype=np.float64)
+        probes = Probes(task, block)
+        before = probes.best(probes=QUICK)
+        if before.accuracy - task.chance < _PLAIN * (1 - task.chance):
+            before = probes.best()
+        return cls(held, task, block, max_advantage, before)
+
+    @property
+    def lead(self) -> float:
+        return self.before.accuracy - self.task.chance
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether the probes surely read the groups from the unedited rows."""
+        return self.lead > MARGIN * self.before.error
+
+    def passes(self, edited: Floats) -> bool:
+        """Whether these edited rows keep little enough, or are too few to show that they do not."""
+        chance, margin = self.task.chance, MARGIN * self.task.error_at_chance
+        allowed = max(self.max_advantage * self.lead, margin if margin > _COARSE * self.lead else 0)
+        probes = Probes(self.task, edited)
+        order = dict.fromkeys(name for name in (self.probe, *PROBES) if name not in LOCAL)
+        after = probes.best(chance + allowed, order)
+        self.probe, left = after.probe, max(after.accuracy - chance, 0)
+        if (
+            left <= allowed
+            and (local := probes.best(probes=LOCAL[:1]).accuracy - chance) > _LOCAL_ALLOWANCE * allowed
+        ):
+            left = local
+        self.advantage, self.least = left / self.lead, min(self.least, left / self.lead)
+        return left <= allowed
+
+    def narrow(self, count: int, edit: Callable[[int], Floats], least: int) -> int | None:
+        """The first number of components, from ``count`` down to ``least``, whose ``edit`` passes."""
+        while count >= least:
+            if self.passes(edit(count)):
+                return count
+            count = self.fewer(count)
+        return None
+
+    def fewer(self, count: int) -> int:
+        """The next number of components to try. What a probe reads is about in proportion to them."""
+        return int(count * np.clip(self.max_advantage / self.advantage, *_STEPS))
