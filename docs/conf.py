@@ -34,7 +34,7 @@ os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 not_run = []
 if not os.environ.get("FAIRSIFT_DATA"):
     os.environ.setdefault("HF_HUB_OFFLINE", "1")
-    not_run = ["graph_encoder"] if has_language_model() else ["graph_encoder", "sentence_embeddings"]
+    not_run = ["graph_encoder", "text_encoder", *([] if has_language_model() else ["sentence_embeddings"])]
 
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",

@@ -1,5 +1,6 @@
 """One column of values, from any container."""
 
+import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,12 @@ class Column:
     @property
     def is_declared_categorical(self) -> bool:
         return isinstance(self.values.dtype, pd.CategoricalDtype)
+
+    def hashable(self) -> Any:
+        """The values, with bytes in place of lists and the like, which a user's own model may read."""
+        if self.values.dtype != object or all(map(pd.api.types.is_hashable, self.values)):
+            return self.values
+        return np.array([pickle.dumps(value) for value in self.values], dtype=object)
 
     def factorize(self) -> tuple[NDArray[np.intp], list[Any]]:
         """Codes, -1 where missing, and the distinct values as Python objects."""

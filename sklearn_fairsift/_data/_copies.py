@@ -39,7 +39,7 @@ def find_copies(table: Table, outcomes: Codes | None = None) -> Codes:
     if is_copy.any() and len(table.shape) == 2 and table.shape[1] <= _MOST_COLUMNS:
         expected = np.full(len(table), float(len(table)))
         for column in table.columns(np.arange(table.shape[1])):
-            codes = column.factorize()[0] + 1
+            codes = pd.factorize(column.hashable())[0] + 1
             expected *= np.bincount(codes)[codes] / len(table)
         is_copy &= sizes > _BEYOND_CHANCE * expected
     return pd.factorize(np.where(is_copy, -1 - kinds, alone))[0]

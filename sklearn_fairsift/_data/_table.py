@@ -148,7 +148,7 @@ class Table:
             blocks = (X[part].reshape(-1, X[0].size) for part in row_slices(len(X), X[0].size))
             frames = (pd.DataFrame(block + 0.0, dtype=np.float64) for block in blocks)
             return np.concatenate([pd.util.hash_pandas_object(frame, index=False) for frame in frames])
-        frame = pd.DataFrame({j: column.values for j, column in enumerate(columns_of(X, "X"))})
+        frame = pd.DataFrame({j: column.hashable() for j, column in enumerate(columns_of(X, "X"))})
         return pd.util.hash_pandas_object(frame, index=False).to_numpy()
 
     @property

@@ -39,6 +39,11 @@ def test_a_value_that_fills_much_of_the_table_is_a_category():
     assert len(set(read_sample(Table(np.tile(Y[:, None], 100)), Y, Y).units)) == N
 
 
+def test_rows_with_lists_in_them_have_copies_too():
+    table = pd.DataFrame(X).assign(tags=[["a", str(i)] for i in range(N)]).iloc[np.arange(N) // 2]
+    assert np.array_equal(read_sample(Table(table), 0 * Y, SEX[np.arange(N) // 2]).units, np.arange(N) // 2)
+
+
 def test_a_copy_joins_two_clusters():
     table, people = X.copy(), np.arange(N) // 3
     table[3] = table[0]
