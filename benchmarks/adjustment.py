@@ -1,22 +1,28 @@
 """FairClassifier, FairRegressor and FairQuantizer with LightGBM inside: quality, speed and size."""
 
 import argparse
+import re
 import resource
-import warnings
+import time
+import timeit
 
 import numpy as np
-from _protocols import adult, cpu_seconds, print_table
+import pandas as pd
+from _protocols import adult, cpu_seconds, data_dir, folds, print_table
 from _real_tables import bank_task
 from _tasks import acs_task, adult_task
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.stats import ks_2samp
 from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, r2_score
 from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
 
 from sklearn_fairsift import FairClassifier, FairQuantizer, FairRegressor
-from sklearn_fairsift.exceptions import ToleranceWarning
-from sklearn_fairsift.metrics import max_equalized_odds_difference
+from sklearn_fairsift.exceptions import ToleranceError
+from sklearn_fairsift.metrics import impact_ratio, max_equalized_odds_difference
 
 SEEDS = (0, 1, 2)
 SETTINGS = {"n_jobs": 1, "verbose": -1, "random_state": 0}
@@ -50,13 +56,103 @@ def classification(task, score=accuracy_score, modes=(True,), **params):
     for blind in modes:
         name = "blind" if blind else "given the group"
         model = FairClassifier(TREES, sensitive_columns=task.sensitive, filter_input=blind, **params)
-        runs[name] = [scores(task, model.set_params(random_state=seed), score) for seed in SEEDS]
+        try:
+            runs[name] = [scores(task, model.set_params(random_state=seed), score) for seed in SEEDS]
+        except ToleranceError as error:
+            print(f"{task.name}, {name}: {error}")
     rows = [
         {"LightGBM": name, "Score": np.mean(own, axis=0)[0], "Gap": np.mean(own, axis=0)[1]}
         | {"Gap by seed": ", ".join(f"{gap:.3f}" for _, gap in own)}
         for name, own in runs.items()
     ]
     print_table(f"{task.name}, {score.__name__}, {params}", rows, digits=4)
+
+
+def places():
+    """A fifth of the rows are selected, on Adult by sex."""
+    X, y, _, _ = adult_by_sex()
+    model, found = FairClassifier(TREES, sensitive_columns=["sex"], min_ratio=0.9, selection_rate=0.2), []
+    for seed, (train, test) in zip(SEEDS, folds(X["sex"], y), strict=True):
+        moved = model.set_params(random_state=seed).fit(X.iloc[train], y[train]).explain(X.iloc[test])
+        for name, column in (("unadjusted", "model_decision"), ("FairClassifier", "decision")):
+            chosen = moved[column].to_numpy()
+            ratio = impact_ratio(chosen, sensitive_features=X["sex"].to_numpy()[test])
+            found.append(
+                {
+                    "LightGBM": name,
+                    "Selected": chosen.mean(),
+                    "Ratio": ratio,
+                    "Precision": y[test][chosen == 1].mean(),
+                }
+            )
+    print_table(
+        "Places", pd.DataFrame(found).groupby("LightGBM", sort=False).mean().reset_index().to_dict("records")
+    )
+
+
+def toxicity():
+    """Equal false positive rates for each identity term that at least 50 harmless comments have."""
+    files = ("toxic_wikipedia_comments", "toxic_dixon_test")
+    table = pd.concat([pd.read_csv(data_dir() / "text" / f"{name}.csv.gz") for name in files])
+    table = table.drop_duplicates("text").reset_index(drop=True)
+    texts, y = table["text"], table["toxic"].to_numpy(int)
+    words = (data_dir() / "text" / "toxic_identity_terms.txt").read_text().splitlines()
+    terms = pd.DataFrame({w: texts.str.contains(rf"\b{re.escape(w)}\b", case=False) for w in words})
+    terms = terms.loc[:, terms[y == 0].sum() >= 50]
+    inner = make_pipeline(
+        TfidfVectorizer(min_df=2, sublinear_tf=True), LogisticRegression(C=3, class_weight="balanced")
+    )
+    model = FairClassifier(inner, constraint="false_positive_rate", intersectional=False, random_state=0)
+    moved = pd.concat(
+        model.fit(texts[train], y[train], sensitive_features=terms.iloc[train]).explain(texts[test])
+        for train, test in folds(terms.any(axis=1), y)
+    ).sort_index()
+    rows = []
+    for name, column in (("unadjusted", "model_decision"), ("FairClassifier", "decision")):
+        flagged = moved[column]
+        rates = pd.Series({term: flagged[terms[term] & (y == 0)].mean() for term in terms})
+        rows.append(
+            {
+                "Model": name,
+                "Lowest term": rates.min(),
+                "Highest term": rates.max(),
+                "All comments": flagged[y == 0].mean(),
+                "True positive rate": flagged[y == 1].mean(),
+                "Accuracy": (flagged == y).mean(),
+            }
+        )
+    print_table(f"False positive rates in {len(y)} comments, for {', '.join(terms)}", rows)
+
+
+def one_row():
+    task = adult_task()
+    train, test = task.splits[0]
+    model = FairClassifier(TREES, sensitive_columns=task.sensitive, random_state=0)
+    model.fit(task.X.iloc[train], task.y[train])
+    row = task.X.iloc[test[:1]].drop(columns=task.sensitive)
+    calls = {"LightGBM": model.estimators_[0].predict_proba, "FairClassifier": model.predict}
+    times = {
+        k: min(timeit.repeat(lambda f=f: f(row), timer=time.process_time, number=1, repeat=200))
+        for k, f in calls.items()
+    }
+    print_table(
+        "One row",
+        [{"Model": k, "ms": 1000 * t, "Ratio": t / times["LightGBM"]} for k, t in times.items()],
+        digits=2,
+    )
+
+
+def many_groups():
+    rng = np.random.default_rng(0)
+    X, groups = rng.normal(size=(10_000, 10)), rng.integers(100, size=10_000)
+    X[:, 0] += groups / 100
+    y = X[:, 0] + X[:, 1] + rng.logistic(size=10_000) > 0.5
+    models = {"FairClassifier": FairClassifier(), "FairRegressor": FairRegressor()}
+    times = {
+        k: cpu_seconds(lambda m=m: m.set_params(random_state=0).fit(X, y, sensitive_features=groups))[1]
+        for k, m in models.items()
+    }
+    print_table("100 groups in 10,000 rows", [{"Fit": k, "CPU (s)": t} for k, t in times.items()], digits=1)
 
 
 def hours():
@@ -149,14 +245,17 @@ PARTS = {
     "adult": lambda: classification(adult_task(), modes=(True, False), max_gap=0.03),
     "acs": lambda: classification(acs_task(), max_gap=0.02),
     "bank": lambda: classification(bank_task(), balanced_accuracy_score, class_weight="balanced"),
+    "places": places,
+    "toxicity": toxicity,
     "hours": hours,
     "certificate": certificate,
     "speed": speed,
+    "row": one_row,
+    "groups": many_groups,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}")
-    warnings.simplefilter("ignore", ToleranceWarning)  # the tables give the gap on unseen rows
     for part in parser.parse_args().parts:
         PARTS[part]()

@@ -1,4 +1,4 @@
-"""How often ``confidence`` and ``certified_gap_`` are violated, on a simulated population."""
+"""How often the interval, ``confidence`` and ``certified_gap_`` are violated, on simulated populations."""
 
 import argparse
 import warnings
@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import sklearn
 from _protocols import print_table
+from scipy.special import expit
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from sklearn_fairsift import FairClassifier, FairQuantizer, IterativeSifting, SUPProjector
-from sklearn_fairsift.exceptions import FairsiftWarning
+from sklearn_fairsift import FairClassifier, FairQuantizer, SUPProjector
+from sklearn_fairsift.exceptions import FairsiftWarning, ToleranceError
 from sklearn_fairsift.metrics import fairness_gap, impact_ratio
 
 #: Low enough that a few dozen samples would show too many violations.
@@ -32,6 +33,35 @@ def draw(n_rows, seed):
     return X, 1.5 * X[:, 0] + X[:, 1] + 0.5 * groups + rng.logistic(size=n_rows) > 1.2, groups
 
 
+def known_truth(n_rows, seed):
+    """Group 1 is lower in the first column, which predicts the label, and higher in the second."""
+    rng = np.random.default_rng(seed)
+    groups = rng.random(n_rows) < 0.3
+    X = rng.normal(size=(n_rows, 5)) + np.outer(groups, [-0.8, 1.5, 0, 0, 0])
+    return X, rng.random(n_rows) < expit(1.5 * X[:, 0] + X[:, 2] - 0.5), groups
+
+
+def intervals(n_samples):
+    (X, y, groups), rows = known_truth(200_000, seed=1000), []
+    for n_rows in (2000, 20_000):
+        found = []
+        for seed in range(n_samples):
+            rows_X, rows_y, rows_groups = known_truth(n_rows, seed)
+            model = FairClassifier(LogisticRegression(), random_state=seed)
+            try:
+                predicted = model.fit(rows_X, rows_y, sensitive_features=rows_groups).predict(X)
+            except ToleranceError:
+                continue
+            true, (low, high) = fairness_gap(y, predicted, sensitive_features=groups), model.gap_interval_
+            found.append((low <= true <= high, true, model.gap_, high, np.mean(predicted == y)))
+        names = "Covered", "True gap", "gap_", "Upper limit", "Accuracy"
+        rows.append(
+            {"Rows": n_rows, "Refused": n_samples - len(found)}
+            | dict(zip(names, np.mean(found, axis=0), strict=True))
+        )
+    print_table(f"Equalized odds at max_gap=0.03, means of {n_samples} fits", rows)
+
+
 def tolerances(population, n_samples):
     X, y, groups = population
     inner, rows = FrozenEstimator(LogisticRegression().fit(*draw(2000, seed=1)[:2])), []
@@ -46,7 +76,7 @@ def tolerances(population, n_samples):
                 try:
                     model.set_params(random_state=seed).fit(rows_X, rows_y, sensitive_features=rows_groups)
                 except ValueError as error:
-                    if "cannot show" not in str(error):
+                    if not isinstance(error, ToleranceError) and "cannot show" not in str(error):
                         raise
                     continue
                 predicted = model.predict(X)
@@ -77,7 +107,6 @@ def certificates(population, n_samples):
     steps = {
         "nothing": ([], n_samples),
         "SUPProjector": ([SUPProjector()], n_samples // 2),
-        "IterativeSifting": ([IterativeSifting(random_state=0)], n_samples // 10),
     }
     for name, (before, count) in steps.items():
         results = []
@@ -96,8 +125,13 @@ def certificates(population, n_samples):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=40, help="samples drawn for each guarantee")
-    n_samples, population = parser.parse_args().samples, draw(200_000, seed=0)
+    parser.add_argument("parts", nargs="*", default=["intervals", "confidence", "certificates"])
+    parser.add_argument("--samples", type=int, default=20, help="samples drawn for each guarantee")
+    arguments, population = parser.parse_args(), draw(200_000, seed=0)
     warnings.simplefilter("ignore", FairsiftWarning)
-    tolerances(population, n_samples)
-    certificates(population, n_samples)
+    if "intervals" in arguments.parts:
+        intervals(arguments.samples)
+    if "confidence" in arguments.parts:
+        tolerances(population, arguments.samples)
+    if "certificates" in arguments.parts:
+        certificates(population, arguments.samples)

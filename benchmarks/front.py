@@ -5,7 +5,6 @@ picture.
 """
 
 import argparse
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ from _protocols import cpu_seconds, print_table
 from _tasks import acs_task, adult_task
 
 from sklearn_fairsift import FairClassifier, IterativeSifting
-from sklearn_fairsift.exceptions import ToleranceWarning
+from sklearn_fairsift.exceptions import ToleranceError
 from sklearn_fairsift.metrics import max_equalized_odds_difference
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -44,8 +43,16 @@ def run(task, fit, **settings):
 
 
 def fit_adjusted(X, y, groups, **params):
-    model = FairClassifier(boosted_trees(), random_state=0, **params).fit(X, y)
-    return lambda rows, _: np.column_stack([model.with_tolerance(gap).predict(rows) for gap in MAX_GAPS])
+    """One fit gives every setting. One that is refused has NaN for its decisions."""
+    model = FairClassifier(boosted_trees(), max_gap=MAX_GAPS[0], random_state=0, **params).fit(X, y)
+
+    def predict(rows, gap):
+        try:
+            return model.with_tolerance(gap).predict(rows)
+        except ToleranceError:
+            return np.full(len(rows), np.nan)
+
+    return lambda rows, _: np.column_stack([predict(rows, gap) for gap in MAX_GAPS])
 
 
 def fit_sifting(X, y, groups, **params):
@@ -55,6 +62,8 @@ def fit_sifting(X, y, groups, **params):
 
 def score(y, groups, chances):
     """Mean accuracy and gap over draws of the predictions, which differ only for a randomised method."""
+    if np.isnan(chances).any():
+        return "", ""
     rng = np.random.default_rng(0)
     is_random = ((chances > 0) & (chances < 1)).any()
     draws = [(rng.random(len(y)) < chances).astype(int) for _ in range(DRAWS if is_random else 1)]
@@ -106,7 +115,6 @@ def main():
         "--refit", nargs="*", choices=RUNS, default=list(RUNS), help="name none to only redraw"
     )
     refitted = parser.parse_args().refit
-    warnings.simplefilter("ignore", ToleranceWarning)  # the table gives the gap on unseen rows
 
     table = pd.read_csv(TABLE, dtype=str)
     rows = {(row["Method"], row["Setting"]): row for row in table.to_dict("records")}

@@ -4,7 +4,6 @@ Name tables, or ``small``, to run only those parts.
 """
 
 import sys
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,6 @@ from fairlearn.reductions import EqualizedOdds, ErrorRate, ExponentiatedGradient
 from lightgbm import LGBMClassifier
 
 from sklearn_fairsift import FairClassifier, IterativeSifting
-from sklearn_fairsift.exceptions import ToleranceWarning
 
 TASKS = {
     "Adult": adult_task,
@@ -126,6 +124,5 @@ def small():
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", ToleranceWarning)  # the gap is printed
     for part in sys.argv[1:] or [*TASKS, "small"]:
         small() if part == "small" else one_table(part)

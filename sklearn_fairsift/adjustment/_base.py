@@ -16,14 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import FairEstimator
 from .._data import UNKNOWN, Cells, Floats, Groups, Sample, Table, TableEncoding, match_groups
 from .._data._sample import read_clusters
-from .._learning._crossfit import make_folds, row_weights
+from .._learning._crossfit import Fold, make_folds, row_weights
 from .._learning._inputs import Inputs, Reader
 from .._learning._routing import Routed, like_inputs, route, router
 from .._maps._adjustment import Membership
 from .._stats import Codes, Tally
 from .._validation import check_number, check_option, listing
 from ._held_out import HeldOut, fit_groups, fit_membership, fit_task, gather, held_out, one_group_each
-from ._serving import mean_outcomes, predict_groups, taking_tables
+from ._serving import mean_outcomes, predict_groups, taking_tables, with_ties_broken
 from ._user_model import columns_of_frozen, refuse_if_trained_on
 
 #: Rows times classes times groups. A fit holds about five arrays of that many numbers.
@@ -32,6 +32,8 @@ MAX_ROW_CELLS = 100_000_000
 _GROUP_ROWS = 60_000
 #: Where this many different people have equal rows, no one's label moves a model's prediction for them.
 _MANY_ALIKE = 20
+#: Predictions are coarse if this share of the rows have the same one.
+_MANY_TIED = 0.02
 #: Group probabilities must keep this share of a difference between the groups.
 _CLEAR_SIGNAL = 1e-3
 
@@ -42,6 +44,9 @@ class Adjuster(FairEstimator):
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True, "clusters": True}
     #: The solver's time grows with the classes times the groups.
     _max_cells: ClassVar[int] = 500
+    #: Whether a model whose predictions are coarse gets a second one, which ``_tie_reader`` then feeds.
+    _breaks_ties: ClassVar[bool] = False
+    _tie_reader: Reader | None = None
 
     estimator: Any
     group_estimator: Any
@@ -156,6 +161,8 @@ class Adjuster(FairEstimator):
         if task is not None and y is not None and self._refitted is not self.estimator:
             tested = replace(sample, weights=weights * usable)
             refuse_if_trained_on(self.estimator.estimator, task, tested, y, outcomes, rng)
+        if self._breaks_ties and self._task_reader and self.estimator is not None:
+            outcomes = self._break_ties(sample, y, outcomes, folds, seed)
         self._membership = fit_membership(cells, outcomes, inferred, weights * (fold_of >= 0))
         codes = np.array([own.groups for own in cells]) if self._reads_groups else None
         joint = self._membership(outcomes, inferred, codes)
@@ -163,6 +170,26 @@ class Adjuster(FairEstimator):
         self._align_equal_rows(sample, outcomes, joint)
         threshold = float(np.mean([result[2] for result in of_task] or [0.5]))
         return replace(held_out(sample, y, outcomes, joint, fold_of), threshold=threshold)
+
+    def _break_ties(self, sample: Sample, y: Any, outcomes: Floats, folds: list[Fold], seed: int) -> Floats:
+        """Where many rows have one prediction, mix in the default model's, which orders them."""
+        assert self._task_reader is not None
+        tested, weights = np.concatenate([test for _, test in folds]), row_weights(sample)
+        _, codes, counts = np.unique(outcomes[-1, tested], return_inverse=True, return_counts=True)
+        commonest = tested[codes == counts.argmax()]
+        if len(np.unique(sample.units[commonest])) < max(_MANY_ALIKE, _MANY_TIED * len(tested)):
+            return outcomes
+        self._tie_reader = self._default_reader(sample.X, self._task_reader.columns)
+        inputs = self._tie_reader(sample.X)
+        jobs = (delayed(fit_task)(None, inputs, y, self._labels, weights, {}, fold, seed) for fold in folds)
+        results = Parallel(n_jobs=self.n_jobs)(jobs)
+        self._tie_models = [result[0] for result in results]
+        return with_ties_broken(outcomes, gather(results, folds, len(sample)))
+
+    def _default_reader(self, table: Table, columns: Codes) -> Reader:
+        if len(table.shape) == 1 or table.is_sparse:
+            return Reader(columns, hashes_words=not table.is_sparse)
+        return Reader(columns, TableEncoding.fit(table, columns, self.sensitive_indices_))
 
     def _align_equal_rows(self, sample: Sample, outcomes: Floats, joint: Floats) -> None:
         """Give common rows their final outputs, or a rule could use the folds' differences to split them."""
@@ -183,6 +210,9 @@ class Adjuster(FairEstimator):
         outcomes = inferred = None
         if task is not None:
             outcomes = mean_outcomes(self._task_models, task.X, self._labels)
+        if self._tie_reader is not None:
+            finer = mean_outcomes(self._tie_models, self._tie_reader(table).X, self._labels)
+            outcomes = with_ties_broken(outcomes, finer)
         if group is not None:
             shape = self._membership.shares.shape[1:]
             inferred = np.array([predict_groups(models, group, shape) for models in self._group_models])
@@ -228,7 +258,7 @@ class Adjuster(FairEstimator):
         self._reads_groups = not self.filter_input and len(self.sensitive_indices_) > 0
         is_text, features = len(table.shape) == 1, self._feature_indices()
 
-        self._task_reader = self._group_reader = None
+        self._task_reader = self._group_reader = self._tie_reader = None
         columns = np.arange(self.n_features_in_) if self._reads_groups else features
         if isinstance(self.estimator, FrozenEstimator) and not is_text:
             columns = columns_of_frozen(
@@ -242,7 +272,7 @@ class Adjuster(FairEstimator):
                 "LogisticRegression, or pass X.toarray()."
             )
         elif has_task:
-            self._task_reader = Reader(columns, TableEncoding.fit(table, columns, self.sensitive_indices_))
+            self._task_reader = self._default_reader(table, columns)
 
         if self.group_columns is not None:
             features = table.positions(self.group_columns, "group_columns")
@@ -253,12 +283,10 @@ class Adjuster(FairEstimator):
                 )
         has_unknown = any(UNKNOWN in own.codes for own in attributes)
         if self.groups_ and len(features) and (has_unknown or not self._reads_groups):
-            self._group_reader = Reader(features, hashes_words=is_text and self.group_estimator is None)
-            if self.group_estimator is None and not (is_text or table.is_sparse):
+            self._group_reader = Reader(features)
+            if self.group_estimator is None:
                 is_shared = has_task and self.estimator is None and np.array_equal(columns, features)
-                self._group_reader = (
-                    self._task_reader if is_shared else Reader(features, TableEncoding.fit(table, features))
-                )
+                self._group_reader = self._task_reader if is_shared else self._default_reader(table, features)
         labels = sample.labels * by_class
         return [Cells(labels, own.codes, shape, sample.weights, own.probabilities) for own in attributes]
 

@@ -13,6 +13,7 @@ from .._learning._calibration import fit_odds_curve
 from .._learning._evidence import Evidence
 from .._maps._arrays import sigmoid
 from .._stats import Requirement
+from ..exceptions import ToleranceError
 from ._classifying import AdjustedClassifier
 from ._held_out import HeldOut
 from ._serving import explanation, in_blocks
@@ -20,6 +21,8 @@ from ._tuning import ScoreTuner, along
 
 #: Probabilities are kept this far from 0 and 1, so that their log-odds are finite.
 _EDGE = 1e-12
+#: The rule may add this much to the calibration error, and this much over the root of the rows.
+_MISCALIBRATED, _NOISE = 0.02, 1.5
 
 
 class FairScoreClassifier(AdjustedClassifier):
@@ -45,7 +48,7 @@ class FairScoreClassifier(AdjustedClassifier):
         The largest difference allowed between two groups' rates, at any threshold.
     max_odds_shift : float or None, default=9
         No row's odds are multiplied or divided by more than this. None lifts the limit. A model whose
-        probabilities are clearly wrong is calibrated first, and the limit is measured from there.
+        probabilities are clearly wrong, or coarse, is mended first, and the limit is measured from there.
     pos_label : label, default=None
         The positive, or favourable, class. It must be given where the result depends on it, unless the
         labels are True and False, 0 and 1, or -1 and 1.
@@ -126,6 +129,7 @@ class FairScoreClassifier(AdjustedClassifier):
     """
 
     _max_cells: ClassVar[int] = 200
+    _breaks_ties: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -278,6 +282,15 @@ class FairScoreClassifier(AdjustedClassifier):
         return ScoreTuner(held, evidence, positive=self._explained, limit=limit)
 
     def _review(self, held: HeldOut) -> None:
+        before, after = self._front.figures["calibration_error"][[0, self._chosen]]
+        if self.max_odds_shift is not None and after - before > _MISCALIBRATED + _NOISE / np.sqrt(
+            len(held.sample)
+        ):
+            raise ToleranceError(
+                f"The tolerance can be met within max_odds_shift={self.max_odds_shift:g} only by "
+                f"probabilities that are wrong by {after:.3f} on average. Raise max_odds_shift, or pass "
+                "None, or loosen the tolerance."
+            )
         self._warn_if_scrambled("auc", 2 * self._front.figures["auc"] - 1)
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,5 +1,6 @@
 """Runs the folds' models on new rows."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -18,6 +20,8 @@ from .._learning._inputs import Inputs, Reader
 _FEW_ROWS = 200
 #: A rule works on this many rows at a time, which stay in the processor's cache.
 _BLOCK = 2048
+#: Less would break the ties too, but not in the same order for a fold's model and for the folds' mean.
+_FINER_SHARE = 0.15
 
 
 def in_blocks(function: Callable[..., Any], *arrays: Any) -> Floats:
@@ -29,13 +33,32 @@ def in_blocks(function: Callable[..., Any], *arrays: Any) -> Floats:
 def mean_outcomes(models: list[Any], X: Any, labels: NDArray[Any] | None) -> Floats:
     """The mean of the models' outcomes."""
     if (matrix := _for_lightgbm(models, X)) is None:
-        return sum(predict_outcomes(model, X, labels) for model in models) / len(models)
+        return sum(predict_outcomes(*_past_the_encoder(model, X), labels) for model in models) / len(models)
     mean = np.mean([model.booster_.predict(matrix, num_threads=1) for model in models], axis=0)
     if labels is None:
         return mean[None]
     outcomes = np.zeros((len(labels), len(matrix)))
     outcomes[places_of(models[0].classes_, labels)] = mean.T if mean.ndim > 1 else [1 - mean, mean]
     return outcomes
+
+
+def _past_the_encoder(model: Any, X: Any) -> tuple[Any, Any]:
+    """For a few rows of a matrix, scikit-learn's boosted trees without their encoder, and what it would give.
+
+    It puts the categorical columns first and numbers their values, which takes ten times as long as the
+    trees.
+    """
+    is_trees = type(model) in (HistGradientBoostingClassifier, HistGradientBoostingRegressor)
+    if not (is_trees and getattr(model, "_preprocessor", None) and isinstance(X, np.ndarray)):
+        return model, X
+    if len(X) > _FEW_ROWS or X.dtype != np.float64:
+        return model, X
+    bare, columns = copy.copy(model), []
+    known_values, bare._preprocessor = model._preprocessor.named_transformers_["encoder"].categories_, None
+    for values, known in zip(X.T[model.is_categorical_], known_values, strict=True):
+        places = known.searchsorted(values).clip(max=len(known) - 1)
+        columns.append(np.where(known[places] == values, places, np.nan))
+    return bare, np.column_stack([*columns, X[:, ~model.is_categorical_]])
 
 
 def _for_lightgbm(models: list[Any], X: Any) -> Floats | None:
@@ -65,6 +88,11 @@ def _for_lightgbm(models: list[Any], X: Any) -> Floats | None:
         places = {level: place for place, level in enumerate(known)}
         columns[j] = pd.array([places.get(value, np.nan) for value in columns[j]], dtype=np.float64)
     return np.column_stack([column.to_numpy(np.float64, na_value=np.nan) for column in columns])
+
+
+def with_ties_broken(outcomes: Any, finer: Any) -> Any:
+    """Coarse outcomes, with a little of a finer model's."""
+    return outcomes + _FINER_SHARE * (finer - outcomes)
 
 
 def predict_groups(models: list[Any], inputs: Inputs, shape: tuple[int, ...]) -> Floats:

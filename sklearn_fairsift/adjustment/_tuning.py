@@ -129,12 +129,15 @@ class ScoreTuner(Tuner):
             )
             if self._gap(held_back, curve) <= self._gap(calibrated, curve) + _LITTLE_HARM:
                 return replace(found, curve=curve), search, rule
-            if done + 1 == _MAX_PASSES or self._mean(np.abs(expit(calibrated) - expit(scores))) < _CALIBRATED:
+            is_near = self._mean(np.abs(expit(calibrated) - expit(scores))) < _CALIBRATED
+            if is_near or done + 1 == _MAX_PASSES or not search.meets(requirement, rule):
                 break
-            found = replace(found, curve=curve, anchors=np.interp(LEVELS, found.positions, curve))
-            search = self._search(found)
-            rule = search.within(requirement, search.rule_at(rule.multipliers, rule.requirement))
-            found = replace(found, penalty=rule.penalty)
+            walled = replace(found, curve=curve, anchors=np.interp(LEVELS, found.positions, curve))
+            again = self._search(walled)
+            solved = again.within(requirement, again.rule_at(rule.multipliers, rule.requirement))
+            if not again.meets(requirement, solved):
+                break
+            found, search, rule = replace(walled, penalty=solved.penalty), again, solved
         return found, search, rule
 
     def disparity(self, outputs: Floats, evidence: Evidence) -> Disparity:

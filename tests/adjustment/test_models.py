@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from lightgbm import LGBMClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier
@@ -286,3 +286,19 @@ def test_too_many_cells_are_refused_before_any_fit():
     rows = np.arange(12_000)
     with pytest.raises(ValueError, match="limits are 500 cells"):
         FairClassifier().fit(rows[:, None], rows % 7, sensitive_features=(rows % 900).astype(str))
+
+
+@pytest.mark.parametrize("kind", ["default", "LightGBM", "three classes", "regression"])
+def test_a_few_rows_get_what_they_get_among_many(train, kind):
+    """A few take a short cut past the models' own encoders."""
+    jobs = np.array(["nurse", "clerk", "smith", None, "pilot"])[np.digitize(train.X["proxy"], [0, 1, 2, 3.8])]
+    X = train.X.assign(proxy=pd.Categorical(jobs), sex=train.sex, n=pd.array([1, None] * 4000))
+    y = {"three classes": np.digitize(train.amount, [0, 2]), "regression": train.amount}.get(kind, train.y)
+    cls, trees = (FairRegressor, LGBMRegressor) if kind == "regression" else (FairClassifier, LGBMClassifier)
+    inner = None if kind == "default" else trees(n_estimators=8, verbose=-1, n_jobs=1)
+    model = cls(inner, sensitive_columns=["sex"], max_gap=0.15, cv=2, random_state=0).fit(X[:500], y[:500])
+    new = X[500:1000].assign(proxy=X["proxy"].cat.reorder_categories(["smith", "pilot", "nurse", "clerk"]))
+    new.loc[500, "proxy"] = "pilot"
+    assert np.allclose(
+        model.explain(new[:100])["score"], model.explain(new)["score"][:100], rtol=0, atol=1e-9
+    )

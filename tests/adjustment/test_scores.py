@@ -75,7 +75,10 @@ def test_the_score_is_continuous_and_any_tolerance_can_be_had(train, unseen):
 
 @pytest.mark.parametrize(
     "inner",
-    [LogisticRegression(class_weight="balanced"), RandomForestClassifier(12, min_samples_leaf=5)],
+    [
+        LogisticRegression(class_weight="balanced"),
+        RandomForestClassifier(30, min_samples_leaf=5, max_samples=0.3),
+    ],
     ids=["tilted", "forest"],
 )
 def test_rare_positives_and_a_model_with_wrong_probabilities(train, unseen, inner):
