@@ -82,7 +82,9 @@ def adjusted_runs(task):
 
 
 def sifting_runs(task):
-    IterativeSifting(max_iter=0).fit(np.eye(4), [0, 0, 1, 1], [0, 1, 0, 1])  # torch loads more on first use
+    IterativeSifting(max_iter=0).fit(
+        np.eye(4), [0, 0, 1, 1], sensitive_features=[0, 1, 0, 1]
+    )  # torch loads more on first use
     for method in (SIFTING, FILTERED):
         params = {"sensitive_columns": task.sensitive, "filter_input": method == FILTERED}
         for dial in LAMBDAS:

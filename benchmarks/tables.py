@@ -1,6 +1,6 @@
 """IterativeSifting beside FairClassifier and ExponentiatedGradient, none given the group at prediction.
 
-Name tables, or ``small``, to run only those parts.
+Name tables to run only those parts.
 """
 
 import sys
@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 from _protocols import cpu_seconds, print_table
-from _real_tables import bank_task, credit_task, excerpt_task, german_task, small_tasks
+from _real_tables import bank_task, credit_task, excerpt_task, german_task
 from _tasks import acs_task, adult_task
 from fairlearn.reductions import EqualizedOdds, ErrorRate, ExponentiatedGradient
 from lightgbm import LGBMClassifier
@@ -23,9 +23,6 @@ TASKS = {
     "Credit": credit_task,
     "excerpt": excerpt_task,
 }
-DIAL = (0.1, 0.3, 1, 3)
-#: A setting matches the peer if it is at most this much less accurate, and its gap this much larger.
-ACCURACY_MARGIN, GAP_MARGIN = 0.005, 0.02
 
 
 def trees(**params):
@@ -102,27 +99,6 @@ def one_table(name):
     print_table(task.name, rows)
 
 
-def small():
-    fronts, changes = [], []
-    for task in small_tasks():
-        peer = figures(task, reduction(task, 25)[0])
-        decisions = {v: ours(task, IterativeSifting(lambda_sift=v, random_state=0))[0] for v in DIAL}
-        row = {"Table": task.name, "ExponentiatedGradient": "{:.3f} / {:.3f}".format(*peer)}
-        for value, chance in decisions.items():
-            accuracy, gap = figures(task, chance)
-            matches = accuracy >= peer[0] - ACCURACY_MARGIN and gap <= peer[1] + GAP_MARGIN
-            row[str(value)] = "{0}{1:.3f} / {2:.3f}{0}".format("**" * int(matches), accuracy, gap)
-        fronts.append(row)
-        again = ours(task, IterativeSifting(random_state=1))[0]
-        first, second = (
-            plain(task, trees(subsample=0.8, subsample_freq=1, random_state=s))[0] for s in (0, 1)
-        )
-        changed = {"IterativeSifting": np.mean(again != decisions[1]), "LightGBM": np.mean(first != second)}
-        changes.append({"Table": task.name, "Rows": len(task.splits[0][0]), **changed})
-    print_table("Small tables: accuracy / gap, by lambda_sift", fronts)
-    print_table("Share of decisions that another seed changes", changes)
-
-
 if __name__ == "__main__":
-    for part in sys.argv[1:] or [*TASKS, "small"]:
-        small() if part == "small" else one_table(part)
+    for part in sys.argv[1:] or TASKS:
+        one_table(part)

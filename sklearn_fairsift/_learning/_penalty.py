@@ -8,9 +8,7 @@ from .._stats import Measures, Requirement, Tally
 from ._evidence import Evidence
 from ._search import Search
 
-Comparison = Measures
-
-__all__ = ["Comparison", "find_penalty", "penalised", "temperature_for"]
+__all__ = ["find_penalty", "penalised", "temperature_for"]
 
 #: The argmax is smoothed over this share of the spread of the gains, and never less than the floor.
 _SMOOTHING, _LEAST_TEMPERATURE = 0.015, 1e-3

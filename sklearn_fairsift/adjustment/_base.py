@@ -34,8 +34,6 @@ _GROUP_ROWS = 60_000
 _MANY_ALIKE = 20
 #: Predictions are coarse if this share of the rows have the same one.
 _MANY_TIED = 0.02
-#: Group probabilities must keep this share of a difference between the groups.
-_CLEAR_SIGNAL = 1e-3
 
 
 class Adjuster(FairEstimator):
@@ -103,7 +101,7 @@ class Adjuster(FairEstimator):
                 "group_estimator cannot be frozen. Pass its output as group_probabilities instead."
             )
         sample = self._read_sample(X, y, **own, **options)
-        Tally.of_rows(sample).check_groups(_CLEAR_SIGNAL)
+        Tally.of_rows(sample).check_groups()
         routed = route(self, self._refitted, own | {"sample_weight": sample.weights}, params)
         if sample.clusters is None:  # rows that a splitter keeps together are not independent either
             sample = replace(sample, clusters=read_clusters(routed.split.get("groups"), len(sample)))

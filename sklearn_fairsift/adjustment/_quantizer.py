@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, is_regressor
 from sklearn.utils import Tags
 
@@ -13,15 +14,14 @@ from .._base import atomic_fit
 from .._data import Floats, Sample, Table, TableEncoding, columns_of, read_sample
 from .._data._groups import is_continuous
 from .._learning._folds import hold_out
-from .._learning._penalty import find_penalty
+from .._learning._prototypes import fit_prototypes
 from .._maps._adjustment import Nearness, penalised
 from .._maps._arrays import look_up
-from .._stats import Measures
 from .._validation import check_number, draw_seed, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
 from ._base import Adjuster
 from ._bounds import total_variation
-from ._clusters import Features, fit_nearness, split_block
+from ._clusters import Features, split_block
 from ._held_out import HeldOut, collapse_message, read_target
 from ._serving import explanation
 
@@ -29,8 +29,6 @@ from ._serving import explanation
 MAX_CLUSTERS = 256
 #: The share of the rows that is kept from the fit, for the certificate.
 _CERTIFICATE_SHARE = 0.3
-#: In units of the rows' total variance.
-_TEMPERATURE = 0.01
 #: A bound above this allows what most unadjusted models do.
 _WEAK_BOUND = 0.3
 
@@ -306,22 +304,13 @@ class FairQuantizer(TransformerMixin, Adjuster):
         known = reader.encoding if reader and self.group_columns is None else None
         self._encoding = known or TableEncoding.fit(table, self._feature_indices())
         features = Features(table, self._encoding)
-        nearness = fit_nearness(held.outcomes, features, weights, self.n_clusters, rng)
-        gains = nearness(held.outcomes, features.scaled, features.tokens)
-        cells = replace(
-            held.sample.cells, labels=np.zeros(len(weights), dtype=np.intp), shape=held.joint.shape[:2]
-        )
-        penalty = find_penalty(
-            gains, held.joint, cells, Measures.overall(np.eye(len(gains))), temperature=_TEMPERATURE
-        )
-        chosen = penalised(gains, held.joint, penalty).argmax(axis=0)
-        used = np.unique(chosen)
-        self._nearness, self._penalty = (
-            Nearness(nearness.slopes[used], nearness.intercepts[used]),
-            penalty[..., used],
-        )
-        self.cluster_centers_ = features.centres(chosen, weights, self._encoding.numbers.mean)
-        if self.n_clusters > 1 and (message := collapse_message(gains.argmax(axis=0), chosen, weights)):
+        labels = np.zeros(len(weights), dtype=np.intp)
+        cells = replace(held.sample.cells, labels=labels, shape=held.joint.shape[:2])
+        matrix = sparse.hstack([sparse.csr_array(features.scaled), features.indicators], format="csr")
+        found = fit_prototypes(matrix, held.outcomes, held.joint, cells, self.n_clusters, rng)
+        self._nearness, self._penalty = Nearness(found.slopes, found.intercepts), found.penalty
+        self.cluster_centers_ = features.centres(found.chosen, weights, self._encoding.numbers.mean)
+        if self.n_clusters > 1 and (message := collapse_message(found.nearest, found.chosen, weights)):
             warn(f"{message} The features may hold little but the groups.", CollapseWarning)
 
     def _scores(self, table: Table) -> tuple[Floats, Floats]:

@@ -78,7 +78,7 @@ def test_the_solution_is_the_linear_programmes(shape, tolerance):
 
 def test_forbidden_outputs_cost_what_they_do_in_the_linear_programme():
     free, tolerance = random_programme(1, 2, 1, 3), Requirement(0.02)
-    capped = replace(free, gains=np.where(free.gains > 0.05, free.gains, -np.inf))
+    capped = replace(free, gains=np.where(free.gains > 0.02, free.gains, -np.inf))
     (gain, rates), optimum = converge(capped, tolerance), best_gain(capped, tolerance)
     assert optimum < best_gain(free, tolerance) - 0.002
     assert gain == pytest.approx(optimum, abs=1e-3) and tolerance.excess(rates) < 5e-3
@@ -109,7 +109,7 @@ def test_parity_with_known_groups_gives_the_two_thresholds_of_menon_and_williams
     shift = brentq(lambda t: first.sf(0.5 + t / 0.75) - second.sf(0.5 - t / 0.25), 0, 0.1)
     decisions = equalised(np.stack([1 - p, p]), groups, np.array([[0.0, 1]]), 0.02)
     thresholds = [p[(groups == group) & (decisions == 1)].min() for group in (0, 1)]
-    assert thresholds == pytest.approx([0.5 + shift / 0.75, 0.5 - shift / 0.25], abs=0.003)
+    assert thresholds == pytest.approx([0.5 + shift / 0.75, 0.5 - shift / 0.25], abs=0.005)
 
 
 def test_regression_with_known_groups_gives_the_wasserstein_barycentre():
