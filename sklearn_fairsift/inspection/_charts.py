@@ -119,11 +119,9 @@ def _by_group(report: Findings, view: View) -> Iterator[Chart]:
             )
             yield SpanChart("Mean absolute error", note, _spans(table, "mae"))
         return
-    base = (
-        "the highest"
-        if view.reference is None
-        else f"that of {group_name(view.reference, table.index.names)}"
-    )
+    base = "the highest" if report.intersectional else "the highest in its column, or the reference"
+    if view.reference is not None:
+        base = f"that of {group_name(view.reference, table.index.names)}"
     note = f"Each group's selection rate over {base}. Bars are 95% intervals.{some}"
     note += _rule("minimum", report.min_ratio)
     is_either = len(view.by_class) == 2 and not report.has_favourable_class

@@ -178,7 +178,7 @@ default=None
     scoring = scoring or ("r2" if baseline.task == "regression" else "accuracy")
     score_name = scoring if isinstance(scoring, str) else "score"
     if y is not None and f"{score_name}_difference" not in table:
-        table = table.assign(**_scores(score_name, get_scorer(scoring), logs, models, X, tail))
+        table = table.assign(**_scores(score_name, scoring, logs, models, X, tail))
     if margin is None:
         margin = max_loss if isinstance(scoring, str) and not scoring.startswith("neg_") else 0.0
     return ComparisonReport.of(
@@ -275,7 +275,7 @@ def _distance_difference(
 
 
 def _scores(
-    name: str, scorer: Any, logs: Mapping[Any, Outcomes], models: Mapping[Any, Any], X: Any, tail: float
+    name: str, scoring: Any, logs: Mapping[Any, Outcomes], models: Mapping[Any, Any], X: Any, tail: float
 ) -> dict[str, Any]:
     """The columns of a score that the tally does not give."""
     first = next(iter(logs.values()))
@@ -287,7 +287,9 @@ def _scores(
         key: Replay(models.get(key), X, log.classes, {"predict": decoded(log.predicted)})
         for key, log in logs.items()
     }
-    scores, errors = scores_and_errors(scorer, replays, X, decoded(first.true), first.sample)
+    scores, errors = scores_and_errors(
+        get_scorer(scoring), replays, X if callable(scoring) else None, decoded(first.true), first.sample
+    )
     n_clusters = N_PARTS if first.sample.clusters is None else first.sample.clusters.max() + 1
     margins = -special.stdtrit(1 / (1 / (N_PARTS - 1) + 1 / max(n_clusters - 1, 1)), tail) * errors
     differences = np.r_[np.nan, scores[1:] - scores[0]]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import ClassifierTags, RegressorTags, Tags, _safe_indexing
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from .._data import Floats, Sample, as_array
+from .._data import Floats, Sample, Table, as_array
 
 #: The parts of the rows that are scored. A standard error from this many is right to about 7%.
 N_PARTS = 100
@@ -70,9 +70,10 @@ def scores_and_errors(
 
     The errors come from scoring random parts of the rows, or of the clusters: a delete-d jackknife.
     """
+    table = None if X is None else Table(X, allow_nd=True)
 
     def scores(rows: Any) -> list[float]:
-        part, found = None if X is None else _safe_indexing(X, rows), []
+        part, found = None if table is None else table.take(rows), []
         weights = {} if sample.weights is None else {"sample_weight": sample.weights[rows]}
         for name, candidate in candidates.items():
             candidate.rows, candidate.X_part = rows, part

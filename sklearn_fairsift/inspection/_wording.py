@@ -75,7 +75,11 @@ def shown_views(report: Findings) -> list[View]:
         return report.views
     same = "by_class", "gap_pair", "established_pair", "ratio_pair"
     whole = replace(report.deciding_view, **{name: getattr(report, name) for name in same})
-    return [replace(whole, name="each column", table=report.by_group, n_unknown=0, ratio_status=None)]
+    return [
+        replace(
+            whole, name="each column", table=report.by_group, n_unknown=0, ratio_status=None, reference=None
+        )
+    ]
 
 
 def listed(names: list[Any]) -> str:

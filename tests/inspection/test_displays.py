@@ -4,15 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import recall_score, silhouette_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from sklearn_fairsift import SAENeutralizer, SUPProjector
+from sklearn_fairsift import FairRegressor, FairScoreClassifier, SAENeutralizer, SUPProjector
 from sklearn_fairsift.inspection import (
     AdjustmentDisplay,
     EmbeddingDisplay,
@@ -241,6 +242,10 @@ def test_scores_before_and_after(data):
         assert np.isnan(few.get_ydata()).all()
     with pytest.raises(ValueError, match="index"):
         AdjustmentDisplay.from_explanation(explained[::-1], pd.Series(y), sensitive_features=groups)
+    decided = explained.assign(decision=np.where(explained["score"] > 0, "no", "yes"))
+    assert AdjustmentDisplay.from_explanation(decided, sensitive_features=groups).threshold == 1
+    with pytest.raises(ValueError, match="over two classes"):
+        AdjustmentDisplay.from_explanation(explained.assign(decision=weights), sensitive_features=groups)
     with pytest.raises(TypeError, match="has no explain"):
         AdjustmentDisplay.from_estimator(LogisticRegression().fit(X, y), X, sensitive_features=groups)
 
@@ -261,3 +266,26 @@ def test_unknown_groups_and_weights(data):
     assert table.loc["_other", "tpr"] == pytest.approx(
         recall_score(y[rows], predicted[rows], sample_weight=weights[rows])
     )
+
+
+@pytest.mark.parametrize(
+    ("adjuster", "score"),
+    [
+        (FairScoreClassifier(LogisticRegression(), constraint="demographic_parity"), "AUC"),
+        (FairRegressor(Ridge()), "R²"),
+    ],
+)
+def test_an_adjusters_front_and_scores(data, adjuster, score):
+    X, y, groups = data
+    X = pd.DataFrame(X[:, :2], np.arange(300)[::-1], ["a", "b"]).assign(group=groups)
+    model = make_pipeline(
+        clone(adjuster).set_params(sensitive_columns=["group"], max_gap=0.2, cv=2, random_state=0)
+    ).fit(X, y)
+    display, front = TradeoffDisplay.from_estimator(model), model[-1].front_
+    assert display.ax_.get_ylabel() == score
+    np.testing.assert_array_equal(
+        display.scatter_.get_offsets(), front[["gap", "auc" if score == "AUC" else "r2"]]
+    )
+    display = AdjustmentDisplay.from_estimator(model, X, sensitive_features=X["group"])
+    before, after = (np.ptp(shares.to_numpy(), axis=1).max() for shares in display.curves.values())
+    assert after < 0.3 < before

@@ -153,7 +153,13 @@ def test_why_a_pass_is_out_of_reach():
 def test_overlapping_columns_share_one_table():
     terms = pd.DataFrame({"she": SEX == "f", "young": RACE == "x"})
     report = audit_predictions(
-        DRAW < 0.2, HIRED, y_score=1 - DRAW, sensitive_features=terms, intersectional=False, tolerance=0.1
+        DRAW < 0.2,
+        HIRED,
+        y_score=1 - DRAW,
+        sensitive_features=terms,
+        intersectional=False,
+        tolerance=0.1,
+        reference=False,
     )
     assert "gap by she is" in report.verdict and "she=False than for she=True" in report.verdict
     page = shown(report)

@@ -38,6 +38,8 @@ def test_a_planted_segment_is_found_with_its_gap():
     assert row["high"] - row["low"] == pytest.approx(2 * 1.96 * error, rel=0.08)
     same = find_subgroups(None, decided, pl.from_pandas(X), sensitive_features=sex, random_state=0)
     pd.testing.assert_frame_equal(same, found)
+    unnamed = find_subgroups(None, decided, X[["age"]].to_numpy(), sensitive_features=sex, random_state=0)
+    assert unnamed["segment"].tolist() == ["`0` >= 28"]
 
 
 @pytest.mark.parametrize("everywhere", [0, 0.3])

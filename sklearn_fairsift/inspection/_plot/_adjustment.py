@@ -33,6 +33,8 @@ class AdjustmentDisplay:
     curves : dict of DataFrame
         For each panel's title, the shares, with a row for each score and a column for each group. Each
         panel before the adjustment is followed by the one after it.
+    threshold : float, default=None
+        Where to draw a dashed line in the panels after the adjustment.
 
     Attributes
     ----------
@@ -53,8 +55,9 @@ class AdjustmentDisplay:
     ([0.0, 1.0], [1.0, 1.0])
     """
 
-    def __init__(self, curves: dict[str, pd.DataFrame]) -> None:
+    def __init__(self, curves: dict[str, pd.DataFrame], *, threshold: float | None = None) -> None:
         self.curves = curves
+        self.threshold = threshold
 
     @classmethod
     def from_estimator(
@@ -144,6 +147,11 @@ class AdjustmentDisplay:
             raise TypeError(
                 "explanation must be the result of explain, with the columns model_score and score."
             )
+        if "decision" in explanation and explanation["decision"].nunique() > 2:
+            raise ValueError(
+                "With over two classes or clusters, each row's score is that of its own decision, and no "
+                "cut-off applies to all. Use GroupRatesDisplay."
+            )
         sample = read_sample(
             None,
             y,
@@ -171,7 +179,10 @@ class AdjustmentDisplay:
             for title, own in zip(_PANELS.values(), shares, strict=True):
                 values = own.without(own.counts < MIN_PEOPLE).values[rates.strata == stratum]
                 curves[title + suffix] = pd.DataFrame(values, pd.Index(cuts, name="score"), names)
-        return cls(curves).plot(ax)
+        threshold = None
+        if "decision" in explanation and explanation["decision"].nunique() == 2:
+            threshold = explanation.groupby("decision")["score"].min().max()
+        return cls(curves, threshold=threshold).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw the display.
@@ -197,6 +208,13 @@ class AdjustmentDisplay:
                 ylim=(-0.02, 1.02),
             )
             panel.grid(alpha=0.3)
-        add_legend(axes[1], self.lines_[title], shares.columns, above=False, resize=ax is None)
+        handles, names = list(self.lines_[title]), list(shares.columns)
+        if self.threshold is not None:
+            rules = [
+                panel.axvline(self.threshold, color="0.3", linestyle="--", linewidth=1)
+                for panel in axes[1::2]
+            ]
+            handles, names = [*handles, rules[0]], [*names, "threshold"]
+        add_legend(axes[1], handles, names, above=False, resize=ax is None)
         self.ax_, self.figure_ = axes, axes[0].figure
         return self

@@ -150,7 +150,8 @@ class TradeoffDisplay:
     def _read_front(cls, model: Any) -> Self:
         front, min_ratio = model.front_, getattr(model, "min_ratio", None)
         by_ratio = min_ratio is not None
-        score = next(column for column in _SCORE_NAMES if column in front)
+        if (score := next((column for column in _SCORE_NAMES if column in front), None)) is None:
+            raise ValueError(f"The front_ of this {type(model).__name__} has no score to plot. Fit it again.")
         if score == "accuracy" and model.class_weight == "balanced":
             score = "balanced_accuracy"
         labels = [f"{'min_ratio' if by_ratio else 'max_gap'}={value:g}" for value in front["tolerance"]]
