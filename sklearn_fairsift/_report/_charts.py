@@ -34,7 +34,7 @@ class Axis(NamedTuple):
         ticks = np.arange(first[choice], max(last[choice], first[choice] + 1) + 1) * steps[choice] + 0.0
         reach = np.abs(ticks).max()
         unit, suffix = (1e6, "M") if reach >= 1e6 else (1e3, "k") if reach >= 1e4 else (1, "")
-        return cls(*ticks[[0, -1]], {t: f"{t / unit:g}{suffix * bool(t)}" for t in ticks})
+        return cls(ticks[0], ticks[-1], {t: f"{t / unit:g}{suffix * bool(t)}" for t in ticks})
 
     @classmethod
     def of_labels(cls, labels: Sequence[str]) -> Self:

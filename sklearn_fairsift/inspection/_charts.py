@@ -39,16 +39,12 @@ def _overview(report: Findings) -> Iterator[Chart]:
 
     def spans(figure: str, status: str) -> Iterator[Span]:
         for view in views:
-            name = f"by {view_name(report, view)}"
-            if report.controls:
-                yield Span(
-                    f"{name}, raw",
-                    getattr(view, f"raw_{figure}"),
-                    *getattr(view, f"raw_{figure}_interval"),
-                    "raw",
-                )
-            ends, tone = getattr(view, f"{figure}_interval"), getattr(view, status) or ""
-            yield Span(name + ", adjusted" * bool(report.controls), getattr(view, figure), *ends, tone)
+            for column, suffix, tone in (
+                _raw_and_adjusted(f"raw_{figure}", figure) if report.controls else [(figure, "", "")]
+            ):
+                low, high = getattr(view, f"{column}_interval")
+                name = f"by {view_name(report, view)}{suffix}"
+                yield Span(name, getattr(view, column), low, high, tone or getattr(view, status) or "")
 
     note = "Bars are 95% intervals." + _some(len(views), len(report.views), "columns")
     note += f" Adjusted figures allow for {listed(report.controls)}." if report.controls else ""
@@ -178,7 +174,7 @@ def _scores(report: Findings) -> Iterator[Chart]:
 
 def _spans(table: pd.DataFrame, column: str, adjusted: str = "") -> list[Span]:
     """Each group's figure and, if a column of them is named, its adjusted figure under it."""
-    kinds = [(column, ", raw", "raw"), (adjusted, ", adjusted", "")] if adjusted else [(column, "", "")]
+    kinds = _raw_and_adjusted(column, adjusted) if adjusted else [(column, "", "")]
     return [
         Span(
             name + suffix,
@@ -190,6 +186,11 @@ def _spans(table: pd.DataFrame, column: str, adjusted: str = "") -> list[Span]:
         for name, row in zip(_names(table), table.to_dict("records"), strict=True)
         for c, suffix, tone in kinds
     ]
+
+
+def _raw_and_adjusted(raw: str, adjusted: str) -> list[tuple[str, str, str]]:
+    """Each one's column, the end of its name, and its tone."""
+    return [(raw, ", raw", "raw"), (adjusted, ", adjusted", "")]
 
 
 def _ratio_tone(span: Span, view: View, least: float | None) -> str:

@@ -113,7 +113,7 @@ class AuditReport(Findings, Report):
             {k: v for k, v in vars(view).items() if k != "table" and v is not self.by_class}
             for view in self.views
         ]
-        cited = {
-            name: values[name] and view_name(self, values[name]) for name in ("deciding_view", "alarm_view")
-        }
-        return values | {"views": views} | cited
+        cited = {"deciding_view": self.deciding_view, "alarm_view": self.alarm_view}
+        return (
+            values | {"views": views} | {key: view and view_name(self, view) for key, view in cited.items()}
+        )

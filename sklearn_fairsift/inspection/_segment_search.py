@@ -35,24 +35,17 @@ class Candidate(NamedTuple):
 class SegmentSearch:
     """Rows are of ``kinds``, and a cell is one rate of one group.
 
-    ``scopes`` and ``hits``, of shape (kinds, cells), say what a row of each kind adds to the denominator and
-    the numerator of each cell. ``pairs`` are the cells to compare.
+    ``cells`` says what a row of each kind adds to the denominator of each cell, and then to each numerator.
+    ``pairs`` are the cells to compare.
     """
 
     def __init__(
-        self,
-        columns: Sequence[Levels],
-        kinds: Codes,
-        weights: Floats,
-        scopes: Floats,
-        hits: Floats,
-        pairs: Codes,
+        self, columns: Sequence[Levels], kinds: Codes, weights: Floats, cells: Floats, pairs: Codes
     ) -> None:
-        self.columns, self.weights, self.pairs = columns, weights, pairs
-        self.cells = np.hstack([scopes, hits])
+        self.columns, self.weights, self.cells, self.pairs = columns, weights, cells, pairs
         self.starts = np.cumsum([0, *(len(levels.values) for levels in columns)])
         codes = np.column_stack([levels.codes for levels in columns])
-        self.keys = (codes + self.starts[:-1]) * len(scopes) + kinds[:, None]
+        self.keys = (codes + self.starts[:-1]) * len(cells) + kinds[:, None]
         self.conditions = [c for j, levels in enumerate(columns) for c in levels.conditions(j)]
         self.picks = self._picks(self.conditions)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
+from math import comb
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,14 +145,11 @@ default=None
     rows = replace(rows, clusters=sample.units if sample.units.max() + 1 < len(sample) else None)
     columns = [Levels.of(column) for column in table.columns(np.arange(table.shape[1]))]
     held, searched = hold_out(sample.groups.codes, sample.units, min(0.5, SEARCHED_ROWS / len(sample)), rng)
-    views = [*sample.groups.attributes, sample.groups]
-    cells = [
-        _Cell(groups, m, g) for groups in views for m in range(len(measures)) for g in range(groups.n_groups)
-    ]
-    candidates = list(_candidates(columns, rows, measures, views, cells, searched))
+    cells, pairs = _comparisons(rows, measures, sample.groups, searched)
+    candidates = list(_candidates(columns, rows, measures, cells, pairs, searched))
 
-    lines, is_open = [], np.isin(np.arange(len(sample)), held)
-    is_held = is_open.copy()
+    is_held = np.isin(np.arange(len(sample)), held)
+    lines, is_open = [], is_held.copy()
     for _, segment, higher, lower in candidates:
         inside, pair = rows_in(columns, segment), (cells[higher], cells[lower])
         whole, rest = (_four_rates(rows, measures, *pair, inside, among) for among in (is_held, is_open))
@@ -193,29 +191,19 @@ def _what_to_compare(
     return rows, measures, [f"share predicted above {number(cut)}" for cut in cuts]
 
 
-def _candidates(
-    columns: list[Levels],
-    rows: Tally,
-    measures: Measures,
-    views: list[Groups],
-    cells: list[_Cell],
-    searched: Codes,
-) -> Iterator[Candidate]:
-    """The best segment of the searched rows, then the best of those that are left, and so on."""
-    counts = np.concatenate(
-        [
-            rows.with_groups(v.codes, v.n_groups)
-            .take(searched)
-            .sums(measures, rows.amounts.counts[searched])[1]
-            .ravel()
-            for v in views
-        ]
-    )
-    usable = np.flatnonzero(counts >= 2 * LEAST_ROWS)
-    rivals = pd.Series(np.arange(len(usable))).groupby(
-        [[id(cells[i].groups) for i in usable], [cells[i].measure for i in usable]], sort=False
-    )
-    if (n_pairs := sum(n * (n - 1) // 2 for n in rivals.size())) == 0:
+def _comparisons(
+    rows: Tally, measures: Measures, groups: Groups, searched: Codes
+) -> tuple[list[_Cell], Codes]:
+    """The cells with rows enough to search, and the pairs of them that are of one rate in one table."""
+    cells: list[_Cell] = []
+    rivals = []
+    for view in (*groups.attributes, groups):
+        own = rows.with_groups(view.codes, view.n_groups).take(searched)
+        for measure, counts in enumerate(own.sums(measures, own.amounts.counts)[1]):
+            usable = np.flatnonzero(counts >= 2 * LEAST_ROWS).tolist()
+            rivals.append(range(len(cells), len(cells) + len(usable)))
+            cells += [_Cell(view, measure, group) for group in usable]
+    if (n_pairs := sum(comb(len(each), 2) for each in rivals)) == 0:
         raise ValueError(
             f"There are too few rows to search: two groups need {4 * LEAST_ROWS} each behind a rate."
         )
@@ -224,22 +212,26 @@ def _candidates(
             f"find_subgroups makes up to {MAX_COMPARISONS:,} comparisons of two groups' rates, and these "
             f"groups need {n_pairs:,}. Pass one attribute at a time, or merge groups or classes."
         )
-    pairs = np.array([pair for _, own in rivals for pair in combinations(own, 2)])
-    keys = np.column_stack([rows.classes, rows.outputs, *(groups.codes for groups in views)])[searched]
-    _, first, kinds = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    examples = searched[first]
-    scopes, earned = np.swapaxes(list(rows.take(examples).outcomes(measures)), 0, 1)[
-        :, [cells[i].measure for i in usable]
-    ]
-    scopes = scopes * [cells[i].groups.codes[examples] == cells[i].group for i in usable]
+    return cells, np.array([pair for each in rivals for pair in combinations(each, 2)])
+
+
+def _candidates(
+    columns: list[Levels], rows: Tally, measures: Measures, cells: list[_Cell], pairs: Codes, searched: Codes
+) -> Iterator[Candidate]:
+    """The best segment of the searched rows, then the best of those that are left, and so on."""
+    outcomes = list(rows.take(searched).outcomes(measures))
+    scopes = [(outcomes[c.measure][0] > 0) & (c.groups.codes[searched] == c.group) for c in cells]
+    hits = [scope & (outcomes[c.measure][1] > 0) for c, scope in zip(cells, scopes, strict=True)]
+    adds = np.column_stack([*scopes, *hits])
+    _, first, kinds = np.unique(np.packbits(adds, axis=1), axis=0, return_index=True, return_inverse=True)
     weights = rows.amounts.weights[searched]
     weights = weights * weights.sum() / (weights @ weights)
     columns = [replace(levels, codes=levels.codes[searched]) for levels in columns]
-    search, among = SegmentSearch(columns, kinds, weights, scopes.T, (scopes * earned).T, pairs), weights > 0
+    search, among = SegmentSearch(columns, kinds, weights, adds[first] * 1.0, pairs), weights > 0
     for _ in range(MAX_SEGMENTS):
         if (best := search.best(among)) is None:
             return
-        yield best._replace(higher=usable[best.higher], lower=usable[best.lower])
+        yield best
         among = among & ~rows_in(columns, best.segment)
 
 
