@@ -19,6 +19,7 @@ from sklearn_fairsift import (
     FairClassifier,
     FairQuantizer,
     FairRegressor,
+    FairScoreClassifier,
     IterativeSifting,
     SAENeutralizer,
     SUPProjector,
@@ -90,7 +91,7 @@ def classifier_cases():
         "sifting_awkward": (IterativeSifting(**NAMED, **SMALL).fit(table, Y), later),
         "sifting_multiclass": (deep.fit(table, three), later),
         "sifting_unfiltered": (IterativeSifting(**NAMED, **SMALL, filter_input=False).fit(table, Y), later),
-        "sifting_linear": (IterativeSifting(**NAMED, hidden_layer_sizes=(), n_bins=0).fit(table, Y), later),
+        "sifting_linear": (IterativeSifting(**NAMED, hidden_layer_sizes=()).fit(table, Y), later),
         "sifting_custom_table": (IterativeSifting(**NAMED, encoder=nn.Linear).fit(table, Y), later),
         "sifting_custom_head": (
             IterativeSifting(**NAMED, **SMALL, head=nn.Linear(8, 1)).fit(table, Y),
@@ -124,6 +125,8 @@ def adjuster_cases():
     return {
         "fair_classifier": (FairClassifier(GaussianNB(), **shared).fit(PLAIN, Y), PLAIN),
         "fair_classifier_given": (given.fit(CODED, Y), CODED),
+        "fair_classifier_rate": (FairClassifier(GaussianNB(), **shared, selection_rate=0.3, pos_label="yes").fit(PLAIN, Y), PLAIN),
+        "fair_score_classifier": (FairScoreClassifier(GaussianNB(), **shared).fit(PLAIN, Y), PLAIN),
         "fair_regressor": (
             FairRegressor(LinearRegression(), **shared).fit(PLAIN, NUMBERS.sum(axis=1)),
             PLAIN,
