@@ -31,8 +31,9 @@ def check(graph: onnx.ModelProto, model: Any, methods: Sequence[str], X: Any) ->
     run, feed = open_session(graph), feed_of(X)
     outputs = run(feed)
     compare(methods, outputs, [getattr(model, method)(X) for method in methods], "rows of X_sample")
-    first = run({name: values[:1] for name, values in feed.items()})
-    compare(methods, first, [output[:1] for output in outputs], "rows that are passed alone")
+    for rows in [0], [-1, 0, -1]:
+        again = run({name: values[rows] for name, values in feed.items()})
+        compare(methods, again, [output[rows] for output in outputs], "rows in a batch of another size")
     for description, rows in _awkward_rows(X):
         try:
             with warnings.catch_warnings(action="ignore"):

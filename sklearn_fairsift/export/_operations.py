@@ -111,6 +111,11 @@ def _where(condition: Any, *choices: Any) -> Symbol:
 
 @_translates(np.matmul, np.dot)
 def _matmul(left: Any, right: Any) -> Any:
+    # onnxruntime's optimiser gets a product with a vector wrong when the matrix is transposed.
+    if right.ndim == 1:
+        return _matmul(left, right[:, None])[..., 0]
+    if left.ndim == 1:
+        return _matmul(left[None], right)[..., 0, :]
     examples = tried(np.matmul, left, right)
     if left.shape[-1] == 0 and left.ndim == right.ndim == 2 and isinstance(left, Symbol):
         return _zeros_for_rows(left, right.shape[1], examples[0].dtype)

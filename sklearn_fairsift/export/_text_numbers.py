@@ -13,7 +13,7 @@ from ._symbol import node
 #: Marks for a missing number that the graph knows besides those in X_sample.
 _USUAL_MARKS = (*MISSING_TEXTS, "?", "-", "NA", "N/A", "n/a", "NaN", "NaT", "null", "NULL")
 _NUMBER = r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *"
-_DATE = r"(1[7-9]|2[01])\d\d-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ]\d\d:\d\d:\d\d(\.\d+)?)?"
+_DATE = r"(1[7-9]|2[01])\d\d-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?)?"
 #: The day on which each month starts, for the years that the pattern takes.
 _MONTHS = np.arange("1700-01", "2200-01", dtype="datetime64[M]").astype("datetime64[D]").astype(np.float64)
 
@@ -36,7 +36,7 @@ def as_numbers(field: Field, form: Form, marks: Collection[str]) -> Field:
     is_readable = all(re.fullmatch(pattern, text) for text in set(field.seen) - {*own, *_USUAL_MARKS})
     if not (field.is_text and is_readable) or form.time == "span" or form.decimal == ",":
         remedy = "Pass it as numbers" if form.is_plain else "Convert it to numbers, and fit again"
-        remedy = "Pass it as in 2024-03-31, with no time zone" if form.time == "date" else remedy
+        remedy = "Pass it as in 2024-03-31, with any time in UTC" if form.time == "date" else remedy
         raise Unconvertible(f"A graph cannot read column {field.name!r} as X_sample writes it. {remedy}.")
     is_missing = field.look_up(dict.fromkeys([*_USUAL_MARKS, *own], 1), unseen=0, missing=1) > 0
     fits = node("RegexFullMatch", [field.values], is_missing.examples, pattern=pattern)
@@ -55,6 +55,8 @@ def _percentages(texts: Any) -> Any:
 
 def _days(texts: Any) -> Any:
     """Days since 1970."""
+    for zone in "Z", "+":
+        (texts,) = _split(texts, zone, 1)
     date, time = _split(_joined(texts, "T"), "T", 2)
     # The first two words are then the date and its time, which is midnight if it had none.
     texts = np.where(time == np.array("", object), date, _joined(_joined(date, " "), time))

@@ -39,6 +39,7 @@ OPERATIONS = [
     lambda x: np.zeros_like(x) + np.full_like(x, 3) * np.ones_like(x, dtype=int),
     lambda x: look_up(W, x.argmax(axis=1)) + pick(x, (x > 0).astype(int)),
     lambda x: keep_largest(x, 2) + softmax(x.T, axis=0).T,
+    lambda x: np.exp(x.T).T @ W[0] + W[1] @ np.tanh(x).T + (x.T - W[0, :, None]).T @ W[2],
     written,
 ]
 

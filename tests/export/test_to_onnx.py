@@ -133,7 +133,7 @@ def test_percentages_and_iso_dates_are_read(assert_served, serve):
     rows = X.assign(
         a=times.mask(X.index == 7), b=X["b"].map("{:.1%}".format), c=times[::-1].dt.date.to_numpy()
     )
-    rows["d"] = times.dt.strftime("%Y-%m-%dT%H:%M:%S")
+    rows["d"] = times.dt.strftime("%Y-%m-%dT%H:%M:%SZ")
     model = sifting().fit(rows, y)
     assert len(model.design_.encoding.numeric) == 4
     assert_served(model, rows, rows)
