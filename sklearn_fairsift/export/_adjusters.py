@@ -12,6 +12,7 @@ from .._learning._inputs import CLASS_COLUMN, Reader
 from .._learning._trees import tree_matrix
 from .._spelling import is_no_answer
 from ..adjustment import FairQuantizer
+from ..adjustment._serving import with_ties_broken
 from ._encoding import EncodedColumns
 from ._frame import Field, Frame, Unconvertible, labels_at, refused, within
 
@@ -27,6 +28,9 @@ def adjusted(model: Any, frame: Frame, predicted: Predict) -> dict[str, Any]:
     if model._task_reader is not None:
         with within("estimator"):
             outcomes = _mean(model._task_models, _read(model._task_reader, frame), model._labels, predicted).T
+    if model._tie_reader is not None:
+        finer = _mean(model._tie_models, _read(model._tie_reader, frame), model._labels, predicted).T
+        outcomes = with_ties_broken(outcomes, finer)
     if model._group_reader is not None:
         _, n_classes, n_groups = model._membership.shares.shape
         with within("group_estimator"):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -68,6 +68,14 @@ def test_a_forest_on_an_array(people, assert_served):
     model = FairRegressor(RandomForestRegressor(5, min_samples_leaf=5), cv=2, max_gap=0.1, random_state=0)
     rows = X[NUMBERS].to_numpy()
     assert_served(model.fit(rows, score, sensitive_features=X["sex"]), rows, new[NUMBERS].to_numpy())
+
+
+def test_a_score_that_breaks_a_forests_ties(people, assert_served):
+    X, score, new = people
+    columns = [*NUMBERS, "sex"]
+    model = FairScoreClassifier(RandomForestClassifier(5), max_gap=0.1, **SETTINGS).fit(X[columns], score > 6)
+    assert model._tie_reader is not None
+    assert_served(model, X[columns], new[columns])
 
 
 @pytest.mark.parametrize("intersectional", [True, False])
