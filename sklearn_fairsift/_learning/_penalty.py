@@ -31,7 +31,11 @@ def find_penalty(
     """
     evidence = Evidence((Tally.of_rows(cells),), measures)
     search = Search(
-        gains, joint, evidence, temperature=temperature or temperature_for(gains, evidence.weights)
+        gains,
+        joint,
+        evidence,
+        temperature=temperature or temperature_for(gains, evidence.weights),
+        precision=0.001,
     )
     return search.within(Requirement(max_gap), search.unadjusted).penalty
 

@@ -61,7 +61,7 @@ class Search:
         temperature: float,
         decide: Callable[[Floats], Any] | None = None,
         quota: tuple[int, float] | None = None,
-        precision: float = 0.001,
+        precision: float = 0.0005,
     ) -> None:
         self.evidence, self._temperature, self._quota = evidence, temperature, quota
         self._decide = decide or (lambda penalty: penalised(gains, joint, penalty).argmax(axis=0))
