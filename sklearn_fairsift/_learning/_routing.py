@@ -10,7 +10,12 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
 from .._data import Floats, Table, is_frame
 from .._validation import listing
@@ -40,17 +45,19 @@ def router(owner: Any, estimator: Any, cv: Any) -> MetadataRouter:
 def route(owner: Any, estimator: Any, own: Mapping[str, Any], params: Mapping[str, Any]) -> Routed:
     """Where the arguments go. ``own`` are those that the ``owner`` reads too, with the weights as floats.
 
-    Without metadata routing, ``groups`` goes to the splitter, and the weights and the rest to the model.
+    Without metadata routing, ``groups`` goes to the splitter, and the weights and the rest to the model. A
+    splitter that needs ``groups`` and is given none gets the clusters.
     """
     own = {name: value for name, value in own.items() if value is not None}
     weights = own.pop("sample_weight", None)
     if weights is not None and np.ptp(weights[weights > 0]) > 0:
         own["sample_weight"] = model_weights(weights)
+    needs_groups = hasattr(owner.cv, "split") and get_routing_for_object(owner.cv).consumes(
+        "split", ["groups"]
+    )
+    if needs_groups and "clusters" in own:
+        params = {"groups": own["clusters"], **params}
     if get_config()["enable_metadata_routing"]:
-        if "groups" not in params and "clusters" in own and hasattr(owner.cv, "get_metadata_routing"):
-            own |= dict.fromkeys(
-                owner.cv.get_metadata_routing().consumes("split", ["groups"]), own["clusters"]
-            )
         routed = process_routing(owner, "fit", **own, **params)
         return Routed(
             *(
@@ -71,8 +78,7 @@ def route(owner: Any, estimator: Any, own: Mapping[str, Any], params: Mapping[st
                 "the adjustment, fit the model on other rows and pass it as a FrozenEstimator."
             )
         fit = {name: own["sample_weight"]} | fit
-    groups = params.get("groups", own.get("clusters") if "Group" in type(owner.cv).__name__ else None)
-    return Routed(fit, {} if groups is None else {"groups": groups})
+    return Routed(fit, {"groups": params["groups"]} if "groups" in params else {})
 
 
 def model_weights(weights: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import Cells, Floats
+from .._data import Cells
 from .._learning._evidence import Evidence
 from .._learning._folds import deal_folds
 from .._learning._search import Rule, Search
@@ -75,10 +75,10 @@ class Front(Saved, kind="tolerance_front"):
 
 @dataclass(frozen=True)
 class Trial:
-    """A rule's map, and its outputs and their disparity on the rows that judge it."""
+    """A rule's map, and how good and how unequal its outputs are on the rows that judge it."""
 
     rule: Any
-    outputs: Floats
+    quality: dict[str, float]
     disparity: Disparity
     is_unstable: bool = False
 
@@ -100,9 +100,8 @@ def trace(
                 trial = _cross_fitted(tuner, evidence, found, search, tuned, parts)
             else:
                 outputs = in_blocks(found, tested[0].outcomes, tested[0].joint)
-                trial = Trial(found, outputs, tuner.disparity(outputs, tested[1]))
-            row = tuner.quality(trial.outputs, tuner.held if tested is None else tested[0])
-            row, last = row | _figures(trial.disparity, by_ratio=blank.by_ratio), rule
+                trial = Trial(found, tuner.quality(outputs, tested[0]), tuner.disparity(outputs, tested[1]))
+            row, last = trial.quality | _figures(trial.disparity, by_ratio=blank.by_ratio), rule
         trials.append(trial)
         rows.append({"tolerance": key} | row)
     figures = {name: np.array([row[name] for row in rows], dtype=np.float64) for name in rows[0]}
@@ -153,13 +152,14 @@ def _cross_fitted(
     outputs = np.empty((*pieces[0].shape[:-1], len(parts)))
     for rows, piece in zip(masks, pieces, strict=True):
         outputs[..., rows] = piece
+    quality = tuner.quality(outputs, held)
     by_chance = _FOLD_SPREAD + _FOLD_NOISE / np.sqrt(masks.sum(axis=1).min())
     if _spread(rule.outputs, parts) <= _spread(search.unadjusted.outputs, parts) + by_chance:
-        return Trial(found, outputs, tuner.disparity(outputs, evidence))
+        return Trial(found, quality, tuner.disparity(outputs, evidence))
     # The rule tells the folds' models apart, as it cannot on new rows. Those may fare like any one fold.
     whole = in_blocks(found, held.outcomes, held.joint)
     each = [tuner.disparity(whole[..., rows], evidence.take(rows)) for rows in masks]
-    return Trial(found, outputs, max(each, key=lambda own: np.nan_to_num(own.gap().value)), is_unstable=True)
+    return Trial(found, quality, max(each, key=lambda own: np.nan_to_num(own.gap().value)), is_unstable=True)
 
 
 def _spread(outputs: Codes, parts: Codes) -> float:
