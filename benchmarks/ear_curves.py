@@ -1,6 +1,6 @@
-"""What fresh probes read after EARTransformer, and what it costs, beside a projection and the network.
+"""What fresh probes read after EARTransformer, and what it costs, as max_advantage falls, beside LEACE.
 
-Name some of glove, word2vec, biographies, within and adult to run those parts only.
+Name some of biographies, glove, word2vec, within and adult to run those parts only.
 """
 
 import sys
@@ -8,35 +8,21 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from _protocols import adult, biographies, cpu_seconds, distortion, folds, group_codes, leakage, print_table
+from _best_probe import probe_scores
+from _leace import fit_leace
+from _protocols import adult, biographies, cpu_seconds, distortion, folds, print_table
 from _word_vectors import gendered_ends, load_vectors
-from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingClassifier
+from lightgbm import LGBMClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.neighbors import NearestNeighbors
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.preprocessing import scale
 from sup_words import similarity
 
-from sklearn_fairsift import EARTransformer
+from sklearn_fairsift import EARTransformer, SUPProjector, audit_embedding
 from sklearn_fairsift.metrics import max_equalized_odds_difference
 
-PROBES = {
-    "Linear": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
-    "MLP": make_pipeline(StandardScaler(), MLPClassifier((128,), max_iter=1000, random_state=0)),
-    "SVM": make_pipeline(StandardScaler(), SVC()),
-    "Trees": make_pipeline(PCA(50, random_state=0), HistGradientBoostingClassifier(random_state=0)),
-}
-#: Each setting's parameters, and the seeds that its figures are the mean over.
-SETTINGS = {
-    "none": ({"strength": 0}, [0]),
-    "linear": ({"auxiliary": "linear"}, [0]),
-    "default": ({}, [0, 1, 2]),
-    "strength=3": ({"strength": 3}, [0, 1, 2]),
-    "mlp": ({"auxiliary": "mlp"}, [0]),
-}
+GENTLE, DEFAULT = "max_advantage=None", "default"
 
 
 def neighbors_kept(before, after):
@@ -46,30 +32,39 @@ def neighbors_kept(before, after):
     return np.mean([np.isin(a, b).mean() for a, b in zip(old, new, strict=True)])
 
 
-def compare(title, X, y, groups, parts, measure, *, n_seeds=3, **shared):
-    """Fit each setting on the first part of the rows. ``measure`` takes the eraser and its output."""
+def compare(title, X, groups, parts, measure, settings):
+    """Fit on the first part of the rows. ``measure`` takes the map, and its output for all the rows.
+
+    ``settings`` are EARTransformer's. The default's figures are means over three seeds.
+    """
     fit, _, test = parts
+    EARTransformer(max_advantage=None, max_iter=1).fit(X[fit][:200], sensitive_features=groups[fit][:200])
+
+    def figures(transform):
+        Z = transform(X)
+        return measure(transform, Z) | {"Distortion": distortion(X[test], Z[test])}, Z[test]
+
+    def run(parameters, seed):
+        given = parameters.pop("y", None)
+        ear = EARTransformer(random_state=seed, **parameters)
+        seconds = cpu_seconds(partial(ear.fit, X[fit], given, sensitive_features=groups[fit]))[1]
+        print(f"{parameters}, seed {seed}: {ear.stage_}, advantage_ {ear.advantage_:.3f}, {seconds:.1f} s")
+        found, Z = figures(ear.transform)
+        return found | {"Kept": neighbors_kept(X[test], Z), "Time": seconds}
+
     rows = []
-    for name, (parameters, seeds) in SETTINGS.items():
-        runs = []
-        for seed in seeds[:n_seeds]:
-            ear = EARTransformer(random_state=seed, **parameters, **shared)
-            _, seconds = cpu_seconds(partial(ear.fit, X[fit], y[fit], sensitive_features=groups[fit]))
-            Z = ear.transform(X)
-            cost = {"Distortion": distortion(X[test], Z[test]), "Kept": neighbors_kept(X[test], Z[test])}
-            runs.append(measure(ear, Z) | cost | {"Time": seconds})
-        rows.append({"Setting": name, **pd.DataFrame(runs).mean()})
-    network_seconds = rows[-1]["Time"]
-    rows = [row | {"Time": row["Time"] / network_seconds} for row in rows]
-    print_table(f"{title}: {len(fit)} rows fit, {len(test)} test; mlp took {network_seconds:.0f} s", rows)
+    for name, transform in {"unedited": np.asarray, "LEACE": fit_leace(X[fit], groups[fit])}.items():
+        found, Z = figures(transform)
+        rows.append({"Edit": name, **found, "Kept": neighbors_kept(X[test], Z)})
+    for name, parameters in ({GENTLE: {"max_advantage": None}} | settings).items():
+        runs = [run(dict(parameters), seed) for seed in range(3 if name.startswith(DEFAULT) else 1)]
+        rows.append({"Edit": name, **pd.DataFrame(runs).mean()})
+    rows[2:] = [row | {"Time": row["Time"] / rows[2]["Time"]} for row in rows[2:]]
+    print_table(f"{title}: {len(fit)} rows fit, {len(test)} test", rows)
 
 
-def probe_scores(Z, groups, train, test):
-    scores = {
-        name: probe.fit(Z[train], groups[train]).score(Z[test], groups[test])
-        for name, probe in PROBES.items()
-    }
-    return scores | {"Best": max(scores.values())}
+def curve(*limits):
+    return {DEFAULT if a == 1 / 3 else f"max_advantage={a}": {"max_advantage": a} for a in limits}
 
 
 def task_scores(Z, y, groups, fit, test):
@@ -78,51 +73,74 @@ def task_scores(Z, y, groups, fit, test):
     return {"Accuracy": np.mean(predicted == y[test]), "Gap": gap}
 
 
-def word_vectors(name, n_each):
+def word_vectors(name, n_each, tighter):
     words, vectors = load_vectors(name)
     X, is_male, parts = gendered_ends(words, vectors, n_each)
 
-    def measure(ear, Z):
-        by_word = dict(zip(words, ear.transform(vectors), strict=True))
+    def measure(transform, Z):
+        by_word = dict(zip(words, transform(vectors), strict=True))
         return probe_scores(Z, is_male, *parts[1:]) | {"WordSim": similarity(by_word, "wordsim353")}
 
-    compare(f"{name}, {n_each} words at each end of he - she", X, is_male, is_male, parts, measure)
+    compare(name, X, is_male, parts, measure, curve(1 / 3, tighter))
 
 
 def all_of_gender():
     X, y, genders = biographies()
     fit, train, test = parts = np.split(np.random.default_rng(0).permutation(len(X)), [3800, 5400])
-    chance = pd.Series(genders[test]).value_counts(normalize=True).max()
 
-    def measure(ear, Z):
-        return probe_scores(Z, genders, train, test) | task_scores(Z, y, genders, fit, test)
+    def measure(transform, Z):
+        return probe_scores(Z, genders, train, test) | {
+            "Task": task_scores(Z, y, genders, fit, test)["Accuracy"]
+        }
 
-    compare(f"Biographies, demographic parity (chance {chance:.3f})", X, y, genders, parts, measure)
+    settings = curve(0.45, 1 / 3, 0.2) | {'auxiliary="mlp"': {"auxiliary": "mlp"}}
+    compare("Biographies", X, genders, parts, measure, settings)
 
 
-def within_classes(title, X, y, groups):
-    """Fit on two folds of three, with one seed, and score the third. The probe trains on most of that."""
-    fit, held_out = folds(groups, y)[0]
-    train, test = (held_out[part] for part in folds(groups[held_out], y[held_out])[0])
-
-    def measure(ear, Z):
-        return {"Leakage": leakage(Z, groups, y, train, test)} | task_scores(Z, y, groups, fit, held_out)
-
-    parts, constraint = (fit, train, held_out), "equalized_odds"
-    compare(f"{title}, equalized odds", X, y, groups, parts, measure, n_seeds=1, constraint=constraint)
+def within_professions():
+    """Two folds of three fit the eraser and the task, and audit_embedding probes the third."""
+    X, y, genders = biographies()
+    (fit, test), rows = folds(genders, y)[0], []
+    within = {"constraint": "equalized_odds", "random_state": 0}
+    for eraser in SUPProjector(**within), EARTransformer(**within):
+        Z = eraser.fit(X[fit], y[fit], sensitive_features=genders[fit]).transform(X)
+        report = audit_embedding(eraser, X[test], sensitive_features=genders[test], y=y[test], random_state=0)
+        rows = rows or [
+            {"Edit": "unedited", "Within": report.probe_before, **task_scores(X, y, genders, fit, test)}
+        ]
+        probes = {
+            "Within": report.probe_after,
+            "Overall": report.overall_after,
+            "Distortion": report.distortion,
+        }
+        rows.append({"Edit": type(eraser).__name__, **probes, **task_scores(Z, y, genders, fit, test)})
+    print_table(f"Biographies under equalized odds (standard error {report.standard_error:.3f})", rows)
 
 
 def one_hot_adult():
-    table, y, sensitive = adult()
-    X = StandardScaler().fit_transform(pd.get_dummies(table.drop(columns=sensitive)).astype(float))
-    within_classes("Adult, one-hot", X, y, group_codes(table[sensitive]))
+    table, y, sensitive = adult(all_races=True)
+    features = table.drop(columns=sensitive)
+    numbers = features.select_dtypes("number").columns
+    features[numbers] = scale(features[numbers])
+    X, is_male = pd.get_dummies(features).to_numpy(float), (table["sex"] == "Male").to_numpy()
+    fit, train, test = parts = np.split(
+        np.random.default_rng(0).permutation(len(X))[:21_000], [10_000, 17_000]
+    )
+
+    def measure(transform, Z):
+        probe, task = (LGBMClassifier(n_jobs=1, verbose=-1, class_weight=w) for w in ("balanced", None))
+        guesses = probe.fit(Z[train], is_male[train]).predict(Z[test])
+        accuracy = task.fit(Z[train], y[train]).score(Z[test], y[test])
+        return {"Trees": balanced_accuracy_score(is_male[test], guesses), "Task": accuracy}
+
+    compare("Adult, one-hot", X, is_male, parts, measure, {DEFAULT: {}, f"{DEFAULT}, with y": {"y": y[fit]}})
 
 
 PARTS = {
-    "glove": lambda: word_vectors("glove_6b_50d", 7500),
-    "word2vec": lambda: word_vectors("word2vec_googlenews_300d", 7171),
+    "glove": lambda: word_vectors("glove_6b_50d", 7500, 0.1),
+    "word2vec": lambda: word_vectors("word2vec_googlenews_300d", 7171, 0.2),
     "biographies": all_of_gender,
-    "within": lambda: within_classes("Biographies", *biographies()),
+    "within": within_professions,
     "adult": one_hot_adult,
 }
 

@@ -4,13 +4,10 @@ import numpy as np
 from _gendered_words import equalize_pairs, held_out_pairs, neutral_words
 from _leace import fit_leace
 from _protocols import distortion, embed, print_table
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GroupKFold, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer
 
-from sklearn_fairsift import SAENeutralizer
+from sklearn_fairsift import SAENeutralizer, audit_embedding
 from sklearn_fairsift.datasets import load_gendered_pairs
 
 VARIANTS = {
@@ -40,10 +37,11 @@ def mean_difference(rows):
 def measure(transform, test, neutral):
     X, genders, pair_ids = as_rows(test)
     Z = transform(X)
-    probe = make_pipeline(StandardScaler(), LogisticRegression())
+    eraser = FunctionTransformer(transform)
+    report = audit_embedding(eraser, X, sensitive_features=genders, clusters=pair_ids, random_state=0)
     return {
         "difference left": np.linalg.norm(mean_difference(Z)) / np.linalg.norm(mean_difference(X)),
-        "probe": cross_val_score(probe, Z, genders, groups=pair_ids, cv=GroupKFold(5)).mean(),
+        "best probe": report.probe_after,
         "distortion": distortion(X, Z),
         "of neutral words": distortion(neutral, transform(neutral)),
     }

@@ -1,23 +1,15 @@
-"""Erase gender from GloVe and word2vec: fresh probes, word similarity and WEAT, beside LEACE."""
+"""Erase gender from GloVe and word2vec: fresh probes, word similarity and WEAT."""
 
 import pandas as pd
-from _leace import fit_leace
+from _best_probe import probe_scores
 from _protocols import data_dir, distortion, print_table
 from _word_vectors import gendered_ends, load_vectors
 from scipy.stats import spearmanr
-from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.preprocessing import normalize
 
 from sklearn_fairsift import SUPProjector
 from sklearn_fairsift.datasets import load_weat
 from sklearn_fairsift.metrics import seat
-
-PROBES = {
-    "Linear": LogisticRegression(max_iter=1000),
-    "MLP": MLPClassifier((128,), early_stopping=True, random_state=0),
-}
 
 
 def similarity(vectors, name):
@@ -41,22 +33,15 @@ def report(name):
 
     methods = {
         "none": lambda rows: rows,
-        "LEACE": fit_leace(X[fit], is_male[fit]),
         "default": fitted(),
-        "oblique, q=3": fitted(n_components=3),
         "oblique, q=10": fitted(n_components=10),
         "orthogonal": fitted(projection="orthogonal", method="pms"),
     }
     rows = []
     for method, transform in methods.items():
         Z, by_word = transform(X), dict(zip(words, transform(vectors), strict=True))
-        row = {"Method": method}
-        for probe, model in PROBES.items():
-            row[probe] = (
-                make_pipeline(StandardScaler(), model)
-                .fit(Z[train], is_male[train])
-                .score(Z[test], is_male[test])
-            )
+        scores = probe_scores(Z, is_male, train, test)
+        row = {"Method": method, "Linear": scores["Linear"], "Best": scores["Best"]}
         row["Distortion"] = distortion(X[test], Z[test])
         row |= {"WordSim": similarity(by_word, "wordsim353"), "SimLex": similarity(by_word, "simlex999")}
         rows.append(row | {f"WEAT {n}": seat(load_weat(n), by_word).effect_size for n in (6, 7, 8)})

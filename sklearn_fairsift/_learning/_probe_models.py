@@ -30,6 +30,8 @@ _MOST_GAUSSIAN_COMPONENTS = 1024
 _KERNEL_ROWS, _NARROW_KERNEL_ROWS = 4000, 1200
 #: Boosting grows a tree for each group in each round, and looks at every column for each split.
 _MOST_BOOSTED_GROUPS, _BOOSTED_COLUMNS, _BOOSTED_COMPONENTS = 12, 64, 16
+#: Among many columns, a linear model is also tried on this many, as a lasso would choose them.
+_FEW_COLUMNS = (3, 16)
 #: The lowest probability, which keeps a logarithm finite.
 _FLOOR = 1e-4
 
@@ -50,6 +52,12 @@ class Trial:
     def n_groups(self) -> int:
         return int(self.groups.max()) + 1
 
+    @property
+    def whitened(self) -> Matrix:
+        """The whitened view. With about as many components as rows, all rows would be equally far apart."""
+        view = self.views.whitened
+        return view if view.shape[1] < 0.9 * len(self.train) else view[:, : len(self.train) // 3 + 1]
+
     def split(self, view: NDArray[Any]) -> tuple[Matrix, Matrix]:
         """The training rows and the test rows, with each one's stratum appended, if there are several."""
         view = with_strata(view, self.strata)
@@ -65,16 +73,27 @@ class Trial:
         marks = sparse.csr_array((np.ones(places.size), places.ravel(), starts), shape=shape)
         return marks, (np.eye(self.n_groups)[self.groups].T * self.weights) @ marks[self.train]
 
+    @cached_property
+    def telling(self) -> NDArray[np.intp]:
+        """The columns, from the one whose histogram differs most by group."""
+        totals = self.histograms[1]
+        expected = np.outer(totals.sum(axis=1), totals.sum(axis=0)) / totals.sum()
+        contrasts = ((totals - expected) ** 2 / (expected + 1)).sum(axis=0).reshape(-1, 8).sum(axis=1)
+        return np.argsort(-contrasts, kind="stable")
+
 
 def logistic_regression(trial: Trial) -> Scores:
     train, test = trial.split(trial.views.components)
     model = LogisticRegression(warm_start=True, max_iter=50)
     for C in (0.01, 1):
         yield _logs(model.set_params(C=C).fit(train, trial.groups, trial.weights), test)
+    for count in _FEW_COLUMNS if trial.views.columns.shape[1] > NARROW else ():
+        train, test = trial.split(trial.views.columns[:, trial.telling[:count]])
+        yield _logs(LogisticRegression(C=0.1, max_iter=50).fit(train, trial.groups, trial.weights), test)
 
 
 def linear_discriminant(trial: Trial) -> Scores:
-    yield from _gaussians(trial, trial.views.whitened, (0.001, 0.5), pooled=True)
+    yield from _gaussians(trial, trial.whitened, (0.001, 0.5), pooled=True)
 
 
 def quadratic_discriminant(trial: Trial) -> Scores:
@@ -82,7 +101,7 @@ def quadratic_discriminant(trial: Trial) -> Scores:
 
 
 def whitened_quadratic(trial: Trial) -> Scores:
-    yield from _gaussians(trial, trial.views.whitened, (0.01, 0.5), pooled=False)
+    yield from _gaussians(trial, trial.whitened, (0.01, 0.5), pooled=False)
 
 
 def naive_bayes(trial: Trial) -> Scores:
@@ -132,10 +151,7 @@ def boosting(trial: Trial) -> Scores:
     """Trees on the columns whose histograms differ most by group, and on the first components."""
     if trial.n_groups > _MOST_BOOSTED_GROUPS:
         return
-    totals = trial.histograms[1]
-    expected = np.outer(totals.sum(axis=1), totals.sum(axis=0)) / totals.sum()
-    contrasts = ((totals - expected) ** 2 / (expected + 1)).sum(axis=0).reshape(-1, 8).sum(axis=1)
-    columns = trial.views.ranks[:, np.argsort(-contrasts, kind="stable")[:_BOOSTED_COLUMNS]]
+    columns = trial.views.ranks[:, trial.telling[:_BOOSTED_COLUMNS]]
     train, test = trial.split(np.hstack([columns, ranked(trial.views.components[:, :_BOOSTED_COMPONENTS])]))
     model = boosted_trees("classes", len(train), np.zeros(train.shape[1], dtype=bool), trial.seed)
     model.set_params(max_iter=30, learning_rate=0.25, max_leaf_nodes=int(np.clip(len(train) // 100, 8, 24)))

@@ -88,7 +88,7 @@ class ProbeTask:
 
     @property
     def error_at_chance(self) -> float:
-        """The standard error of a probe that reads nothing, if a unit's rows are right or wrong together."""
+        """The standard error of a probe that reads nothing, if the rows were independent."""
         weights = self._balanced(self.tested) / self.tested.sum()
         return self._error(weights * np.sqrt(self.chance * (1 - self.chance)))
 
@@ -97,7 +97,7 @@ class ProbeTask:
         weights = self._balanced(self.tested) / self.tested.sum()
         is_right = self._calibrated(scores, weights)[0].argmax(axis=0) == self.groups[self.tested]
         accuracy = float(weights @ is_right)
-        return accuracy, self._error(weights * (is_right - accuracy))
+        return accuracy, self._error(np.bincount(self.units[self.tested], weights * (is_right - accuracy)))
 
     def saving(self, scores: Floats) -> float:
         """The log-loss, in nats, that the tested rows' scores save on a guess from the stratum alone."""
@@ -122,9 +122,8 @@ class ProbeTask:
         scores[..., known] = np.reshape(found, (len(found), len(test), len(known)))
         return list(scores)
 
-    def _error(self, residuals: Floats) -> float:
-        """Folds train on one another's rows, so near chance their errors are correlated."""
-        sums = np.bincount(self.units[self.tested], residuals)
+    def _error(self, sums: Floats) -> float:
+        """From independent sums of residuals. Folds train on one another, so their errors are correlated."""
         return float(np.sqrt(sums @ sums * (1 + (self.n_tested - 1) / self.folds.max() / 2)))
 
     def _calibrated(self, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -98,7 +98,7 @@ def mutual_information(
             f"{MIN_ROWS} or more."
         )
     ceiling = conditional_entropy(sample.groups.codes[rows], sample.labels[rows], weights[rows])
-    rng = make_rng(random_state)
+    rng = np.random.default_rng(draw_seed(random_state))
     probes = _prepare(embedding, sample, np.sort(rng.permutation(rows)[:max_samples]), rng)
     if probes.views.is_constant or ceiling == 0:
         return 0.0
@@ -121,8 +121,3 @@ def _prepare(embedding: Any, sample: Sample, rows: Any, rng: np.random.Generator
     if len(screening):
         Z = narrowed(Z, embedding[screening], sample.groups.codes[screening], task.seed)
     return Probes(task, Z.toarray() if sparse.issparse(Z) else Z)
-
-
-def make_rng(random_state: Any) -> np.random.Generator:
-    """A private generator. None draws fresh entropy, and leaves NumPy's global state alone."""
-    return np.random.default_rng(draw_seed(random_state))

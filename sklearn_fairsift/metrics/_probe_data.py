@@ -1,22 +1,18 @@
 """An embedding as the user gave it, checked, and narrowed if it is too wide to probe."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.extmath import randomized_svd
 
 from .._data import Cells, NumericRows, as_array, is_frame, row_slices
-from .._learning._probes import conditional_entropy as conditional_entropy
 
 #: Whitening takes cubic time, so more columns than this are reduced: to this many singular directions, and to
 #: as many of the columns that differ most by group.
 MAX_WIDTH, REDUCED_WIDTH = 2048, 256
-_AGREEMENT, _MOST_COPIES = 0.8, 0.025
 
 
 def as_embedding(Z: Any) -> Any:
@@ -32,11 +28,6 @@ def as_embedding(Z: Any) -> Any:
         ) from error
     rows.check_finite("Z")
     return rows
-
-
-def draw(rng: np.random.Generator) -> int:
-    """A seed for scikit-learn or torch."""
-    return int(rng.integers(2**31 - 1))
 
 
 def narrowed(Z: Any, screening: Any, groups: NDArray[np.intp], seed: int) -> NDArray[np.float32]:
@@ -63,20 +54,3 @@ def _group_contrast(block: NDArray[Any], groups: NDArray[np.intp]) -> NDArray[np
         between = (cells.totals(values)[0] ** 2 / cells.sizes()[0].clip(1)[:, None]).sum(axis=0)
         contrasts.append(between / values.var(axis=0).clip(np.finfo(np.float64).tiny))
     return np.maximum(*contrasts)
-
-
-def without_copies(Z: Any, groups: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The rows to probe. A probe that met a copy of a test row in training would know its group by heart."""
-    if sparse.issparse(Z):
-        values, per_row = Z.data, np.diff(Z.indptr)
-        parts = (slice(*ends) for ends in pairwise(Z.indptr))
-        keys = [hash(Z.indices[part].tobytes() + Z.data[part].tobytes()) for part in parts]
-    else:
-        values, per_row = Z, np.count_nonzero(Z, axis=1)
-        keys = [hash(row.astype(np.float32).tobytes()) for row in Z]
-    sets = pd.Series(groups).groupby(keys)
-    sizes, agrees, is_first = sets.transform("size"), sets.transform("nunique") == 1, sets.cumcount() == 0
-    is_one_code = per_row.max() <= 1 and not (values % 1).any()  # a single category, such as a postcode
-    if is_one_code or not agrees[is_first & (sizes > 1)].mean() >= _AGREEMENT:
-        return np.arange(len(groups))
-    return np.flatnonzero(is_first | ~agrees | (sizes > _MOST_COPIES * len(groups)))

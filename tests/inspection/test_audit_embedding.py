@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_fairsift import SUPProjector, audit_embedding
@@ -62,6 +65,47 @@ def test_what_a_projection_leaves_to_nonlinear_probes_is_found():
     report = audit(NOISE * (1 + 2 * GROUPS[:, None]))
     assert report.probes.loc["logistic regression", "after"] < 0.65 < 0.9 < report.probe_after
     assert "still readable" in report.verdict and "nonlinear" in report.verdict
+
+
+def hiding_places():
+    noise, groups = np.random.default_rng(1).normal(size=(600, 60)), GROUPS[:600]
+    along = np.ones(60) / 60**0.5
+    shrunk = noise + np.outer(1e-3 * (noise @ along + 4 * groups) - noise @ along, along)
+    rectified = np.maximum(noise, 0)
+    rectified[:, :3] = np.abs(noise[:, :3]) * groups[:, None]
+    mixed = noise + groups[:, None] * noise @ np.random.default_rng(2).normal(0, 0.06, (60, 60))
+    return [
+        (shrunk, LinearDiscriminantAnalysis()),
+        (
+            SUPProjector().fit_transform(rectified, sensitive_features=groups),
+            HistGradientBoostingClassifier(max_iter=20),
+        ),
+        (mixed, QuadraticDiscriminantAnalysis(reg_param=0.3, priors=[0.5, 0.5])),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("Z", "rival"), hiding_places(), ids=["shrunk direction", "single columns", "covariances"]
+)
+def test_the_classifier_that_suits_a_hiding_place_does_not_beat_the_audit(Z, rival):
+    theirs = cross_val_score(rival, Z, GROUPS[:600], scoring="balanced_accuracy").mean()
+    report = audit_embedding(FunctionTransformer(), Z, sensitive_features=GROUPS[:600], random_state=0)
+    assert 0.7 < theirs < report.probe_after + 0.04
+
+
+def test_weights_and_missing_groups_choose_the_rows_that_count():
+    Z, groups = X[:600, :2].copy(), GROUPS[:600].astype(float)
+    Z[:200, 0], groups[200:250] = -Z[:200, 0], np.nan
+    report = audit_embedding(
+        FunctionTransformer(lambda rows: rows * [0, 1]),
+        Z,
+        sensitive_features=groups,
+        sample_weight=np.where(np.arange(600) < 200, 1e-3, 50),
+        missing_groups="ignore",
+        random_state=0,
+    )
+    assert report.probe_before == pytest.approx(stats.norm.cdf(1), abs=0.05) and report.left_out == []
+    assert report.distortion == pytest.approx(np.mean(Z[200:, 0] ** 2) / Z[200:].var(axis=0).sum(), rel=1e-3)
 
 
 def test_fitted_rows_are_noticed_in_any_order_and_precision():

@@ -115,6 +115,29 @@ def test_groups_of_one_row(method, rng):
     assert mutual_information(rng.normal(size=(402, 2)), s, method=method, random_state=0) < 0.02
 
 
+@both_methods
+def test_weights_are_proportions_and_unknown_groups_are_left_out(method, rng):
+    s = rng.integers(2, size=900)
+    is_flipped = rng.random(900) < 0.5  # unweighted, Z says nothing
+    weights, known = np.where(is_flipped, 1, 9), np.where(np.arange(900) % 9, s, np.nan)
+    options = {"missing_groups": "ignore", "method": method, "random_state": 0}
+    whole, scaled = (
+        mutual_information(s ^ is_flipped, known, sample_weight=w, **options) for w in (weights, weights / 64)
+    )
+    assert whole == scaled == pytest.approx(LN2 - entropy(0.1), abs=0.06)
+
+
+def test_knowing_a_person_again_is_not_knowing_the_group(rng):
+    people = np.arange(600) // 6
+    Z, s = rng.normal(size=(100, 6))[people] + rng.normal(0, 0.01, (600, 6)), people % 2
+    assert (
+        mutual_information(Z, s, clusters=people, random_state=0)
+        < 0.05
+        < 0.5
+        < mutual_information(Z, s, random_state=0)
+    )
+
+
 def test_nothing_to_read(rng):
     s = rng.integers(2, size=100)
     assert mutual_information(np.full((100, 3), 0.1), s) == 0
