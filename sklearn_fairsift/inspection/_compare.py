@@ -181,7 +181,7 @@ default=None
         table = table.assign(**_scores(score_name, scoring, logs, models, X, tail))
     if margin is None:
         margin = max_loss if isinstance(scoring, str) and not scoring.startswith("neg_") else 0.0
-    return ComparisonReport.of(
+    return ComparisonReport._of(
         table,
         changes={name: _changes(logs[first], logs[name], baseline) for name in others},
         reports=reports,

@@ -78,8 +78,8 @@ class ComparisonReport(Report):
     margin: float
 
     @classmethod
-    def of(cls, table: pd.DataFrame, **fields: Any) -> Self:
-        """:meta private:"""
+    def _of(cls, table: pd.DataFrame, **fields: Any) -> Self:
+        """With the columns that say what is established."""
         report = cls(table, **fields)
         if report._measure == "gap":
             is_fairer = table["gap_difference_high"] < 0
