@@ -9,8 +9,10 @@ import onnx
 import onnxmltools
 import skl2onnx
 from onnxmltools.convert.common.data_types import FloatTensorType as BoosterInput
+from scipy.special import expit
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
 from sklearn.base import is_classifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import get_tags
 
@@ -18,6 +20,10 @@ from ._frame import Field, Frame, Unconvertible, codes_of, finite
 from ._graph import OPSETS
 from ._symbol import Symbol
 from ._trees import rounding_margins
+
+#: onnxruntime lacks many operators for float64, but has those of these. Scalers often feed the splits of
+#: trees, and a rule reads the logarithm of a small probability.
+_IN_FLOAT64 = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler, LogisticRegression)
 
 
 def lightgbm_outputs(model: Any, frame: Frame) -> Any:
@@ -59,9 +65,9 @@ def skl2onnx_outputs(model: Any, frame: Frame, *, transforms: bool) -> list[Symb
     parts = [frame] if len(kinds) == 1 else [Frame([field]) for field in frame]
     # Its converters keep NaN through a transformer, but send it the wrong way in a model that holds trees.
     passes_nan = transforms and get_tags(model).input_tags.allow_nan
-    # onnxruntime lacks many operators for float64, but has those of the scalers, which often feed trees.
-    is_exact = isinstance(model, StandardScaler | MinMaxScaler | MaxAbsScaler | RobustScaler)
-    floats, kind = (np.float64, DoubleTensorType) if is_exact else (np.float32, FloatTensorType)
+    floats, kind = (
+        (np.float64, DoubleTensorType) if isinstance(model, _IN_FLOAT64) else (np.float32, FloatTensorType)
+    )
     inputs = [part.matrix(object if part[0].is_text else floats) for part in parts]
     inputs = [
         _with_nan(each) if each.dtype == object else each if passes_nan else finite(each) for each in inputs
@@ -118,18 +124,23 @@ def _coded(frame: Frame, known: Iterable[tuple[int, list[Any]]]) -> Any:
 
 def _boosted(model: Any, frame: Frame, rows: Symbol, convert: Callable[..., Any], **options: Any) -> Any:
     converted = _converted(convert, model, initial_types=[("rows", BoosterInput(rows.shape))], **options)
-    for node in converted.graph.node:
-        if node.op_type.startswith("TreeEnsemble"):  # XGBoost's splits lie on values of the rows of fit
-            own = {attribute.name: attribute for attribute in node.attribute}
-            values, is_below = (
-                np.array(own["nodes_values"].floats),
-                np.array(own["nodes_modes"].strings) == b"BRANCH_LT",
-            )
-            splits = np.where(is_below, own["nodes_featureids"].ints, -1)
-            own["nodes_values"].floats[:] = values - rounding_margins(values, splits, frame)
-    name = rows.graph.include(converted, [rows.name])[-1]
+    trees = next(node for node in converted.graph.node if node.op_type.startswith("TreeEnsemble"))
+    own = {attribute.name: attribute for attribute in trees.attribute}
+    # XGBoost's splits, which test for less, lie on values of the rows of fit.
+    values, modes = np.array(own["nodes_values"].floats), np.array(own["nodes_modes"].strings)
+    splits = np.where(modes == b"BRANCH_LT", own["nodes_featureids"].ints, -1)
+    own["nodes_values"].floats[:] = values - rounding_margins(values, splits, frame)
+    # onnxruntime's logistic function has no digits left under 1e-7, where a rule still reads the odds.
     width = len(model.classes_) if is_classifier(model) else 1
-    return rows.beside(name, np.float32, width).astype(np.float64)
+    gives_odds = width == 2 and own["post_transform"].s == b"LOGISTIC"
+    if gives_odds:
+        own["post_transform"].s = b"NONE"
+    name = rows.graph.include(converted, [rows.name])[-1]
+    outputs = rows.beside(name, np.float32, width).astype(np.float64)
+    if not gives_odds:
+        return outputs
+    second = expit(outputs[:, 1:]).astype(np.float32 if hasattr(model, "get_booster") else np.float64)
+    return np.concat([1 - second, second], axis=1).astype(np.float64)
 
 
 def _converted(convert: Callable[..., Any], model: Any, **options: Any) -> onnx.ModelProto:

@@ -84,6 +84,23 @@ def test_a_split_on_a_scaled_value_keeps_its_rows_on_their_side(people, assert_s
     assert_served(model, X[NUMBERS], new[NUMBERS])
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        LogisticRegression(C=100, max_iter=999),
+        LGBMClassifier(min_child_weight=0, learning_rate=0.2, verbose=-1, n_jobs=1),
+    ],
+    ids=["linear", "boosted"],
+)
+def test_small_probabilities_keep_their_digits(model, people, serve):
+    ages = people[0][["age"]]
+    expected = model.fit(ages, ages["age"] > 40).predict_proba(ages)
+    is_kept = expected > 1e-11
+    assert expected[is_kept].min() < 1e-8
+    output = serve(to_onnx(model, ages[:5]), ages)[1]
+    np.testing.assert_allclose(output[is_kept], expected[is_kept], rtol=1e-3)
+
+
 def test_the_graph_fails_on_rows_that_the_model_refuses(people, serve):
     X, score, new = people
     columns = ColumnTransformer([("job", OneHotEncoder(), ["job"]), ("age", "passthrough", [0])])
