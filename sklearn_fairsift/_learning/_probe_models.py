@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
 from .._data import Floats, capped_sample
@@ -115,31 +116,32 @@ def naive_bayes(trial: Trial) -> Scores:
 
 def kernel_machine(trial: Trial, sharpness: float = 1.0) -> Scores:
     """The distances are in units of the total variance, so a sharpness of 1 is scikit-learn's default."""
-    rows, between, to_test = _distances(trial)
+    rows, train, test = _kernel_rows(trial)
     model = SVC(kernel="precomputed", random_state=trial.seed)
-    model.fit(np.exp(-sharpness * between), trial.groups[rows], trial.weights[rows])
-    scores = model.decision_function(np.exp(-sharpness * to_test))
+    model.fit(rbf_kernel(train, gamma=sharpness), trial.groups[rows], trial.weights[rows])
+    scores = model.decision_function(rbf_kernel(test, train, gamma=sharpness))
     yield np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
 def nearest_neighbors(trial: Trial) -> Scores:
-    rows, _, to_test = _distances(trial, with_training_rows=False)
-    most = min(30, len(rows))
-    nearest = np.argpartition(to_test, most - 1, axis=1)[:, :most]
-    nearest = np.take_along_axis(nearest, np.take_along_axis(to_test, nearest, 1).argsort(axis=1), 1)
-    groups, weights = trial.groups[rows], trial.weights[rows]
+    """Votes of the nearest rows, by distance and by cosine."""
+    rows, train, test = _kernel_rows(trial)
+    groups, weights, most = trial.groups[rows], trial.weights[rows], min(30, len(rows))
     votes = np.eye(trial.n_groups)[groups] * (weights / np.bincount(groups, weights)[groups])[:, None]
-    for power in (0.5, 2.0):  # how fast a neighbour's vote falls with its rank
-        shares = sum(votes[neighbor] / rank**power for rank, neighbor in enumerate(nearest.T, 1))
-        yield np.log(shares / np.sum(shares, axis=1, keepdims=True) + 0.02)
+    for distances in euclidean_distances(test, train, squared=True), -test @ normalize(train).T:
+        nearest = np.argpartition(distances, most - 1, axis=1)[:, :most]
+        nearest = np.take_along_axis(nearest, np.take_along_axis(distances, nearest, 1).argsort(axis=1), 1)
+        for power in (0.5, 2.0):  # how fast a neighbour's vote falls with its rank
+            shares = sum(votes[neighbor] / rank**power for rank, neighbor in enumerate(nearest.T, 1))
+            yield np.log(shares / np.sum(shares, axis=1, keepdims=True) + 0.02)
 
 
 def neural_network(trial: Trial) -> Scores:
     train, test = trial.split(trial.views.whitened if trial.views.is_narrow else trial.views.components)
     rng, known = np.random.RandomState(trial.seed), np.arange(trial.n_groups)
-    rate, width = (0.01, 64) if train.shape[1] <= 2 * NARROW else (0.003, 128)
-    model = MLPClassifier((width,), alpha=0.05, batch_size=128, learning_rate_init=rate, random_state=rng)
-    n_steps = int(np.clip(len(train) // (4 if trial.views.is_narrow else 6), 60, 800))
+    rate, layers = (0.01, (48, 32)) if train.shape[1] <= 2 * NARROW else (0.003, (128,))
+    model = MLPClassifier(layers, alpha=0.05, batch_size=128, learning_rate_init=rate, random_state=rng)
+    n_steps = int(np.clip(len(train) // (3 if trial.views.is_narrow else 6), 60, 700))
     for share in (1 / 3, 2 / 3):
         rows = rng.choice(len(train), 128 * round(share * n_steps), p=trial.weights / trial.weights.sum())
         for part in np.array_split(rows, rows.size * train.shape[1] // 2**22 + 1):
@@ -148,14 +150,20 @@ def neural_network(trial: Trial) -> Scores:
 
 
 def boosting(trial: Trial) -> Scores:
-    """Trees on the columns whose histograms differ most by group, and on the first components."""
+    """Trees on a few columns, or among many on the most telling ones and the first components."""
     if trial.n_groups > _MOST_BOOSTED_GROUPS:
         return
-    columns = trial.views.ranks[:, trial.telling[:_BOOSTED_COLUMNS]]
-    train, test = trial.split(np.hstack([columns, ranked(trial.views.components[:, :_BOOSTED_COMPONENTS])]))
-    model = boosted_trees("classes", len(train), np.zeros(train.shape[1], dtype=bool), trial.seed)
-    model.set_params(max_iter=30, learning_rate=0.25, max_leaf_nodes=int(np.clip(len(train) // 100, 8, 24)))
-    yield _logs(model.set_params(max_bins=N_RANKS).fit(train, trial.groups, trial.weights), test)
+    columns, n_rows = trial.views.ranks, len(trial.train)
+    n_trees, leaves = 30, int(np.clip(n_rows // 100, 8, 24))
+    if columns.shape[1] > NARROW:
+        components = ranked(trial.views.components[:, :_BOOSTED_COMPONENTS])
+        columns = np.hstack([columns[:, trial.telling[:_BOOSTED_COLUMNS]], components])
+    elif trial.n_groups == 2:  # these trees are cheap, and larger ones find what columns say only together
+        n_trees, leaves = 60, 31
+    train, test = trial.split(columns)
+    model = boosted_trees("classes", n_rows, np.zeros(train.shape[1], dtype=bool), trial.seed)
+    model.set_params(max_iter=n_trees, learning_rate=0.25, max_leaf_nodes=leaves, max_bins=N_RANKS)
+    yield _logs(model.fit(train, trial.groups, trial.weights), test)
 
 
 def forest(trial: Trial) -> Scores:
@@ -218,10 +226,9 @@ def _gaussians(trial: Trial, view: Matrix, shrinkages: tuple[float, ...], *, poo
     return scores
 
 
-def _distances(trial: Trial, *, with_training_rows: bool = True) -> tuple[NDArray[np.intp], Any, Matrix]:
-    """Some training rows, and the squared distances, over the total variance, from them and the test rows."""
+def _kernel_rows(trial: Trial) -> tuple[NDArray[np.intp], Matrix, Matrix]:
+    """The places of some training rows, those rows and the test rows, at a total variance of 1."""
     most = _NARROW_KERNEL_ROWS if trial.views.is_narrow else _KERNEL_ROWS
     rows = capped_sample(trial.groups, most, np.random.default_rng(trial.seed))
     train, test = trial.split(trial.views.components / np.sqrt(trial.views.columns.shape[1]))
-    between = euclidean_distances(train[rows], squared=True) if with_training_rows else None
-    return rows, between, euclidean_distances(test, train[rows], squared=True)
+    return rows, train[rows], test

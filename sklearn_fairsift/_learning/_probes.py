@@ -122,7 +122,7 @@ class ProbeTask:
         scores[..., known] = np.reshape(found, (len(found), len(test), len(known)))
         return list(scores)
 
-    def _error(self, sums: Floats) -> float:
+    def _error(self, sums: NDArray[Any]) -> float:
         """From independent sums of residuals. Folds train on one another, so their errors are correlated."""
         return float(np.sqrt(sums @ sums * (1 + (self.n_tested - 1) / self.folds.max() / 2)))
 
@@ -183,7 +183,11 @@ class Probes:
     def information(self) -> float:
         """The most log-loss, in nats, that any probe saves on a guess from the stratum alone."""
         task, savings = self.task, [0.0]
-        groups, strata, weights = (values[task.tested] for values in (task.groups, task.strata, task.weights))
+        groups, strata, weights = (
+            task.groups[task.tested],
+            task.strata[task.tested],
+            task.weights[task.tested],
+        )
         for probe in self._contenders(PROBES, ProbeTask.saving):
             savings += map(task.saving, self._scores(task, probe))
             if max(savings) > conditional_entropy(groups, strata, weights) - _GIVEN_AWAY:

@@ -75,7 +75,7 @@ class Whitening:
         # A move in the null space also shows in the other coordinates, and the second term takes that back.
         return displacements + (vectors - displacements @ self.matrix) @ self._moves.T
 
-    def variances_of(self, filters: Floats) -> Floats:
+    def variances_of(self, filters: NDArray[Any]) -> Floats:
         """The variance of what each filter reads."""
         return (self.moments.covariances(filters) * filters).sum(axis=1)
 
