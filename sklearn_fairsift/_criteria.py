@@ -54,14 +54,6 @@ class Criterion:
         is_compared = (is_target & ("tpr" in self.rates)) | (~is_target & ("fpr" in self.rates))
         return np.where(is_compared.any(axis=0), codes, UNCOMPARED)
 
-    def disparity(self, rates: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Highest less lowest along the last axis, or lowest over highest. NaN without two rates."""
-        low, high = np.fmin.reduce(rates, axis=-1), np.fmax.reduce(rates, axis=-1)
-        with np.errstate(invalid="ignore"):
-            return np.where(
-                np.isfinite(rates).sum(axis=-1) >= 2, low / high if self.by_ratio else high - low, np.nan
-            )
-
 
 DEMOGRAPHIC_PARITY = Criterion("demographic_parity", ("selection_rate",))
 EQUALIZED_ODDS = Criterion("equalized_odds", ("tpr", "fpr"))

@@ -14,7 +14,7 @@ from .._criteria import (
     positive_class,
 )
 from .._data import SMALL_CELL, Floats
-from .._stats import RATE_KINDS, Codes, Disparity, Measures, Tally, adjusted_rates, chance_gap, share
+from .._stats import RATE_KINDS, Disparity, Measures, Tally, adjusted_rates, chance_gap, share
 from ._outcomes import Outcomes, Question, check_share
 from ._reading import read_scores
 from ._scores import calibration_table, check_direction, score_columns, score_cut, threshold_table
@@ -39,8 +39,8 @@ class ClassifierAudit:
         favourable = favourable_class(self.classes, question.pos_label)
         self.is_favourable = favourable is not None
         self.positive = self._widest_class(outcomes) if favourable is None else favourable
-        self.gap_measures: Any = self._measures_of(self.criterion, self.positive)
-        self.ratio_measures: Any = [self.positive] * self.is_favourable
+        self.gap_measures = self._measures_of(self.criterion, self.positive)
+        self.ratio_measures = [self.positive] * self.is_favourable
         self.scores = None
         if y_score is not None:
             self.scores = read_scores(y_score, outcomes, self.positive, self.is_favourable)
@@ -52,7 +52,9 @@ class ClassifierAudit:
         raw = Disparity.of(
             outcomes.tally(), self.measures, exclusion, assume_group_only=not self.question.needs_bounds
         )
-        return Measured(raw, controls and adjusted_rates(outcomes.rows(), self.measures, controls, exclusion))
+        if controls is None:
+            return Measured(raw)
+        return Measured(raw, adjusted_rates(outcomes.rows(), self.measures, controls, exclusion))
 
     def outcome(self, outcomes: Outcomes, measure: int | None = None) -> tuple[Any, Floats]:
         kind, c = self.measures.names[self.positive if measure is None else measure]
@@ -112,11 +114,15 @@ class ClassifierAudit:
             {} if self.scores is None else self._score_findings(outcomes, judgements, self.scores)
         )
 
-    def _measures_of(self, criterion: Criterion, positive: int) -> Codes:
+    def _measures_of(self, criterion: Criterion, positive: int) -> list[int]:
         """Two classes mirror each other, so only the positive one's rates are listed."""
         n_classes = len(self.classes)
         classes = [positive] if criterion.positive_only or n_classes <= 2 else np.arange(n_classes)
-        return np.add.outer([RATE_KINDS.index(kind) * n_classes for kind in criterion.rates], classes).ravel()
+        return (
+            np.add.outer([RATE_KINDS.index(kind) * n_classes for kind in criterion.rates], classes)
+            .ravel()
+            .tolist()
+        )
 
     def _widest_class(self, outcomes: Outcomes) -> int:
         """The class to show where none is favourable: the last of two, or else the one that sets the gap."""

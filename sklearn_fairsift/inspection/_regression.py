@@ -39,8 +39,8 @@ class RegressorAudit:
         if not self.by_means:
             check_share("tolerance", question.requirement.max_gap)
         self.cuts = cuts_of(outcomes.predicted)
-        self.gap_measures: Any = [0] if self.by_means else np.arange(len(self.cuts))
-        self.ratio_measures: Any = [0] * self.by_means
+        self.gap_measures = [0] if self.by_means else list(range(len(self.cuts)))
+        self.ratio_measures = [0] * self.by_means
 
     def measure(self, outcomes: Outcomes) -> Measured:
         rows, exclusion = outcomes.rows(), self.question.exclusion

@@ -32,8 +32,8 @@ class Task(Protocol):
 
     question: Question
     #: The measures that the gap covers, and the one that the impact ratio is of, if there is one.
-    gap_measures: Sequence[int]
-    ratio_measures: Sequence[int]
+    gap_measures: list[int]
+    ratio_measures: list[int]
     #: The name of the mean of :meth:`outcome`.
     outcome_name: str
 
