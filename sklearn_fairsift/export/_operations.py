@@ -37,6 +37,7 @@ _ELEMENTWISE = {
     np.bitwise_or: "Or",
     np.invert: "Not",
 }
+_AXES = "abcdefghijklmnop"
 _REDUCTIONS = {np.sum: "ReduceSum", np.mean: "ReduceMean", np.max: "ReduceMax", np.min: "ReduceMin"}
 
 
@@ -111,11 +112,6 @@ def _where(condition: Any, *choices: Any) -> Symbol:
 
 @_translates(np.matmul, np.dot)
 def _matmul(left: Any, right: Any) -> Any:
-    # onnxruntime's optimiser gets a product with a vector wrong when the matrix is transposed.
-    if right.ndim == 1:
-        return _matmul(left, right[:, None])[..., 0]
-    if left.ndim == 1:
-        return _matmul(left[None], right)[..., 0, :]
     examples = tried(np.matmul, left, right)
     if left.shape[-1] == 0 and left.ndim == right.ndim == 2 and isinstance(left, Symbol):
         return _zeros_for_rows(left, right.shape[1], examples[0].dtype)
@@ -140,7 +136,7 @@ def _einsum(equation: str, *operands: Any) -> Symbol:
 @_translates(np.tensordot)
 def _tensordot(left: Any, right: Any, axes: Any = 2) -> Any:
     summed = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
-    first, second = list("abcdefgh"[: left.ndim]), list("mnopqrst"[: right.ndim])
+    first, second = list(_AXES[: left.ndim]), list(_AXES[left.ndim :][: right.ndim])
     for own, other in zip(*summed, strict=True):
         second[other] = first[own]
     kept = [letter for letter in first + second if (letter in first) != (letter in second)]
@@ -195,6 +191,10 @@ def _transpose(values: Symbol, axes: Any = None) -> Symbol:
     if values.ndim < 2:
         return values
     order = list(range(values.ndim))[::-1] if axes is None else [axis % values.ndim for axis in axes]
+    if values.dtype.kind == "f":
+        # onnxruntime would fuse a Transpose into a product. That is wrong with a vector, and in older
+        # releases it fails for float64.
+        return _einsum(f"{_AXES[: values.ndim]}->{''.join(_AXES[axis] for axis in order)}", values)
     return node("Transpose", [values], tried(np.transpose, values, order), perm=order)
 
 
