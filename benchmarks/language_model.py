@@ -65,7 +65,8 @@ def main():
         table["text"],
         lambda: collect_states(model, tokenizer, table["text"], layer=LAYER, max_length=N_TOKENS)[0],
     )
-    genders = np.repeat(table["gender"].to_numpy(str), [len(ids) for ids in tokens])
+    numbers = np.repeat(np.arange(len(tokens)), [len(ids) for ids in tokens])
+    genders = table["gender"].to_numpy(str)[numbers]
     following = [word for ids in tokens for word in [*(tokenizer.decode([each]) for each in ids[1:]), ""]]
     before_pronoun = np.array([word.strip().lower() in PRONOUNS for word in following])
 
@@ -90,7 +91,8 @@ def main():
     }
     for chosen, erasers in ((slice(None), every), (before_pronoun, few)):
         for name, eraser in erasers.items():
-            eraser.fit(X[chosen], sensitive_features=genders[chosen])
+            texts = {"clusters": numbers[chosen]} if isinstance(eraser, EARTransformer) else {}
+            eraser.fit(X[chosen], sensitive_features=genders[chosen], **texts)
             ratios = measure(with_eraser(model, eraser, layer=LAYER)) / unedited
             rows.append(
                 {"Eraser": name, "States": len(X[chosen]), "Spread": ratios[0], "Perplexity": ratios[1]}

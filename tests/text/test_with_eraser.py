@@ -29,7 +29,11 @@ def projector(rows):
 
 @pytest.mark.parametrize(
     "eraser",
-    [SUPProjector(), EARTransformer(max_iter=3, random_state=0), SAENeutralizer(max_iter=2, random_state=0)],
+    [
+        SUPProjector(),
+        EARTransformer(max_advantage=None, max_iter=3, random_state=0),
+        SAENeutralizer(max_iter=2, random_state=0),
+    ],
     ids=["sup", "ear", "sae"],
 )
 def test_a_sentence_encoder_keeps_its_eraser_when_saved(encoder, embeddings, eraser, tmp_path):
