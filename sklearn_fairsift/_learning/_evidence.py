@@ -19,11 +19,14 @@ class Evidence:
 
     tallies: tuple[Tally, ...]
     measures: Measures
+    attributes: tuple[Groups, ...] = ()
 
     @classmethod
     def of(cls, sample: Sample, attributes: tuple[Groups, ...], measures: Measures) -> Self:
         rows, width = Tally.of_rows(sample), max(max(groups.n_groups for groups in attributes), 1)
-        return cls(tuple(rows.with_groups(g.codes, width, g.probabilities) for g in attributes), measures)
+        return cls(
+            tuple(rows.with_groups(g.codes, width, g.probabilities) for g in attributes), measures, attributes
+        )
 
     @property
     def weights(self) -> Floats:
@@ -41,6 +44,14 @@ class Evidence:
 
     def disparity(self, outputs: Codes) -> Disparity:
         return Disparity.of(self._tally(outputs), self.measures)
+
+    def widest(self, disparity: Disparity) -> str:
+        """The two groups that differ most, as a phrase."""
+        if (pair := disparity.observed()) is None:
+            return "no two groups"
+        own = self.attributes[pair.row * len(self.attributes) // len(disparity.measures)]
+        where = f" in {own.names[0]!r}" * (len(self.attributes) > 1 and len(own.names) == 1)
+        return f"{own.labels[pair.lower]!r} and {own.labels[pair.higher]!r}{where}"
 
     @cached_property
     def _unclustered(self) -> list[Tally]:

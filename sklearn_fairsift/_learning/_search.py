@@ -20,12 +20,15 @@ from ._solver import MOST_PRICE, Band, Multipliers, Programme
 _SOLVER_GAINS, _SOLVER_ROWS = 50_000, (1_500, 4_000)
 #: The usual error of a predicted rate. A measured rate counts for half when its own error is as large.
 _MODEL_ERROR = 0.03
+#: The extremes of more cells than this are more and more noise, so their errors count as larger.
+_FEW_CELLS = 8
 #: However wrong the models are, an estimate stays within this many standard errors of the measured rate.
 _MAX_STANDARD_ERRORS = 2.0
 #: What the solver is told is rounded to this many places, for the reason given in ``Programme.thinned``.
 _DIGITS = 8
 #: Outputs move in jumps, so a rule within this many times the precision is near its aim.
 _NEAR = 3
+_ROW_SHARE = 0.25
 #: The rounds of a search, and of one that starts from the rule for nearly the same rows.
 _MAX_ROUNDS, _FEW_ROUNDS = 8, 3
 #: The least share of the rows that a cell is taken to have, so that dividing by it is safe.
@@ -67,8 +70,9 @@ class Search:
         self._decide = decide or (lambda penalty: penalised(gains, joint, penalty).argmax(axis=0))
         measures, n_attributes = evidence.measures, len(evidence.tallies)
         weights, first = evidence.weights / evidence.weights.sum(), gains.argmax(axis=0)
-        self._precision = max(precision, round(weights @ weights, _DIGITS) / 2)  # half a row
         rates = evidence.rates(first)
+        # A rate moves by whole rows, so it cannot be steered more finely than some share of one.
+        self._precision = max(precision, round(_ROW_SHARE / np.median(rates.sizes[rates.sizes > 0]), _DIGITS))
         self._sizes = np.where(rates.sizes >= SMALL_CELL, rates.sizes, 0)
         chosen = (self._sizes * np.nan_to_num(rates.values)).sum(axis=1, keepdims=True)
         self._pooled = (chosen + 1) / (self._sizes.sum(axis=1, keepdims=True) + 2)
@@ -88,6 +92,7 @@ class Search:
                 np.r_[cells, np.ones_like(cells[:1])],
                 np.r_[defined, np.eye(1, len(unmixing)) > 0],
             )
+        self._crowding = max(np.log(means.size / n_attributes) / np.log(_FEW_CELLS), 1) ** 2
         self._whole = Programme(gains / temperature, cells, weights, strata, earned, defined)
         self._solver = self._whole.thinned(int(np.clip(_SOLVER_GAINS / len(gains), *_SOLVER_ROWS)))
         self.unadjusted = self.rule_at(self._solver.unconstrained())
@@ -186,7 +191,7 @@ class Search:
         sizes, predicted = self._sizes, estimated[: len(measured)]
         errors = np.nan_to_num(measured - predicted)
         shared = (sizes * errors).sum(axis=1, keepdims=True) / np.maximum(sizes.sum(axis=1, keepdims=True), 1)
-        variance = self._pooled * (1 - self._pooled) / np.maximum(sizes, 1)
+        variance = self._crowding * self._pooled * (1 - self._pooled) / np.maximum(sizes, 1)
         limit = _MAX_STANDARD_ERRORS * np.sqrt(variance)
         noise = np.clip((errors - shared) * variance / (variance + _MODEL_ERROR**2), -limit, limit)
         predicted += np.where(sizes > 0, errors - noise, shared)

@@ -90,7 +90,8 @@ class Programme:
         choices -= best
         np.exp(np.maximum(choices, _NEGLIGIBLE, out=choices), out=choices)
         totals = choices.sum(axis=0)
-        shares = (self._flat_cells * (self.weights / totals)) @ choices.T
+        choices *= self.weights / totals
+        shares = self._flat_cells @ choices.T
         return float((best + np.log(totals)) @ self.weights), self._rates(shares.reshape(penalty.shape))
 
     def decided(self, outputs: NDArray[np.intp], weights: Floats) -> Floats:

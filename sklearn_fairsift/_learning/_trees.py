@@ -63,7 +63,12 @@ def default_model(
         return linear if abs(X).max() == 1 else make_pipeline(MaxAbsScaler(), linear)
     if role == "groups" and len(np.unique(y)) > _MOST_BOOSTED_GROUPS:
         return RandomForestClassifier(
-            30, min_samples_leaf=10, max_leaf_nodes=128, max_features=_GROUP_FEATURES, random_state=seed
+            20,
+            max_samples=0.5,
+            min_samples_leaf=10,
+            max_leaf_nodes=128,
+            max_features=_GROUP_FEATURES,
+            random_state=seed,
         )
     return boosted_trees(role, len(y), is_category, seed)
 

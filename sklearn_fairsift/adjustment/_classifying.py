@@ -103,19 +103,16 @@ class AdjustedClassifier(ClassifierMixin, TolerantAdjuster):
             kept_out = hold_out(sample.cells.codes, sample.units, _TEST_SHARE, rng)[1]
         y, by_class = self.classes_[sample.labels], self._criterion.needs_labels
         held = self._cross_fit(sample, y, routed, rng, by_class=by_class, kept_out=kept_out)
-        evidence = self._evidence(held.sample, measures)
-        tuner = self._tuner(held, evidence)
+        tuner = self._tuner(held, self._evidence(held.sample, measures))
         if self.confidence is None:
-            self._keep(*trace(tuner, evidence, requirement, None), requirement)
+            self._tune(tuner, measures, requirement)
         else:
             tested = sample.take(kept_out)
             outcomes, joint = self._predict_models(tested.X)
             rows = held_out(
                 tested, None, self._for_rule(outcomes), joint, np.zeros(len(tested), dtype=np.intp)
             )
-            self._front, trials = trace(
-                tuner, evidence, requirement, (rows, self._evidence(rows.sample, measures))
-            )
+            self._front, trials = trace(tuner, self._judge(rows.sample, measures), requirement, rows)
             self._choose(self._confirmed(trials, requirement, len(sample)))
         self._review(tuner.held)
         return self

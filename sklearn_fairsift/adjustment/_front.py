@@ -69,6 +69,9 @@ class Front(Saved, kind="tolerance_front"):
         rule = self.rules[stricter - 1].towards(self.rules[stricter], share)
         ends = {name: values[stricter - 1 : stricter + 1] for name, values in self.figures.items()}
         row = {name: a + share * (b - a) for name, (a, b) in ends.items()} | {"tolerance": tolerance}
+        if 0 < share < 1:  # nobody measured this rule, so it passes only if both of its neighbours would
+            limits = np.r_[ends["low" if self.by_ratio else "high"], ends["bound"]]
+            row["bound"] = np.fmin.reduce(limits) if self.by_ratio else np.fmax.reduce(limits)
         figures = {name: np.insert(values, place, row[name]) for name, values in self.figures.items()}
         return replace(self, rules=[*self.rules[:place], rule, *self.rules[place:]], figures=figures)
 
@@ -84,9 +87,12 @@ class Trial:
 
 
 def trace(
-    tuner: Tuner, evidence: Evidence, asked: Requirement, tested: tuple[HeldOut, Evidence] | None
+    tuner: Tuner, evidence: Evidence, asked: Requirement, tested: HeldOut | None = None
 ) -> tuple[Front, list[Trial]]:
-    """The front, judged on the ``tested`` rows, or else on each part by the rules tuned without it."""
+    """The front, judged on the ``tested`` rows, or else on each part by the rules tuned without it.
+
+    ``evidence`` is of whichever rows judge it.
+    """
     blank = Front([], {}, by_ratio=asked.min_ratio is not None)
     standard, value = (tuner.ratios, asked.ratio) if blank.by_ratio else (tuner.gaps, asked.gap)
     requirements = {
@@ -99,8 +105,8 @@ def trace(
             if tested is None:
                 trial = _cross_fitted(tuner, evidence, found, search, tuned, parts)
             else:
-                outputs = in_blocks(found, tested[0].outcomes, tested[0].joint)
-                trial = Trial(found, tuner.quality(outputs, tested[0]), tuner.disparity(outputs, tested[1]))
+                outputs = in_blocks(found, tested.outcomes, tested.joint)
+                trial = Trial(found, tuner.quality(outputs, tested), tuner.disparity(outputs, evidence))
             row, last = trial.quality | _figures(trial.disparity, by_ratio=blank.by_ratio), rule
         trials.append(trial)
         rows.append({"tolerance": key} | row)

@@ -11,7 +11,6 @@ from .._data import Floats
 from .._maps._adjustment import Rounding
 from .._stats import Measures, Requirement
 from .._validation import check_option, draw_seed
-from ._front import trace
 from ._held_out import read_target
 from ._serving import explanation, in_blocks
 from ._tolerant import TolerantAdjuster, check_share
@@ -180,8 +179,8 @@ class FairRegressor(RegressorMixin, TolerantAdjuster):
         )
         rng = np.random.default_rng(draw_seed(self.random_state))
         held = self._cross_fit(sample, read_target(y, len(sample)), routed, rng)
-        evidence = self._evidence(held.sample, Measures.overall(np.ones((1, 1))))
-        self._keep(*trace(ScoreTuner(held, evidence), evidence, requirement, None), requirement)
+        measures = Measures.overall(np.ones((1, 1)))
+        self._tune(ScoreTuner(held, self._evidence(held.sample, measures)), measures, requirement)
         self._warn_if_scrambled("r2", np.sqrt(self._front.figures["r2"].clip(0)))
         return self
 

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import Sample
+from .._data import UNKNOWN, Sample
 from .._learning._evidence import Evidence
 from .._stats import Measures, Requirement
 from .._validation import warn
 from ..exceptions import CollapseWarning, ToleranceError
 from ._base import Adjuster
-from ._front import Front, Trial
+from ._front import Front, Trial, trace
+from ._tuning import Tuner
 
 #: A score that keeps less than this share of its model's skill has been scrambled, if it had this much.
 _SKILL_KEPT, _SOME_SKILL = 2 / 3, 0.1
@@ -49,7 +50,7 @@ class TolerantAdjuster(Adjuster):
         ----------
         tolerance : float
             A value of ``max_gap``, or of ``min_ratio`` if that was given. Between two rows of ``front_``,
-            the rule and its figures are interpolated.
+            the rule and its figures are interpolated. Beyond the last row, it is that row's rule.
 
         Returns
         -------
@@ -83,11 +84,21 @@ class TolerantAdjuster(Adjuster):
     def _evidence(self, sample: Sample, measures: Measures) -> Evidence:
         return Evidence.of(sample, self._attributes(sample.groups), measures)
 
-    def _keep(self, front: Front, trials: list[Trial], requirement: Requirement) -> None:
-        """Use the rule for the requirement, unless its trial shows that it misses."""
-        self._front = front
-        self._choose(front.index(requirement.ratio if front.by_ratio else requirement.gap))
-        self._refuse_if_missed(trials[self._chosen])
+    def _judge(self, sample: Sample, measures: Measures) -> Evidence:
+        """As in an audit, a column that is known on more rows than the intersections is also judged alone."""
+        attributes, n_unknown = self._attributes(sample.groups), np.sum(sample.groups.codes == UNKNOWN)
+        if len(attributes) == 1:
+            attributes += tuple(
+                own for own in sample.groups.attributes if np.sum(own.codes == UNKNOWN) < n_unknown
+            )
+        return Evidence.of(sample, attributes, measures)
+
+    def _tune(self, tuner: Tuner, measures: Measures, requirement: Requirement) -> None:
+        """Find the front, and use the rule for the requirement, unless its trial shows that it misses."""
+        evidence = self._judge(tuner.held.sample, measures)
+        self._front, trials = trace(tuner, evidence, requirement)
+        self._choose(self._front.index(requirement.ratio if self._front.by_ratio else requirement.gap))
+        self._refuse_if_missed(trials[self._chosen], evidence)
 
     def _choose(self, index: int) -> None:
         row, self._chosen = self._front.row(index), index
@@ -100,33 +111,34 @@ class TolerantAdjuster(Adjuster):
             self._front.status(index, getattr(self, self._tolerance_name)) if self.groups_ else None
         )
 
-    def _refuse_if_missed(self, trial: Trial | None = None) -> None:
+    def _refuse_if_missed(self, trial: Trial | None = None, evidence: Evidence | None = None) -> None:
         if self.status_ != "fail":
             return
         front, name, row = self._front, self._tolerance_name, self._front.row(self._chosen)
         figure, sign = ("ratio", -1) if front.by_ratio else ("gap", 1)
         found = f"a {figure} of {row[figure]:.3f} (95% interval {row['low']:.3f} to {row['high']:.3f})"
-        if trial is not None and (pair := trial.disparity.observed()) is not None:
-            attribute = pair.row * len(self._levels) // len(trial.disparity.measures)
-            start = sum(map(len, self._levels[:attribute]))
-            found += (
-                f", between {self.groups_[start + pair.lower]!r} and {self.groups_[start + pair.higher]!r}"
-            )
+        if trial is not None and evidence is not None:
+            found += f", between {evidence.widest(trial.disparity)}"
         # A tolerance is in reach if it allows what its own rule, or a looser one's, was found to have.
         reached = np.fmax(sign * front.figures[figure], sign * front.figures["tolerance"])
         nearest = sign * np.ceil(100 * np.nanmin(reached) - 1e-9) / 100
         raise ToleranceError(
             f"{name}={getattr(self, name):g} is missed: on rows that did not tune it, the nearest rule has "
             f"{found}. The nearest tolerance that can be reached is about {name}={abs(nearest):g}. "
-            + " ".join(self._obstacles(trial))
+            + " ".join(self._obstacles(trial, evidence))
         )
 
-    def _obstacles(self, trial: Trial | None) -> list[str]:
+    def _obstacles(self, trial: Trial | None, evidence: Evidence | None) -> list[str]:
         """What stands between this estimator's rules and a stricter tolerance."""
         found = []
         if trial is not None and trial.is_unstable:
             found.append(
                 "The model gives too few distinct predictions for a threshold to be set between them."
+            )
+        if evidence is not None and len(evidence.attributes) > len(self._levels):
+            found.append(
+                "The rule is tuned on the rows whose groups are all known, and each column is also judged "
+                "alone, wherever it is known. intersectional=False tunes it for those comparisons."
             )
         if (cap := getattr(self, "max_odds_shift", None)) is not None:
             found.append(f"max_odds_shift={cap:g} limits how far a row may be moved: raise it, or pass None.")

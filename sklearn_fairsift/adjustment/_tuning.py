@@ -94,7 +94,7 @@ class DecisionTuner(Tuner):
 class ScoreTuner(Tuner):
     """The outcomes are one row of values. With ``positive``, they are the log-odds of that class."""
 
-    gaps, ratios = (1.0, 0.2, 0.1, 0.05, 0.03, 0.01), (0.0, 0.4, 0.6, 0.8, 0.9)
+    gaps, ratios = (1.0, 0.2, 0.1, 0.05, 0.02), (0.0, 0.4, 0.6, 0.8, 0.9)
 
     def __init__(
         self, held: HeldOut, evidence: Evidence, *, positive: int | None = None, limit: float | None = None
@@ -193,7 +193,7 @@ class ScoreTuner(Tuner):
         def decide(penalty: Floats) -> Codes:
             return cuts.searchsorted(blank.finish(self._values, levels(penalty) - start))
 
-        start = levels(blank.penalty)
+        start = levels(0 * blank.penalty)
         return Search(
             gains, self.held.joint, self._evidence, temperature=1, decide=decide, precision=_PRECISION
         )

@@ -115,6 +115,16 @@ def test_groups_known_for_a_tenth_of_the_rows(train, unseen):
     assert odds_gap(unseen.y, predicted, unseen.sex) < 0.09 and np.mean(predicted == unseen.y) > 0.75
 
 
+def test_a_column_is_also_judged_alone_where_only_it_is_known(train):
+    """Where the second column is known, the sexes are alike. Elsewhere they differ, by far."""
+    is_known, is_male = np.arange(8000) % 2 == 0, train.sex == "Male"
+    groups = pd.DataFrame({"sex": train.sex, "even": pd.Series(np.arange(8000) % 4).where(is_known)})
+    X = train.X[["skill"]] + 2.0 * (is_male & ~is_known)[:, None]
+    model = linear(constraint="demographic_parity", max_gap=0.1, missing_groups="ignore")
+    with pytest.raises(ToleranceError, match=r"'Female' and 'Male' in 'sex'.*intersectional=False"):
+        model.fit(X, X["skill"] + train.X["habit"] - 2 * is_male > 0, sensitive_features=groups)
+
+
 def test_group_probabilities_limit_the_true_gap_and_not_the_diluted_one(train, unseen):
     """These probabilities show a third of any difference, so a weighted gap of 0.1 would be a true 0.3."""
     hint = 1.4 * (train.sex == "Male") + np.random.default_rng(2).normal(size=8000)
