@@ -192,17 +192,18 @@ class Tally:
         """What turns sums weighted by the probabilities into those that a regression on them gives.
 
         Weighting mixes the groups, and so understates their differences. A rate within a class is a ratio of
-        two regressions on all the rows, so the probabilities need not be calibrated within each class. It is
-        NaN if they cannot tell the groups apart.
+        two regressions on all the rows, so the probabilities need not be calibrated within each class. A
+        group that they cannot tell from the others gets a row of zeros, and so no rates.
         """
         if self.probabilities is None:
             return np.eye(self.n_groups)
-        weighted = self.probabilities * self.amounts.weights[:, None]
-        totals = weighted.sum(axis=0)
-        mixing = np.where(totals > 0, share(weighted.T @ self.probabilities, totals), np.eye(len(totals)))
-        if np.abs(np.linalg.eigvals(mixing)).min() < _LEAST_SIGNAL:
-            return np.full(mixing.shape, np.nan)
-        return np.linalg.inv(mixing)
+        gram = (self.probabilities.T * self.amounts.weights) @ self.probabilities
+        roots = np.sqrt(np.where(gram.any(axis=0), gram.sum(axis=0), 1))
+        signals, axes = np.linalg.eigh(gram / np.outer(roots, roots))
+        is_lost = signals < _LEAST_SIGNAL
+        inverse = axes[:, ~is_lost] / signals[~is_lost] @ axes[:, ~is_lost].T
+        is_told_apart = (axes[:, is_lost] ** 2).sum(axis=1) < _LEAST_SIGNAL
+        return inverse * np.outer(roots * is_told_apart, 1 / roots)
 
     @cached_property
     def loadings(self) -> Any:
@@ -223,11 +224,17 @@ class Tally:
         by_cluster = sum_by(self.clusters, self.clusters.max(initial=0) + 1, counts) @ self.members
         return (by_cluster.minimum(1) if sparse.issparse(by_cluster) else by_cluster.clip(max=1)).sum(axis=0)
 
-    def check_groups(self, least: float = _CLEAR_SIGNAL) -> None:
-        """Refuse probabilities from which the groups' rates cannot be estimated."""
+    def check_groups(self, *, has_intervals: bool = False) -> None:
+        """Refuse probabilities from which the groups' rates cannot be estimated.
+
+        Intervals show what weak ones are worth, so then it is enough that two groups can be told apart.
+        """
         if self.probabilities is None:
             return
-        if np.isnan(self.unmixing).any() or np.abs(np.linalg.eigvals(self.unmixing)).max() * least > 1:
+        is_told_apart, is_present = self.unmixing.any(axis=1), self.by_group(self.amounts.weights) > 0
+        is_weak = (is_present & ~is_told_apart).any()
+        is_weak |= np.abs(np.linalg.eigvals(self.unmixing)).max() * _CLEAR_SIGNAL > 1
+        if is_told_apart.sum() < 2 if has_intervals else is_weak:
             raise ValueError(
                 "group_probabilities cannot tell the groups apart: a column is nearly the same in every row, "
                 "or follows from the others. Add such columns together, or pass sharper probabilities."

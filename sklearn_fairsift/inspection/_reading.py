@@ -166,7 +166,7 @@ def _check_limits(outcomes: Outcomes, intersectional: bool) -> None:
                 "controls need known groups: within a level, group_probabilities are no longer calibrated, "
                 "and would understate the gap. Audit each level with probabilities made for it."
             )
-        outcomes.rows().check_groups(0)  # weak ones are welcome, since the intervals show what they are worth
+        outcomes.rows().check_groups(has_intervals=True)
     if outcomes.sample.clusters is not None and n_classes > MAX_CLUSTERED_CLASSES:
         raise ValueError(f"With clusters, the limit is {MAX_CLUSTERED_CLASSES} classes; got {n_classes}.")
     is_paired = outcomes.controls is not None or outcomes.periods is not None

@@ -175,5 +175,5 @@ def _calibration_error(bins: _Bins, is_clustered: bool) -> Floats:
         np.nansum((shares * x) ** power, axis=0) ** (1 / power)
         for x in (inward, np.maximum(*margins(bins.observed)))
     )
-    error = np.nansum(shares * np.abs(excess), axis=0)
+    error = np.where(bins.weights.any(axis=0), np.nansum(shares * np.abs(excess), axis=0), np.nan)
     return np.clip([error, error - down, error + up], 0, 1)

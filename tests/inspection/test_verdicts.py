@@ -102,6 +102,10 @@ def test_known_sex_is_crossed_with_probable_race():
     np.testing.assert_allclose(report.by_group["selection_rate"], [0.25, 0.5, 0.5, 0.5], atol=0.02)
     assert [view.from_probabilities for view in report.views] == [False, True, True]
     assert (report.status, report.ratio_pair.lower) == ("fail", ("f", "b"))
+    sex[0] = "x"  # one row cannot tell two races apart
+    rare = audit_predictions(None, hired, min_ratio=0.9, **groups)
+    assert (rare.status, rare.uncovered) == ("fail", [("x", "b"), ("x", "w")])
+    assert rare.impact_ratio == pytest.approx(report.impact_ratio, abs=0.001)
 
 
 def test_ratios_against_a_reference():
