@@ -52,7 +52,8 @@ class Search:
     """``gains`` is (outputs, rows), and ``joint`` is each cell's probability: (classes, groups, rows).
 
     ``decide`` gives the outputs under a penalty, if they are not simply the best-scoring ones. ``quota`` is
-    an output, and the share of the rows that must get it. A search ends within ``precision`` of its aim.
+    an output, and the share of the rows that must get it. A search aims up to ``margin`` standard errors
+    inside a requirement, and ends within ``precision`` of that.
     """
 
     def __init__(
@@ -65,8 +66,9 @@ class Search:
         decide: Callable[[Floats], Any] | None = None,
         quota: tuple[int, float] | None = None,
         precision: float = 0.0005,
+        margin: float = 1.0,
     ) -> None:
-        self.evidence, self._temperature, self._quota = evidence, temperature, quota
+        self.evidence, self._temperature, self._quota, self._margin = evidence, temperature, quota, margin
         self._decide = decide or (lambda penalty: penalised(gains, joint, penalty).argmax(axis=0))
         measures, n_attributes = evidence.measures, len(evidence.tallies)
         weights, first = evidence.weights / evidence.weights.sum(), gains.argmax(axis=0)
@@ -159,8 +161,8 @@ class Search:
         # Each attribute's joint sums to 1, so the price of a quota can be spread over the cells.
         return penalty if self._quota is None else penalty + paid[-1, 0] / len(self.evidence.tallies)
 
-    def _band(self, requirement: Requirement, n_errors: float) -> Band:
-        """The requirement, drawn in by up to so many standard errors of each rate's widest difference.
+    def _band(self, requirement: Requirement, part: float) -> Band:
+        """The requirement, drawn in by this part of the margin for each rate's widest difference.
 
         That keeps the population inside it more often than not. As the errors grow to the size of the
         tolerance, no aim can do so, and the margins fade.
@@ -168,7 +170,9 @@ class Search:
         room = requirement.gap + (1 - requirement.ratio) * self._pooled
         sizes = np.where(self._whole.defined[: len(room)], np.maximum(self._sizes, 1), np.inf)
         errors = np.sqrt(self._pooled * (1 - self._pooled) * np.sort(1 / sizes)[:, -2:].sum(1, keepdims=True))
-        margins = n_errors * errors * max(1 - np.nan_to_num(share(errors, room), nan=1).max() ** 2, 0)
+        margins = (
+            part * self._margin * errors * max(1 - np.nan_to_num(share(errors, room), nan=1).max() ** 2, 0)
+        )
         precision = self._precision * (
             1 if requirement.min_ratio is None else min(3 * self._pooled.mean(), 1)
         )

@@ -311,7 +311,7 @@ class Adjuster(FairEstimator):
         return inputs, group(table) if group else None
 
     def _migrate_from_2(self) -> None:
-        state = vars(self)
+        state = self.__dict__
         for role in ("task", "group"):
             columns, encoding = state.pop(f"_{role}_columns"), state.pop(f"_{role}_encoding")
             state[f"_{role}_reader"] = None if columns is None else Reader(columns, encoding)

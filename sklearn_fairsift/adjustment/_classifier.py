@@ -296,7 +296,7 @@ class FairClassifier(AdjustedClassifier):
                 warn(f"{message} {remedy}", CollapseWarning)
 
     def _migrate_from_2(self) -> None:
-        state = vars(self)
+        state = self.__dict__
         worth, figures = state.pop("_class_weights"), dict(state.pop("_front"))
         calibration = None if worth is None else state["_class_calibration"]
         super()._migrate_from_2()

@@ -330,7 +330,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
 
     def _migrate_from_2(self) -> None:
         super()._migrate_from_2()
-        vars(self).pop("_class_calibration", None)
+        self.__dict__.pop("_class_calibration", None)
         self.certified_gap_ = self.certified_gap_ if self.groups_ else np.nan
         self.gap_, self.gap_interval_, self.status_ = (
             np.nan,

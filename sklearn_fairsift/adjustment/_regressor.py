@@ -223,5 +223,5 @@ class FairRegressor(RegressorMixin, TolerantAdjuster):
 
     def _migrate_from_2(self) -> None:
         super()._migrate_from_2()
-        rule = Rounding(vars(self).pop("_penalty", None), vars(self)["levels_"])
+        rule = Rounding(self.__dict__.pop("_penalty", None), vars(self)["levels_"])
         self._migrate_front([rule], {"tolerance": np.array([self.max_gap]), "gap": np.array([self.gap_])}, 0)

@@ -33,7 +33,7 @@ def in_blocks(function: Callable[..., Any], *arrays: Any) -> Floats:
 def mean_outcomes(models: list[Any], X: Any, labels: NDArray[Any] | None) -> Floats:
     """The mean of the models' outcomes."""
     if (matrix := _for_lightgbm(models, X)) is None:
-        return sum(predict_outcomes(*_past_the_encoder(model, X), labels) for model in models) / len(models)
+        return np.mean([predict_outcomes(*_past_the_encoder(model, X), labels) for model in models], axis=0)
     mean = np.mean([model.booster_.predict(matrix, num_threads=1) for model in models], axis=0)
     if labels is None:
         return mean[None]
@@ -71,13 +71,12 @@ def _for_lightgbm(models: list[Any], X: Any) -> Floats | None:
     first = models[0]
     if type(first).__module__ != "lightgbm.sklearn" or callable(first.objective_):
         return None
-    levels, classes = first.booster_.pandas_categorical, getattr(first, "classes_", None)
+    levels, classes = first.booster_.pandas_categorical, getattr(first, "classes_", ())
     columns = [column.array for _, column in X.items()]
     coded = [j for j, column in enumerate(columns) if isinstance(column, pd.Categorical)]
     if (
         any(
-            m.booster_.pandas_categorical != levels
-            or not np.array_equal(getattr(m, "classes_", None), classes)
+            m.booster_.pandas_categorical != levels or not np.array_equal(getattr(m, "classes_", ()), classes)
             for m in models
         )
         or len(coded) != len(levels or ())

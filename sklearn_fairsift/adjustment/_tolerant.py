@@ -40,7 +40,7 @@ class TolerantAdjuster(Adjuster):
         shown = {
             name: values for name, values in front.figures.items() if name not in ("low", "high", "bound")
         }
-        statuses = [front.status(row) if self.groups_ else None for row in rows]
+        statuses = [front.status(row) if self.groups_ else None for row in rows.tolist()]
         return pd.DataFrame(shown).assign(status=statuses, chosen=rows == self._chosen)
 
     def with_tolerance(self, tolerance: float) -> Self:

@@ -15,7 +15,7 @@ from .._learning._evidence import Evidence
 from .._learning._penalty import temperature_for
 from .._learning._search import Rule, Search
 from .._maps._adjustment import LEVELS, Decision, Rescoring, mean_level, penalised
-from .._stats import Codes, Disparity, Measures, Requirement, gap_of
+from .._stats import Disparity, Measures, Requirement, gap_of
 from ._held_out import HeldOut
 from ._serving import in_blocks
 
@@ -23,12 +23,14 @@ from ._serving import in_blocks
 _KNOTS, _TAIL, _FAR = 49, 0.002, 1e6
 #: The largest of many rates' gaps cannot be steered more finely than this.
 _PRECISION = 0.002
+#: A margin is paid for at every threshold, so it is this share of a decision's.
+_MARGIN = 0.5
 #: A score is measured at these quantiles.
 _THRESHOLDS = np.arange(1, 100) / 100
 #: The limit holds back rows that a calibration pushes past it. That may add this much to the gap.
 _LITTLE_HARM = 0.003
 #: Under a limit, the rule is solved again until calibration would move the probabilities less than this.
-_CALIBRATED, _MAX_PASSES = 0.012, 3
+_CALIBRATED, _MAX_PASSES = 0.012, 2
 
 
 class Tuner(ABC):
@@ -176,26 +178,31 @@ class ScoreTuner(Tuner):
         ranks, amounts = shares.cumsum() - shares / 2, expit(values) if self._are_odds else values
         low, high = np.interp([_TAIL, 1 - _TAIL], ranks, amounts)
         scale = ranks + (amounts - low) / max(high - low, np.finfo(float).tiny)
-        ends = np.interp([_TAIL, 1 - _TAIL], ranks, scale)
-        knots, positions = (
-            np.interp(np.linspace(*ends, _KNOTS), scale, values),
-            np.linspace(*LEVELS[[1, -2]], _KNOTS),
-        )
+        first, last = np.interp([_TAIL, 1 - _TAIL], ranks, scale)
+        knots = np.interp(np.linspace(first, last, _KNOTS), scale, values)
+        positions = np.linspace(LEVELS[1], LEVELS[-2], _KNOTS)
         return extended(knots, _FAR), extended(positions, _FAR)
 
     def _search(self, blank: Rescoring) -> Search:
         gains, cuts = in_blocks(blank.gains, self._values), self._cuts(blank.curve)
         short = gains.astype(np.float32), self.held.joint.astype(np.float32)  # precise enough to pick a bin
 
-        def levels(penalty: Floats) -> Floats:
-            return in_blocks(lambda *block: mean_level(penalised(*block, penalty.astype(np.float32))), *short)
+        def levels(penalty: Any) -> Floats:
+            penalty = penalty.astype(np.float32)
+            return in_blocks(lambda gains, joint: mean_level(penalised(gains, joint, penalty)), *short)
 
-        def decide(penalty: Floats) -> Codes:
+        def decide(penalty: Floats) -> Any:
             return cuts.searchsorted(blank.finish(self._values, levels(penalty) - start))
 
         start = levels(0 * blank.penalty)
         return Search(
-            gains, self.held.joint, self._evidence, temperature=1, decide=decide, precision=_PRECISION
+            gains,
+            self.held.joint,
+            self._evidence,
+            temperature=1,
+            decide=decide,
+            precision=_PRECISION,
+            margin=_MARGIN,
         )
 
     def _calibration(self, positions: Floats) -> Floats:

@@ -39,6 +39,7 @@ def odds_gap(y, predicted, groups):
 @pytest.mark.parametrize("blind", [True, False], ids=["blind", "given"])
 @pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds", "equal_opportunity"])
 @pytest.mark.filterwarnings("error")
+@pytest.mark.usefixtures("short_front")
 def test_each_constraint_holds_on_unseen_rows(train, unseen, constraint, blind):
     model = linear(sensitive_columns=["sex"], constraint=constraint, filter_input=blind)
     model.fit(train.X.assign(sex=train.sex == "Male"), train.y)
@@ -60,12 +61,14 @@ def test_the_ratio_holds_and_is_not_overshot(train, unseen):
         model.fit(train.X, np.where(train.y, "hired", "rejected"), sensitive_features=train.sex)
 
 
+@pytest.mark.usefixtures("short_front")
 def test_false_positive_rates_alone_are_equal_opportunity_for_the_other_class(train, unseen):
     models = linear(constraint="false_positive_rate"), linear(constraint="equal_opportunity", pos_label=0)
     first, second = (m.fit(train.X, train.y, sensitive_features=train.sex).predict(unseen.X) for m in models)
     assert np.ptp(rates(first, unseen.sex, unseen.y == 0)) < 0.05 and np.mean(first == second) > 0.995
 
 
+@pytest.mark.usefixtures("short_front")
 def test_three_classes_and_intersections(train, unseen):
     def parts(people):
         groups = pd.DataFrame({"sex": people.sex, "even": np.arange(len(people.y)) % 2})
@@ -83,6 +86,7 @@ def test_three_classes_and_intersections(train, unseen):
 @pytest.mark.parametrize(
     "inner", [LogisticRegression(), LogisticRegression(class_weight="balanced"), GaussianNB()]
 )
+@pytest.mark.usefixtures("short_front")
 def test_balanced_classes_with_rare_positives_whatever_the_inner_calibration(train, unseen, inner):
     model = linear(inner, class_weight="balanced").fit(
         train.X, train.amount > 3.5, sensitive_features=train.sex
@@ -91,6 +95,7 @@ def test_balanced_classes_with_rare_positives_whatever_the_inner_calibration(tra
     assert balanced_accuracy_score(truth, predicted) > 0.77 and odds_gap(truth, predicted, unseen.sex) < 0.08
 
 
+@pytest.mark.usefixtures("short_front")
 def test_weights_set_the_population_in_which_the_rates_are_equal(train, unseen):
     def weights(people):
         return np.where((people.sex == "Male") & (people.X["skill"] > 0), 4e-3, 1e-3)
@@ -105,6 +110,7 @@ def test_weights_set_the_population_in_which_the_rates_are_equal(train, unseen):
     )
 
 
+@pytest.mark.usefixtures("short_front")
 def test_groups_known_for_a_tenth_of_the_rows(train, unseen):
     groups = np.where(np.arange(8000) % 10, None, train.sex)
     with pytest.raises(ValueError, match="7200 missing values"):
@@ -115,6 +121,7 @@ def test_groups_known_for_a_tenth_of_the_rows(train, unseen):
     assert odds_gap(unseen.y, predicted, unseen.sex) < 0.09 and np.mean(predicted == unseen.y) > 0.75
 
 
+@pytest.mark.usefixtures("short_front")
 def test_a_column_is_also_judged_alone_where_only_it_is_known(train):
     """Where the second column is known, the sexes are alike. Elsewhere they differ, by far."""
     is_known, is_male = np.arange(8000) % 2 == 0, train.sex == "Male"
@@ -125,6 +132,7 @@ def test_a_column_is_also_judged_alone_where_only_it_is_known(train):
         model.fit(X, X["skill"] + train.X["habit"] - 2 * is_male > 0, sensitive_features=groups)
 
 
+@pytest.mark.usefixtures("short_front")
 def test_group_probabilities_limit_the_true_gap_and_not_the_diluted_one(train, unseen):
     """These probabilities show a third of any difference, so a weighted gap of 0.1 would be a true 0.3."""
     hint = 1.4 * (train.sex == "Male") + np.random.default_rng(2).normal(size=8000)
@@ -137,6 +145,7 @@ def test_group_probabilities_limit_the_true_gap_and_not_the_diluted_one(train, u
         model.fit(train.X, train.y, group_probabilities=np.tile([0.4, 0.6], (8000, 1)))
 
 
+@pytest.mark.usefixtures("short_front")
 def test_certain_probabilities_equal_known_groups(train):
     X, y, sex = train.X[:2000], train.y[:2000], train.sex[:2000]
     model = linear(constraint="demographic_parity")
@@ -219,6 +228,7 @@ def test_a_small_group_leaves_the_status_open_and_a_wide_tolerance_passes(train)
     assert model.with_tolerance(0.6).status_ == "pass"
 
 
+@pytest.mark.usefixtures("short_front")
 def test_the_true_gap_is_within_the_interval_and_on_average_within_the_tolerance(draw, unseen):
     model, found = linear(constraint="demographic_parity", max_gap=0.05), []
     for seed in range(20, 28):
@@ -234,6 +244,7 @@ def test_the_true_gap_is_within_the_interval_and_on_average_within_the_tolerance
 
 
 @pytest.mark.parametrize("share", [0.25, 0.7])
+@pytest.mark.usefixtures("short_front")
 def test_a_selection_rate_is_held_with_the_ratio_and_the_cap(train, unseen, share):
     model = linear(min_ratio=0.8, selection_rate=share, pos_label="hired")
     model.fit(train.X, np.where(train.y, "hired", "rejected"), sensitive_features=train.sex)
@@ -249,6 +260,7 @@ def test_a_selection_rate_is_held_with_the_ratio_and_the_cap(train, unseen, shar
     assert np.abs(logit(overruled) - logit(model.threshold_)).max() <= np.log(9) + 1e-9
 
 
+@pytest.mark.usefixtures("short_front")
 def test_the_cap_binds_and_explain_adds_up(train, unseen):
     X, overruled = unseen.X.set_axis(unseen.X.index + 7), {}
     for cap in (2.8, None):
@@ -269,6 +281,7 @@ def test_the_cap_binds_and_explain_adds_up(train, unseen):
     assert 0.23 < overruled[2.8] <= 2.8 / 3.8 - 0.5 < overruled[None] - 0.01
 
 
+@pytest.mark.usefixtures("short_front")
 def test_the_rule_infers_the_group_from_group_columns_alone(train, unseen):
     model = linear(constraint="demographic_parity", group_columns=["habit"], max_odds_shift=None)
     moved = model.fit(train.X, train.y, sensitive_features=train.sex).explain(unseen.X)
@@ -282,6 +295,7 @@ def test_the_rule_infers_the_group_from_group_columns_alone(train, unseen):
 
 
 @pytest.mark.parametrize("blind", [True, False], ids=["blind", "given"])
+@pytest.mark.usefixtures("short_front")
 def test_overlapping_terms_are_each_compared_with_their_complement(blind):
     """Six terms make 64 combinations, most too rare to measure. Each raises the chance of a false alarm."""
 

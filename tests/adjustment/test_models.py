@@ -26,6 +26,8 @@ from xgboost import XGBClassifier
 from sklearn_fairsift import FairClassifier, FairQuantizer, FairRegressor, FairScoreClassifier
 from sklearn_fairsift.exceptions import FairsiftWarning
 
+pytestmark = pytest.mark.usefixtures("short_front")
+
 
 @pytest.fixture
 def table(train):

@@ -18,6 +18,7 @@ def distance(predicted, is_first):
 
 @pytest.mark.parametrize("max_gap", [0.02, 0.15])
 @pytest.mark.filterwarnings("error")
+@pytest.mark.usefixtures("short_front")
 def test_the_distance_on_unseen_rows_is_the_one_asked_for(train, unseen, max_gap):
     model = linear(max_gap=max_gap).fit(train.X, 1e6 * train.amount, sensitive_features=train.sex)
     plain = LinearRegression().fit(train.X, train.amount)
@@ -36,6 +37,7 @@ def test_the_distance_on_unseen_rows_is_the_one_asked_for(train, unseen, max_gap
     )
 
 
+@pytest.mark.usefixtures("short_front")
 def test_groups_far_apart_meet_at_their_barycentre():
     """No unadjusted prediction is anywhere near the right answer, which is x + 5."""
     x, group = np.random.default_rng(0).normal(size=3000), np.arange(3000) % 2
@@ -46,6 +48,7 @@ def test_groups_far_apart_meet_at_their_barycentre():
     assert distance(predicted, group == 0) < 0.05 and np.median(np.abs(predicted - x - 5)) < 0.15
 
 
+@pytest.mark.usefixtures("short_front")
 def test_predictions_within_the_tolerance_are_left_alone(train):
     model = linear(max_gap=0.5).fit(train.X, train.amount, sensitive_features=train.sex)
     plain = LinearRegression().fit(train.X, train.amount).predict(train.X)

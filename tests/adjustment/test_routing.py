@@ -16,6 +16,8 @@ from xgboost import XGBClassifier
 
 from sklearn_fairsift import FairClassifier, FairQuantizer, FairRegressor, FairScoreClassifier
 
+pytestmark = pytest.mark.usefixtures("short_front")
+
 SHARED = {"sensitive_columns": ["sex"], "group_estimator": LogisticRegression(), "random_state": 0}
 PERSON = np.arange(1200) // 4
 

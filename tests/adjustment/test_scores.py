@@ -38,6 +38,7 @@ def calibration_error(y, scores):
     ],
 )
 @pytest.mark.filterwarnings("error")
+@pytest.mark.usefixtures("short_front")
 def test_the_score_is_fair_at_every_threshold_calibrated_and_capped(
     train, unseen, constraint, classes, blind
 ):
@@ -81,6 +82,7 @@ def test_the_score_is_continuous_and_any_tolerance_can_be_had(train, unseen):
     ],
     ids=["tilted", "forest"],
 )
+@pytest.mark.usefixtures("short_front")
 def test_rare_positives_and_a_model_with_wrong_probabilities(train, unseen, inner):
     model = linear(inner, constraint="demographic_parity", pos_label="approved", class_weight="balanced")
     model.fit(train.X, np.where(train.amount > 4.5, "approved", "refused"), sensitive_features=train.sex)
@@ -90,6 +92,7 @@ def test_rare_positives_and_a_model_with_wrong_probabilities(train, unseen, inne
     assert np.array_equal(model.predict(unseen.X) == "approved", scores > model.threshold_)
 
 
+@pytest.mark.usefixtures("short_front")
 def test_probable_groups_limit_the_true_gap(train, unseen):
     hint = 2.5 * (train.sex == "Male") + np.random.default_rng(2).normal(size=8000)
     male = expit(2.5 * (hint - 1.25) + np.log(1.5))
@@ -99,6 +102,7 @@ def test_probable_groups_limit_the_true_gap(train, unseen):
     assert worst_gap(model.predict_proba(unseen.X)[:, 1], unseen.sex == "Male", [True]) < 0.075
 
 
+@pytest.mark.usefixtures("short_front")
 def test_a_ratio_holds_for_the_favourable_class_at_each_cut_off(train, unseen):
     model = linear(constraint="demographic_parity", min_ratio=0.8, pos_label=0)
     scores = model.fit(train.X, train.y, sensitive_features=train.sex).predict_proba(unseen.X)[:, 0]
@@ -112,6 +116,7 @@ def test_a_ratio_holds_for_the_favourable_class_at_each_cut_off(train, unseen):
         linear(min_ratio=0.8).fit(train.X, train.y, sensitive_features=train.sex)
 
 
+@pytest.mark.usefixtures("short_front")
 def test_the_cost_of_scrambling_is_shown():
     """The only column is both the whole signal and the only trace of the group."""
     rng = np.random.default_rng(0)
