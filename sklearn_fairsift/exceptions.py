@@ -1,13 +1,10 @@
 """The warnings and errors of this package. Every warning is a :class:`FairsiftWarning`."""
 
 __all__ = [
-    "AlignmentWarning",
-    "AmbiguousInputWarning",
     "CollapseWarning",
     "ColumnDriftWarning",
     "DivergenceError",
     "FairsiftWarning",
-    "FittedRowsWarning",
     "IgnoredColumnWarning",
     "LabelWarning",
     "ManyGroupsWarning",
@@ -15,12 +12,9 @@ __all__ = [
     "ModelFormatError",
     "NoSensitiveFeaturesWarning",
     "OutOfRangeWarning",
-    "OutlierWarning",
     "RankWarning",
-    "SensitiveColumnWarning",
     "SmallCellWarning",
     "ToleranceError",
-    "ToleranceWarning",
     "UndefinedRateWarning",
     "WeakRemovalWarning",
 ]
@@ -35,7 +29,7 @@ class NoSensitiveFeaturesWarning(FairsiftWarning):
 
 
 class MergedSpellingsWarning(FairsiftWarning):
-    """Group names that differ only in case, outer spaces or Unicode form were taken as one group."""
+    """Groups or labels that differ only in case, spaces, type or Unicode form were taken as one."""
 
 
 class UndefinedRateWarning(FairsiftWarning):
@@ -59,15 +53,7 @@ class CollapseWarning(FairsiftWarning):
 
 
 class WeakRemovalWarning(FairsiftWarning):
-    """A fit found little or nothing to remove with, so the groups may stay readable."""
-
-
-class AlignmentWarning(FairsiftWarning):
-    """Two arguments have the same pandas index in different orders, and are matched by position."""
-
-
-class AmbiguousInputWarning(FairsiftWarning):
-    """An argument can be read in two ways, and the one taken may not be the one meant."""
+    """A fit found nothing to remove, or has too few rows to show much about what is left."""
 
 
 class ColumnDriftWarning(FairsiftWarning):
@@ -75,31 +61,15 @@ class ColumnDriftWarning(FairsiftWarning):
 
 
 class LabelWarning(FairsiftWarning):
-    """Labels are spelt in several ways, or look like an amount and not like classes."""
+    """A predicted class is never a true one, or a classifier's labels look like an amount."""
 
 
 class ManyGroupsWarning(FairsiftWarning):
     """The sensitive features make so many groups that hiding them costs much of the data."""
 
 
-class OutlierWarning(FairsiftWarning):
-    """A few extreme values outweigh the rest of a column, so an eraser may miss the groups in it."""
-
-
-class SensitiveColumnWarning(FairsiftWarning):
-    """A column that was passed as ``sensitive_features`` is also among the features."""
-
-
-class ToleranceWarning(FairsiftWarning):
-    """The fitted rule was outside its tolerance on held-out rows."""
-
-
 class OutOfRangeWarning(FairsiftWarning):
-    """``transform`` met rows far from those of ``fit``, and edited them much more than it did those."""
-
-
-class FittedRowsWarning(FairsiftWarning):
-    """An eraser was audited on rows that it was fitted on, where it hides more than on new ones."""
+    """``transform`` met a few rows far from those of ``fit``, and edited them much more than those."""
 
 
 class DivergenceError(ValueError):
