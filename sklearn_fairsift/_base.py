@@ -1,24 +1,36 @@
 """What the estimators share: the two ways to pass groups, and the columns that they read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    OneToOneFeatureMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._criteria import CONSTRAINTS, DEMOGRAPHIC_PARITY, Criterion, get_criterion
 from ._data import (
     TWO_WAYS_IN,
+    Form,
     Rows,
     Sample,
     Table,
+    check_alignment,
+    check_weights,
     columns_holding,
     columns_of,
+    encode_labels,
+    match_predictions,
+    read_amounts,
     read_sample,
     same_groups,
     warn_if_amount,
@@ -162,16 +174,75 @@ class FairEstimator(VersionedEstimator):
         return self._criterion.strata(np.asarray(classes).tolist(), getattr(self, "pos_label", None))
 
 
+class CheckedClassifierMixin(ClassifierMixin):
+    """A ``score`` that reads its arguments as ``fit`` does."""
+
+    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute the accuracy.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, as ``predict`` takes them.
+        y : array-like of shape (n_samples,)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of the rows.
+
+        Returns
+        -------
+        float
+            The share of the rows that are predicted rightly.
+        """
+        check_alignment({"X": X, "y": y, "sample_weight": sample_weight})
+        predicted = self.predict(X)
+        true, predicted, _ = match_predictions(*encode_labels(y, "y", len(predicted)), predicted)
+        return float(np.average(true == predicted, weights=check_weights(sample_weight, len(true))))
+
+
+class CheckedRegressorMixin(RegressorMixin):
+    """A ``score`` that reads its arguments as ``fit`` does."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute R squared.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, as ``predict`` takes them.
+        y : array-like of shape (n_samples,)
+            The true values.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of the rows.
+
+        Returns
+        -------
+        float
+            The share of the variance of ``y`` that the predictions explain.
+        """
+        check_alignment({"X": X, "y": y, "sample_weight": sample_weight})
+        return float(super().score(X, read_amounts(y, "y"), sample_weight))
+
+
 class FairTransformer(TransformerMixin, FairEstimator):
     """Base of the transformers, which return their input's columns less the sensitive ones."""
 
+    #: The columns that held dates, or numbers as text, in ``fit``, and their forms.
+    _typed: Sequence[int] = ()
+    _forms: Sequence[Form] = ()
+
     def _read_sample(self, X: Any, y: Any, sensitive_features: Any, **options: Any) -> Sample:
         options.setdefault("needs_labels", self._criterion.needs_labels)
-        return super()._read_sample(X, y, sensitive_features, **options)
+        sample = super()._read_sample(X, y, sensitive_features, **options)
+        if options.get("reset", True):
+            forms = sample.X.typed_forms(self._feature_indices())
+            self._typed, self._forms = list(forms), list(forms.values())
+        return sample
 
     def _rows(self, table: Table) -> Rows:
         """The features, not yet checked as finite."""
-        return table.numeric_rows(self._feature_indices(), type(self).__name__)
+        forms = dict(zip(self._typed, self._forms, strict=True))
+        return table.numeric_rows(self._feature_indices(), type(self).__name__, forms)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Get the names of the output columns: those of the input, less ``sensitive_columns``.

@@ -50,5 +50,6 @@ from ._subsample import capped_sample as capped_sample
 from ._table import Table as Table
 from ._table_encoding import TableEncoding as TableEncoding
 from ._typed import AmbiguousNumbersError as AmbiguousNumbersError
+from ._typed import Form as Form
 from ._typed import holds_numbers as holds_numbers
 from ._typed import read_amounts as read_amounts

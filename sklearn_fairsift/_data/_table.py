@@ -13,7 +13,9 @@ from scipy import sparse
 from .._validation import listing
 from ._columns import Column, as_array, as_column, columns_of, is_frame, refuse_lazy
 from ._dask import DaskRows, check_dask_table, is_dask_array
+from ._features import describe, form_of
 from ._rows import NumericRows, Rows, row_slices
+from ._typed import Form, holds_numbers, read_numbers
 
 
 class Table:
@@ -110,8 +112,13 @@ class Table:
             return [Column(self.name(j), c.values) for j, c in zip(positions, found, strict=True)]
         return [Column(int(j), self.native[:, j]) for j in positions]
 
-    def numeric_rows(self, positions: NDArray[np.intp], owner: str) -> Rows:
-        """Those columns as dense floats, not yet checked as finite. ``owner`` is who needs them so."""
+    def numeric_rows(
+        self, positions: NDArray[np.intp], owner: str, forms: Mapping[int, Form] | None = None
+    ) -> Rows:
+        """Those columns as dense floats, not yet checked as finite. ``owner`` is who needs them so.
+
+        ``forms`` are the :meth:`typed_forms` of the table of ``fit``, if this is a later one.
+        """
         if self.is_sparse:
             raise TypeError(
                 f"{owner} does not support sparse X, because its output is dense. Pass X.toarray(), "
@@ -123,14 +130,30 @@ class Table:
             return NumericRows(self.native, positions if len(positions) < self.shape[1] else None)
         if not self.is_frame:
             return NumericRows(self.select(positions))
+        forms = self.typed_forms(positions) if forms is None else forms
+        features = self.select(positions)
+        if forms:
+            pairs = zip(positions, self.columns(positions), strict=True)
+            features = np.column_stack([read_numbers(c, forms.get(j, Form()), describe(c)) for j, c in pairs])
         try:
-            rows = NumericRows(self.select(positions))
+            rows = NumericRows(features)
         except (TypeError, ValueError):
             self._refuse_unusable_columns(positions, owner, may_be_text=True)
             raise
         if np.isnan(rows[:1]).any():
             self._refuse_unusable_columns(positions, owner, may_be_text=False)
         return rows
+
+    def typed_forms(self, positions: NDArray[np.intp]) -> dict[int, Form]:
+        """Of those columns of a frame, the ones that hold dates, or numbers as text, and how."""
+        if not self.is_frame:
+            return {}
+        if isinstance(self.native, pd.DataFrame):  # a wide frame of numbers is not taken apart
+            positions = positions[
+                [d.kind not in "biuf" for d in self.native.dtypes.iloc[self._places[positions]]]
+            ]
+        pairs = zip(map(int, positions), self.columns(positions) if len(positions) else [], strict=True)
+        return {j: form for j, column in pairs if not holds_numbers(column) and (form := form_of(column))}
 
     def row_hashes(self) -> NDArray[np.uint64]:
         """A number for each row that its copies share, and that depends on nothing but its values."""
@@ -171,8 +194,7 @@ class Table:
         if may_be_text and (others := [c.name for c in columns if c.values.dtype.kind not in "biuf"]):
             raise ValueError(
                 f"{owner} needs numbers, and these columns of X are not numeric: {listing(others)}. Encode "
-                "them first, for example with OneHotEncoder, or list them in sensitive_columns. For numbers "
-                "with a mark such as '?', use pandas.to_numeric(errors='coerce') and an imputer."
+                "them first, for example with OneHotEncoder, or list them in sensitive_columns."
             )
 
     def _position(self, column: Any, argument: str) -> int:

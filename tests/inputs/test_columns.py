@@ -227,3 +227,11 @@ def test_real_tables_run_from_read_csv_without_a_warning(data_dir, name, label, 
     assert report.accuracy > report.majority_rate - 0.03
     numbers = X.drop(columns=groups).select_dtypes("number")
     assert SUPProjector().fit(numbers, sensitive_features=X[groups]).n_components_ == X[groups].nunique() - 1
+
+
+@pytest.mark.parametrize("kind", ["euros", "thousands", "%d/%m/%Y"])
+def test_an_eraser_reads_typed_numbers_too(kind):
+    typed, clean = (saved(values).assign(noise=CENTS[::-1]) for values in TYPED[kind])
+    first, second = (SUPProjector(sensitive_columns=["other"]).fit(table) for table in (typed, clean))
+    first = pickle.loads(pickle.dumps(first))
+    assert np.allclose([first.transform(typed[i : i + 1])[0] for i in range(9)], second.transform(clean[:9]))
