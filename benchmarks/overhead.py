@@ -113,7 +113,9 @@ def whole_fit():
     X[:, 1] += groups
     shapes = {"encoder": (100, 64, 8), "head": (8, 16, 2), "projection_network": (8, 32, 8)}
     networks = {name: network(*shape) for name, shape in shapes.items()}
-    model = IterativeSifting.from_paper(**networks, n_components=8, batch_size=BATCH, random_state=0)
+    model = IterativeSifting.from_paper(
+        **networks, n_components=8, filter_input=True, batch_size=BATCH, random_state=0
+    )
     tensors = [torch.from_numpy(array) for array in (X, y, groups)]
     return step_row(
         "from_paper(): all of fit, for each step",

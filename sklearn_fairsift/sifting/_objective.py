@@ -30,9 +30,10 @@ _FREQUENCIES = 8
 _SOFTNESS = 0.1
 #: The newest batch's share in the rates that the gap term remembers.
 _MEMORY_RATE = 0.2
-#: In longer rounds than this the gap term builds up enough to pay for a dimension that carries the groups,
-#: so the bottleneck grows with them.
-_SHORT_ROUND = 25
+#: Longer rounds than the first mean more rows, whose rates are precise enough to repay a stronger gap term.
+#: It grows with the square of their length, up to the second. The bottleneck grows too, since the gap term
+#: could otherwise pay for a dimension that carries the groups.
+_SHORT_ROUND, _MOST_GROWTH = 25, 8
 #: The ``lambda_sift`` at which the noise, the pruning and the first layer's slowing are at full strength.
 _FULL_ONSET = 0.1
 
@@ -60,6 +61,7 @@ class Weights:
     def of(cls, settings: Settings, steps_per_round: int, certainty: float) -> "Weights":
         """Sharing rows among their probable groups shrinks the groups' differences by ``certainty``."""
         dial, recipe = settings.lambda_sift, settings.recipe
+        length = max(1, steps_per_round / _SHORT_ROUND)
         return cls(
             align=settings.lambda_align,
             margin_weight=settings.lambda_margin,
@@ -67,9 +69,9 @@ class Weights:
             sift=dial * recipe.sift,
             reader=recipe.reader * min(1.0, dial / _FULL_ONSET),
             kernel=dial * recipe.kernel / certainty,
-            gap=dial * recipe.gap / certainty,
+            gap=dial * recipe.gap * min(length**2, _MOST_GROWTH) / certainty,
             steering=dial * recipe.steering / certainty**2,
-            bottleneck=dial * settings.bottleneck * max(1, steps_per_round / _SHORT_ROUND),
+            bottleneck=dial * settings.bottleneck * length,
             reconstruction=recipe.reconstruction,
             train_head=settings.train_head,
             # The paper's initialisation does not depend on lambda_sift.

@@ -32,9 +32,9 @@ _LEAST_DOUBT = 0.02
 _SOFTNESS = 0.5
 #: A typical variance of one decision: that of a rate of about 0.3 or 0.7.
 _DECISION_VARIANCE = 0.2
-#: A cell's rate on its training rows is taken to be off by the first, and by the second times the errors that
-#: held-out rows are shown to have in excess. Small cells are off by far more than the average.
-_LEAST_OVERFIT, _OVERFIT_PER_ERROR = 0.02, 5.0
+#: A cell's rate on its training rows is taken to be off by this much. If held-out rows are shown to have more
+#: errors than even that explains, it is off by a multiple of the excess, since small cells are off the most.
+_LEAST_OVERFIT, _OVERFIT_PER_ERROR = 0.02, 7.0
 _TINY = 1e-12
 
 
@@ -136,7 +136,7 @@ def trust_in(unseen: Measured, seen: Measured, n_training: Floats) -> Floats:
     precisions /= precisions.sum()
     excess = (precisions * (_errors(unseen) - _errors(seen))).sum()
     noise = np.sqrt((precisions**2 * _DECISION_VARIANCE / sizes.clip(1)).sum())
-    overfit = _LEAST_OVERFIT**2 + (_OVERFIT_PER_ERROR * max(excess - 2 * noise, 0)) ** 2
+    overfit = _LEAST_OVERFIT**2 + (_OVERFIT_PER_ERROR * max(excess - 2 * noise - _LEAST_OVERFIT, 0)) ** 2
     odds = sizes * (overfit / _DECISION_VARIANCE + 1 / n_training.clip(1))
     return odds / (1 + odds)
 

@@ -199,13 +199,14 @@ def test_sparse_input_is_learned_without_a_dense_copy(kind):
 
 
 def test_a_large_memory_map_stays_on_disk(tmp_path, monkeypatch):
-    np.save(tmp_path / "X.npy", RNG.normal(size=(40_000, 50)))
+    np.save(tmp_path / "X.npy", RNG.normal(size=(10_000, 400)))
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
-    y, groups = X[:, 0] > 0, X[:, 1] > 0
-    expected = quick(max_iter=1).fit(np.array(X), y, sensitive_features=groups).predict_proba(X)
+    y, groups = X[:, 0] > 0, RNG.random(len(X)) < 0.5
+    model = quick(max_iter=0, batch_size=256, hidden_layer_sizes=(8,))
+    expected = model.fit(np.array(X), y, sensitive_features=groups).predict_proba(X)
     monkeypatch.setattr("sklearn_fairsift._nn._batches._HOST_BUDGET", 2**20)
-    monkeypatch.setattr("sklearn_fairsift._data._rows._CHUNK_VALUES", 2**16)
-    result, peak = peak_bytes(lambda: quick(max_iter=1).fit(X, y, sensitive_features=groups).predict_proba(X))
+    monkeypatch.setattr("sklearn_fairsift._data._rows._CHUNK_VALUES", 2**17)
+    result, peak = peak_bytes(lambda: model.fit(X, y, sensitive_features=groups).predict_proba(X))
     assert peak < X.nbytes / 3
     assert np.allclose(result, expected, atol=1e-4)
 

@@ -117,6 +117,8 @@ def test_the_stopping_rule(figures, ramp_rounds, stops):
 
 
 def test_the_papers_fit_stops_by_its_own_history():
-    model = IterativeSifting.from_paper(max_iter=1000, random_state=0).fit(X, Y, sensitive_features=GROUPS)
+    model = IterativeSifting.from_paper(max_iter=1000, filter_input=True, random_state=0).fit(
+        X, Y, sensitive_features=GROUPS
+    )
     assert [row["round"] for row in model.history_] == list(range(model.n_iter_ + 1))
     assert np.argmin([row["code_accuracy"] for row in model.history_[1:]]) + 1 == model.n_iter_ - 80

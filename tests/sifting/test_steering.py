@@ -18,12 +18,12 @@ TRAIN, TEST = slice(2500), slice(2500, None)
 
 
 def documents(n_rows=12_500):
-    """Words 1 and 2 give the group away, and the group says much of the label. Others say a little each."""
+    """Words 1 and 2 nearly give the group away, which says much of the label. Twenty others say a little."""
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=n_rows)
     groups = (rng.random(n_rows) < np.where(y, 0.8, 0.2)).astype(int)
     words = rng.integers(23, N_WORDS, size=(n_rows, LENGTH))
-    words[:, :2] = 1 + groups[:, None]
+    words[:, :2] = 1 + (groups[:, None] ^ (rng.random((n_rows, 2)) < 0.02))
     words[:, 2:8] = (
         3 + rng.integers(10, size=(n_rows, 6)) + 10 * (y[:, None] ^ (rng.random((n_rows, 6)) < 0.3))
     )

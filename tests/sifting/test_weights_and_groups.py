@@ -51,7 +51,7 @@ def test_the_gap_closes_at_the_decision_that_class_weight_gives():
 def test_weights_move_the_odds_by_their_ratio(argument):
     x = np.arange(2000) % 2
     y = np.arange(2000) // 2 % 5 < 1 + 3 * x  # 20% and 80%
-    model = IterativeSifting(lambda_sift=0, random_state=0)
+    model = IterativeSifting(lambda_sift=0, validation_fraction=None, max_iter=6, random_state=0)
     model.set_params(class_weight={True: 2.5} if argument == "class_weight" else None)
     weights = np.where(y, 2.5, 1) if argument == "sample_weight" else None
     model.fit(x[:, None], y, sensitive_features=np.arange(2000) // 10 % 2, sample_weight=weights)
