@@ -231,7 +231,8 @@ class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transfo
 
         It hides the groups from its own codebook, and a fresh probe still reads them: it is for research.
         As in the paper, the sensitive columns are among the inputs, so ``X`` must hold them.
-        ``filter_input=True`` gives its Filtered Input variant, and ``train_head=False`` its Unconstrained one.
+        ``filter_input=True`` gives its Filtered Input variant, and ``train_head=False`` its Unconstrained
+        one.
 
         Parameters
         ----------

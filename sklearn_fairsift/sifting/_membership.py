@@ -5,15 +5,21 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from .._criteria import UNCOMPARED
-from .._data import SMALL_CELL, UNKNOWN, Floats, Sample, row_slices
+from .._data import SMALL_CELL, UNKNOWN, Floats, RawEncoding, Rows, Sample, TableEncoding, row_slices
 from .._learning._folds import deal_folds
+from .._nn import DeviceRows, isolated_rng, make_generator
+from ._design import Design, blocks_of
 from ._entries import Entries
+from ._last_layer import find_last_layer, recording
+from ._networks import Predictor, try_predictor
+from ._settings import Settings
 
 #: The group model learns from at most this many rows.
 _MOST_ROWS = 5000
@@ -111,3 +117,37 @@ def _group_model(X: sparse.csr_array, known: Entries) -> LogisticRegression:
             break
         best, least = inverse_ridge, current
     return fit(best, slice(None))
+
+
+def clues_of(
+    settings: Settings, design: Design, encoded: Rows, device: torch.device
+) -> Callable[[NDArray[np.intp]], Any]:
+    """What a linear model may read of some rows: their numbers and categories, or an encoder's features."""
+    encoding = design.encoding
+
+    def of_table(rows: NDArray[np.intp]) -> Any:
+        assert isinstance(encoding, TableEncoding)
+        block = encoded[rows]
+        tokens = block[:, encoding.n_numbers :].astype(np.intp)
+        parts = np.ones(tokens.size), tokens.ravel(), tokens.shape[1] * np.arange(len(rows) + 1)
+        one_hot = sparse.csr_array(parts, shape=(len(rows), len(encoding.token_counts)))
+        return sparse.hstack([block[:, : encoding.numbers.n_plain], one_hot])
+
+    def of_encoder(rows: NDArray[np.intp]) -> Any:
+        with isolated_rng(design.seed, device), torch.no_grad():
+            predictor = Predictor(design, settings.encoder, settings.head, make_generator(0)).to(device)
+            source = DeviceRows(encoded, device, predictor.input_dtype, keep=False)
+            chosen = torch.as_tensor(rows, device=device)
+            try_predictor(predictor, source[chosen[:2]], design.n_classes)
+            with recording(predictor.get_submodule(find_last_layer(predictor, source[chosen[:2]]))) as calls:
+                for block in blocks_of(encoded, len(rows)):
+                    predictor.embed(source[chosen[block]])
+        return torch.cat(calls).cpu().numpy()
+
+    if isinstance(encoding, TableEncoding):
+        return of_table
+    if isinstance(encoding, RawEncoding) and (
+        encoding.keys or len(encoded.shape) != 2 or encoded.dtype.kind != "f"
+    ):
+        return of_encoder
+    return encoded.__getitem__

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 from skorch.callbacks import Callback
 
-from .._data import Cells, Floats, row_slices
+from .._data import Floats, Sample, row_slices
 from .._maps import Pruning
 from .._nn import DeviceRows, save_weights
 from .._stats import Measures, Tally, gap_of
@@ -43,6 +43,7 @@ class Monitor(Callback):
 
     objective: Objective
     model: Predictor
+    sample: Sample
     rows: DeviceRows
     training: Entries
     held_out: Entries
@@ -54,18 +55,33 @@ class Monitor(Callback):
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         self.latest, unseen, embedding = self._measure(net)
         entries, predicted = self.held_out, unseen.logits.argmax(axis=1)
-        cells = Cells(entries.labels, entries.groups, entries.shape, entries.weights)
+        tally = self.tally(entries, predicted)
         accuracy = (predicted == entries.labels) @ entries.task_weights(self.class_weights)
         if self.model is not self.objective.predictor:  # the codebook follows the weights of the last step
             embedding = Measured.of(entries, self.objective.predictor, self.rows).embedding
         net.record_loss("valid_loss", self.latest.loss)
         net.history.record("loss", self.latest.loss)
         net.history.record("accuracy", float(accuracy))
-        net.history.record("gap", gap_of(Tally.of(cells, predicted, entries.shape[0]).values(self.measures)))
+        net.history.record("gap", np.nan if tally is None else gap_of(tally.values(self.measures)))
         net.history.record(
             "code_accuracy", self._code_accuracy(embedding) if entries.shape[1] > 1 else np.nan
         )
         self._consider(self.latest, is_eligible=net.round >= net.ramp_rounds)
+
+    def tally(self, entries: Entries, predicted: NDArray[np.intp]) -> Tally | None:
+        """These decisions, with the groups as they were given. None if the rows cannot compare the groups."""
+        if not len(entries) or self.sample.groups.n_groups < 2:
+            return None
+        positions, first, copies = np.unique(entries.rows, return_index=True, return_inverse=True)
+        rows = replace(self.sample, table=None).take(positions)
+        tally = Tally.of(
+            replace(rows, weights=np.bincount(copies, entries.weights)), predicted[first], entries.shape[0]
+        )
+        try:
+            tally.check_groups()
+        except ValueError:  # too few rows to tell probable groups apart
+            return None
+        return tally
 
     def honour_restored_weights(self, net: Any) -> None:
         """If a user's callback has put other weights in the model since the last round, keep those."""

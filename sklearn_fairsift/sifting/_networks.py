@@ -1,7 +1,7 @@
 """The paper's four parts: encoder F, head H, projection G and the codebook."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -148,3 +148,28 @@ def user_module(name: str, given: Any, n_in: int, n_out: int) -> nn.Module:
             f"got {module!r}."
         )
     return copy_module(module)
+
+
+def try_predictor(predictor: Predictor, inputs: Any, n_classes: int) -> torch.Tensor:
+    """Z for a few rows, having checked that a user's modules fit together."""
+    predictor.eval()
+    embedding = try_module("encoder", predictor.embed, inputs)
+    if try_module("head", predictor.logits, embedding).shape[1] != n_classes:
+        raise ValueError(f"head must give one logit for each of the {n_classes} classes of y.")
+    return embedding
+
+
+def try_module(name: str, forward: Callable[[Any], torch.Tensor], inputs: Any) -> torch.Tensor:
+    try:
+        with torch.no_grad():
+            return forward(inputs)
+    except RuntimeError as error:
+        given = (
+            f"a dict of {list(inputs)}"
+            if isinstance(inputs, dict)
+            else f"{inputs.dtype} rows of shape {tuple(inputs.shape[1:])}"
+        )
+        raise ValueError(
+            f"{name} failed on {given}: {error}. A function of the input and output widths that returns a "
+            "module always gets the right widths."
+        ) from error

@@ -6,7 +6,7 @@ layer's inputs predicts it. A sum of levers is added to the embedding, and since
 it becomes part of the layer.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from scipy.special import softmax
 from torch import Tensor
 
 from .._data import Floats
+from .._learning._folds import deal_folds
 from .._maps import Pruning
 from .._nn import floats
 from .._stats._tally import sum_by
@@ -23,6 +24,7 @@ from ._cells import Layout
 from ._entries import Entries
 from ._inference import Measured
 from ._networks import Predictor
+from ._objective import Objective
 
 #: The ridge of the levers' regression, as a share of the inputs' mean variance.
 _RIDGE = 0.01
@@ -35,6 +37,8 @@ _DECISION_VARIANCE = 0.2
 #: A cell's rate on its training rows is taken to be off by this much. If held-out rows are shown to have more
 #: errors than even that explains, it is off by a multiple of the excess, since small cells are off the most.
 _LEAST_OVERFIT, _OVERFIT_PER_ERROR = 0.02, 7.0
+#: Each held-out row is judged under a move that was fitted without its fold.
+_FOLDS = 3
 _TINY = 1e-12
 
 
@@ -54,14 +58,14 @@ class Steering:
     def of(
         cls,
         predictor: Predictor,
-        layout: Layout,
+        objective: Objective,
         pruning: Pruning,
         seen: Measured,
         temperature: float,
-        weight: float,
         class_weights: Floats,
     ) -> "Steering":
         """With uncorrelated levers of unit variance, fitted on training rows. The last is a constant."""
+        layout, weight = objective.layout, objective.weights.steering
         entries, chances = seen.entries, softmax(seen.logits / temperature, axis=1)
         weights = entries.task_weights(class_weights) * (1 - np.square(chances).sum(axis=1) + _LEAST_DOUBT)
         weights /= weights.sum()
@@ -80,8 +84,27 @@ class Steering:
         live = pruning.components[pruning.components.any(axis=1)]
         return cls(predictor, layout, live, temperature, weight, class_weights, levers)
 
-    def solve(self, seen: Measured, unseen: Measured, trust: Floats) -> Floats:
-        """The move, where each cell's rates rest on ``unseen`` rows by ``trust``, and on ``seen`` ones."""
+    def cross_fit(
+        self, seen: Measured, held_out: Measured, spread: Entries, n_training: Floats
+    ) -> tuple[Floats, NDArray[np.float32]]:
+        """The move, and each held-out row's logits under a move that it had no part in.
+
+        ``spread`` are the same rows, shared among their probable groups.
+        """
+        entries, logits = held_out.entries, held_out.logits.copy()
+        order = np.argsort(entries.rows)
+        places = order[np.searchsorted(entries.rows, spread.rows, sorter=order)]
+        unseen = replace(held_out.take(places), entries=spread)
+        if n_folds := min(_FOLDS, len(np.unique(entries.units))):
+            folds = deal_folds(entries.cells, entries.units, n_folds, np.random.default_rng(0))
+            for fold in range(n_folds):
+                move = self.solve(seen, unseen.take(folds[places] != fold), n_training)
+                logits[folds == fold] = self.logits(held_out.take(folds == fold), move)
+        return self.solve(seen, unseen, n_training), logits
+
+    def solve(self, seen: Measured, unseen: Measured, n_training: Floats) -> Floats:
+        """The move. ``seen`` is a sample of the training rows, of which each cell has ``n_training``."""
+        trust = _trust_in(unseen, seen, n_training)
         parts, shape = (seen, unseen), trust.shape
         cells = np.concatenate([part.entries.cells for part in parts])
         within = np.concatenate([
@@ -127,7 +150,7 @@ class Steering:
         return floats(values, self.layout.cells.device)
 
 
-def trust_in(unseen: Measured, seen: Measured, n_training: Floats) -> Floats:
+def _trust_in(unseen: Measured, seen: Measured, n_training: Floats) -> Floats:
     """For each cell, the share of its held-out rate in the best blend with its rate on the training rows."""
     sizes = unseen.entries.sizes
     if not sizes.any():
@@ -142,5 +165,5 @@ def trust_in(unseen: Measured, seen: Measured, n_training: Floats) -> Floats:
 
 
 def _errors(rows: Measured) -> Floats:
-    entries: Entries = rows.entries
+    entries = rows.entries
     return entries.sum(entries.within_cell * (rows.logits.argmax(axis=1) != entries.labels))

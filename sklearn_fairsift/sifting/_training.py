@@ -1,12 +1,11 @@
 """One fit: put the networks, batches, losses and callbacks together, and run them."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from .._data import Floats, Rows
+from .._data import Floats, Rows, Sample
 from .._nn import DeviceRows, EarlyStopping, make_generator, mlp
 from .._stats import Measures
 from .._stopping import Stopper
@@ -15,8 +14,9 @@ from ._cells import Layout
 from ._design import Design
 from ._entries import Entries
 from ._last_layer import Reader, find_last_layer, layer_of
+from ._membership import certainty
 from ._monitor import Monitor
-from ._networks import CODE_WIDTH, Codebook, Predictor, user_module
+from ._networks import CODE_WIDTH, Codebook, Predictor, try_module, try_predictor, user_module
 from ._objective import Objective, Weights
 from ._phases import SiftingTrainer
 from ._reconstruction import Reconstruction
@@ -32,16 +32,15 @@ def build_trainer(
     design: Design,
     encoded: Rows,
     parts: tuple[Entries, Entries],
-    classes: list[Any],
+    sample: Sample,
     class_weights: Floats,
-    certainty: float,
     device: torch.device,
 ) -> tuple[SiftingTrainer, Monitor, str]:
     """The trainer, the callback that will hold the model to keep, and the name of any layer to steer.
 
     ``parts`` are the training and the held-out entries, which point into ``encoded``.
     """
-    (training, held_out), recipe = parts, settings.recipe
+    (training, held_out), recipe, classes = parts, settings.recipe, sample.classes.tolist()
     start, generator = make_generator(design.seed), make_generator(design.seed + 1, device)
     n_effective = training.effective_size(class_weights)
     schedule = Schedule.of(settings, design.encoding, n_effective)
@@ -60,7 +59,7 @@ def build_trainer(
     some_rows = rows[batches.rows[:2]]
     embedding = try_predictor(predictor, some_rows, design.n_classes)
     codebook = _build_codebook(settings.projection_network, embedding, layout.group_weights.shape, start)
-    weights = Weights.of(settings, schedule.sifting_steps, certainty)
+    weights = Weights.of(settings, schedule.sifting_steps, certainty(sample))
     reconstruction = Reconstruction(design.encoding, layout, start) if weights.reconstruction else None
     layer = find_last_layer(predictor, some_rows) if weights.steering else ""
     average = [WeightAverage(predictor)] if recipe.is_guarded else []
@@ -77,7 +76,9 @@ def build_trainer(
     seen = training.thinned(n_watched)
     unseen = held_out.thinned(2 * n_watched) if len(held_out) else seen
     measures = Measures.of(settings.criterion, classes, settings.pos_label)
-    monitor = Monitor(objective, model, rows, seen, unseen, class_weights, measures, recipe.is_guarded)
+    monitor = Monitor(
+        objective, model, sample, rows, seen, unseen, class_weights, measures, recipe.is_guarded
+    )
     stopping = []
     if recipe.patience and weights.onset:
         stopping = [
@@ -99,36 +100,13 @@ def build_trainer(
     return trainer, monitor, layer
 
 
-def try_predictor(predictor: Predictor, inputs: Any, n_classes: int) -> torch.Tensor:
-    """Z for a few rows, having checked that a user's modules fit together."""
-    predictor.eval()
-    embedding = _try("encoder", predictor.embed, inputs)
-    if _try("head", predictor.logits, embedding).shape[1] != n_classes:
-        raise ValueError(f"head must give one logit for each of the {n_classes} classes of y.")
-    return embedding
-
-
 def _build_codebook(given: Any, embedding: torch.Tensor, shape: Any, start: torch.Generator) -> Codebook:
     n_in = embedding.shape[1]
     if given is None:
         projection: torch.nn.Module = mlp([n_in, 4 * CODE_WIDTH, CODE_WIDTH], start)
     else:
         projection = user_module("projection_network", given, n_in, CODE_WIDTH)
-    width = _try("projection_network", projection.float().to(embedding.device).eval(), embedding).shape[1]
+    width = try_module("projection_network", projection.float().to(embedding.device).eval(), embedding).shape[
+        1
+    ]
     return Codebook(projection, width, tuple(shape), start).to(embedding.device)
-
-
-def _try(name: str, forward: Callable[[Any], torch.Tensor], inputs: Any) -> torch.Tensor:
-    try:
-        with torch.no_grad():
-            return forward(inputs)
-    except RuntimeError as error:
-        given = (
-            f"a dict of {list(inputs)}"
-            if isinstance(inputs, dict)
-            else f"{inputs.dtype} rows of shape {tuple(inputs.shape[1:])}"
-        )
-        raise ValueError(
-            f"{name} failed on {given}: {error}. A function of the input and output widths that returns a "
-            "module always gets the right widths."
-        ) from error

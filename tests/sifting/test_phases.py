@@ -30,7 +30,7 @@ def trainer_for(model):
     design = Design.fit(settings, sample, np.arange(4), np.arange(0), seed=0)
     rows = design.encoding.rows(sample.X)
     parts = [part.spread(None) for part in Entries.of(sample, rows).split(0.1, balance=False)]
-    trainer, _, _ = build_trainer(settings, design, rows, parts, [0, 1], np.ones(2), 1.0, torch.device("cpu"))
+    trainer, _, _ = build_trainer(settings, design, rows, parts, sample, np.ones(2), torch.device("cpu"))
     return trainer.initialize()
 
 

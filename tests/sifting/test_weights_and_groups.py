@@ -11,6 +11,7 @@ from torch import nn
 
 from sklearn_fairsift import IterativeSifting
 from sklearn_fairsift._data import Table, read_sample
+from sklearn_fairsift.metrics import fairness_gap
 from sklearn_fairsift.sifting._entries import Entries
 from sklearn_fairsift.sifting._membership import memberships
 
@@ -179,3 +180,28 @@ def test_the_reusable_embedding_keeps_what_the_label_does_not_need_and_hides_the
     assert min(LinearRegression().fit(Z, X[TEST, j]).score(Z, X[TEST, j]) for j in (2, 3)) > 0.6
     for own in (Y[TEST] == 0, Y[TEST] == 1):
         assert LinearRegression().fit(Z[own], GROUPS[TEST][own]).score(Z[own], GROUPS[TEST][own]) < 0.02
+
+
+@pytest.mark.parametrize("kind", ["known", "weighted", "probable", "unknown"])
+def test_historys_gap_is_the_metrics(kind):
+    rng = np.random.default_rng(0)
+    chances = np.where(GROUPS[:600], 0.7, 0.3) + rng.uniform(-0.2, 0.2, 600)
+    given = {
+        "known": {"sensitive_features": GROUPS[:600]},
+        "weighted": {"sensitive_features": GROUPS[:600], "sample_weight": rng.uniform(1, 9, 600)},
+        "probable": {"group_probabilities": pd.DataFrame({"a": chances, "b": 1 - chances})},
+        "unknown": {"sensitive_features": np.where(rng.random(600) < 0.5, np.nan, GROUPS[:600])},
+    }[kind]
+    model = IterativeSifting(lambda_sift=0, missing_groups="ignore", validation_fraction=None, max_iter=0)
+    predicted = model.set_params(random_state=0).fit(X[:600], Y[:600], **given).predict(X[:600])
+    expected = fairness_gap(Y[:600], predicted, missing_groups="ignore", **given)
+    assert model.history_[0]["gap"] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("n_rows", [8, 25])
+def test_a_handful_of_rows_gives_a_model_and_claims_little(n_rows):
+    y, groups = np.arange(n_rows) % 2, np.arange(n_rows) // 2 % 2
+    chances = pd.DataFrame(0.1 + 0.8 * np.eye(2)[groups])
+    for given in ({"sensitive_features": groups}, {"group_probabilities": chances}):
+        model = IterativeSifting(max_iter=1, random_state=0).fit(X[:n_rows] + 3 * y[:, None], y, **given)
+        assert model.score(X[:n_rows] + 3 * y[:, None], y) > 0.7 and not model.gap_interval_[1] < 0.5
