@@ -30,8 +30,10 @@ from ._objective import Objective
 _RIDGE = 0.01
 #: In that regression a row counts by the doubt in its decision, since only such rows can move, plus this.
 _LEAST_DOUBT = 0.02
-#: Decisions are the softmax of the calibrated logits over this. Harder ones follow the noise of a few rows.
-_SOFTNESS = 0.5
+#: Decisions are the softmax of the calibrated logits over the first, since harder ones follow the noise of a
+#: few rows. It grows to the second as the rates come to rest on the few held-out rows alone, which they do
+#: when the network has overfitted by the third.
+_SOFTNESS, _MOST_SOFTNESS, _FULL_OVERFIT = 0.5, 1.2, 0.2
 #: A typical variance of one decision: that of a rate of about 0.3 or 0.7.
 _DECISION_VARIANCE = 0.2
 #: A cell's rate on its training rows is taken to be off by this much. If held-out rows are shown to have more
@@ -104,7 +106,11 @@ class Steering:
 
     def solve(self, seen: Measured, unseen: Measured, n_training: Floats) -> Floats:
         """The move. ``seen`` is a sample of the training rows, of which each cell has ``n_training``."""
-        trust = _trust_in(unseen, seen, n_training)
+        overfit = _overfit(seen, unseen)
+        softness = np.interp(overfit, [_LEAST_OVERFIT, _FULL_OVERFIT], [_SOFTNESS, _MOST_SOFTNESS])
+        # The share of each cell's held-out rate in the blend with its training rate that errs least.
+        odds = unseen.entries.sizes * (overfit**2 / _DECISION_VARIANCE + 1 / n_training.clip(1))
+        trust = odds / (1 + odds)
         parts, shape = (seen, unseen), trust.shape
         cells = np.concatenate([part.entries.cells for part in parts])
         within = np.concatenate([
@@ -121,7 +127,7 @@ class Steering:
         def loss(flat: Floats) -> tuple[float, Floats]:
             amounts = self._tensor(flat.reshape(-1, len(live))).requires_grad_()
             logits = self.predictor.logits(embedding + levers @ (amounts @ live)).T / self.temperature
-            decisions = (logits / _SOFTNESS).softmax(0) * shares
+            decisions = (logits / softness).softmax(0) * shares
             rates = decisions.new_zeros(len(decisions), trust.size).index_add(1, places, decisions)
             excess = self.layout.mean(self.layout.excesses(rates.T.reshape(*shape, -1)).square().sum(2)) / 2
             total = self.weight * excess - (before * logits.log_softmax(0)).sum(0) @ weights
@@ -150,18 +156,14 @@ class Steering:
         return floats(values, self.layout.cells.device)
 
 
-def _trust_in(unseen: Measured, seen: Measured, n_training: Floats) -> Floats:
-    """For each cell, the share of its held-out rate in the best blend with its rate on the training rows."""
+def _overfit(seen: Measured, unseen: Measured) -> float:
+    """How far a cell's rate on its training rows may be from its rate on new ones."""
     sizes = unseen.entries.sizes
-    if not sizes.any():
-        return sizes
     precisions = sizes / (sizes + 100)  # the cells count alike, unless they are small
-    precisions /= precisions.sum()
+    precisions /= precisions.sum() or 1
     excess = (precisions * (_errors(unseen) - _errors(seen))).sum()
     noise = np.sqrt((precisions**2 * _DECISION_VARIANCE / sizes.clip(1)).sum())
-    overfit = _LEAST_OVERFIT**2 + (_OVERFIT_PER_ERROR * max(excess - 2 * noise - _LEAST_OVERFIT, 0)) ** 2
-    odds = sizes * (overfit / _DECISION_VARIANCE + 1 / n_training.clip(1))
-    return odds / (1 + odds)
+    return float(np.hypot(_LEAST_OVERFIT, _OVERFIT_PER_ERROR * max(excess - 2 * noise - _LEAST_OVERFIT, 0)))
 
 
 def _errors(rows: Measured) -> Floats:
