@@ -59,7 +59,7 @@ def census():
     task, strong = acs_task(), {"lambda_sift": CENSUS_DIAL}
     for is_filtered in (False, True):
         for stage, params in (STAGES | {f"After, lambda_sift={CENSUS_DIAL}": strong}).items():
-            row = over_seeds(task, SEEDS[:3], filter_input=is_filtered, **params)
+            row = over_seeds(task, SEEDS[:2], filter_input=is_filtered, **params)
             print_table("ACSIncome", [{"filter_input": is_filtered, "": stage, **row}])
 
 
