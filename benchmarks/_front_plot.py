@@ -51,7 +51,7 @@ def draw(table, path):
         ax.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("Accuracy on unseen rows", fontsize=11)
     handles = dict(zip(*figure.axes[0].get_legend_handles_labels()[::-1], strict=True))
-    labels = list(_LEGEND.values())
+    labels = [label for label in _LEGEND.values() if label in handles]
     figure.legend(
         [handles[label] for label in labels], labels, loc="outside lower center", ncols=3, frameon=False
     )
