@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.class_weight import compute_class_weight
 
-from .._base import atomic_fit
+from .._base import CheckedClassifierMixin, atomic_fit
 from .._criteria import Criterion, choose_criterion, favourable_class
 from .._data import Floats, Sample
 from .._learning._crossfit import places_of, row_weights
@@ -30,7 +29,7 @@ _TEST_SHARE = 0.4
 _AFFORDABLE_MARGIN = 0.45
 
 
-class AdjustedClassifier(ClassifierMixin, TolerantAdjuster):
+class AdjustedClassifier(CheckedClassifierMixin, TolerantAdjuster):
     """Base of the classifiers. A subclass says which kind of rule it tunes."""
 
     constraint: str | None

@@ -4,9 +4,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 
-from .._base import atomic_fit
+from .._base import CheckedRegressorMixin, atomic_fit
 from .._data import Floats
 from .._maps._adjustment import Rounding
 from .._stats import Measures, Requirement
@@ -17,7 +17,7 @@ from ._tolerant import TolerantAdjuster, check_share
 from ._tuning import ScoreTuner
 
 
-class FairRegressor(RegressorMixin, TolerantAdjuster):
+class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
     """Your own regressor, with its predictions adjusted until the groups' distributions are close.
 
     Whatever threshold is later put on the predictions, the shares of two groups above it then differ by at
