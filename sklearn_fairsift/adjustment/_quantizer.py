@@ -178,11 +178,13 @@ class FairQuantizer(TransformerMixin, Adjuster):
         if y is not None:
             y = whole.classes[whole.labels] if has_classes else read_target(y, len(whole))
         rng = np.random.default_rng(draw_seed(self.random_state))
-        first = whole.merged()[1]  # so that a weight gives the same split as repeats
+        first = np.arange(len(whole))
+        if whole.weights is not None or whole.copies.max() < first[-1]:
+            first = whole.merged()[1]  # so that a weight gives the same split as repeats
         share, units = _CERTIFICATE_SHARE * bool(whole.groups.labels), whole.units[first]
         held = hold_out(whole.groups.codes[first], pd.factorize(units)[0], share, rng)[1]
         kept_out = np.flatnonzero(np.isin(whole.units, units[held]))
-        self._fit_clusters(self._cross_fit(whole, y, routed, rng, kept_out=kept_out), rng)
+        self._fit_clusters(self._cross_fit(whole, y, routed, rng.spawn(1)[0], kept_out=kept_out), rng)
         self.gap_, self.certified_gap_ = np.nan, 1.0 if self.groups_ else np.nan
         if len(kept_out):
             self.gap_, self.certified_gap_ = self._bound(whole.take(kept_out))
@@ -300,9 +302,8 @@ class FairQuantizer(TransformerMixin, Adjuster):
         return Table(X)
 
     def _fit_clusters(self, held: HeldOut, rng: np.random.Generator) -> None:
-        table, weights, reader = held.sample.X, held.weights, self._group_reader
-        known = reader.encoding if reader and self.group_columns is None else None
-        self._encoding = known or TableEncoding.fit(table, self._feature_indices())
+        table, weights = held.sample.X, held.weights
+        self._encoding = TableEncoding.fit(table, self._feature_indices())
         features = Features(table, self._encoding)
         labels = np.zeros(len(weights), dtype=np.intp)
         cells = replace(held.sample.cells, labels=labels, shape=held.joint.shape[:2])
