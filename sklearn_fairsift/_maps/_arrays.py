@@ -25,7 +25,9 @@ def namespace(array: Array) -> Any:
 
 def cast(array: Array, like: Array) -> Array:
     """The array in the type of ``like``."""
-    return array.to(like.dtype) if is_torch_array(array) else array.astype(like.dtype, copy=False)
+    if array.dtype == like.dtype:
+        return array
+    return array.to(like.dtype) if is_torch_array(array) else array.astype(like.dtype)
 
 
 def dot(left: Array, right: Array) -> Array:

@@ -1,6 +1,7 @@
 """The erasers' fitted maps as a torch module, which runs their definitions in ``_maps`` on tensors."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any, Self, get_origin
 
 import numpy as np
@@ -8,6 +9,19 @@ import torch
 from torch import Tensor, nn
 
 from .._saving import Saved
+
+
+class _Definitions(dict[str, tuple[Any, list[str], list[str]]]):
+    """The class of each kind of map, its fields, and those of them that are dicts."""
+
+    def __missing__(self, kind: str) -> tuple[Any, list[str], list[str]]:
+        definition: Any = next(each for each in Saved.__subclasses__() if each.kind == kind)
+        dicts = [field.name for field in fields(definition) if get_origin(field.type) is Mapping]
+        self[kind] = definition, [field.name for field in fields(definition)], dicts
+        return self[kind]
+
+
+_DEFINITIONS = _Definitions()
 
 
 class _Weights(dict[str, Any]):
@@ -23,11 +37,11 @@ class _Step(nn.Module):
     One field may be a ``Mapping`` of arrays, whose entries are then held beside the fields.
     """
 
-    def __init__(self, kind: str, fields: Mapping[str, Any]) -> None:
+    def __init__(self, kind: str, values: Mapping[str, Any]) -> None:
         super().__init__()
         self.kind = kind
         self.settings: dict[str, Any] = {}
-        for name, value in fields.items():
+        for name, value in values.items():
             for key, part in value.items() if isinstance(value, Mapping) else [(name, value)]:
                 if isinstance(part, np.ndarray):
                     part = torch.from_numpy(
@@ -44,13 +58,9 @@ class _Step(nn.Module):
             for name, value in self._buffers.items()
             if value is not None
         }
-        definition: Any = next(each for each in Saved.__subclasses__() if each.kind == self.kind)
-        fields = {
-            name: held[name] if name in held else _Weights(held)
-            for name, field in definition.__dataclass_fields__.items()
-            if name in held or get_origin(field.type) is Mapping
-        }
-        return definition(**fields)(x)
+        definition, names, dicts = _DEFINITIONS[self.kind]
+        own = {name: held[name] for name in names if name in held}
+        return definition(**own, **{name: _Weights(held) for name in dicts})(x)
 
 
 # Modules that were pickled in format 2 name these classes.
@@ -99,7 +109,11 @@ class TorchEraser(nn.Module):
         }
 
     def _precision(self) -> torch.dtype:
-        return next(buffer.dtype for buffer in self.buffers() if buffer.is_floating_point())
+        return next(
+            b.dtype
+            for b in next(iter(self.steps))._buffers.values()
+            if b is not None and b.is_floating_point()
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[-1] != len(self.kept):
