@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
-from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
-from .._base import FairEstimator, atomic_fit
+from .._base import CheckedClassifierMixin, FairEstimator, atomic_fit
 from .._data import Rows, Sample, Table, row_slices
 from .._maps import DenseNetwork, Pruning
 from .._validation import draw_seed, warn
@@ -30,7 +30,9 @@ _WORK_PER_INPUT = 16
 MAX_BATCH_CELLS = 5000
 
 
-class IterativeSifting(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, FairEstimator):
+class IterativeSifting(
+    ClassNamePrefixFeaturesOutMixin, CheckedClassifierMixin, TransformerMixin, FairEstimator
+):
     """A neural classifier whose decisions and embedding carry as little as possible about the groups.
 
     An encoder F maps a row to an embedding, and a head H predicts from that. A projection network G and a
