@@ -25,7 +25,7 @@ PROBES = {
 }
 
 
-def probe_scores(Z, groups, train, test):
+def probe_scores(Z, groups, train, test, kinds=PROBES):
     """Each kind's accuracy on the standardised rows, the best of them, and that of 15 nearest neighbours."""
     Z = StandardScaler().fit(Z[train]).transform(Z).astype(float)
 
@@ -33,5 +33,5 @@ def probe_scores(Z, groups, train, test):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return clone(model).fit(Z[train], groups[train]).score(Z[test], groups[test])
 
-    scores = {kind: max(map(score, models)) for kind, models in PROBES.items()}
+    scores = {kind: max(map(score, PROBES[kind])) for kind in kinds}
     return scores | {"Best": max(scores.values()), "Vote": score(KNeighborsClassifier(15))}

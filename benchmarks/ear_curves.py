@@ -32,6 +32,19 @@ def neighbors_kept(before, after):
     return np.mean([np.isin(a, b).mean() for a, b in zip(old, new, strict=True)])
 
 
+def leace(X, groups):
+    """LEACE on the columns that vary. The dead ones are zeroed, or a probe would read the groups there."""
+    is_live = X.std(axis=0) > 1e-6
+    erase = fit_leace(X[:, is_live], groups)
+
+    def transform(rows):
+        edited = np.zeros_like(rows)
+        edited[:, is_live] = erase(rows[:, is_live])
+        return edited
+
+    return transform
+
+
 def compare(title, X, groups, parts, measure, settings):
     """Fit on the first part of the rows. ``measure`` takes the map, and its output for all the rows.
 
@@ -53,7 +66,7 @@ def compare(title, X, groups, parts, measure, settings):
         return found | {"Kept": neighbors_kept(X[test], Z), "Time": seconds}
 
     rows = []
-    for name, transform in {"unedited": np.asarray, "LEACE": fit_leace(X[fit], groups[fit])}.items():
+    for name, transform in {"unedited": np.asarray, "LEACE": leace(X[fit], groups[fit])}.items():
         found, Z = figures(transform)
         rows.append({"Edit": name, **found, "Kept": neighbors_kept(X[test], Z)})
     for name, parameters in ({GENTLE: {"max_advantage": None}} | settings).items():
@@ -73,7 +86,7 @@ def task_scores(Z, y, groups, fit, test):
     return {"Accuracy": np.mean(predicted == y[test]), "Gap": gap}
 
 
-def word_vectors(name, n_each, tighter):
+def word_vectors(name, n_each):
     words, vectors = load_vectors(name)
     X, is_male, parts = gendered_ends(words, vectors, n_each)
 
@@ -81,7 +94,7 @@ def word_vectors(name, n_each, tighter):
         by_word = dict(zip(words, transform(vectors), strict=True))
         return probe_scores(Z, is_male, *parts[1:]) | {"WordSim": similarity(by_word, "wordsim353")}
 
-    compare(name, X, is_male, parts, measure, curve(1 / 3, tighter))
+    compare(name, X, is_male, parts, measure, curve(1 / 3))
 
 
 def all_of_gender():
@@ -137,8 +150,8 @@ def one_hot_adult():
 
 
 PARTS = {
-    "glove": lambda: word_vectors("glove_6b_50d", 7500, 0.1),
-    "word2vec": lambda: word_vectors("word2vec_googlenews_300d", 7171, 0.2),
+    "glove": lambda: word_vectors("glove_6b_50d", 7500),
+    "word2vec": lambda: word_vectors("word2vec_googlenews_300d", 7171),
     "biographies": all_of_gender,
     "within": within_professions,
     "adult": one_hot_adult,

@@ -40,8 +40,8 @@ def report(name):
     rows = []
     for method, transform in methods.items():
         Z, by_word = transform(X), dict(zip(words, transform(vectors), strict=True))
-        scores = probe_scores(Z, is_male, train, test)
-        row = {"Method": method, "Linear": scores["Linear"], "Best": scores["Best"]}
+        scores = probe_scores(Z, is_male, train, test, ["Linear", "Quadratic"])
+        row = {"Method": method, "Linear": scores["Linear"], "Quadratic": scores["Quadratic"]}
         row["Distortion"] = distortion(X[test], Z[test])
         row |= {"WordSim": similarity(by_word, "wordsim353"), "SimLex": similarity(by_word, "simlex999")}
         rows.append(row | {f"WEAT {n}": seat(load_weat(n), by_word).effect_size for n in (6, 7, 8)})

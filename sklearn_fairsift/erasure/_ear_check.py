@@ -23,8 +23,9 @@ _LOCAL_ALLOWANCE = 1.5
 _ENOUGH_ROWS, _LEAST_UNITS = 1500, 10
 #: Once a quick probe gets this far from chance to certainty, the slow ones are spared, which is stricter.
 _PLAIN = 0.5
-#: The rows are too few to tell if the margin of a reading is over this share of the lead before the edit.
-_COARSE = 1 / 3
+#: By luck, the best probe leads by up to this many standard errors. The rows are too few to tell if that is
+#: over this share of the lead before the edit.
+_LUCK, _COARSE = 2.0, 1 / 3
 #: A step of narrowing keeps between these shares of the components.
 _STEPS = (0.6, 0.93)
 
@@ -53,24 +54,40 @@ class Check:
         max_advantage: float,
         rng: np.random.Generator,
     ) -> Self | None:
-        """The check, or None if the rows are too few for one. ``strata`` are those of the rows."""
-        share = min(np.clip(_HELD_SHARES[0] * len(sample), *_HELD_COUNTS) / len(sample), _HELD_SHARES[1])
-        held = hold_out(sample.cells.codes, sample.units, share, rng)[1]
-        probed = held[comparable_rows(sample.take(held), strata[held])] if len(held) else held
-        if len(np.unique(sample.units[probed])) < _LEAST_UNITS:
-            return None
-        task = ProbeTask.of(sample, strata, probed, rng, most=_HELD_COUNTS[1], enough=_ENOUGH_ROWS)
-        if max_advantage < (finest := task.error_at_chance / (1 - task.chance)) and max_advantage < _COARSE:
+        """The check, or None if the rows are too few for one. ``strata`` are those of the rows.
+
+        Faint groups need a finer check, so for them it holds out all that it may.
+        """
+        most = min(_HELD_COUNTS[1], _HELD_SHARES[1] * len(sample))
+        usual = min(max(_HELD_SHARES[0] * len(sample), _HELD_COUNTS[0]), most)
+        for count, enough in (usual, _ENOUGH_ROWS), (most, _HELD_COUNTS[1]):
+            held = hold_out(sample.cells.codes, sample.units, count / len(sample), rng)[1]
+            probed = held[comparable_rows(sample.take(held), strata[held])] if len(held) else held
+            if len(np.unique(sample.units[probed])) < _LEAST_UNITS:
+                return None
+            task = ProbeTask.of(sample, strata, probed, rng, most=_HELD_COUNTS[1], enough=enough)
+            probes = Probes(task, block := np.asarray(rows[task.rows], dtype=np.float64))
+            check = cls(held, task, block, max_advantage, probes.best(probes=QUICK))
+            if count == most or not check.is_coarse:
+                break
+        if check.lead < _PLAIN * (1 - task.chance):
+            check.before = probes.best()
+        if max_advantage < (finest := min(task.error_at_chance / (1 - task.chance), _COARSE)):
             raise ToleranceError(
                 f"max_advantage={max_advantage:.3g} is less than {len(task.rows)} held-out rows can show. "
-                f"Pass more rows, or raise it above {min(finest, _COARSE):.2g}."
+                f"Pass more rows, or raise it above {finest:.2g}."
             )
-        block = np.asarray(rows[task.rows], dtype=np.float64)
-        probes = Probes(task, block)
-        before = probes.best(probes=QUICK)
-        if before.accuracy - task.chance < _PLAIN * (1 - task.chance):
-            before = probes.best()
-        return cls(held, task, block, max_advantage, before)
+        return check
+
+    @property
+    def noise(self) -> float:
+        """About the most lead that the best probe has by luck."""
+        return _LUCK * self.task.error_at_chance
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether luck alone could leave the probes a large share of their lead."""
+        return self.noise > _COARSE * self.lead
 
     @property
     def lead(self) -> float:
@@ -83,8 +100,8 @@ class Check:
 
     def passes(self, edited: Floats) -> bool:
         """Whether these edited rows keep little enough, or are too few to show that they do not."""
-        chance, margin = self.task.chance, MARGIN * self.task.error_at_chance
-        allowed = max(self.max_advantage * self.lead, margin if margin > _COARSE * self.lead else 0)
+        chance = self.task.chance
+        allowed = max(self.max_advantage * self.lead, self.noise if self.is_coarse else 0)
         probes = Probes(self.task, edited)
         order = dict.fromkeys(name for name in (self.probe, *PROBES) if name not in LOCAL)
         after = probes.best(chance + allowed, order)
