@@ -20,7 +20,7 @@ from ._ear_rows import CellRows
 from ._ear_stages import Edit, checked_edit
 from ._ear_transport import fit_transport
 from ._moments import measure_moments
-from ._projection import check_shrinkage, group_directions, oblique, require_contrasts
+from ._projection import check_shrinkage, exact_in, group_directions, oblique, require_contrasts
 from ._training import Training
 
 #: The auxiliary has an output for each combination of a class and a group.
@@ -306,7 +306,9 @@ class EARTransformer(Eraser):
 
     def _fit_linear(self, data: CellRows) -> Edit:
         before = data.whitening
-        edit = oblique(group_directions(before.moments, data.strata, before), before)
+        edit = exact_in(
+            data.rows.dtype, oblique(group_directions(before.moments, data.strata, before), before)
+        )
         if self.strength < 1:
             edit = replace(edit, patterns=self.strength * edit.patterns, erased=np.flatnonzero(before.dead))
         return Edit(None, edit, [])

@@ -10,7 +10,7 @@ maps that projection back. Since the means come out equal for any S, it can be s
 guarantee.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -136,6 +136,17 @@ def oblique(directions: Directions, whitening: Whitening) -> LowRankEdit:
     is_gone = np.minimum(np.abs(after), np.abs(unexplained)) < whitening.resolution * before
     is_erased = whitening.dead | (whitening.varying & is_gone)
     return LowRankEdit(whitening.mean, signs * filters, signs * patterns, np.flatnonzero(is_erased))
+
+
+def exact_in(dtype: Any, edit: LowRankEdit) -> LowRankEdit:
+    """The projection, with patterns that ``transform`` need not round to that type.
+
+    Rounding would shrink a direction a hundred million times without removing it, and a probe could rescale.
+    """
+    if dtype == np.float64 or len(edit.filters) == 0:
+        return edit
+    patterns = edit.patterns.astype(dtype).astype(np.float64)
+    return replace(edit, filters=np.linalg.solve(edit.filters @ patterns.T, edit.filters), patterns=patterns)
 
 
 def orthogonal(vectors: Floats) -> LowRankEdit:

@@ -20,6 +20,7 @@ from ._projection import (
     Whitening,
     check_shrinkage,
     count_contrasts,
+    exact_in,
     group_directions,
     oblique,
     orthogonal,
@@ -427,6 +428,7 @@ class SUPProjector(Eraser):
         elif self.projection == "orthogonal":
             # The patterns span the mean differences, which equalized odds must send to zero.
             edit = orthogonal(edit.filters if self._is_published_form() else edit.patterns)
+        edit = exact_in(sample.X.float_dtype, edit)
         self._linear_edit, self.n_components_, self.groups_ = edit, len(directions), running.groups
         self._has_attributes = bool(running.groups or sample.continuous)
         self.eigenvalues_ = directions.eigenvalues / np.maximum(variances, directions.eigenvalues)

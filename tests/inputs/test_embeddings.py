@@ -58,6 +58,13 @@ def test_the_classifier_does_not_read_a_dead_column():
     assert np.array_equal(model.predict_proba(X + np.array([1e-7, 0, 0, 0])), model.predict_proba(X))
 
 
+@given(st.integers(0, 99), st.sampled_from(["projector", "linear"]))
+def test_single_precision_leaves_no_trace_of_the_groups_along_the_removed_direction(seed, name):
+    X, groups = make(4000, 5, seed, shift=2)
+    eraser = clone(ERASERS[name]).fit(X := X.astype(np.float32) - 1, sensitive_features=groups)
+    assert abs(np.corrcoef(eraser.transform(X) @ eraser.components_[0], groups)[0, 1]) < 0.06
+
+
 def test_a_flag_beside_large_amounts_is_not_dead():
     X, groups = make(400, 5)
     X = np.column_stack([X * 1e9, np.arange(400) % 3 == 0])
