@@ -1,7 +1,7 @@
 """Forward passes through the torch modules, from and to NumPy: in training, and for a user's modules."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,7 +34,8 @@ class Measured:
         positions, copies = np.unique(entries.rows, return_inverse=True)
         chosen = torch.as_tensor(positions, device=rows.device)
         blocks = [chosen[block] for block in blocks_of(rows.source, len(chosen))]
-        with recording(predictor.get_submodule(layer)) if layer else nullcontext([]) as calls:
+        with ExitStack() as stack:
+            calls = stack.enter_context(recording(predictor.get_submodule(layer))) if layer else []
             embedding = torch.cat([predictor.embed(rows[block]) for block in blocks]).cpu().numpy()[copies]
         nothing = np.empty((len(entries), 0))
         return cls(entries, torch.cat(calls).cpu().numpy()[copies] if calls else nothing, embedding, nothing)

@@ -75,7 +75,9 @@ class Monitor(Callback):
         positions, first, copies = np.unique(entries.rows, return_index=True, return_inverse=True)
         rows = replace(self.sample, table=None).take(positions)
         tally = Tally.of(
-            replace(rows, weights=np.bincount(copies, entries.weights)), predicted[first], entries.shape[0]
+            replace(rows, weights=np.bincount(copies, entries.weights).astype(np.float64)),
+            predicted[first],
+            entries.shape[0],
         )
         try:
             tally.check_groups()
