@@ -26,8 +26,10 @@ train, test = train_test_split(table, train_size=3000, random_state=0)
 # The encoder averages the transformer's states, and ends in a linear layer. To keep this quick on a CPU, it
 # has only the first of the model's six layers, and leaves the word vectors as they are.
 from torch import nn
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, logging
 
+logging.set_verbosity_error()  # it would list the layers that are left out
+logging.disable_progress_bar()
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 
 
