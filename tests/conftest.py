@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from sklearn_fairsift.adjustment._tuning import ScoreTuner, Tuner
 from sklearn_fairsift.datasets import load_adult
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "MLFLOW_DISABLE_TELEMETRY": "true"}
@@ -25,3 +26,11 @@ def data_dir():
 def adult():
     """Adult as (X, y). Shared between tests: never change it."""
     return load_adult(return_X_y=True)
+
+
+@pytest.fixture
+def short_front(monkeypatch):
+    """Solve for no tolerance but the one asked for, where the others are not the point."""
+    for tuner in (Tuner, ScoreTuner):
+        monkeypatch.setattr(tuner, "gaps", (1.0,))
+        monkeypatch.setattr(tuner, "ratios", (0.0,))

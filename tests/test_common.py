@@ -59,7 +59,10 @@ X = RNG.normal(size=(300, 6)) + np.outer(SEX == "Male", [2, 1, 0, 0, 0, 0])
 Y = (X[:, 2] + 0.3 * X[:, 0] > 0).astype(int)
 FRAME = pd.DataFrame(X, columns=list("abcdef")).assign(sex=SEX, race=RACE)
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.FairsiftWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.FairsiftWarning"),
+    pytest.mark.usefixtures("short_front"),
+]
 
 
 def groups_for(X):
@@ -111,9 +114,9 @@ def fit(estimator, X=X, groups=SEX):
 
 
 def output(fitted, X):
-    method = next(
-        m for m in ("transform", "decision_function", "predict_proba", "predict") if hasattr(fitted, m)
-    )
+    if isinstance(fitted, FairScoreClassifier):
+        return fitted.predict_proba(X)[:, 1]
+    method = next(m for m in ("transform", "decision_function", "predict") if hasattr(fitted, m))
     return getattr(fitted, method)(X)
 
 
@@ -204,6 +207,15 @@ def test_a_refused_fit_leaves_the_data_and_the_earlier_fit_alone(estimator, grou
     with pytest.raises(ValueError, match=message):
         fitted.fit(features, Y, sensitive_features=groups)
     assert np.array_equal(features, X) and np.array_equal(output(fitted, features), before)
+
+
+def test_score_reads_its_arguments_as_fit_does(estimator):
+    if not hasattr(estimator, "score"):
+        pytest.skip("for predictors")
+    features, fitted = FRAME[list("abcdef")], fit(estimator, FRAME[list("abcdef")])
+    assert fitted.score(features, [f" {label}" for label in Y]) == fitted.score(features, Y)
+    with pytest.raises(ValueError, match="reordering"):
+        fitted.score(features, pd.Series(Y)[::-1])
 
 
 def test_groups_given_twice_and_wrong_columns_are_refused(estimator):
