@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._data import Floats, Rows, Sample
 from .._learning._folds import hold_out
 from .._learning._probe_models import LOCAL, PROBES, QUICK
-from .._learning._probes import MARGIN, Probes, ProbeTask, Reading, comparable_rows
+from .._learning._probes import Probes, ProbeTask, Reading, comparable_rows
 from ..exceptions import ToleranceError
 
 #: This share of the rows is held out, and up to the greater share while that gives fewer than the first of
@@ -26,6 +26,8 @@ _PLAIN = 0.5
 #: By luck, the best probe leads by up to this many standard errors. The rows are too few to tell if that is
 #: over this share of the lead before the edit.
 _LUCK, _COARSE = 2.0, 1 / 3
+#: The groups count as readable if the lead is this many standard errors.
+_SURE = 3.0
 #: A step of narrowing keeps between these shares of the components.
 _STEPS = (0.6, 0.93)
 
@@ -96,7 +98,7 @@ class Check:
     @property
     def is_readable(self) -> bool:
         """Whether the probes surely read the groups from the unedited rows."""
-        return self.lead > MARGIN * self.before.error
+        return self.lead > _SURE * self.before.error
 
     def passes(self, edited: Floats) -> bool:
         """Whether these edited rows keep little enough, or are too few to show that they do not."""

@@ -92,7 +92,9 @@ def _ruled_columns(
     """Each such column, its ``counted`` values, which are extreme, and its spread over an ordinary one."""
     if len(counted) <= _LEAST_COUNT:
         return
-    spreads, sample = np.sqrt(variances), rows[counted[:: len(counted) // _SAMPLE_ROWS + 1]]
+    is_sampled = np.zeros(len(rows), dtype=bool)
+    is_sampled[counted[:: len(counted) // _SAMPLE_ROWS + 1]] = True
+    spreads, sample = np.sqrt(variances), rows.summarize(_read_rows, concatenate, is_sampled)
     suspects = np.flatnonzero((spreads > _ordinary_limits(sample)[0]) & ~dead_columns(spreads))
     step = _VALUES_AT_ONCE // len(rows) + 1
     for columns in (suspects[start : start + step] for start in range(0, len(suspects), step)):
@@ -120,6 +122,10 @@ def _ordinary_limits(block: NDArray[Any]) -> tuple[Floats, NDArray[np.bool_]]:
     most_spread = np.fmin(np.sqrt(2) * offsets[1:].std(axis=0, where=is_ordinary), _MOST_RATIO * deviation)
     furthest = np.fmin(distances[1:].max(axis=0, where=is_ordinary, initial=0), _MOST_RATIO * deviation)
     return most_spread, np.abs(block - middle) > furthest
+
+
+def _read_rows(rows: Rows, is_read: NDArray[np.bool_]) -> NDArray[Any]:
+    return rows[np.flatnonzero(is_read)]
 
 
 def _read_columns(columns: NDArray[np.intp], rows: Rows) -> NDArray[Any]:

@@ -71,7 +71,7 @@ def test_what_cannot_be_estimated_is_dropped():
     )
     assert np.isnan(gentle.advantage_) and checked.advantage_ <= 1 / 3
     assert (gentle.stage_, checked.stage_) == ("gentle", "narrowed")
-    assert after < 0.73 and before > 0.8
+    assert after < 0.71 and before > 0.76
     Z = checked.transform(X[1500:])
     assert np.square(Z - X[1500:]).mean() < 0.75 * X.var(axis=0).mean()
     np.testing.assert_allclose(checked.to_torch()(torch.tensor(X[1500:])), Z, atol=1e-9)
