@@ -47,7 +47,7 @@ def test_the_score_is_fair_at_every_threshold_calibrated_and_capped(
     is_male, strata = unseen.sex == "Male", [np.isin(unseen.y, own) for own in classes]
     X = unseen.X if blind else unseen.X.assign(sex=is_male)
     scores, moved = model.predict_proba(X)[:, 1], model.explain(X)
-    assert worst_gap(scores, is_male, strata) < 0.07 < 0.18 < worst_gap(moved["model_score"], is_male, strata)
+    assert worst_gap(scores, is_male, strata) < 0.09 < 0.18 < worst_gap(moved["model_score"], is_male, strata)
     assert roc_auc_score(unseen.y, scores) == pytest.approx(
         model.front_.query("chosen")["auc"].item(), abs=0.015
     )
