@@ -81,9 +81,9 @@ def train_auxiliary(
 ) -> None:
     """Fit the auxiliary to the cells. A tenth of the units says when to stop, if there are that many."""
     batch_size, settings = training_settings(training, data)
-    kept, held = hold_out(cells, units, min(0.1, _MOST_VALIDATION_ROWS / len(data)), rng)
+    train, stop = hold_out(cells, units, min(0.1, _MOST_VALIDATION_ROWS / len(data)), rng)
     codes, kept, held = (
-        torch.tensor(each, device=data.device) for each in (cells, kept, held if len(held) else kept)
+        torch.tensor(each, device=data.device) for each in (cells, train, stop if len(stop) else train)
     )
     AuxiliaryTrainer(
         auxiliary,

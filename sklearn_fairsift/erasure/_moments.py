@@ -200,7 +200,7 @@ def _typical_row(rows: Rows, weights: Floats | None) -> Floats:
 
 def _thin_factor(centred: Floats) -> Floats:
     """A factor that depends on the rows' scatter alone, so that a saved one does not hold the rows."""
-    return np.linalg.qr(centred, mode="r")
+    return np.asarray(np.linalg.qr(centred, mode="r"))
 
 
 def _add_by_cell(sums: Floats, block: NDArray[Any], cells: NDArray[np.intp], weights: Floats | None) -> None:

@@ -146,7 +146,8 @@ def exact_in(dtype: Any, edit: LowRankEdit) -> LowRankEdit:
     if dtype == np.float64 or len(edit.filters) == 0:
         return edit
     patterns = edit.patterns.astype(dtype).astype(np.float64)
-    return replace(edit, filters=np.linalg.solve(edit.filters @ patterns.T, edit.filters), patterns=patterns)
+    filters = np.linalg.solve(edit.filters @ patterns.T, edit.filters).astype(np.float64)
+    return replace(edit, filters=filters, patterns=patterns)
 
 
 def orthogonal(vectors: Floats) -> LowRankEdit:
