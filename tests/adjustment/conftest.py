@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sklearn_fairsift.adjustment._tuning import ScoreTuner, Tuner
-
 
 class People(NamedTuple):
     X: pd.DataFrame
@@ -38,11 +36,3 @@ def train():
 @pytest.fixture(scope="session")
 def unseen():
     return draw_people(40_000, seed=1)
-
-
-@pytest.fixture
-def short_front(monkeypatch):
-    """Solve for no tolerance but the one asked for, where the others are not the point."""
-    for tuner in (Tuner, ScoreTuner):
-        monkeypatch.setattr(tuner, "gaps", (1.0,))
-        monkeypatch.setattr(tuner, "ratios", (0.0,))
