@@ -65,8 +65,7 @@ def main():
         table["text"],
         lambda: collect_states(model, tokenizer, table["text"], layer=LAYER, max_length=N_TOKENS)[0],
     )
-    numbers = np.repeat(np.arange(len(tokens)), [len(ids) for ids in tokens])
-    genders = table["gender"].to_numpy(str)[numbers]
+    genders = np.repeat(table["gender"].to_numpy(str), [len(ids) for ids in tokens])
     following = [word for ids in tokens for word in [*(tokenizer.decode([each]) for each in ids[1:]), ""]]
     before_pronoun = np.array([word.strip().lower() in PRONOUNS for word in following])
 
@@ -87,12 +86,11 @@ def main():
     every = {
         "SUPProjector": SUPProjector(),
         "LEACE": Leace(),
-        "EARTransformer": EARTransformer(random_state=0),
+        "EARTransformer": EARTransformer(max_advantage=None, random_state=0),
     }
     for chosen, erasers in ((slice(None), every), (before_pronoun, few)):
         for name, eraser in erasers.items():
-            texts = {"clusters": numbers[chosen]} if isinstance(eraser, EARTransformer) else {}
-            eraser.fit(X[chosen], sensitive_features=genders[chosen], **texts)
+            eraser.fit(X[chosen], sensitive_features=genders[chosen])
             ratios = measure(with_eraser(model, eraser, layer=LAYER)) / unedited
             rows.append(
                 {"Eraser": name, "States": len(X[chosen]), "Spread": ratios[0], "Perplexity": ratios[1]}

@@ -59,7 +59,8 @@ def load_edited(path: str | os.PathLike[str], *, model_class: Any = None, **opti
             "from_pretrained, or with SentenceTransformer, which restores an eraser that is a last module."
         )
     erasers = [load_eraser(folder / f"eraser_{i}") for i in range(len(config[_LAYERS]))]
-    weights, settings = {"variant": _VARIANT}, dict.fromkeys(_NOTICE)
+    weights: dict[str, Any] = {"variant": _VARIANT}
+    settings: dict[str, Any] = dict.fromkeys(_NOTICE)
     if (folder / "modules.json").exists():
         from sentence_transformers import SentenceTransformer
 

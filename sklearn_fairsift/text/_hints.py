@@ -73,6 +73,7 @@ def label_by_hints(
     words = read_texts(words, "words") if vectors is None else [str(word) for word in words]
     excluded = {word.casefold() for word in ([exclude] if isinstance(exclude, str) else exclude)}
     candidates = np.flatnonzero([word.casefold() not in excluded for word in words])
+    scores: NDArray[Any]
     if vectors is None:
         scores = _mentions([words[position] for position in candidates], phrases)
     else:
