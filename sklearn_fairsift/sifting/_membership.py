@@ -56,7 +56,7 @@ def evidence(training: Entries, strata: NDArray[np.intp]) -> float:
         training.sizes[strata == s, :-1].sum(axis=0) for s in np.unique(strata[strata != UNCOMPARED])
     ]
     size = np.quantile(np.sort(by_stratum, axis=1)[:, -2], 0.25, method="lower")
-    return float(size / (size + SMALL_CELL))
+    return float(size**2 / (size**2 + SMALL_CELL**2))
 
 
 def memberships(sample: Sample, training: Entries, clues: Callable[[NDArray[np.intp]], Any]) -> Floats | None:

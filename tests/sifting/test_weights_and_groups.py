@@ -105,24 +105,15 @@ def test_unknown_groups_are_refused_or_inferred_from_the_row_and_its_label():
     assert np.array_equal(inferred[::10], GROUPS[TRAIN][::10])
 
 
-def test_few_known_groups_on_adult_do_no_harm(adult):
-    people, income = (part[adult[0]["race"].isin(["White", "Black"])] for part in adult)
-    names, results = ["sex", "race"], {0: [], 1: []}
-    for draw in range(2):
-        train, test = np.split(np.random.default_rng(draw).permutation(len(income)), [8000])
-        hidden = people.iloc[train].copy()
-        hidden.loc[hidden.index[200:], names] = None
-        for dial, gaps in results.items():
-            model = IterativeSifting(
-                sensitive_columns=names, missing_groups="ignore", lambda_sift=dial, random_state=0
-            )
-            predicted = model.fit(hidden, income.iloc[train]).predict(people.iloc[test].drop(columns=names))
-            gaps.append(
-                equalized_odds_difference(
-                    income.iloc[test], predicted, sensitive_features=people["sex"].iloc[test]
-                )
-            )
-    assert np.mean(results[1]) < np.mean(results[0])
+def test_a_handful_of_known_groups_leaves_nearly_an_ordinary_network():
+    hidden = np.where(np.arange(1000) < 12, GROUPS[:1000], np.nan)
+    plain, sifted = (
+        IterativeSifting(missing_groups="ignore", lambda_sift=dial, random_state=0)
+        .fit(X[:1000], Y[:1000], sensitive_features=hidden)
+        .predict(X[TEST])
+        for dial in (0, 1)
+    )
+    assert np.mean(plain != sifted) < 0.05
 
 
 def test_probabilities_close_the_gap_between_the_true_groups():
