@@ -69,7 +69,7 @@ print(pd.DataFrame(scores).T.round(3))
 
 # %%
 # Equal group means, which is all that a linear eraser gives, need not narrow the gap, and in one-hot columns
-# a tree finds what it leaves. For a table and one task, ``IterativeSifting`` is the stronger tool.
+# a tree finds what it leaves. ``EARTransformer`` notices that, and replaces the rows by prototypes.
 #
 # The held-out rows, as each classifier sees them. Neither ``transform`` nor ``predict`` needs the groups.
 from sklearn_fairsift.inspection import EmbeddingDisplay

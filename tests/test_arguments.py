@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -97,7 +97,8 @@ MODEL = LogisticRegression().fit(*people(500, np.random.default_rng(2**40))[:2])
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.SmallCellWarning")
-@settings(max_examples=4)
+@pytest.mark.usefixtures("short_front")
+@settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.integers(0, 2**32), st.sampled_from(["equalized_odds", "demographic_parity", "false_positive_rate"])
 )

@@ -268,7 +268,8 @@ class EARTransformer(Eraser):
                 f"{MAX_EDITED_CELLS}. Use fewer sensitive columns, fewer classes, or auxiliary='linear'."
             )
         data = CellRows(sample, rows, cells, cells.strata(self._strata(sample.classes)), self.shrinkage)
-        if extremes := self._find_extremes(sample, rows, data.whitening.moments.variances):
+        extremes = self._find_extremes(sample, rows, data.whitening.moments.variances)
+        if extremes and not extremes.is_mild:
             raise extremes.error
         require_contrasts(data.whitening.moments, data.strata)
         if data.whitening.rank == 0:
@@ -281,6 +282,8 @@ class EARTransformer(Eraser):
             edit = (
                 self._fit_network(data, rng) if self.auxiliary == "mlp" else self._fit_transport(data, y, rng)
             )
+        if extremes and np.isnan(self.advantage_):  # no probe has shown that the ordinary rows are erased
+            raise extremes.error
         self.network_ = vars(edit.network) if edit.network else None
         self._linear_edit, self.loss_curve_, self.n_iter_ = edit.linear, edit.losses, max(len(edit.losses), 1)
         sample.groups.warn_if_many(len(self.components_) if self.auxiliary == "linear" else None)

@@ -29,16 +29,23 @@ _MOST_CODES = 5
 #: A tail is too heavy if the standard deviation is this many times this quantile of the distances from the
 #: median. Amounts of money stay under it.
 _MOST_RATIO, _QUANTILE = 4.0, 0.95
+#: A column on the table's scale varies at most this many times as much as the median one.
+_MILD_SPREAD = 10.0
 #: At most this share of the rows is set aside, and the groups must stay this share as plain as without them.
 _MOST_SET_ASIDE, _LEAST_SIGNAL = 0.1, 0.5
 
 
 @dataclass(frozen=True)
 class Extremes:
-    """The rows that hold extreme values, and the error that names the worst column and its value."""
+    """The rows that hold extreme values, and the error that names the worst column and its value.
+
+    They are mild if they take many values and leave their columns on the table's scale. So it is with a rare
+    category, or an amount that is mostly 0, once an earlier edit has blurred it.
+    """
 
     is_extreme: NDArray[np.bool_]
     error: ValueError
+    is_mild: bool
 
     @classmethod
     def find(
@@ -47,8 +54,11 @@ class Extremes:
         """``variances`` are those of the columns, and ``name_of`` names one."""
         counted = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
         is_extreme, worst = np.zeros(len(rows), dtype=bool), (0.0, "")
+        is_mild = True
         for column, values, is_beyond, ratio in _ruled_columns(rows, variances, counted):
             is_extreme[counted[is_beyond]] = True
+            is_mild &= bool(variances[column] <= _MILD_SPREAD**2 * np.median(variances))
+            is_mild &= len(np.unique(values[is_beyond])) > _MOST_CODES
             extreme = values[np.abs(values - np.median(values)).argmax()]
             count = f"{is_beyond.sum()} of {len(values)} rows"
             worst = max(worst, (ratio, f"column {name_of(column)!r} of X, such as {extreme:g} ({count})"))
@@ -57,7 +67,7 @@ class Extremes:
             "ordinary rows. Leave those rows out, impute a code for a missing value, or tame a heavy tail "
             "with a logarithm or QuantileTransformer."
         )
-        return cls(is_extreme, ValueError(message)) if is_extreme.any() else None
+        return cls(is_extreme, ValueError(message), is_mild) if is_extreme.any() else None
 
     def set_aside(self, sample: Sample, rows: Rows) -> Sample:
         """For a projection, the sample with no group for those rows. It raises if that is not enough.

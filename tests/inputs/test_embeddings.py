@@ -232,3 +232,15 @@ def test_repeated_rows_invent_no_leakage_and_hide_none():
     )
     postcodes = np.eye(50).repeat(12, axis=0)  # each holds one group, which is a real leak
     assert mutual_information(postcodes, groups[:50].repeat(12), random_state=0) > 0.6
+
+
+def test_a_rare_category_that_an_earlier_eraser_blurred_is_left_to_the_check():
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=3000)
+    table = np.c_[rng.normal(size=(3000, 3)) + group[:, None], rng.random(3000) < 0.02 + 0.02 * group]
+    blurred = SUPProjector().fit_transform(table, sensitive_features=group)
+    assert (
+        EARTransformer(max_iter=8, random_state=0).fit(blurred, sensitive_features=group).advantage_ <= 1 / 3
+    )
+    with pytest.raises(ValueError, match="column 3"):
+        EARTransformer(max_iter=2, max_advantage=None).fit(blurred, sensitive_features=group)

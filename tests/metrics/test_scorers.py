@@ -97,15 +97,15 @@ def test_sample_weight_reaches_the_scorer_in_a_dict(data, routing):
     assert search.cv_results_["mean_test_gap"][0] == pytest.approx(expected)
 
 
-def test_the_embedding_scorer_says_that_it_ignores_weights(data):
+def test_the_embedding_scorer_gets_a_searchs_weights(data):
     X, y = data
-    scoring = {"accuracy": "accuracy", "leak": make_mutual_information_scorer(sensitive_columns=[2])}
+    X, scorer = X.assign(sex=X["sex"] == "m"), make_mutual_information_scorer(sensitive_columns=[2])
+    scoring, weights = {"accuracy": "accuracy", "leak": scorer}, np.where(X["sex"], 9.0, 1.0)
     search = GridSearchCV(LogisticRegression(), {"C": [1.0]}, scoring=scoring, cv=CV, refit=False)
-    with pytest.warns(UserWarning, match="leak=.* does not support sample_weight"):
-        search.fit(X.assign(sex=X["sex"] == "m"), y, sample_weight=np.ones(len(y)))
-    assert search.cv_results_["mean_test_leak"][0] < -0.6
-    with pytest.raises(TypeError, match="not 'sample_weight'"):
-        scoring["leak"].set_score_request(sample_weight=True)
+    share = np.average(X["sex"], weights=weights)
+    entropy = -share * np.log(share) - (1 - share) * np.log(1 - share)
+    leak = -search.fit(X, y, sample_weight=weights).cv_results_["mean_test_leak"][0]
+    assert leak == pytest.approx(entropy, abs=0.06) and entropy < 0.5
 
 
 @pytest.mark.parametrize(
