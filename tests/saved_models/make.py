@@ -74,6 +74,12 @@ def awkward_tables():
 
 def classifier_cases():
     table, later = awkward_tables()
+    days = pd.Series(pd.to_datetime(RNG.integers(19_000, 20_000, 1000), unit="D"))
+    typed = PLAIN.assign(
+        a=(1000 * PLAIN["a"]).map("${:,.2f}".format),
+        b=PLAIN["b"].map("{:.0%}".format),
+        day=days.dt.strftime("%d/%m/%Y"),
+    )
     three = np.digitize(NUMBERS[:, 0] + NUMBERS[:, 1], [-0.3, 1])
     search = GridSearchCV(
         IterativeSifting(**NAMED, **SMALL, max_iter=2),
@@ -97,6 +103,7 @@ def classifier_cases():
             IterativeSifting(**NAMED, **SMALL, head=nn.Linear(8, 1)).fit(table, Y),
             later,
         ),
+        "sifting_typed": (IterativeSifting(**NAMED, **SMALL).fit(typed, Y), typed),
         "sifting_reusable": (IterativeSifting.for_embedding(**NAMED, **SMALL).fit(table, Y), later),
         "search": (search.fit(TABLE, Y), TABLE),
     }
@@ -106,6 +113,10 @@ def eraser_cases():
     wide = PLAIN.assign(d=RNG.normal(size=1000) * np.where(SEX == "M", 2, 0.5), constant=3.0)
     later = wide[:40].copy()
     later.loc[:2, "a"] = [-999, 1e4, 30]
+    one_hot = pd.get_dummies(
+        pd.DataFrame(np.digitize(NUMBERS, [-1, 0, 1, 2]).astype(str)), dtype=float
+    ).assign(sex=SEX)
+    diffuse = RNG.normal(size=(280, 300)) / np.arange(1, 301) ** 0.5 + 3 * (SEX[:280, None] == "M") / 300**0.5
     by_class = {"constraint": "equalized_odds", **NAMED}
     topk = SAENeutralizer(**NAMED, n_latents=8, sparsity="topk", top_k=3, keep_residual=False)
     return {
@@ -113,6 +124,11 @@ def eraser_cases():
         "ear_nonlinear": (EARTransformer(**by_class, n_hidden=8, max_iter=10).fit(wide, Y), later),
         "ear_mlp": (EARTransformer(**NAMED, auxiliary="mlp", n_hidden=8, max_iter=10).fit(wide), later),
         "ear_linear": (EARTransformer(**NAMED, auxiliary="linear", strength=0.5).fit(wide), later),
+        "ear_prototypes": (EARTransformer(**NAMED, max_iter=8).fit(one_hot, Y), one_hot),
+        "ear_narrowed": (
+            EARTransformer(max_iter=8, random_state=0).fit(diffuse, sensitive_features=SEX[:280]),
+            diffuse[:5],
+        ),
         "sup_orthogonal": (SUPProjector(**NAMED, projection="orthogonal", n_components=2).fit(wide), later),
         "sup_midway": (SUPProjector(**by_class).partial_fit(wide[40:70], Y[40:70]), later),
     }
@@ -121,14 +137,18 @@ def eraser_cases():
 def adjuster_cases():
     """The inner models are ones whose saved state is the same in every supported scikit-learn."""
     shared = {"group_estimator": GaussianNB(), **NAMED}
+    parity = {"constraint": "demographic_parity", "max_gap": 0.3, **shared}
     given = FairClassifier(GaussianNB(), **PLACED, filter_input=False, class_weight="balanced")
     return {
-        "fair_classifier": (FairClassifier(GaussianNB(), **shared).fit(PLAIN, Y), PLAIN),
+        "fair_classifier": (FairClassifier(GaussianNB(), **shared, max_gap=0.15).fit(PLAIN, Y), PLAIN),
         "fair_classifier_given": (given.fit(CODED, Y), CODED),
-        "fair_classifier_rate": (FairClassifier(GaussianNB(), **shared, selection_rate=0.3, pos_label="yes").fit(PLAIN, Y), PLAIN),
-        "fair_score_classifier": (FairScoreClassifier(GaussianNB(), **shared).fit(PLAIN, Y), PLAIN),
+        "fair_classifier_rate": (
+            FairClassifier(GaussianNB(), **parity, selection_rate=0.3, pos_label="yes").fit(PLAIN, Y),
+            PLAIN,
+        ),
+        "fair_score_classifier": (FairScoreClassifier(GaussianNB(), **parity).fit(PLAIN, Y), PLAIN),
         "fair_regressor": (
-            FairRegressor(LinearRegression(), **shared).fit(PLAIN, NUMBERS.sum(axis=1)),
+            FairRegressor(LinearRegression(), **shared, max_gap=0.3).fit(PLAIN, NUMBERS.sum(axis=1)),
             PLAIN,
         ),
         "fair_quantizer": (

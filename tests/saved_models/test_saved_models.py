@@ -14,10 +14,12 @@ from sklearn_fairsift._saving import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 PATHS = sorted(HERE.glob("format_*/*.pickle"))
-VERSIONS = sorted({int(path.parent.name.removeprefix("format_")) for path in PATHS})
+VERSIONS = range(1, FORMAT_VERSION + 1)
 #: The first format in which each estimator was saved.
 FIRST_FORMATS = dict.fromkeys(["IterativeSifting", "SUPProjector", "SAENeutralizer", "EARTransformer"], 1)
-FIRST_FORMATS |= dict.fromkeys(["FairClassifier", "FairRegressor", "FairQuantizer"], 2)
+FIRST_FORMATS |= dict.fromkeys(["FairClassifier", "FairRegressor", "FairQuantizer"], 2) | {
+    "FairScoreClassifier": 3
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
