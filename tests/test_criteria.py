@@ -156,7 +156,9 @@ def test_the_classifier_equalises_the_true_positive_rate_alone():
     (X, y, groups), (X_new, y_new, groups_new) = make(), make(10_000, seed=1)
 
     def gaps(**params):
-        model = IterativeSifting(constraint="equal_opportunity", random_state=0, **params).fit(X, y, sensitive_features=groups)
+        model = IterativeSifting(constraint="equal_opportunity", random_state=0, **params).fit(
+            X, y, sensitive_features=groups
+        )
         options = {"sensitive_features": groups_new, "constraint": "equal_opportunity"}
         assert model.score(X_new, y_new) > 0.7
         return [fairness_gap(y_new, model.predict(X_new), pos_label=label, **options) for label in (1, 0)]

@@ -175,7 +175,9 @@ def _batches(path: Path, encoding: str, delimiter: str, width: int, start: int) 
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
     try:
-        with tqdm(desc="Reading", unit=" rows", unit_scale=True, delay=1, mininterval=0.5, leave=False) as progress:
+        with tqdm(
+            desc="Reading", unit=" rows", unit_scale=True, delay=1, mininterval=0.5, leave=False
+        ) as progress:
             for batch in pyarrow.csv.open_csv(path, *options):
                 progress.update(len(batch))
                 yield batch.columns
