@@ -70,7 +70,7 @@ class TableEncoding(Saved, kind="table_encoding"):
             elif table.is_frame:
                 _features.warn_if_row_number(column)
         categorical, categories, spellings, token_counts = [], [], [], []
-        originals = np.unique(find_copies(table), return_index=True)[1] if texts else []
+        originals = np.unique(find_copies(table), return_index=True)[1] if texts else np.empty(0)
         for position, (column, counts) in texts.items():
             distinct = (
                 counts if len(originals) == len(table) else _features.count_categories(column, originals)

@@ -25,7 +25,7 @@ _TYPED = re.compile(
 #: For each decimal mark, the digits that are well formed. Groups of two are India's.
 _GRAMMARS = {
     mark: rf"(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})([{mark}]\d+)?"
-    for mark, other in [".,", ",."]
+    for mark, other in [(".", ","), (",", ".")]
 }
 #: Decimals seldom have three places in this many values, and no places in the others.
 _MANY_DOTTED = 5

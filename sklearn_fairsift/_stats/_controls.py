@@ -110,7 +110,8 @@ def _standardised(tally: Tally, measures: Measures, exclusion: Exclusion) -> tup
         if correlation is not None:
             errors = np.sqrt(np.nan_to_num(variances))[pairs, pairs[:, ::-1]]
             covariance = correlation[pairs[:, :, None], pairs[:, None]] * errors[:, :, None] * errors[:, None]
-        by_pair.append(Rates(*(x[pairs, pairs[:, ::-1]] for x in figures), covariance))  # type: ignore[call-arg]
+        first, second, third = (x[pairs, pairs[:, ::-1]] for x in figures)
+        by_pair.append(Rates(first, second, third, covariance))
         own.append(Rates(*(x[None, :, -1] for x in figures)))  # type: ignore[arg-type]
     members, own_rates = np.tile(pairs, (len(measures), 1)), Rates.stack(own)
     of_row, excused = np.arange(len(measures)).repeat(len(pairs)), exclusion.excuses(tally)[members]

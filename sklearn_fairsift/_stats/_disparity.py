@@ -164,8 +164,8 @@ class Disparity:
         if columns is not None:
             pair = Difference(np.nan, int(row), int(columns[row]), int(column))
             n_compared = int(np.isfinite(values[is_other]).sum())
-        low, high = self._ratio_limits(growth, columns, n_compared * self.n_tables)
-        low, high = (float(np.nanmin(np.where(np.isnan(values), np.nan, end))) for end in (low, high))
+        limits = self._ratio_limits(growth, columns, n_compared * self.n_tables)
+        low, high = (float(np.nanmin(np.where(np.isnan(values), np.nan, end))) for end in limits)
         if self.bounds is not None:
             cases = self._worst_cases(growth, reference)
             bound = np.nanmin(least_ratios(cases, self.tail, np.zeros(len(cases.values), dtype=np.intp)))

@@ -47,7 +47,7 @@ class Distances(Disparity):
         distinct, ranks = np.unique(values, return_inverse=True)
         by_rank = sum_by(ranks, len(distinct), rows.amounts.weights)
         excess = np.array([_excess(sparse.csc_array(by_rank @ members)) for members in memberships])
-        is_left_out = (shares.excused | shares.missing).any(axis=0)
+        is_left_out = np.logical_or.reduce(shares.excused | shares.missing)
         excess[:, is_left_out | is_left_out[:, None] | np.eye(len(is_left_out), dtype=bool)] = np.nan
         inherited = {field.name: getattr(shares, field.name) for field in fields(shares)}
         return cls(**inherited, excess=excess, variances=_variances(rows, shares.estimates[0]))

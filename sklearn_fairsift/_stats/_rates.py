@@ -155,11 +155,11 @@ def _rates(tally: Tally, measures: Measures, unmixed: bool) -> Rates:
     values = share(hits, totals).clip(0, 1)
     if is_probable:
         members = tally.loadings if unmixed else tally.members
-        sizes = [
+        effective = [
             share(total**2, (amounts.squares * scope) @ members**2)
             for total, (scope, _) in zip(totals, tally.outcomes(measures), strict=True)
         ]
-        return _with_sandwich(tally, measures, members, Rates(values, counts, np.nan_to_num(sizes)))
+        return _with_sandwich(tally, measures, members, Rates(values, counts, np.nan_to_num(effective)))
     sizes = counts
     if amounts.is_weighted:
         values[(chosen == counts) & (counts > 0)] = 1  # whatever the order of the two sums

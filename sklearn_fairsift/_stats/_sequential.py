@@ -112,7 +112,7 @@ def _log_gains(periods: list[Rates], requirement: Requirement) -> Floats:
         z = share(rates.values @ [slope, -1] - requirement.gap, error).reshape(shape)
         stakes = np.sqrt(rates.sizes.min(axis=1) / 2).reshape(shape) * _EFFECTS
         return np.nan_to_num(stakes * z - stakes**2 / 2)
-    values, sizes = (np.where(is_defined[:, None], x, 0) for x in (rates.values, rates.sizes))
+    values, sizes = (np.where(np.expand_dims(is_defined, 1), x, 0) for x in (rates.values, rates.sizes))
     if rates.covariance is not None:
         errors = np.einsum("mgg->mg", rates.covariance)
         sizes = np.fmin(sizes, np.where(values % 1 > 0, share(values * (1 - values), errors), np.nan))

@@ -124,9 +124,9 @@ class Tally:
 
     def take(self, entries: Any) -> "Tally":
         """Some of the entries, on the same axes."""
-        codes = (axis[entries] for axis in (self.slices, self.classes, self.groups, self.outputs))
-        extras = (None if extra is None else extra[entries] for extra in (self.clusters, self.probabilities))
-        return Tally(self.shape, *codes, self.amounts.each(lambda amount: amount[entries]), *extras)  # type: ignore[arg-type]
+        names = "slices", "classes", "groups", "outputs", "clusters", "probabilities"
+        axes = {name: axis[entries] for name in names if (axis := getattr(self, name)) is not None}
+        return replace(self, amounts=self.amounts.each(lambda amount: amount[entries]), **axes)
 
     def parts(self) -> Iterator["Tally"]:
         """The tally of each slice."""
@@ -165,7 +165,7 @@ class Tally:
         for codes, size in zip(
             (self.clusters, self.slices, self.classes, self.outputs), sizes[1:], strict=True
         ):
-            if size > 1:
+            if size > 1 and codes is not None:
                 key *= size
                 key += codes
         keys = None
@@ -176,8 +176,8 @@ class Tally:
         groups, clusters, slices, classes, outputs = np.unravel_index(
             kept if keys is None else keys[kept], sizes
         )
-        amounts, clusters = amounts.each(lambda sums: sums[kept]), None if self.clusters is None else clusters
-        return Tally(self.shape, slices, classes, groups + UNKNOWN, outputs, amounts, clusters)
+        amounts, ids = amounts.each(lambda sums: sums[kept]), None if self.clusters is None else clusters
+        return Tally(self.shape, slices, classes, groups + UNKNOWN, outputs, amounts, ids)
 
     @cached_property
     def members(self) -> Any:
