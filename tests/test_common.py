@@ -122,7 +122,8 @@ def output(fitted, X):
 
 @estimator_checks.parametrize_with_checks([cls() for cls in ESTIMATORS] + INJECTED)
 def test_scikit_learns_checks(estimator, check, monkeypatch):
-    if isinstance(estimator, IterativeSifting):  # one check asks for 1,000 rounds, which take minutes
+    is_long = getattr(check, "func", check).__name__ == "check_class_weight_classifiers"
+    if is_long and isinstance(estimator, IterativeSifting):  # it asks for 1,000 rounds, which take minutes
         set_params = IterativeSifting.set_params
 
         def with_few_rounds(self, **params):
