@@ -45,7 +45,6 @@ from ._sample import check_weights as check_weights
 from ._sample import read_sample as read_sample
 from ._spread import dead_columns as dead_columns
 from ._spread import middle_and_deviation as middle_and_deviation
-from ._spread import middle_and_spread_limit as middle_and_spread_limit
 from ._subsample import capped_sample as capped_sample
 from ._table import Table as Table
 from ._table_encoding import TableEncoding as TableEncoding

@@ -99,13 +99,11 @@ def looks_like_amount(labels: NDArray[np.intp], classes: NDArray[Any]) -> bool:
     return bool(not are_codes or sizes.max() > _UNEVEN * sizes.min())
 
 
-def warn_if_amount(
-    labels: NDArray[np.intp], classes: NDArray[Any], name: str = "y", remedy: str = "Bin it with pandas.cut"
-) -> None:
+def warn_if_amount(labels: NDArray[np.intp], classes: NDArray[Any]) -> None:
     """Tell the user of a classifier that its target looks like one for regression."""
     if looks_like_amount(labels, classes):
         warn(
-            f"{name} has {len(classes)} distinct whole numbers and looks like a regression target, but each "
-            f"is taken as a class. {remedy}, or pass strings if they are classes.",
+            f"y has {len(classes)} distinct whole numbers and looks like a regression target, but each "
+            "is taken as a class. Bin it with pandas.cut, or pass strings if they are classes.",
             LabelWarning,
         )

@@ -12,10 +12,6 @@ from ._rows import Floats
 _DEAD = 1e-6
 #: Columns this much narrower than the widest are left out of that median, in case most columns are dead.
 _NEGLIGIBLE = 1e-20
-#: A standard deviation is owed to extreme values if it is this many times these quantiles of the deviations
-#: from the median. The first catches a sentinel in many rows, and the second in a few. Amounts of money stay
-#: under them.
-_QUANTILES, _MOST_RATIOS = (0.5, 0.95), (40.0, 4.0)
 
 
 def dead_columns(spreads: Floats) -> NDArray[np.bool_]:
@@ -39,9 +35,3 @@ def middle_and_deviation(block: NDArray[Any], quantile: Any = 0.5) -> tuple[Floa
     distances = np.abs(block - middle)
     distances[distances == 0] = np.nan
     return middle, quantiles(distances, quantile)
-
-
-def middle_and_spread_limit(block: NDArray[Any]) -> tuple[Floats, Floats]:
-    """From some rows, each column's median, and the largest standard deviation that is still ordinary."""
-    middle, deviations = middle_and_deviation(block, _QUANTILES)
-    return middle, (deviations.T * _MOST_RATIOS).min(axis=1)

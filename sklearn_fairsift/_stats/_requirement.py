@@ -83,12 +83,6 @@ class Requirement:
             return self.min_ratio - float(np.nan_to_num(ratio_of(rates), nan=1))
         return float(np.nan_to_num(gap_of(rates))) - self.gap
 
-    def tightened(self, margin: float) -> "Requirement":
-        """The same kind of requirement, stricter by ``margin``."""
-        if self.min_ratio is not None:
-            return Requirement(min_ratio=min(self.min_ratio + margin, 1))
-        return Requirement(max(self.gap - margin, 0))
-
     def gap_status(self, gap: Estimate) -> str | None:
         if self.max_gap is None:
             return None
