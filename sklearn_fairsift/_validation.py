@@ -63,6 +63,13 @@ def check_number(
         raise ValueError(f"{name} must be {wanted}; got {value!r}.")
 
 
+def check_share(name: str, value: Any) -> float:
+    """Refuse anything but a number from 0 to 1."""
+    if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise ValueError(f"{name} must be a number from 0 to 1, not a percentage; got {value!r}.")
+    return float(value)
+
+
 def draw_seed(random_state: Any) -> int:
     """One seed for a whole fit. None draws fresh entropy, and leaves NumPy's global state alone."""
     source = np.random.RandomState() if random_state is None else check_random_state(random_state)

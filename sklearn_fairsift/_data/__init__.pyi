@@ -34,6 +34,7 @@ from ._labels import looks_like_amount as looks_like_amount
 from ._labels import match_predictions as match_predictions
 from ._labels import warn_if_amount as warn_if_amount
 from ._number_codes import NumberCodes as NumberCodes
+from ._rows import Codes as Codes
 from ._rows import Floats as Floats
 from ._rows import MappedRows as MappedRows
 from ._rows import NumericRows as NumericRows
@@ -41,7 +42,6 @@ from ._rows import Rows as Rows
 from ._rows import concatenate as concatenate
 from ._rows import row_slices as row_slices
 from ._sample import Sample as Sample
-from ._sample import check_weights as check_weights
 from ._sample import read_sample as read_sample
 from ._spread import dead_columns as dead_columns
 from ._spread import middle_and_deviation as middle_and_deviation
@@ -52,3 +52,5 @@ from ._typed import AmbiguousNumbersError as AmbiguousNumbersError
 from ._typed import Form as Form
 from ._typed import holds_numbers as holds_numbers
 from ._typed import read_amounts as read_amounts
+from ._weights import check_weights as check_weights
+from ._weights import class_weights as class_weights

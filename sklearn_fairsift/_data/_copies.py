@@ -2,13 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from ._rows import Codes
 from ._table import Table
-
-Codes = NDArray[np.intp]
 
 #: Equal rows are different people, unless they are this many times commoner than independent columns would
 #: make them. It leaves room for columns that depend on each other.

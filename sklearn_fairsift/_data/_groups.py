@@ -67,6 +67,15 @@ class Groups:
     def n_groups(self) -> int:
         return len(self.labels)
 
+    @property
+    def columns(self) -> tuple["Groups", ...]:
+        """The groups of each sensitive column by itself."""
+        return self.attributes or (self,)
+
+    def compared(self, intersectional: bool) -> tuple["Groups", ...]:
+        """The sets of groups that are compared among themselves."""
+        return (self,) if intersectional else self.columns
+
     def take(self, rows: Any) -> "Groups":
         """The groups of some rows, under the same labels."""
         probabilities = None if self.probabilities is None else self.probabilities[rows]
@@ -210,7 +219,7 @@ def cross_probable(known: Groups, probable: Groups) -> Groups:
     codes = np.where(shares.any(axis=1), shares.argmax(axis=1), UNKNOWN)
     labels = [(*(a if known.attributes else (a,)), b) for a in known.labels for b in probable.labels]
     name = "probable group" if "group" in known.names else "group"
-    attributes = (*(known.attributes or (known,)), replace(probable, names=[name]))
+    attributes = (*known.columns, replace(probable, names=[name]))
     return Groups(codes, labels, [*known.names, name], shares, attributes=attributes)
 
 

@@ -10,6 +10,8 @@ from sklearn.utils import assert_all_finite, check_array, gen_batches
 from ._columns import as_array, is_frame
 
 Floats = NDArray[np.float64]
+#: Positions of rows, or the code of each row's class, group or other kind.
+Codes = NDArray[np.intp]
 Result = TypeVar("Result")
 
 #: Values in a block of rows: a few megabytes, so that memory-mapped input stays on disk.

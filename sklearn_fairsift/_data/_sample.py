@@ -13,7 +13,7 @@ from .._spelling import is_blank, value_key
 from .._validation import check_option
 from ._alignment import check_alignment
 from ._cells import Cells
-from ._columns import Column, as_array, columns_of
+from ._columns import Column, columns_of
 from ._copies import find_copies, join
 from ._groups import (
     Groups,
@@ -27,7 +27,7 @@ from ._groups import (
 from ._labels import encode_labels
 from ._rows import Floats
 from ._table import Table
-from ._typed import read_amounts
+from ._weights import check_weights
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,16 @@ class Sample:
         """The table, for callers that passed one."""
         assert self.table is not None
         return self.table
+
+    @property
+    def row_weights(self) -> Floats:
+        """The weights, or ones."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def class_totals(self) -> Floats:
+        """The weight of each class's rows."""
+        return np.bincount(self.labels, self.weights, len(self.classes)).astype(np.float64)
 
     @property
     def cells(self) -> Cells:
@@ -98,7 +108,7 @@ class Sample:
         kinds = [self.copies, keys] if self.clusters is None else [self.copies, self.clusters, keys]
         order = np.lexsort(kinds)
         starts = np.r_[0, 1 + np.flatnonzero(np.any([np.diff(kind[order]) != 0 for kind in kinds], axis=0))]
-        weights = np.add.reduceat(np.ones(len(self)) if self.weights is None else self.weights[order], starts)
+        weights = np.add.reduceat(self.row_weights[order], starts)
         first, weights = order[starts[weights > 0]], weights[weights > 0]
         return replace(self.take(first), weights=weights / weights.mean()), first
 
@@ -163,25 +173,6 @@ def read_sample(
         groups = cross_probable(groups, probable) if groups.labels else probable
     weights, codes = check_weights(sample_weight, n_rows), read_clusters(clusters, n_rows)
     return Sample(table, labels, classes, groups, weights, tuple(continuous), codes)
-
-
-def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
-    """``sample_weight`` as one finite, non-negative float a row, or None."""
-    if sample_weight is None:
-        return None
-    weights = as_array(sample_weight)
-    if weights.ndim == 1 and weights.dtype.kind not in "biuf":
-        weights = read_amounts(sample_weight, "sample_weight")
-    weights = weights.astype(np.float64, copy=False)
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}; pass one weight a row, ({n_rows},).")
-    if not np.isfinite(weights).all() or (weights < 0).any():
-        raise ValueError("sample_weight must be finite and not negative.")
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero; at least one weight must be non-zero.")
-    return weights
 
 
 def read_clusters(clusters: Any, n_rows: int) -> NDArray[np.intp] | None:

@@ -11,8 +11,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import check_cv
 
-from .._data import Floats, Groups, Sample, Table, label_order
-from .._stats import Codes
+from .._data import Codes, Floats, Groups, Sample, Table, label_order
 from .._validation import listing
 from ._folds import deal_folds
 from ._inputs import Inputs
@@ -20,11 +19,6 @@ from ._routing import for_rows, weight_argument
 from ._trees import default_model
 
 Fold = tuple[Codes, Codes]
-
-
-def row_weights(sample: Sample) -> Floats:
-    """The weights, or ones."""
-    return np.ones(len(sample)) if sample.weights is None else sample.weights
 
 
 def make_folds(
@@ -127,7 +121,7 @@ def _fit_default(role: str, inputs: Inputs, y: NDArray[Any], weights: Floats, se
     if is_category is None or not is_category.any():
         codes = np.zeros(len(y), dtype=np.intp) if role == "values" else pd.factorize(y, sort=True)[0]
         merged, first = Sample(Table(X), codes, np.empty(0), Groups.none(len(y)), weights).merged(y)
-        X, y, weights = merged.X.native, y[first], row_weights(merged)
+        X, y, weights = merged.X.native, y[first], merged.row_weights
     model = default_model(role, X, y, is_category, seed)
     params = {str(weight_argument(model)): weights / weights.mean()} if np.ptp(weights) else {}
     return model.fit(X, y, **params)

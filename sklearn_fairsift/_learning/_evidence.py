@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import Floats, Groups, Sample
-from .._stats import Codes, Disparity, Measures, Rates, Tally, rates_of
+from .._data import Codes, Floats, Groups, Sample
+from .._stats import Disparity, Measures, Rates, Tally, rates_of
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,4 @@ class Evidence:
         return tally.with_outputs(outputs, self.measures.earned.shape[1]).merged()
 
     def _tally(self, outputs: Codes) -> Tally:
-        parts = [self._count(tally, outputs) for tally in self.tallies]
-        first, *others = (part.with_slices(np.full(len(part), j), len(parts)) for j, part in enumerate(parts))
-        return first.joined(*others) if others else first
+        return Tally.stacked([self._count(tally, outputs) for tally in self.tallies])

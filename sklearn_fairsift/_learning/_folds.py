@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Codes = NDArray[np.intp]
+from .._data import Codes
 
 
 def deal_folds(strata: Codes, units: Codes | None, n_folds: int, rng: np.random.Generator) -> Codes:

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from .._data import Table, TableEncoding, is_frame
+from .._data import Codes, Table, TableEncoding, is_frame
 from .._saving import Saved
-from .._stats import Codes
 from ._trees import tree_columns
 
 #: The column, or for texts the start of a last word, in which a model of the groups is told each row's class.

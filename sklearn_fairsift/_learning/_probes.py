@@ -12,9 +12,9 @@ from scipy.special import xlogy
 from sklearn.exceptions import ConvergenceWarning
 
 from .._criteria import UNCOMPARED
-from .._data import UNKNOWN, Cells, Floats, Sample, capped_sample
+from .._data import UNKNOWN, Cells, Codes, Floats, Sample, capped_sample
 from ._calibration import calibrated_logs, fit_log_calibration
-from ._folds import Codes, deal_folds
+from ._folds import deal_folds
 from ._probe_models import PROBES, QUICK, Trial
 from ._probe_views import Views
 
@@ -61,7 +61,7 @@ class ProbeTask:
 
         The largest cells are sampled first, and weighted up to make good for it.
         """
-        weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+        weights = sample.row_weights
         cells = Cells.of(strata[rows], sample.groups.codes[rows]).occupied().codes
         totals, chosen = np.bincount(cells, weights[rows]), np.sort(capped_sample(cells, most, rng))
         rows, cells = rows[chosen], cells[chosen]
@@ -220,7 +220,7 @@ class Probes:
 def comparable_rows(sample: Sample, strata: Codes, least: int = LEAST_CELL_ROWS) -> Codes:
     """The rows that count, in cells that have ``least`` of them and another such cell in their stratum."""
     counts = (strata != UNCOMPARED) & (sample.groups.codes != UNKNOWN)
-    rows = np.flatnonzero(counts if sample.weights is None else counts & (sample.weights > 0))
+    rows = np.flatnonzero(counts & (sample.row_weights > 0))
     if len(rows) == 0:
         return rows
     cells = Cells.of(strata[rows], sample.groups.codes[rows])

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._data import SMALL_CELL, Floats
+from .._data import SMALL_CELL, Codes, Floats
 from .._maps._adjustment import penalised
-from .._stats import Codes, Requirement, share
+from .._stats import Requirement, share
 from ._evidence import Evidence
 from ._solver import MOST_PRICE, Band, Multipliers, Programme
 

@@ -33,6 +33,5 @@ from ._sequential import Breach as Breach
 from ._sequential import covariance_over_time as covariance_over_time
 from ._sequential import first_breach as first_breach
 from ._tally import Amounts as Amounts
-from ._tally import Codes as Codes
 from ._tally import Tally as Tally
 from ._tally import share as share

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from .._data import UNKNOWN, Floats
+from .._data import UNKNOWN, Codes, Floats
 from ._disparity import Disparity, Exclusion
 from ._measures import Measures
 from ._rates import Rates, bessel, few_units, n_units, rates_of
-from ._tally import Codes, Tally, dense, share, sum_by, times
+from ._tally import Tally, dense, share, sum_by, times
 
 #: The most levels to standardise over, and the most columns of a regression.
 MAX_LEVELS, MAX_COLUMNS = 20_000, 2000

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import Floats
+from .._data import Codes, Floats
 from .._validation import check_number
 from ._intervals import (
     TAIL,
@@ -25,7 +25,7 @@ from ._intervals import (
 from ._measures import Measures
 from ._rates import Rates, bounds_of, rates_of
 from ._requirement import Estimate, Requirement, worst_status
-from ._tally import Codes, Tally, share
+from ._tally import Tally, share
 
 Mask = NDArray[np.bool_]
 

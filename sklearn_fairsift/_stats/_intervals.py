@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from .._data import Floats
+from .._data import Codes, Floats
 from ._rates import Rates
-from ._tally import Codes, share
+from ._tally import share
 
 TAIL = 0.025  # on each side of a 95% interval
 #: The chance gap draws about this many rates in all. The largest of very many hardly varies between draws.

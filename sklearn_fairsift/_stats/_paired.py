@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from .._data import Floats, Sample
+from .._data import Codes, Floats, Sample
 from ._disparity import Disparity, Exclusion
 from ._measures import Measures
 from ._rates import Rates, few_units, influence_on, means_of, n_units
 from ._requirement import Interval
-from ._tally import Codes, Tally, dense
+from ._tally import Tally, dense
 
 #: A difference may be the largest unless it is this many standard errors below the best, at each end.
 SCREEN = 2.0

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from .._data import Floats
+from .._data import Codes, Floats
 from ._measures import Measures
-from ._tally import Codes, Tally, share, times
+from ._tally import Tally, share, times
 
 #: Clusters that span groups correlate their rates. Between two of more groups than this, that is ignored.
 _MOST_CORRELATED = 50

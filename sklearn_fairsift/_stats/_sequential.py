@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from .._data import Floats
+from .._data import Codes, Floats
 from ._disparity import Disparity
 from ._intervals import correlation, margins
 from ._rates import Rates
 from ._requirement import Requirement
-from ._tally import Codes, share
+from ._tally import share
 
 #: The breaches that the stakes suit best, in standard deviations of one row.
 _EFFECTS = 0.005 * 2.0 ** np.arange(8)

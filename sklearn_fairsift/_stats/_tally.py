@@ -1,7 +1,7 @@
 """Sums of rows by slice, class, group and output, which add up over parts of the data."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,10 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._data import UNKNOWN, Cells, Floats, Sample
+from .._data import UNKNOWN, Cells, Codes, Floats, Sample
 from ._measures import Measures
-
-Codes = NDArray[np.intp]
 
 #: Probabilities that shrink a difference between groups to less than this share say nothing about it in
 #: double precision. A figure without an interval needs the second share.
@@ -85,13 +83,11 @@ class Tally:
         shape = (1, *cells.shape, 1)
         return cls(shape, zeros, cells.labels, cells.groups, zeros, amounts, clusters, cells.probabilities)
 
-    @classmethod
-    def overlapping(cls, sample: Sample, outputs: NDArray[np.integer], n_outputs: int) -> "Tally":
-        """A slice for each sensitive column, whose groups are that column's own."""
-        columns = sample.groups.attributes or (sample.groups,)
-        parts = [cls.of(replace(sample, groups=groups), outputs, n_outputs) for groups in columns]
+    @staticmethod
+    def stacked(parts: Sequence["Tally"]) -> "Tally":
+        """A slice for each part, such as a sensitive column with its own groups."""
         first, *others = (part.with_slices(np.full(len(part), j), len(parts)) for j, part in enumerate(parts))
-        return first.joined(*others)
+        return first.joined(*others) if others else first
 
     def __len__(self) -> int:
         return len(self.classes)

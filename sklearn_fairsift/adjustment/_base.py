@@ -14,13 +14,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import FairEstimator
-from .._data import UNKNOWN, Cells, Floats, Groups, Sample, Table, TableEncoding, match_groups
+from .._data import UNKNOWN, Cells, Codes, Floats, Groups, Sample, Table, TableEncoding, match_groups
 from .._data._sample import read_clusters
-from .._learning._crossfit import Fold, make_folds, row_weights
+from .._learning._crossfit import Fold, make_folds
 from .._learning._inputs import Inputs, Reader
 from .._learning._routing import Routed, like_inputs, route, router
 from .._maps._adjustment import Membership
-from .._stats import Codes, Tally
+from .._stats import Tally
 from .._validation import check_number, check_option, listing
 from ._held_out import HeldOut, fit_groups, fit_membership, fit_task, gather, held_out, one_group_each
 from ._serving import mean_outcomes, predict_groups, taking_tables, with_ties_broken
@@ -39,7 +39,9 @@ _MANY_TIED = 0.02
 class Adjuster(FairEstimator):
     """Base of the estimators that adjust a model's outputs. ``_maps._adjustment`` has the terms."""
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True, "clusters": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(
+        ["sensitive_features", "group_probabilities", "clusters"], True
+    )
     #: The solver's time grows with the classes times the groups.
     _max_cells: ClassVar[int] = 500
     #: Whether a model whose predictions are coarse gets a second one, which ``_tie_reader`` then feeds.
@@ -108,8 +110,7 @@ class Adjuster(FairEstimator):
         return sample, routed
 
     def _attributes(self, groups: Groups) -> tuple[Groups, ...]:
-        """The sets of groups that are compared among themselves."""
-        return (groups,) if getattr(self, "intersectional", True) else groups.attributes or (groups,)
+        return groups.compared(getattr(self, "intersectional", True))
 
     def _cross_fit(
         self,
@@ -125,7 +126,7 @@ class Adjuster(FairEstimator):
 
         With ``by_class``, the groups are compared, and inferred, within each class.
         """
-        weights, seed = row_weights(sample), int(rng.integers(2**31 - 1))
+        weights, seed = sample.row_weights, int(rng.integers(2**31 - 1))
         cells = self._plan(sample, has_task=y is not None, by_class=by_class)
         task, group = self._inputs(sample.X)
         usable = (weights > 0) & ~np.isin(np.arange(len(sample)), kept_out)
@@ -172,7 +173,7 @@ class Adjuster(FairEstimator):
     def _break_ties(self, sample: Sample, y: Any, outcomes: Floats, folds: list[Fold], seed: int) -> Floats:
         """Where many rows have one prediction, mix in the default model's, which orders them."""
         assert self._task_reader is not None
-        tested, weights = np.concatenate([test for _, test in folds]), row_weights(sample)
+        tested, weights = np.concatenate([test for _, test in folds]), sample.row_weights
         _, codes, counts = np.unique(outcomes[-1, tested], return_inverse=True, return_counts=True)
         commonest = tested[codes == counts.argmax()]
         if len(np.unique(sample.units[commonest])) < max(_MANY_ALIKE, _MANY_TIED * len(tested)):

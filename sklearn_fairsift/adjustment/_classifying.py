@@ -4,22 +4,20 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.class_weight import compute_class_weight
 
 from .._base import CheckedClassifierMixin, atomic_fit
 from .._criteria import Criterion, choose_criterion, favourable_class
-from .._data import Floats, Sample
-from .._learning._crossfit import places_of, row_weights
+from .._data import Floats, Sample, class_weights
+from .._learning._crossfit import places_of
 from .._learning._evidence import Evidence
 from .._learning._folds import hold_out
 from .._stats import Measures, Requirement
-from .._validation import check_number, check_option, draw_seed, listing, warn
+from .._validation import check_number, check_option, check_share, draw_seed, listing, warn
 from ._front import Front, Trial, trace
 from ._held_out import HeldOut, held_out
-from ._tolerant import TolerantAdjuster, check_share
+from ._tolerant import TolerantAdjuster
 from ._tuning import Tuner
 
 #: The share of the rows that tests the rule, under ``confidence``.
@@ -147,7 +145,7 @@ class AdjustedClassifier(CheckedClassifierMixin, TolerantAdjuster):
         return Requirement(min_ratio=check_share("min_ratio", self.min_ratio))
 
     def _read_classes(self, sample: Sample) -> None:
-        self.classes_, totals = sample.classes, np.bincount(sample.labels, row_weights(sample))
+        self.classes_, totals = sample.classes, sample.class_totals
         if np.count_nonzero(totals) < 2:
             raise ValueError(
                 f"y has only one class, {self.classes_[totals.argmax()]!r}. Pass rows of at least two."
@@ -164,15 +162,8 @@ class AdjustedClassifier(CheckedClassifierMixin, TolerantAdjuster):
         """``class_weight`` as an array, with a mean of 1 over the rows."""
         if self.class_weight is None:
             return None
-        weights, y = row_weights(sample), self.classes_[sample.labels]
-        totals = np.bincount(sample.labels, weights, len(self.classes_))
-        worth: NDArray[Any] = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
-        if self.class_weight != "balanced":
-            worth = compute_class_weight(self.class_weight, classes=self.classes_, y=y) * (totals > 0)
-        if not (np.isfinite(worth).all() and worth.min() >= 0 and worth.any()):
-            raise ValueError(
-                f"class_weight must be finite, not negative and not all 0; got {self.class_weight}."
-            )
+        totals = sample.class_totals
+        worth = class_weights(self.class_weight, self.classes_.tolist(), totals) * (totals > 0)
         return worth / np.average(worth, weights=totals)
 
     def _confirmed(self, trials: list[Trial], requirement: Requirement, n_rows: int) -> int:

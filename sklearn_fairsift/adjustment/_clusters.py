@@ -3,8 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from .._data import Floats, Table, TableEncoding
-from .._stats import Codes
+from .._data import Codes, Floats, Table, TableEncoding
 
 
 def split_block(block: Floats, encoding: TableEncoding) -> tuple[Floats, Codes]:

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import Cells
+from .._data import Cells, Codes
 from .._learning._evidence import Evidence
 from .._learning._folds import deal_folds
 from .._learning._search import Rule, Search
 from .._saving import Saved
-from .._stats import Codes, Disparity, Estimate, Requirement, ratio_of
+from .._stats import Disparity, Estimate, Requirement, ratio_of
 from ._held_out import HeldOut
 from ._serving import in_blocks
 from ._tuning import Tuner

@@ -9,13 +9,12 @@ from sklearn import config_context
 from sklearn.exceptions import DataConversionWarning
 from sklearn.frozen import FrozenEstimator
 
-from .._data import UNKNOWN, Cells, Floats, Sample, read_amounts
+from .._data import UNKNOWN, Cells, Codes, Floats, Sample, read_amounts
 from .._learning._calibration import fit_calibration
-from .._learning._crossfit import Fold, fit_fold, predict_outcomes, row_weights
+from .._learning._crossfit import Fold, fit_fold, predict_outcomes
 from .._learning._inputs import Inputs
 from .._learning._routing import model_weights, weight_argument
 from .._maps._adjustment import Membership
-from .._stats import Codes
 from .._validation import warn
 from ._serving import predict_groups
 from ._user_model import own_threshold
@@ -39,7 +38,7 @@ class HeldOut:
 
     @property
     def weights(self) -> Floats:
-        return row_weights(self.sample)
+        return self.sample.row_weights
 
 
 def held_out(sample: Sample, y: Any, outcomes: Floats, joint: Floats, folds: Codes) -> HeldOut:

@@ -45,7 +45,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
     ----------
     sensitive_columns : list of str or int, default=None
         Names or positions of the columns of ``X`` that hold the groups. Several mean their intersections.
-        Otherwise pass ``sensitive_features`` to :meth:`fit`.
+        Otherwise pass ``sensitive_features`` or ``group_probabilities`` to :meth:`fit`.
     n_clusters : int, default=16
         The most values that the output takes, up to 256. More keep more of the data, and loosen the bound.
     confidence : float, default=0.95
@@ -141,6 +141,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
         sample_weight: Any = None,
         *,
         sensitive_features: Any = None,
+        group_probabilities: Any = None,
         clusters: Any = None,
         **params: Any,
     ) -> Self:
@@ -156,6 +157,9 @@ class FairQuantizer(TransformerMixin, Adjuster):
             Each row's weight in the clusters and the bound. Only their proportions count.
         sensitive_features : array-like or DataFrame, default=None
             The groups, if they are not ``sensitive_columns``.
+        group_probabilities : DataFrame or array-like of shape (n_samples, n_groups), default=None
+            In place of the groups, each row's probability of each. The bound then holds for any calibrated
+            probabilities, and so is weak unless they are sharp.
         clusters : array-like of shape (n_samples,), default=None
             An ID that dependent rows share, such as the person. No split parts them, and the bound allows
             for them.
@@ -171,7 +175,8 @@ class FairQuantizer(TransformerMixin, Adjuster):
         check_number("n_clusters", self.n_clusters, low=1, high=MAX_CLUSTERS + 1, integer=True)
         check_number("confidence", self.confidence, high=1, strict=True)
         has_classes = y is not None and not self._is_amount(y)
-        own = {"sensitive_features": sensitive_features, "sample_weight": sample_weight, "clusters": clusters}
+        own = {"sensitive_features": sensitive_features, "group_probabilities": group_probabilities}
+        own |= {"sample_weight": sample_weight, "clusters": clusters}
         whole, routed = self._read_fit(X, y, own, params, needs_labels=has_classes)
         if whole.X.is_sparse:
             raise TypeError("FairQuantizer does not support sparse X. Reduce it first, as with TruncatedSVD.")
@@ -191,10 +196,13 @@ class FairQuantizer(TransformerMixin, Adjuster):
         self.gap_interval_, self.status_ = (0 * self.certified_gap_, self.certified_gap_), None
         if self.certified_gap_ > _WEAK_BOUND:
             sizes = np.bincount(whole.groups.codes[first[held]] + 1, minlength=len(self.groups_) + 1)[1:]
+            remedy = "Use fewer clusters, fewer groups or more rows."
+            if group_probabilities is not None:
+                remedy += " Probabilities widen the bound too: call certify on rows whose groups are known."
             warn(
                 f"certified_gap_ is {self.certified_gap_:.2f}, which promises little. The smallest group, "
                 f"{self.groups_[sizes.argmin()]!r}, has {sizes.min()} of the rows kept for the certificate. "
-                "Use fewer clusters, fewer groups or more rows.",
+                + remedy,
                 WeakRemovalWarning,
             )
         return self
@@ -237,7 +245,13 @@ class FairQuantizer(TransformerMixin, Adjuster):
         return explanation(table, leads[0], leads[1], (before, after))
 
     def certify(
-        self, X: Any, *, sensitive_features: Any = None, sample_weight: Any = None, clusters: Any = None
+        self,
+        X: Any,
+        *,
+        sensitive_features: Any = None,
+        group_probabilities: Any = None,
+        sample_weight: Any = None,
+        clusters: Any = None,
     ) -> float:
         """Bound the gap on other rows: those that no step of a Pipeline has seen, or a new population.
 
@@ -247,6 +261,8 @@ class FairQuantizer(TransformerMixin, Adjuster):
             The rows, as they reach this step.
         sensitive_features : array-like or DataFrame, default=None
             Their groups. None reads ``sensitive_columns``.
+        group_probabilities : DataFrame or array-like of shape (n_samples, n_groups), default=None
+            Each row's probability of each group, as in :meth:`fit`.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight.
         clusters : array-like of shape (n_samples,), default=None
@@ -263,6 +279,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
         table = self._read_table(X, needs_sensitive=True) if reads_columns else self._read_new(X)
         groups = table.select(self.sensitive_indices_) if reads_columns else sensitive_features
         options = {
+            "group_probabilities": group_probabilities,
             "sample_weight": sample_weight,
             "clusters": clusters,
             "missing_groups": self.missing_groups,

@@ -10,10 +10,10 @@ from .._base import CheckedRegressorMixin, atomic_fit
 from .._data import Floats
 from .._maps._adjustment import Rounding
 from .._stats import Measures, Requirement
-from .._validation import check_option, draw_seed
+from .._validation import check_option, check_share, draw_seed
 from ._held_out import read_target
 from ._serving import explanation, in_blocks
-from ._tolerant import TolerantAdjuster, check_share
+from ._tolerant import TolerantAdjuster
 from ._tuning import ScoreTuner
 
 

@@ -1,8 +1,7 @@
 """What the adjusters with a tolerance share: the front, the verdict on the chosen rule, and ``explain``."""
 
 import copy
-from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import UNKNOWN, Sample
 from .._learning._evidence import Evidence
 from .._stats import Measures, Requirement
-from .._validation import warn
+from .._validation import check_share, warn
 from ..exceptions import CollapseWarning, ToleranceError
 from ._base import Adjuster
 from ._front import Front, Trial, trace
@@ -23,8 +22,6 @@ _SKILL_KEPT, _SOME_SKILL = 2 / 3, 0.1
 
 class TolerantAdjuster(Adjuster):
     """Base of the estimators that keep a rule for each of a range of tolerances, and use one."""
-
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"group_probabilities": True}
 
     max_gap: float | None
 
@@ -183,10 +180,3 @@ class TolerantAdjuster(Adjuster):
             rules, {"tolerance": blank} | figures, getattr(self, "min_ratio", None) is not None
         )
         self._choose(chosen)
-
-
-def check_share(name: str, value: Any) -> float:
-    """Refuse anything but a number from 0 to 1."""
-    if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= float(value) <= 1):
-        raise ValueError(f"{name} must be a number from 0 to 1, not a percentage; got {value!r}.")
-    return float(value)

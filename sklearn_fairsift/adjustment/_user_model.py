@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import Floats, Sample, Table
-from .._learning._crossfit import fit_copy, places_of, predict_outcomes, row_weights
+from .._data import Codes, Floats, Sample, Table
+from .._learning._crossfit import fit_copy, places_of, predict_outcomes
 from .._learning._folds import hold_out
 from .._learning._inputs import Inputs
-from .._stats import Codes
 from .._validation import listing
 
 #: So many rows show whether a model's decisions follow its likeliest class.
@@ -75,7 +74,7 @@ def refuse_if_trained_on(
     One that merely learned from more data lies nearer to the copy's loss on new rows. On an easy task the
     copy's two losses are alike, and so nothing is lost by accepting it.
     """
-    rows, labels = np.flatnonzero(row_weights(sample)), sample.classes if len(sample.classes) else None
+    rows, labels = np.flatnonzero(sample.row_weights), sample.classes if len(sample.classes) else None
     if len(rows) < _LEAST_TRIAL_ROWS:
         return
     rows = np.sort(rng.permutation(rows)[:_TRIAL_ROWS])

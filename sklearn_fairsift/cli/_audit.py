@@ -16,10 +16,9 @@ from .._data import MAX_NUMERIC_LEVELS, encode_labels
 from .._report import Note, render_html, render_json, render_text, retitled, with_section
 from .._spelling import value_key
 from .._validation import listing
-from ..inspection import AuditReport, audit_predictions
+from ..inspection import AuditReport, _long_log, audit_predictions
 from ._files import read_file
 from ._local_law import local_law_blocks
-from ._reduction import reduced
 from ._values import Values
 
 
@@ -45,16 +44,14 @@ def run_audit(flags: Namespace) -> tuple[str, str | None]:
     scores = None if flags.score is None else values.amounts(flags.score)
     median = np.nan if scores is None else float(np.median(scores))
     outcomes, notes = _outcomes(flags, values, scores, median)
-    report = audit_predictions(**reduced(outcomes | shared))
+    report = _audit(outcomes | shared)
     if flags.local_law_144:
         scorings: AuditReport | None = None
         is_by_median = flags.decision is None and flags.threshold is None
         if scores is not None:
             parity: dict[str, Any] = shared | {"constraint": None}
             scorings = (
-                report
-                if is_by_median
-                else audit_predictions(**reduced({"y_true": None, "y_pred": scores > median} | parity))
+                report if is_by_median else _audit({"y_true": None, "y_pred": scores > median} | parity)
             )
         notes += local_law_blocks(None if is_by_median else report, scorings, median)
 
@@ -68,6 +65,15 @@ def run_audit(flags: Namespace) -> tuple[str, str | None]:
     text = render_text(retitled(blocks, flags.title, dict(flags.detail)))
     _write_all(outputs)
     return text, report.status
+
+
+def _audit(arguments: dict[str, Any]) -> AuditReport:
+    """A long log is reduced to its distinct rows, to save memory. Amounts and IDs would leave them all."""
+    needs_rows = any(arguments.get(name) is not None for name in ("y_score", "clusters"))
+    needs_rows |= any(isinstance(column, np.ndarray) for column in arguments.get("controls", {}).values())
+    if len(arguments["y_pred"]) < _long_log.PART_ROWS or needs_rows or arguments.get("task") == "regression":
+        return audit_predictions(**arguments)
+    return audit_predictions(**_long_log.reduced(arguments))
 
 
 def _shared_arguments(flags: Namespace, values: Values) -> dict[str, Any]:

@@ -75,7 +75,7 @@ class Extremes:
         They still describe the features, so the edit reads little from their column and stays small for other
         such rows. That fails if the groups differ mainly in that column.
         """
-        weights = np.ones(len(rows)) if sample.weights is None else sample.weights
+        weights = sample.row_weights
         codes = np.where(self.is_extreme, UNKNOWN, sample.groups.codes)
         rest = replace(sample, groups=replace(sample.groups, codes=codes))
         is_few = weights @ self.is_extreme <= _MOST_SET_ASIDE * weights.sum()

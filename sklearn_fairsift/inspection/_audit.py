@@ -9,7 +9,7 @@ from .._data import label_order
 from .._stats import Amounts
 from .._validation import check_number, draw_seed
 from ._assembly import findings_of
-from ._dask_log import is_lazy
+from ._long_log import is_lazy
 from ._outcomes import Outcomes, Question
 from ._reading import read_log
 from ._report import AuditReport

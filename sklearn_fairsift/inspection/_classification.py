@@ -15,7 +15,8 @@ from .._criteria import (
 )
 from .._data import SMALL_CELL, Floats
 from .._stats import RATE_KINDS, Disparity, Measures, Tally, adjusted_rates, chance_gap, share
-from ._outcomes import Outcomes, Question, check_share
+from .._validation import check_share
+from ._outcomes import Outcomes, Question
 from ._reading import read_scores
 from ._scores import calibration_table, check_direction, score_columns, score_cut, threshold_table
 from ._views import Judgement, Measured, ratio_columns, stacked, with_limits, worst_figures
@@ -27,7 +28,7 @@ class ClassifierAudit:
     outcome_name = "selection_rate"
 
     def __init__(self, outcomes: Outcomes, question: Question, y_score: Any, is_models: bool) -> None:
-        check_share("tolerance", question.requirement.max_gap)
+        check_share("tolerance", question.requirement.gap)
         self.question, self.classes = question, outcomes.classes or []
         self.has_labels, n_classes = outcomes.true is not None, len(self.classes)
         self.criterion = choose_criterion(question.constraint, has_labels=self.has_labels)
@@ -129,10 +130,7 @@ class ClassifierAudit:
         last = len(self.classes) - 1
         if last < 2:
             return last
-        groups = outcomes.sample.groups
-        tally = outcomes.by(
-            groups if self.question.intersectional else (groups.attributes or (groups,))[0]
-        ).tally()
+        tally = outcomes.by(outcomes.sample.groups.compared(self.question.intersectional)[0]).tally()
         measures = Measures.of(self.criterion, self.classes)
         widest = Disparity.of(tally, measures, self.question.exclusion, assume_group_only=True).observed()
         return last if widest is None else measures.names[widest.row][1]

@@ -11,18 +11,18 @@ from sklearn.metrics import get_scorer
 
 from .._criteria import IMPACT_RATIO, get_criterion
 from .._stats import TAIL, Exclusion, Interval, Measures, cuts_of, gap_of, means_of
-from .._stats._paired import Paired
+from .._stats._paired import UNBOUNDED, Paired
 from .._validation import check_number, draw_seed
 from ..metrics._embedding import predict_with_groups
 from . import _models
 from ._assembly import findings_of
-from ._comparison_report import ComparisonReport
+from ._comparison_report import ComparisonReport, pairable
 from ._findings import MIN_PEOPLE
 from ._outcomes import Outcomes, Question
 from ._reading import read_logs
 from ._report import AuditReport
 from ._scoring import N_PARTS, Replay, scores_and_errors
-from ._views import with_limits
+from ._views import stacked, with_limits
 
 #: The scores that the tally gives. Every comparison of classifiers has them.
 ACCURACIES = ("accuracy", "balanced_accuracy")
@@ -41,6 +41,10 @@ def compare(
     scoring: Any = None,
     margin: float | None = None,
     max_loss: float = 0.01,
+    controls: Any = None,
+    periods: Any = None,
+    reference: Any = None,
+    intersectional: bool = True,
     group_probabilities: Any = None,
     assume_group_only: bool = False,
     sample_weight: Any = None,
@@ -96,6 +100,10 @@ default=None
     ----------------
     max_loss : float, default=0.01
         The margin of a score such as accuracy, AUC or R², where ``margin`` is None.
+    controls, periods, reference, intersectional
+        As in :func:`audit_predictions`. With ``controls`` or ``intersectional=False``, and for a ratio to a
+        ``reference``, a difference in fairness is bounded by the candidates' own intervals, which is wider
+        than pairing. ``periods`` bear only on the statuses and on ``reports``.
     group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
         Each row's probability of being in each group, as in :func:`audit_predictions`.
     assume_group_only : bool, default=False
@@ -140,7 +148,9 @@ default=None
         min_ratio=min_ratio,
         min_cell_size=min_cell_size,
         min_group_share=min_group_share,
+        reference=reference,
         assume_group_only=assume_group_only,
+        intersectional=intersectional,
         missing_groups=missing_groups,
     )
     seed = draw_seed(random_state)
@@ -157,7 +167,10 @@ default=None
         group_probabilities=group_probabilities,
         sample_weight=sample_weight,
         clusters=clusters,
+        controls=controls,
+        periods=periods,
         missing_groups=missing_groups,
+        intersectional=intersectional,
         task=task,
         known_classes=[pos_label],
     )
@@ -183,7 +196,7 @@ default=None
         margin = max_loss if isinstance(scoring, str) and not scoring.startswith("neg_") else 0.0
     return ComparisonReport._of(
         table,
-        changes={name: _changes(logs[first], logs[name], baseline) for name in others},
+        changes={name: _changes_by_column(logs[first], logs[name], baseline) for name in others},
         reports=reports,
         parameters={name: _parameters(model) for name, model in models.items()},
         scoring=score_name,
@@ -216,11 +229,16 @@ def _parameters(model: Any) -> str:
     return " ".join(f"{type(model).__name__}({', '.join(changed)})".split())
 
 
+def _disparities(report: AuditReport) -> list[str]:
+    has_ratio = report.has_favourable_class or (report.task == "regression" and report.controls)
+    return ["gap", "impact_ratio"] if has_ratio else ["gap"]
+
+
 def _own_figures(report: AuditReport) -> dict[str, Any]:
     scores = ["r2"] if report.task == "regression" else ACCURACIES
     line = {name: getattr(report, name) for name in scores if report.has_labels}
     line |= with_limits("gap", report.gap, *report.gap_interval)
-    if report.has_favourable_class:
+    if "impact_ratio" in _disparities(report):
         line |= with_limits("impact_ratio", report.impact_ratio, *report.impact_ratio_interval)
     return line | {"status": report.status}
 
@@ -229,18 +247,18 @@ def _differences(
     old: Outcomes, new: Outcomes, first: AuditReport, second: AuditReport, tail: float
 ) -> dict[str, float]:
     """Each of the second's figures less the first's, with its interval."""
-    exclusion, limits = Exclusion(first.min_cell_size, first.min_group_share), {}
-    if (classes := old.classes) is None:
+    exclusion, classes = Exclusion(first.min_cell_size, first.min_group_share), old.classes
+    limits, paired_figures = dict.fromkeys(_disparities(first), UNBOUNDED), pairable(first)
+    if classes is None and paired_figures:
         limits["gap"] = _distance_difference(old, new, first.gap, second.gap, exclusion, tail)
-    else:
+    elif classes is not None:
         paired = Paired.of(old.sample, old.predicted, new.predicted, len(classes), tail)
-        limits = {
-            name: paired.accuracy(balanced=name != "accuracy") for name in ACCURACIES if first.has_labels
-        }
-        criteria = {"gap": get_criterion(first.constraint), "impact_ratio": IMPACT_RATIO}
-        for name in list(criteria)[: 1 + first.has_favourable_class]:
-            measures = Measures.of(criteria[name], classes, first.pos_label)
+        for name in limits.keys() & paired_figures:
+            criterion = get_criterion(first.constraint) if name == "gap" else IMPACT_RATIO
+            measures = Measures.of(criterion, classes, first.pos_label)
             limits[name] = paired.disparity(measures, exclusion, as_ratio=name != "gap")
+        scores = ACCURACIES * first.has_labels
+        limits = {name: paired.accuracy(balanced=name != "accuracy") for name in scores} | limits
     is_changed = old.predicted != new.predicted
     line = {"changed": float(np.average(is_changed, weights=old.sample.weights))}
     for name, (low, high) in limits.items():
@@ -298,6 +316,12 @@ def _scores(
     )
 
 
+def _changes_by_column(old: Outcomes, new: Outcomes, baseline: AuditReport) -> pd.DataFrame:
+    columns = old.sample.groups.compared(baseline.intersectional)
+    tables = stacked({groups.names[0]: _changes(old.by(groups), new, baseline) for groups in columns})
+    return baseline.by_group[["count"]].assign(**tables.set_axis(baseline.by_group.index))
+
+
 def _changes(old: Outcomes, new: Outcomes, baseline: AuditReport) -> pd.DataFrame:
     """What changes for each group. Without a favourable class, nobody can be said to gain."""
     was, now, rows = old.predicted, new.predicted, old.rows()
@@ -311,8 +335,8 @@ def _changes(old: Outcomes, new: Outcomes, baseline: AuditReport) -> pd.DataFram
     means = {
         name: means_of(rows, own * 1.0).values[0] for name, own in ({"changed": now != was} | values).items()
     }
-    table = pd.DataFrame(means, baseline.by_group.index)
+    table = pd.DataFrame(means)
     table = table.assign(**{name: table[name].clip(0, 1) for name in table if name != "mean_change"})
     if old.classes is None:
         table["mean_change"] = table["mean_change"].mask(rows.n_people() < MIN_PEOPLE)
-    return baseline.by_group[["count"]].assign(**table)
+    return table

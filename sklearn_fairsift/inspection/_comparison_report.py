@@ -33,13 +33,24 @@ from ._wording import gap_name, listed, size
 
 #: The verdict describes this many candidates, the best first. The tables have all.
 MAX_DESCRIBED = 3
-_PAIRING = (
+_PAIRED = (
     "The candidates decided the same rows, so the intervals for their differences from the baseline are "
-    "paired. They are widened for the number of candidates, so that they hold for the best one too. A "
+    "paired."
+)
+_UNPAIRED = "The interval for a difference in fairness runs between the ends of the two candidates' own."
+_ESTABLISHED = (
+    "The intervals are widened for the number of candidates, so that they hold for the best one too. A "
     "candidate is fairer if its whole interval is on the fairer side of 0, and comparable if its whole "
     "interval for the loss of performance is within the margin. Finding no alternative does not show that "
     "none exists."
 )
+
+
+def pairable(report: AuditReport) -> list[str]:
+    """The figures of fairness that are plain rates of one set of groups, and so can be paired."""
+    if report.controls or (len(report.views) > 1 and not report.intersectional):
+        return []
+    return ["gap", "impact_ratio"] if report.reference is None else ["gap"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -192,6 +203,7 @@ class ComparisonReport(Report):
             printable(name): self.parameters.get(name, "given as predictions") for name in self.reports
         }
         performance = {"scoring": self.scoring, "margin": self.margin} if baseline.has_labels else {}
+        pairing = _PAIRED if self._measure in pairable(baseline) else _UNPAIRED
         reports = {name: report._values() for name, report in self.reports.items()}
         return [
             Title(f"Comparison of {len(self.reports)} candidates on {size(baseline)}"),
@@ -202,7 +214,7 @@ class ComparisonReport(Report):
             *[Listing("The candidates and their parameters", described)] * bool(self.parameters),
             *self._tables(),
             *[Note(f"A row gains or loses class {baseline.pos_label}.")] * baseline.has_favourable_class,
-            *method(baseline, _PAIRING, **performance),
+            *method(baseline, f"{pairing} {_ESTABLISHED}", **performance),
             Values(
                 {"alternatives": self.alternatives, "max_loss": self.margin}
                 | vars(self)
@@ -226,9 +238,7 @@ class ComparisonReport(Report):
             }
         )
         differences = {f"{column}_difference": figures[column] for column in (self._measure, self.scoring)}
-        yield Table(
-            f"Paired differences from {first}", found, differences | headings("changed fairer comparable")
-        )
+        yield Table(f"Differences from {first}", found, differences | headings("changed fairer comparable"))
         others = {
             f"{column}_difference": name
             for column, name in figures.items()
@@ -261,7 +271,7 @@ class ComparisonReport(Report):
             tests + [(self.scoring, "comparable", -self.margin, within)] * baseline.has_labels
         ):
             spans = [Span(name, *_difference(row, column), "pass" * row[finding]) for name, row in rows[1:]]
-            yield SpanChart(f"Change in the {_name(column)}", f"Paired against {first}. {note}", spans, rule)
+            yield SpanChart(f"Change in the {_name(column)}", f"Against {first}. {note}", spans, rule)
         if baseline.task != "regression":
             spans = [Span(name, row["changed"], 0, row["changed"]) for name, row in rows[1:]]
             yield SpanChart("Decisions changed", "As a share of all rows.", spans)

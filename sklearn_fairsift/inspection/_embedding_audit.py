@@ -112,7 +112,7 @@ def audit_embedding(
     within_classes = criterion.needs_labels and y is not None
     task, left_out = _probe_task(sample, strata, rng)
     overall = _probe_task(sample, np.zeros_like(strata), rng)[0] if within_classes else task
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    weights = sample.row_weights
     typical = np.sort(rng.permutation(np.flatnonzero(weights))[:MAX_ROWS])
     rows = np.unique(np.concatenate([task.rows, overall.rows, typical]))
     embeddings = dict(zip(("before", "after"), _embeddings(eraser, sample.X.take(rows)), strict=True))
@@ -218,7 +218,7 @@ def _task_accuracies(
     if len(sample.classes) == 0:
         return [None, None, None]
     sample = sample.take(rows)
-    weights = np.ones(len(rows)) if sample.weights is None else sample.weights / sample.weights.mean()
+    weights = sample.row_weights / sample.row_weights.mean()
     labels, folds = sample.labels, deal_folds(sample.labels, sample.units, 3, rng)
     if any(np.ptp(labels[folds != fold]) == 0 for fold in range(3)):
         raise ValueError("y needs two classes with several rows each. Leave it out if there is no task.")

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import Column, Floats, columns_of, label_order, read_amounts, read_dates
+from .._data import Codes, Column, Floats, columns_of, label_order, read_amounts, read_dates
 from .._data._groups import MAX_NUMERIC_LEVELS, is_continuous
 from .._spelling import is_blank, spelling_key, value_key
-from .._stats import Codes, Controls
+from .._stats import Controls
 from ._outcomes import Periods
 
 MAX_PERIODS = 500

@@ -16,10 +16,9 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from .._criteria import UNCOMPARED, Criterion, positive_class
-from .._data import UNKNOWN, Sample, Table, as_array, columns_of, read_sample
+from .._data import UNKNOWN, Codes, Sample, Table, as_array, columns_of, read_sample
 from .._learning._folds import deal_folds
 from .._learning._probes import conditional_entropy
-from .._stats import Codes
 from .._validation import check_number
 from ..exceptions import NoSensitiveFeaturesWarning
 from ..metrics._embedding import embedding_of, layers_of, predict_with_groups, transformers_in

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._data import Groups, Sample
-from .._stats import Amounts, Codes, Controls, Exclusion, Requirement, Tally
-from .._validation import check_number, check_option
+from .._data import Codes, Groups, Sample
+from .._stats import Amounts, Controls, Exclusion, Requirement, Tally
+from .._validation import check_number, check_option, check_share
 
 
 class Periods(NamedTuple):
@@ -94,8 +94,7 @@ class Question:
     ) -> "Question":
         """From the user's arguments."""
         check_number("tolerance", tolerance, also=[None])
-        check_number("min_ratio", min_ratio, also=[None])
-        check_share("min_ratio", min_ratio)
+        check_share("min_ratio", min_ratio or 0)
         check_option("assume_group_only", assume_group_only, (True, False))
         check_option("intersectional", intersectional, (True, False))
         requirement = Requirement(
@@ -110,11 +109,6 @@ class Question:
     def needs_bounds(self) -> bool:
         """Whether probable groups must also be judged without assuming that only the group matters."""
         return self.requirement != Requirement() and not self.assume_group_only
-
-
-def check_share(name: str, value: float | None) -> None:
-    if value is not None and value > 1:
-        raise ValueError(f"{name} is a share from 0 to 1, and not a percentage; got {value!r}.")
 
 
 def group_index(groups: Groups) -> pd.Index:

@@ -101,7 +101,7 @@ def find_proxies(
     table, seed = Table(X), draw_seed(random_state)
     options = {"sample_weight": sample_weight, "clusters": clusters, "missing_groups": missing_groups}
     sample = read_sample(table, y, sensitive_features, needs_labels=y is not None, **options)
-    is_used = (sample.groups.codes >= 0) & (True if sample.weights is None else sample.weights > 0)
+    is_used = (sample.groups.codes >= 0) & (sample.row_weights > 0)
     n_columns, n_groups, rng = table.shape[1], sample.groups.n_groups, np.random.default_rng(seed)
     rows = np.sort(rng.permutation(np.flatnonzero(is_used))[:max_samples])
     if n_columns > min(MAX_COLUMNS, MAX_COLUMNS_BY_GROUPS // n_groups) or n_groups > MAX_GROUPS:

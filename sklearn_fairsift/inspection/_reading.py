@@ -21,8 +21,8 @@ from .._data import (
 from .._stats import Amounts
 from .._validation import check_option, listing
 from ..metrics._disparity import read_decisions
-from ._dask_log import is_lazy, reduce_log
 from ._factors import read_controls, read_periods
+from ._long_log import is_lazy, reduced
 from ._outcomes import Outcomes
 
 #: From probabilities, each class keeps a matrix between the groups. This bounds classes times groups.
@@ -63,10 +63,15 @@ def read_log(
     if is_lazy(y_pred):
         if group_probabilities is not None or task == "regression":
             raise TypeError("Dask columns can hold decisions and known groups only. Compute them first.")
-        tables = {"sensitive_features": sensitive_features, "clusters": clusters, "controls": controls}
-        columns = {"y_true": y_true, "y_pred": y_pred, "periods": periods}
-        reduced, sample_weight = reduce_log(columns, tables, sample_weight, missing_groups)
-        y_true, y_pred, periods, sensitive_features, clusters, controls = map(reduced.get, columns | tables)
+        log = {"y_true": y_true, "y_pred": y_pred, "sensitive_features": sensitive_features}
+        log |= {
+            "sample_weight": sample_weight,
+            "clusters": clusters,
+            "controls": controls,
+            "periods": periods,
+        }
+        found = reduced(log | {"missing_groups": missing_groups})
+        y_true, y_pred, sensitive_features, sample_weight, clusters, controls, periods = map(found.get, log)
         task, aligned_with = "classification", None
     amounts = sample_weight if isinstance(sample_weight, Amounts) else None
     factors = {"controls": controls, "periods": periods}
@@ -154,7 +159,7 @@ def read_scores(y_score: Any, outcomes: Outcomes, positive: int, is_favourable: 
 
 def _check_limits(outcomes: Outcomes, intersectional: bool) -> None:
     groups, n_classes = outcomes.sample.groups, len(outcomes.sample.classes)
-    n_groups = max(each.n_groups for each in ([groups] if intersectional else groups.attributes or [groups]))
+    n_groups = max(each.n_groups for each in groups.compared(intersectional))
     if groups.probabilities is not None:
         if n_classes * groups.n_groups > MAX_PROBABLE_CELLS:
             raise ValueError(

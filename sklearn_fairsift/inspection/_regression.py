@@ -9,8 +9,9 @@ from scipy import sparse
 from .._criteria import DEMOGRAPHIC_PARITY
 from .._data import SMALL_CELL, Floats
 from .._stats import Adjusted, Disparity, Distances, Rates, Tally, adjusted_means, cuts_of, means_of
+from .._validation import check_share
 from ._findings import MIN_PEOPLE
-from ._outcomes import Outcomes, Question, check_share
+from ._outcomes import Outcomes, Question
 from ._scores import mean_columns
 from ._views import Judgement, Measured, ratio_columns, with_limits, worst_figures
 
@@ -37,7 +38,7 @@ class RegressorAudit:
                 "or audit the decisions that follow from them, such as y_pred > cutoff."
             )
         if not self.by_means:
-            check_share("tolerance", question.requirement.max_gap)
+            check_share("tolerance", question.requirement.gap)
         self.cuts = cuts_of(outcomes.predicted)
         self.gap_measures = [0] if self.by_means else list(range(len(self.cuts)))
         self.ratio_measures = [0] * self.by_means

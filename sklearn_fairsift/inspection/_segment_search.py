@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data import Floats
-from .._stats import Codes, share
+from .._data import Codes, Floats
+from .._stats import share
 from ._segments import Condition, Levels, Mask, rows_in
 
 MAX_CONDITIONS = 3

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._data import Column, Table, holds_numbers, numbers_or_codes
-from .._stats import Codes
+from .._data import Codes, Column, Table, holds_numbers, numbers_or_codes
 
 #: A number with more distinct values than this is cut at about this many quantiles.
 N_CUTS = 20

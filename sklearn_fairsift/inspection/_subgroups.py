@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from .._criteria import DEMOGRAPHIC_PARITY, choose_criterion
-from .._data import UNKNOWN, Groups, Table
+from .._data import UNKNOWN, Codes, Groups, Table
 from .._learning._folds import hold_out
 from .._report import number
-from .._stats import TAIL, Codes, Measures, Rates, Tally, margins, rates_of
+from .._stats import TAIL, Measures, Rates, Tally, margins, rates_of
 from .._stats._intervals import correlation
 from .._validation import draw_seed
 from ._outcomes import Outcomes, group_index

@@ -169,7 +169,7 @@ class Judgement:
 def judgements_of(task: Task, outcomes: Outcomes) -> dict[Any, Judgement]:
     """By the name of each sensitive column and, last and under None, for their intersections."""
     groups, question = outcomes.sample.groups, task.question
-    columns = groups.attributes or (groups,)
+    columns = groups.columns
     references, n_tables = (
         _references(question.reference, columns),
         1 if question.intersectional else len(columns),

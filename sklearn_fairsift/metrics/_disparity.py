@@ -2,18 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._criteria import EQUALIZED_ODDS, IMPACT_RATIO, Criterion, get_criterion, with_absent_class
-from .._data import SMALL_CELL, Floats, Sample, match_predictions, read_sample
-from .._stats import Codes, Measures, Tally, gap_of, ratio_of
-from .._validation import check_number, listing, warn
+from .._data import SMALL_CELL, Codes, Floats, Sample, match_predictions, read_sample
+from .._stats import Measures, Tally, gap_of, ratio_of
+from .._validation import check_number, check_option, listing, warn
 from ..exceptions import SmallCellWarning, UndefinedRateWarning
 
 #: The most rates that one warning names.
 _MOST_NAMED = 10
+
+
+class Grouping(NamedTuple):
+    """The user's arguments of these names."""
+
+    sensitive_features: Any
+    group_probabilities: Any
+    missing_groups: str
+    intersectional: bool
 
 
 def fairness_gap(
@@ -27,6 +36,7 @@ def fairness_gap(
     min_cell_size: int = 1,
     missing_groups: str = "error",
     group_probabilities: Any = None,
+    intersectional: bool = True,
 ) -> float:
     """Compute the largest difference between any two groups in a rate that the constraint makes equal.
 
@@ -56,6 +66,8 @@ def fairness_gap(
     group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
         Each row's probability of being in each group. The estimate assumes that they are calibrated, and say
         nothing about the outcome once the group is known.
+    intersectional : bool, default=True
+        If False, the groups of each sensitive column are compared among themselves, and the worst counts.
 
     Returns
     -------
@@ -69,7 +81,7 @@ def fairness_gap(
     >>> fairness_gap(None, hired, sensitive_features=groups, constraint="demographic_parity")
     0.25
     """
-    groups = sensitive_features, group_probabilities, missing_groups
+    groups = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
     return disparity(
         get_criterion(constraint), y_true, y_pred, groups, pos_label, sample_weight, min_cell_size
     )
@@ -84,6 +96,7 @@ def impact_ratio(
     min_cell_size: int = 1,
     missing_groups: str = "error",
     group_probabilities: Any = None,
+    intersectional: bool = True,
 ) -> float:
     """Compute the lowest of the groups' selection rates over the highest.
 
@@ -105,6 +118,8 @@ def impact_ratio(
     group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
         Each row's probability of being in each group. The estimate assumes that they are calibrated, and say
         nothing about the outcome once the group is known.
+    intersectional : bool, default=True
+        If False, the groups of each sensitive column are compared among themselves, and the worst counts.
 
     Returns
     -------
@@ -117,7 +132,7 @@ def impact_ratio(
     >>> impact_ratio([1, 1, 0, 0, 1, 0, 0, 0] * 20, sensitive_features=list("aaaabbbb") * 20)
     0.5
     """
-    groups = sensitive_features, group_probabilities, missing_groups
+    groups = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
     return disparity(IMPACT_RATIO, None, y_pred, groups, pos_label, sample_weight, min_cell_size)
 
 
@@ -130,6 +145,7 @@ def max_equalized_odds_difference(
     min_cell_size: int = 1,
     missing_groups: str = "error",
     group_probabilities: Any = None,
+    intersectional: bool = True,
 ) -> float:
     """Compute the largest difference in true or false positive rate between any two groups.
 
@@ -152,6 +168,8 @@ def max_equalized_odds_difference(
     group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
         Each row's probability of being in each group. The estimate assumes that they are calibrated, and say
         nothing about the outcome once the group is known.
+    intersectional : bool, default=True
+        If False, the groups of each sensitive column are compared among themselves, and the worst counts.
 
     Returns
     -------
@@ -170,7 +188,7 @@ def max_equalized_odds_difference(
     >>> max_equalized_odds_difference(y_true, y_pred, sensitive_features=list("aaaabbbb") * 20)
     0.5
     """
-    groups = sensitive_features, group_probabilities, missing_groups
+    groups = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
     return disparity(EQUALIZED_ODDS, y_true, y_pred, groups, None, sample_weight, min_cell_size)
 
 
@@ -206,42 +224,46 @@ def disparity(
     criterion: Criterion,
     y_true: Any,
     y_pred: Any,
-    groups: tuple[Any, Any, str],
+    groups: Grouping,
     pos_label: Any,
     sample_weight: Any,
     min_cell_size: int,
 ) -> float:
-    """The gap or the ratio under any criterion.
-
-    ``groups`` are the user's ``sensitive_features``, ``group_probabilities`` and ``missing_groups``.
-    """
+    """The gap or the ratio under any criterion."""
+    check_option("intersectional", groups.intersectional, (True, False))
     check_number("min_cell_size", min_cell_size, low=1, integer=True)
     if y_true is None and criterion.needs_labels:
         raise ValueError(f"{criterion.name} compares errors, so it needs the labels, but y_true is None.")
     sample, predicted = read_decisions(
         y_true,
         y_pred,
-        groups[0],
-        group_probabilities=groups[1],
-        missing_groups=groups[2],
+        groups.sensitive_features,
+        group_probabilities=groups.group_probabilities,
+        missing_groups=groups.missing_groups,
+        overlapping=not groups.intersectional,
         sample_weight=sample_weight,
         known_classes=[pos_label],
     )
-    classes, labels = sample.classes.tolist(), sample.groups.labels
-    tally, measures = Tally.of(sample, predicted, len(classes)), Measures.of(criterion, classes, pos_label)
-    counts, figure_of = (
-        tally.sums(measures, tally.amounts.counts)[1],
-        ratio_of if criterion.by_ratio else gap_of,
-    )
-    rates = np.where(counts >= min_cell_size, tally.values(measures), np.nan)
-    figure = figure_of(rates)
+    classes, columns = sample.classes.tolist(), sample.groups.compared(groups.intersectional)
+    measures = Measures.of(criterion, classes, pos_label)
+    figure_of = ratio_of if criterion.by_ratio else gap_of
+    tables = []
+    for own in columns:
+        tally = Tally.of(replace(sample, groups=own), predicted, len(classes))
+        counts = tally.sums(measures, tally.amounts.counts)[1]
+        rates = np.where(counts >= min_cell_size, tally.values(measures), np.nan)
+        labels = [(own.names[0], label) for label in own.labels] if len(columns) > 1 else own.labels
+        tables.append((figure_of(rates), rates, counts, labels))
+    sign = -1 if criterion.by_ratio else 1
+    figure, rates, counts, labels = max(tables, key=lambda table: np.nan_to_num(sign * table[0], nan=-np.inf))
     if np.isnan(figure):
         cause = f"No two groups both have min_cell_size={min_cell_size} rows in a class, so the gap is NaN."
         if criterion.by_ratio and np.isfinite(rates).sum() > 1:
             cause = "Nobody is selected, so the ratio is NaN. Check pos_label."
         warn(cause, UndefinedRateWarning)
         return figure
-    _warn_of_left_out(np.isnan(rates), measures, classes, labels, min_cell_size)
+    for _, own_rates, _, own_labels in tables:
+        _warn_of_left_out(np.isnan(own_rates), measures, classes, own_labels, min_cell_size)
     if figure != criterion.by_ratio:
         worst = next(m for m in range(len(rates)) if figure_of(rates[[m]]) == figure)
         _warn_of_small_cells(rates[worst], counts[worst], labels, "ratio" if criterion.by_ratio else "gap")

@@ -90,7 +90,7 @@ def mutual_information(
         needs_labels=y is not None,
         aligned_with={"Z": Z},
     )
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    weights = sample.row_weights
     rows = np.flatnonzero((sample.groups.codes != UNKNOWN) & (weights > 0))
     if len(rows) < MIN_ROWS:
         raise ValueError(

@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._criteria import CONSTRAINTS, EQUALIZED_ODDS, IMPACT_RATIO
 from .._data import TWO_WAYS_IN, Table, check_alignment, sensitive_columns_of
 from .._validation import check_number, check_option, listing
-from ._disparity import disparity
+from ._disparity import Grouping, disparity
 from ._embedding import embedding_of, predict_with_groups
 from ._mutual_information import mutual_information
 
@@ -23,6 +23,7 @@ def make_fairness_scorer(
     pos_label: Any = None,
     min_cell_size: int = 1,
     missing_groups: str = "error",
+    intersectional: bool = True,
 ) -> Any:
     """Make a scorer that returns the negative of a :func:`fairness_gap`, or the :func:`impact_ratio`.
 
@@ -43,6 +44,8 @@ def make_fairness_scorer(
         Leave out rates that rest on fewer rows than this.
     missing_groups : {"error", "ignore"}, default="error"
         With "ignore", rows whose group is missing are left out.
+    intersectional : bool, default=True
+        If False, the groups of each sensitive column are compared among themselves, and the worst counts.
 
     Returns
     -------
@@ -65,11 +68,18 @@ def make_fairness_scorer(
     check_option("measure", measure, list(_MEASURES))
     check_number("min_cell_size", min_cell_size, low=1, integer=True)
     check_option("missing_groups", missing_groups, ("error", "ignore"))
-    return _FairnessScorer(sensitive_columns, min_cell_size, measure, pos_label, missing_groups)
+    check_option("intersectional", intersectional, (True, False))
+    return _FairnessScorer(
+        sensitive_columns, min_cell_size, measure, pos_label, missing_groups, intersectional
+    )
 
 
 def make_equalized_odds_scorer(
-    *, sensitive_columns: Any = None, min_cell_size: int = 1, missing_groups: str = "error"
+    *,
+    sensitive_columns: Any = None,
+    min_cell_size: int = 1,
+    missing_groups: str = "error",
+    intersectional: bool = True,
 ) -> Any:
     """Make a scorer that returns the negative of :func:`max_equalized_odds_difference`.
 
@@ -82,6 +92,8 @@ def make_equalized_odds_scorer(
         Leave out rates that rest on fewer rows than this.
     missing_groups : {"error", "ignore"}, default="error"
         With "ignore", rows whose group is missing are left out.
+    intersectional : bool, default=True
+        If False, the groups of each sensitive column are compared among themselves, and the worst counts.
 
     Returns
     -------
@@ -108,6 +120,7 @@ def make_equalized_odds_scorer(
         sensitive_columns=sensitive_columns,
         min_cell_size=min_cell_size,
         missing_groups=missing_groups,
+        intersectional=intersectional,
     )
 
 
@@ -223,6 +236,7 @@ class _FairnessScorer(_GroupScorer):
     measure: str = EQUALIZED_ODDS.name
     pos_label: Any = None
     missing_groups: str = "error"
+    intersectional: bool = True
     _metadata = ("sensitive_features", "group_probabilities", "sample_weight")
 
     def __call__(
@@ -241,10 +255,8 @@ class _FairnessScorer(_GroupScorer):
         check_alignment(
             {"X": X, "y": y, "group_probabilities": group_probabilities, "sample_weight": sample_weight}
         )
-        predicted, groups = (
-            predict_with_groups(estimator, X, known, seed=0),
-            (known, group_probabilities, self.missing_groups),
-        )
+        predicted = predict_with_groups(estimator, X, known, seed=0)
+        groups = Grouping(known, group_probabilities, self.missing_groups, self.intersectional)
         figure = disparity(criterion, y, predicted, groups, self.pos_label, sample_weight, self.min_cell_size)
         return figure if criterion.by_ratio else 0.0 - figure
 

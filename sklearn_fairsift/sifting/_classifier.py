@@ -12,12 +12,12 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
 from .._base import CheckedClassifierMixin, FairEstimator, atomic_fit
-from .._data import Rows, Sample, Table, row_slices
+from .._data import Rows, Sample, Table, class_weights, row_slices
 from .._maps import DenseNetwork, Pruning
 from .._validation import draw_seed, warn
 from ..exceptions import CollapseWarning
 from ._design import Design, blocks_of
-from ._settings import PAPER, REUSABLE, Settings, class_weights, current_parameters
+from ._settings import PAPER, REUSABLE, Settings, current_parameters
 
 if TYPE_CHECKING:
     from torch import nn
@@ -315,7 +315,7 @@ class IterativeSifting(
             clusters=clusters,
         )
         self._keep_labels(sample, y)
-        weights = class_weights(self.class_weight, sample)
+        weights = class_weights(self.class_weight, sample.classes.tolist(), sample.class_totals)
         used = self._feature_indices() if self.filter_input else np.arange(self.n_features_in_)
         self.design_ = Design.fit(
             settings, sample, used, self.sensitive_indices_, draw_seed(self.random_state)

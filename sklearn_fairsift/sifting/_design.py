@@ -61,7 +61,7 @@ class Design(Saved, kind="sifting_design"):
         """The design that the settings ask for, on the ``used`` columns of the sample."""
         table, is_custom = sample.X, settings.encoder is not None
         declared = declared_categories(table, settings.categorical_features)
-        present = np.arange(len(sample)) if sample.weights is None else np.flatnonzero(sample.weights)
+        present = np.flatnonzero(sample.row_weights)
         distinct = present[np.unique(sample.copies[present], return_index=True)[1]]
         size = table.native.size if table.is_sparse else np.prod(table.shape)
         if len(distinct) < len(table) and len(table.shape) == 2 and size <= _MOST_COPIED_VALUES:

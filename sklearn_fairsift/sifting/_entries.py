@@ -41,7 +41,7 @@ class Entries:
         So a fit is the same for a weight as for repeats, in any order, and however a value was spelt. Rows of
         unknown group have a column of their own, the last, until they are spread.
         """
-        weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+        weights = sample.row_weights
         groups, (n_classes, n_groups) = sample.groups, sample.cells.shape
         places = _project(encoded)
         if groups.probabilities is not None:

@@ -38,7 +38,7 @@ def certainty(sample: Sample) -> float:
     groups = sample.groups
     if groups.probabilities is None:
         return 1.0
-    weights = (groups.codes != UNKNOWN) * (1.0 if sample.weights is None else sample.weights)
+    weights = (groups.codes != UNKNOWN) * sample.row_weights
     shares, squares = (np.average(groups.probabilities**k, axis=0, weights=weights) for k in (1, 2))
     total = 1 - shares @ shares
     return max(float((squares.sum() - shares @ shares) / total), _LEAST_CERTAINTY) if total > 0 else 1.0

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._criteria import Criterion, get_criterion
-from .._data import Floats, Sample, Table
-from .._validation import check_number, check_option, listing
+from .._data import Table
+from .._validation import check_number, check_option
 
 
 @dataclass(frozen=True)
@@ -150,30 +150,6 @@ class Settings:
         check_number("alpha", self.alpha, also=["auto"])
         check_number("batch_size", self.batch_size, low=1, integer=True, also=["auto"])
         check_number("validation_fraction", self.validation_fraction, high=1, also=[None, "auto"])
-
-
-def class_weights(class_weight: Any, sample: Sample) -> Floats:
-    """The weight of each class in the task loss."""
-    if not isinstance(class_weight, Mapping):
-        check_option("class_weight, unless it is a dict,", class_weight, (None, "balanced"))
-    totals = np.bincount(sample.labels, sample.weights, len(sample.classes))
-    weights = np.ones(len(totals))
-    if class_weight == "balanced":
-        np.divide(totals.sum(), totals, out=weights, where=totals > 0)
-    elif class_weight is not None:
-        classes = sample.classes.tolist()
-        for label, weight in class_weight.items():
-            check_number(f"class_weight[{label!r}]", weight)
-            if label in classes:
-                weights[classes.index(label)] = weight
-        # A fold may lack a class that the dict names, but then the dict names all of the others.
-        if (strange := set(class_weight) - set(classes)) and set(classes) - set(class_weight):
-            raise ValueError(f"class_weight names {listing(list(strange))}, and y has {listing(classes)}.")
-    if np.count_nonzero(totals * weights) < 2:
-        raise ValueError(
-            "sample_weight and class_weight leave weight on only one class, or none. Two are needed."
-        )
-    return weights
 
 
 def declared_categories(X: Table, categorical_features: Any) -> NDArray[np.intp]:

@@ -275,7 +275,7 @@ print(all((method(X) == expected).all() for method, expected in pairs), "torch" 
         ({"selection_rate": 20}, ValueError, "selection_rate must be"),
         ({"max_odds_shift": 0.5}, ValueError, "max_odds_shift must be"),
         ({"group_columns": ["sex"]}, ValueError, "filter_input=False"),
-        ({"class_weight": {0: -1, 1: 1}}, ValueError, "class_weight must be"),
+        ({"class_weight": {0: -1, 1: 1}}, ValueError, r"class_weight\[0\] must be"),
         ({"pos_label": "yes"}, ValueError, "pos_label='yes' is not among"),
     ],
 )

@@ -239,5 +239,5 @@ def test_a_long_log_is_reduced_without_changing_a_figure(run, monkeypatch, more)
     flags = [*BASIC, "--missing-groups", "ignore", "--min-ratio", "0.8", *more]
     log = LOG.assign(race=LOG["race"].mask(LOG.index % 10 == 0))
     whole = run(log, *flags)
-    monkeypatch.setattr("sklearn_fairsift.cli._reduction._LONG", 0)
+    monkeypatch.setattr("sklearn_fairsift.inspection._long_log.PART_ROWS", 500)
     assert run(log, *flags).text == whole.text != ""

@@ -255,7 +255,7 @@ def test_bad_input(log):
 @pytest.mark.parametrize("kind", ["frame", "csv", "array"])
 def test_dask_columns_give_the_same_report(log, kind, monkeypatch, tmp_path):
     dd, da = pytest.importorskip("dask.dataframe"), pytest.importorskip("dask.array")
-    monkeypatch.setattr("sklearn_fairsift.inspection._dask_log.N_STAND_INS", 100)
+    monkeypatch.setattr("sklearn_fairsift.inspection._long_log.N_STAND_INS", 100)
     table = log.assign(race=log["race"].where(log.index >= 7), team=log.index % 50, grade=log.index % 3)
     table["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(log.index % 55, "D")
     lazy = dd.from_pandas(table, npartitions=3)

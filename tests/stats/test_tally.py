@@ -59,6 +59,6 @@ def test_rates_above_each_cut_in_each_slice_are_weighted_means(seed):
 def test_overlapping_columns_are_each_compared_with_their_complement():
     rng = np.random.default_rng(0)
     terms, flagged = pd.DataFrame(rng.random((500, 4)) < 0.3), rng.integers(2, size=500)
-    tally = Tally.overlapping(read_sample(None, flagged, terms, overlapping=True), flagged, 2)
+    tally = Tally.stacked([Tally.of(read_sample(None, flagged, terms[term]), flagged, 2) for term in terms])
     expected = [pd.Series(flagged).groupby(terms[term]).mean() for term in terms]
     np.testing.assert_allclose(tally.values(Measures.overall(np.array([[0.0, 1.0]]))), expected)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import gen_batches
 
 from .._spelling import is_blank, is_no_answer
 from .._stats import Amounts
@@ -14,6 +15,9 @@ MAX_DISTINCT, MAX_CLUSTERED = 200_000, 5_000_000
 #: The distinct rows are repeated, in proportion, to about this many. The checks on groups and labels then see
 #: how common each spelling is, and how many rows a group has.
 N_STAND_INS = 50_000
+#: A log in memory is reduced in parts of this many rows.
+PART_ROWS = 500_000
+_COLUMNS, _TABLES = ("y_true", "y_pred", "periods"), ("sensitive_features", "clusters", "controls")
 _NOT_ALIKE = (
     "The Dask columns do not hold the same rows in the same partitions. Take them from one DataFrame."
 )
@@ -24,7 +28,50 @@ def is_lazy(value: Any) -> bool:
     return any(map(is_lazy, value.values())) if isinstance(value, Mapping) else hasattr(value, "to_delayed")
 
 
-def stand_ins(
+def reduced(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of an audit of decisions, with a few rows that stand for all and give the same report."""
+    weights, missing_groups = arguments.get("sample_weight"), arguments["missing_groups"]
+    given = {name: arguments[name] for name in (*_COLUMNS, *_TABLES) if arguments.get(name) is not None}
+    tables = {name: _columns_of(given.pop(name)) for name in _TABLES if name in given}
+    flat = given | {
+        f"{name} column {key!r}": column for name, table in tables.items() for key, column in table.items()
+    }
+    flat |= {} if weights is None else {"sample_weight": weights}
+    table = _count_lazily(flat) if is_lazy(flat["y_pred"]) else _count_in_parts(flat)
+    table = table[table["counts"] > 0]
+    if table.empty:
+        raise ValueError("The log has no rows, or none with a weight above zero.")
+    _refuse_missing(table, missing_groups)
+    rows, amounts = _stand_ins(
+        table, *(table[name] for name in Amounts._fields[: 1 if weights is None else 3])
+    )
+    found = {name: {key: rows[f"{name} column {key!r}"] for key in table} for name, table in tables.items()}
+    return arguments | found | {name: rows[name] for name in given} | {"sample_weight": amounts}
+
+
+def _count_lazily(columns: dict[str, Any]) -> pd.DataFrame:
+    import dask
+
+    for name, column in columns.items():
+        if not is_lazy(column) or column.ndim != 1:
+            raise TypeError(
+                f"{name} must be one Dask column, since other arguments are in Dask. Pass columns of "
+                "the same Dask DataFrame, or compute them all."
+            )
+    parts = dask.compute(
+        *(dask.delayed(_within_limit)(dask.delayed(_count)(p)) for p in _partitions(columns))
+    )
+    return _within_limit(_add_up(pd.concat(parts)))
+
+
+def _count_in_parts(columns: dict[str, Any]) -> pd.DataFrame:
+    parts = gen_batches(len(columns["y_pred"]), PART_ROWS)
+    return _add_up(
+        pd.concat(_count({name: column[rows] for name, column in columns.items()}) for rows in parts)
+    )
+
+
+def _stand_ins(
     distinct: pd.DataFrame, counts: Any, weights: Any = None, squares: Any = None
 ) -> tuple[pd.DataFrame, Amounts]:
     """Rows that stand for a log, and the amounts to pass as their ``sample_weight``.
@@ -40,36 +87,6 @@ def stand_ins(
     if weights is not None:
         amounts = Amounts(own, *(np.asarray(sums)[rows] * own / counts[rows] for sums in (weights, squares)))
     return distinct.iloc[rows].reset_index(drop=True), amounts
-
-
-def reduce_log(
-    columns: dict[str, Any], tables: dict[str, Any], sample_weight: Any, missing_groups: str
-) -> tuple[dict[str, Any], Amounts]:
-    """The stand-ins of arguments that are single ``columns``, and of those that may be ``tables`` of them."""
-    import dask
-
-    given = {name: _columns_of(table) for name, table in tables.items() if table is not None}
-    flat = {name: column for name, column in columns.items() if column is not None}
-    flat |= {
-        f"{name} column {key!r}": column for name, table in given.items() for key, column in table.items()
-    }
-    flat |= {} if sample_weight is None else {"sample_weight": sample_weight}
-    for name, column in flat.items():
-        if not is_lazy(column) or column.ndim != 1:
-            raise TypeError(
-                f"{name} must be one Dask column, since other arguments are in Dask. Pass columns of "
-                "the same Dask DataFrame, or compute them all."
-            )
-    table = _add_up(pd.concat(dask.compute(*map(dask.delayed(_count), _partitions(flat)))))
-    table = table[table["counts"] > 0]
-    if table.empty:
-        raise ValueError("The Dask columns have no rows, or none with a weight above zero.")
-    _refuse_missing(table, missing_groups)
-    rows, amounts = stand_ins(
-        table, *(table[name] for name in Amounts._fields[: 1 if sample_weight is None else 3])
-    )
-    found = {name: {key: rows[f"{name} column {key!r}"] for key in table} for name, table in given.items()}
-    return found | {name: rows.get(name) for name in columns}, amounts
 
 
 def _refuse_missing(table: pd.DataFrame, missing_groups: str) -> None:
@@ -125,8 +142,11 @@ def _count(partition: dict[str, Any]) -> pd.DataFrame:
 
 def _add_up(frame: pd.DataFrame) -> pd.DataFrame:
     keys = [name for name in frame.columns if name not in Amounts._fields]
-    table = frame.groupby(keys, dropna=False, observed=True, sort=False).sum().reset_index()
-    limit = MAX_CLUSTERED if any(key.startswith("clusters") for key in keys) else MAX_DISTINCT
+    return frame.groupby(keys, dropna=False, observed=True, sort=False).sum().reset_index()
+
+
+def _within_limit(table: pd.DataFrame) -> pd.DataFrame:
+    limit = MAX_CLUSTERED if any(key.startswith("clusters") for key in table) else MAX_DISTINCT
     if len(table) > limit:
         raise ValueError(
             f"The Dask columns make over {limit:,} distinct rows, so one holds scores or IDs. Pass decisions "
