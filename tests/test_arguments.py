@@ -24,20 +24,17 @@ POINT = {CLUSTERS: "It has no interval, and splits no rows."}
 PROBED = {PROBABLE: "It is scored against each row's true group."}
 DRAWN = POINT | {PROBABLE: "Each row is drawn in one group."}
 ONE_BY_ONE = DRAWN | {WEIGHTS: "Rows are drawn one by one."}
-UNWEIGHTED = {WEIGHTS: "Its networks and quantiles are unweighted."}
 PROJECTED = POINT | {PROBABLE: "The probabilities are passed as continuous sensitive_features."}
 
 #: What each public name does not take, and why.
 LACKS = {
     "AdjustmentDisplay.from_estimator": DRAWN,
     "AdjustmentDisplay.from_explanation": DRAWN,
-    "EARTransformer.fit": PROBED | UNWEIGHTED,
+    "EARTransformer.fit": PROBED,
     "EmbeddingDisplay.from_embeddings": ONE_BY_ONE,
     "EmbeddingDisplay.from_estimator": ONE_BY_ONE,
-    "FairQuantizer.certify": PROBED,
-    "FairQuantizer.fit": PROBED,
     "LatentActivationDisplay.from_estimator": ONE_BY_ONE,
-    "SAENeutralizer.fit": POINT | UNWEIGHTED | {PROBABLE: "It contrasts rows of different groups."},
+    "SAENeutralizer.fit": POINT | {PROBABLE: "It contrasts rows of different groups."},
     "SUPProjector.fit": PROJECTED,
     "SUPProjector.partial_fit": PROJECTED,
     "audit_embedding": PROBED,
@@ -86,6 +83,14 @@ def test_the_two_audits_take_the_same_options():
     }
 
 
+def test_whatever_compares_rates_takes_overlapping_columns_and_compare_takes_the_audits_options():
+    measures = metrics.fairness_gap, metrics.impact_ratio, metrics.max_equalized_odds_difference
+    scorers = metrics.make_fairness_scorer, metrics.make_equalized_odds_scorer
+    adjusters = fs.FairClassifier, fs.FairScoreClassifier, fs.FairRegressor
+    assert all("intersectional" in parameters(each) for each in (*measures, *scorers, *adjusters))
+    assert parameters(fs.audit_predictions) - parameters(fs.compare) == {"y_true", "y_pred", "y_score"}
+
+
 def people(n_rows, rng):
     chances = rng.dirichlet([0.3] * 3, n_rows)
     groups = (rng.random((n_rows, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
@@ -102,7 +107,9 @@ MODEL = LogisticRegression().fit(*people(500, np.random.default_rng(2**40))[:2])
 @given(
     st.integers(0, 2**32), st.sampled_from(["equalized_odds", "demographic_parity", "false_positive_rate"])
 )
-@pytest.mark.parametrize("kind", ["plain", "weighted and unknown", "probable, weighted and clustered"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "weighted and unknown", "probable, weighted and clustered", "overlapping"]
+)
 def test_metric_scorer_audit_comparison_and_adjuster_agree(kind, seed, constraint):
     rng = np.random.default_rng(seed)
     X, y, groups, chances = people(1500, rng)
@@ -113,7 +120,10 @@ def test_metric_scorer_audit_comparison_and_adjuster_agree(kind, seed, constrain
         rows, by_cluster = {PROBABLE: chances}, {CLUSTERS: rng.integers(400, size=1500)}
     if "weighted" in kind:
         rows[WEIGHTS] = rng.lognormal(0, 0.5, 1500)
-    options, predicted = {"constraint": constraint, MISSING: "ignore"}, MODEL.predict(X)
+    if "overlapping" in kind:
+        rows["sensitive_features"] = pd.DataFrame({"a": groups == 0, "b": chances[:, 2] > 0.2})
+    grouping, predicted = {MISSING: "ignore", "intersectional": "overlapping" not in kind}, MODEL.predict(X)
+    options = {"constraint": constraint, **grouping}
     audited = partial(fs.audit_predictions, y, predicted, tolerance=1, **options, **by_cluster)
     report = audited(**rows)
     adjuster = fs.FairClassifier(FrozenEstimator(MODEL), max_gap=1, random_state=0, **options)
@@ -121,13 +131,11 @@ def test_metric_scorer_audit_comparison_and_adjuster_agree(kind, seed, constrain
     compared = fs.compare({"one": predicted, "other": y}, None, y, **options, **rows, **by_cluster)
     gaps = [
         metrics.fairness_gap(y, predicted, **options, **rows),
-        -metrics.make_fairness_scorer(constraint, missing_groups="ignore")(MODEL, X, y, **rows),
+        -metrics.make_fairness_scorer(constraint, **grouping)(MODEL, X, y, **rows),
         audited(**rows | {WEIGHTS: 1000 * rows.get(WEIGHTS, np.ones(1500))}).gap,
         compared.table.loc["one", "gap"],
         adjuster.gap_,
     ]
     assert gaps == pytest.approx([report.gap] * 5)
     assert adjuster.gap_interval_ == pytest.approx(report.gap_interval) and adjuster.status_ == report.status
-    assert metrics.impact_ratio(predicted, missing_groups="ignore", **rows) == pytest.approx(
-        report.impact_ratio
-    )
+    assert metrics.impact_ratio(predicted, **grouping, **rows) == pytest.approx(report.impact_ratio)

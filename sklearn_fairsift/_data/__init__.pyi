@@ -7,6 +7,7 @@ from ._columns import Column as Column
 from ._columns import as_array as as_array
 from ._columns import columns_of as columns_of
 from ._columns import is_frame as is_frame
+from ._copies import checksums as checksums
 from ._copies import find_copies as find_copies
 from ._dask import with_known_shape as with_known_shape
 from ._dates import AmbiguousDatesError as AmbiguousDatesError
@@ -38,6 +39,7 @@ from ._rows import Codes as Codes
 from ._rows import Floats as Floats
 from ._rows import MappedRows as MappedRows
 from ._rows import NumericRows as NumericRows
+from ._rows import PickedRows as PickedRows
 from ._rows import Rows as Rows
 from ._rows import concatenate as concatenate
 from ._rows import row_slices as row_slices
@@ -46,6 +48,7 @@ from ._sample import read_sample as read_sample
 from ._spread import dead_columns as dead_columns
 from ._spread import middle_and_deviation as middle_and_deviation
 from ._subsample import capped_sample as capped_sample
+from ._subsample import drawn_by_weight as drawn_by_weight
 from ._table import Table as Table
 from ._table_encoding import TableEncoding as TableEncoding
 from ._typed import AmbiguousNumbersError as AmbiguousNumbersError

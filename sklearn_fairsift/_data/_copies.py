@@ -1,11 +1,14 @@
 """Which rows are copies of one another, and which must stay together when the rows are split."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ._rows import Codes
+from ._rows import Codes, row_slices
 from ._table import Table
 
 #: Equal rows are different people, unless they are this many times commoner than independent columns would
@@ -27,7 +30,7 @@ def find_copies(table: Table, outcomes: Codes | None = None) -> Codes:
     alone = np.arange(len(table))
     if table.is_dask:
         return alone
-    kinds = pd.factorize(table.row_hashes())[0]
+    kinds = _kinds(table)
     sizes = np.bincount(kinds)[kinds]
     is_copy = (sizes > 1) & (sizes <= max(_FEW_ROWS, _LARGE_SHARE * len(table)))
     if outcomes is not None and is_copy.any():
@@ -41,6 +44,25 @@ def find_copies(table: Table, outcomes: Codes | None = None) -> Codes:
             expected *= np.bincount(codes)[codes] / len(table)
         is_copy &= sizes > _BEYOND_CHANCE * expected
     return pd.factorize(np.where(is_copy, -1 - kinds, alone))[0]
+
+
+def checksums(block: NDArray[Any]) -> NDArray[np.uint64]:
+    """A quick number for each row, which it shares with the rows that equal it in single precision."""
+    with np.errstate(over="ignore"):
+        bits = np.add(block, 0, dtype=np.float32, order="C").view(np.uint32)
+    factors = pd.util.hash_array(np.arange(1, block.shape[1] + 1)) | np.uint64(1)
+    return pd.util.hash_array(np.einsum("ij,j->i", bits, factors))
+
+
+def _kinds(table: Table) -> Codes:
+    """A code for each distinct row. Of a matrix, only the rows whose checksums meet are hashed in full."""
+    if not table.is_numeric_array or len(table.shape) != 2:
+        return pd.factorize(table.row_hashes())[0]
+    keys = np.concatenate([checksums(table.take(part)) for part in row_slices(*table.shape)])
+    suspects = np.flatnonzero(pd.Series(keys).duplicated(keep=False))
+    for part in row_slices(len(suspects), table.shape[1]):
+        keys[suspects[part]] = Table(table.take(suspects[part])).row_hashes()
+    return pd.factorize(keys)[0]
 
 
 def join(first: Codes, second: Codes) -> Codes:

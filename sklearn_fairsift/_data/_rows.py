@@ -89,6 +89,17 @@ class NumericRows(Rows):
         return np.asarray(block if self.columns is None else block[:, self.columns], dtype=self.dtype)
 
 
+class PickedRows(Rows):
+    """The rows at some positions, without a copy of them."""
+
+    def __init__(self, rows: Rows, positions: Codes) -> None:
+        self.rows, self.positions = rows, positions
+        self.shape, self.dtype = (len(positions), *rows.shape[1:]), rows.dtype
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self.rows[self.positions[rows]]
+
+
 class MappedRows(Rows):
     """``function`` of the rows, which is never held for all of them at once.
 

@@ -96,7 +96,12 @@ class Sample:
         )
 
     def merged(self, *per_row: NDArray[Any]) -> tuple["Sample", NDArray[np.intp]]:
-        """Copies as one weighted row, in an order set by the rows' values, and where each row came from.
+        """The :meth:`distinct` rows with their weights, and where each came from."""
+        first, weights = self.distinct(*per_row)
+        return replace(self.take(first), weights=weights), first
+
+    def distinct(self, *per_row: NDArray[Any]) -> tuple[NDArray[np.intp], Floats]:
+        """One row for each set of copies, in an order set by the rows' values, and the weight of the set.
 
         The weights have a mean of 1. A random fit on the result is then the same for a weight as for repeats,
         in any order and at any scale of the weights. Copies must also agree in their class, group and
@@ -110,7 +115,7 @@ class Sample:
         starts = np.r_[0, 1 + np.flatnonzero(np.any([np.diff(kind[order]) != 0 for kind in kinds], axis=0))]
         weights = np.add.reduceat(self.row_weights[order], starts)
         first, weights = order[starts[weights > 0]], weights[weights > 0]
-        return replace(self.take(first), weights=weights / weights.mean()), first
+        return first, weights / weights.mean()
 
 
 def read_sample(

@@ -185,7 +185,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
         rng = np.random.default_rng(draw_seed(self.random_state))
         first = np.arange(len(whole))
         if whole.weights is not None or whole.copies.max() < first[-1]:
-            first = whole.merged()[1]  # so that a weight gives the same split as repeats
+            first = whole.distinct()[0]  # so that a weight gives the same split as repeats
         share, units = _CERTIFICATE_SHARE * bool(whole.groups.labels), whole.units[first]
         held = hold_out(whole.groups.codes[first], pd.factorize(units)[0], share, rng)[1]
         kept_out = np.flatnonzero(np.isin(whole.units, units[held]))

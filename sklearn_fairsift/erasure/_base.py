@@ -1,16 +1,20 @@
 """What the three erasers share."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._base import FairTransformer
-from .._data import Floats, MappedRows, NumericRows, Rows, Sample
+from .._data import Codes, Floats, MappedRows, NumericRows, PickedRows, Rows, Sample, Table
 from .._maps import LowRankEdit
 from .._validation import warn
 from ..exceptions import OutOfRangeWarning
 from ._extremes import Extremes
 from ._reference import Reference
+
+#: Under this share of copies changes no fit by much, so the rows are then read in their own order.
+_FEW_COPIES = 0.01
 
 
 class Eraser(FairTransformer):
@@ -88,6 +92,21 @@ class Eraser(FairTransformer):
         self.center_, self.erased_features_ = edit.center, edit.erased
         self.components_, self.patterns_ = edit.filters, edit.patterns
 
-    def _find_extremes(self, sample: Sample, rows: Rows, variances: Floats) -> Extremes | None:
+    def _find_extremes(
+        self, table: Table, rows: Rows, variances: Floats, weights: Floats | None = None
+    ) -> Extremes | None:
         positions = self._feature_indices()
-        return Extremes.find(rows, variances, sample.weights, lambda j: sample.X.name(positions[j]))
+        return Extremes.find(rows, variances, weights, lambda j: table.name(positions[j]))
+
+
+def distinct_rows(sample: Sample, rows: Rows, *per_row: Any) -> tuple[Sample, Rows, Codes]:
+    """The sample and its features with copies as weights, so that the two train alike, and their positions.
+
+    The weights add up to the number of unweighted rows that they are worth.
+    """
+    if sample.weights is None and sample.copies.max() + 1 > (1 - _FEW_COPIES) * len(sample):
+        return sample, rows, np.arange(len(sample))
+    rows.check_finite()
+    first, weights = sample.distinct(*per_row)
+    merged = replace(sample, table=None, clusters=sample.units).take(first)
+    return replace(merged, weights=weights / np.mean(weights**2)), PickedRows(rows, first), first

@@ -1,10 +1,9 @@
 """How many rows a sample is worth, when copies count as one row and only the weights' proportions matter."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from .._data import Floats
@@ -44,10 +43,3 @@ class DistinctRows(Saved, kind="distinct_rows"):
         """Kish's effective size of the merged rows, whose weights add up to ``total``."""
         shares = self.weights / total
         return float(shares.sum() / (shares @ shares))
-
-
-def checksums(block: NDArray[Any]) -> NDArray[np.uint64]:
-    """A number for each row, which its copies share."""
-    bits = np.add(block, 0, dtype=np.float32, order="C").view(np.uint32)
-    factors = pd.util.hash_array(np.arange(1, block.shape[1] + 1)) | np.uint64(1)
-    return pd.util.hash_array(np.einsum("ij,j->i", bits, factors))

@@ -9,15 +9,16 @@ import numpy as np
 from .._base import atomic_fit
 from .._criteria import get_criterion
 from .._data import MappedRows, Rows, Sample
+from .._learning._probe_views import NARROW
 from .._maps import LowRankEdit, NetworkEdit, PrototypeEdit, Transport
 from .._validation import check_number, check_option, draw_seed, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
-from ._base import Eraser
+from ._base import Eraser, distinct_rows
 from ._ear_axes import PrincipalAxes
 from ._ear_check import Check
 from ._ear_prototypes import read_task
 from ._ear_rows import CellRows
-from ._ear_stages import Edit, checked_edit
+from ._ear_stages import Edit, TaskReader, checked_edit
 from ._ear_transport import fit_transport
 from ._moments import measure_moments
 from ._projection import check_shrinkage, exact_in, group_directions, oblique, require_contrasts
@@ -178,7 +179,15 @@ class EARTransformer(Eraser):
         self.random_state = random_state
 
     @atomic_fit
-    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None, clusters: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        clusters: Any = None,
+    ) -> Self:
         """Learn the edit.
 
         Parameters
@@ -190,6 +199,8 @@ class EARTransformer(Eraser):
             then be an amount too.
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's group. Several columns mean their intersections.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of the rows. Only their proportions matter.
         clusters : array-like of shape (n_samples,), default=None
             An ID for each row, such as the person or the text. A cluster is held out whole.
 
@@ -199,7 +210,7 @@ class EARTransformer(Eraser):
             The fitted transformer.
         """
         self._check_parameters()
-        sample = self._read_sample(X, y, sensitive_features, clusters=clusters)
+        sample = self._read_sample(X, y, sensitive_features, sample_weight=sample_weight, clusters=clusters)
         rows = self._rows(sample.X)
         self.groups_, self.n_iter_ = sample.groups.labels, 1
         self.advantage_ = np.nan
@@ -260,7 +271,8 @@ class EARTransformer(Eraser):
         check_number("learning_rate", self.learning_rate, strict=True)
         check_number("max_iter", self.max_iter, low=1, integer=True)
 
-    def _fit_edit(self, sample: Sample, rows: Rows, y: Any) -> None:
+    def _fit_edit(self, whole: Sample, rows: Rows, y: Any) -> None:
+        sample, rows, first = distinct_rows(whole, rows)
         cells = sample.cells.occupied()
         if self.auxiliary != "linear" and cells.n_cells > MAX_EDITED_CELLS:
             raise ValueError(
@@ -268,7 +280,7 @@ class EARTransformer(Eraser):
                 f"{MAX_EDITED_CELLS}. Use fewer sensitive columns, fewer classes, or auxiliary='linear'."
             )
         data = CellRows(sample, rows, cells, cells.strata(self._strata(sample.classes)), self.shrinkage)
-        extremes = self._find_extremes(sample, rows, data.whitening.moments.variances)
+        extremes = self._find_extremes(whole.X, rows, data.whitening.moments.variances)
         if extremes and not extremes.is_mild:
             raise extremes.error
         require_contrasts(data.whitening.moments, data.strata)
@@ -278,10 +290,11 @@ class EARTransformer(Eraser):
         rng = np.random.default_rng(draw_seed(self.random_state))
         if self.auxiliary == "linear":
             edit = self._fit_linear(data)
+        elif self.auxiliary == "mlp":
+            edit = self._fit_network(data, rng)
         else:
-            edit = (
-                self._fit_network(data, rng) if self.auxiliary == "mlp" else self._fit_transport(data, y, rng)
-            )
+            task = partial(read_task, None if len(sample.classes) else y, len(whole), first)
+            edit = self._fit_transport(data, task, rng)
         if extremes and np.isnan(self.advantage_):  # no probe has shown that the ordinary rows are erased
             raise extremes.error
         self.network_ = vars(edit.network) if edit.network else None
@@ -322,17 +335,17 @@ class EARTransformer(Eraser):
         axes = PrincipalAxes(data.whitening, data.strata, self.strength)
         network, losses = train_editor(data, axes, int(self.n_hidden), self._training, rng)
         edited = MappedRows(data.rows, network, network.work_width)
-        moments = measure_moments(edited, data.cells.codes, n_cells=data.cells.n_cells)
+        moments = measure_moments(edited, data.cells.codes, data.sample.weights, n_cells=data.cells.n_cells)
         return Edit(network, axes.finish(moments), losses)
 
-    def _fit_transport(self, data: CellRows, y: Any, rng: np.random.Generator) -> Edit:
+    def _fit_transport(self, data: CellRows, task: TaskReader, rng: np.random.Generator) -> Edit:
         if self.max_advantage is None:
             return Edit(*fit_transport(data, self.strength, self._training, rng))
         sample = data.sample
         check = Check.of(
             sample, data.rows, self._strata(sample.classes)[sample.labels], self.max_advantage, rng
         )
-        if check is None and len(sample) < data.rows.shape[1]:
+        if check is None and data.rows.shape[1] > max(len(sample), NARROW):
             raise ValueError(
                 f"{len(sample)} rows are too few to hide the groups in {data.rows.shape[1]} columns, or to "
                 "check it. Pass a few thousand, or set max_advantage=None for an unchecked edit."
@@ -340,7 +353,6 @@ class EARTransformer(Eraser):
         if check is None or not check.is_readable:
             edit = Edit(*fit_transport(data, self.strength, self._training, rng))
         else:
-            task = partial(read_task, None if len(sample.classes) else y, len(sample))
             edit = checked_edit(data, check, self.strength, task, self._training, rng)
             self.advantage_ = check.advantage if check.advantage <= check.max_advantage else np.nan
         if np.isnan(self.advantage_) and (check is None or check.is_readable):

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from .._data import MappedRows
+from .._data import MappedRows, PickedRows
 from .._maps import NetworkEdit
 from .._nn import (
     CellSampler,
@@ -185,7 +185,8 @@ def train_editor(
     fitted: CellRows, axes: PrincipalAxes, n_hidden: int, training: Training, rng: np.random.Generator
 ) -> tuple[NetworkEdit, list[float]]:
     """Fit the auxiliary and then the editor, in the damped ``axes``. Returns the edit and its loss curve."""
-    rows, cells, erased = fitted.rows, fitted.cells.codes, axes.cheap_differences(fitted.whitening.moments)
+    rows, cells = PickedRows(fitted.rows, fitted.drawn), fitted.cells.codes[fitted.drawn]
+    erased, units = axes.cheap_differences(fitted.whitening.moments), fitted.sample.units[fitted.drawn]
     device, seed, n_rows = resolve_device(training.device), int(rng.integers(2**31)), len(rows)
     edited = slice(-MAX_EDITED_COMPONENTS, None)
     damping = axes.damping[edited]
@@ -197,9 +198,7 @@ def train_editor(
     codes, strata = (torch.tensor(values, device=device) for values in (cells, axes.strata))
     generator, (batch_size, settings) = make_generator(seed, device), training_settings(training, data)
     order = torch.randperm(n_rows, generator=generator, device=device)
-    train_auxiliary(
-        editor.auxiliary, data, cells, fitted.sample.units, replace(training, callbacks=None), rng
-    )
+    train_auxiliary(editor.auxiliary, data, cells, units, replace(training, callbacks=None), rng)
 
     sample = data[order[:512]] * editor.spreads.to(device)
     chance = chance_readability(sample, n_rows, len(strata) - len(strata.unique()))

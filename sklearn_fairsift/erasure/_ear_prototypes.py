@@ -27,20 +27,20 @@ def has_many_flags(block: NDArray[np.floating]) -> bool:
     return bool(_is_flag(block).sum() > np.count_nonzero(np.ptp(block, axis=0)) / 2)
 
 
-def read_task(y: Any, n_rows: int) -> NDArray[np.intp] | None:
-    """Each row's class, or for an amount its range."""
+def read_task(y: Any, n_rows: int, rows: NDArray[np.intp]) -> NDArray[np.intp] | None:
+    """The class of each of those rows, or for an amount its range."""
     if y is None:
         return None
     column = columns_of(y, "y")[0]
     if holds_numbers(column) and (
         len(column.factorize()[1]) > _MOST_CLASSES or column.values.dtype.kind == "f"
     ):
-        amounts = read_amounts(y, "y", n_rows)
+        amounts = read_amounts(y, "y", n_rows)[rows]
         cuts = np.unique(amounts)
         if len(cuts) > _MOST_CLASSES:
             cuts = np.unique(np.quantile(amounts, np.linspace(0, 1, _N_RANGES + 1)[1:]))
         return np.searchsorted(cuts, amounts)
-    return encode_labels(y, "y", n_rows)[0]
+    return encode_labels(y, "y", n_rows)[0][rows]
 
 
 def prototype_edits(

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import UNKNOWN, Floats, Occupied, Rows, Sample, row_slices
+from .._data import UNKNOWN, Floats, Occupied, Rows, Sample, drawn_by_weight, row_slices
 from ._moments import measure_moments
 from ._projection import Whitening
 
@@ -32,13 +32,19 @@ class CellRows:
         return ~np.isin(np.arange(len(self.rows)), () if self.held is None else self.held)
 
     @cached_property
+    def drawn(self) -> NDArray[np.intp]:
+        """The rows that count, repeated or left out by their weights, for the steps that take none."""
+        rows = drawn_by_weight(self.cells.codes, self.sample.weights)
+        return rows[self.counts[rows]]
+
+    @cached_property
     def known(self) -> NDArray[np.intp]:
-        """The rows that count and whose group is known."""
-        return np.flatnonzero(self.counts & (self.cells.groups[self.cells.codes] != UNKNOWN))
+        """Those of them whose group is known."""
+        return self.drawn[self.sample.groups.codes[self.drawn] != UNKNOWN]
 
     @cached_property
     def whitening(self) -> Whitening:
-        weights = None if self.held is None else self.counts.astype(np.float64)
+        weights = self.sample.weights if self.held is None else self.sample.row_weights * self.counts
         moments = measure_moments(self.rows, self.cells.codes, weights, n_cells=self.cells.n_cells)
         return Whitening(moments, self.shrinkage)
 

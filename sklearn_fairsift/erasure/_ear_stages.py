@@ -23,6 +23,9 @@ _ROWS_PER_COMPONENT = 8
 #: Narrowing ends when it keeps less than this share of the variance. Prototypes then do better.
 _LEAST_KEPT_VARIANCE = 0.25
 
+#: Gives each row's class in the task, if there is one. Only prototypes read ``y``, so it may be anything.
+TaskReader = Callable[[], NDArray[np.intp] | None]
+
 
 class Edit(NamedTuple):
     """A nonlinear map, the linear one that follows it, and the loss in each round."""
@@ -36,7 +39,7 @@ def checked_edit(
     data: CellRows,
     check: Check,
     strength: float,
-    read_task: Callable[[], NDArray[np.intp] | None],
+    read_task: TaskReader,
     training: Training,
     rng: np.random.Generator,
 ) -> Edit:
@@ -49,7 +52,7 @@ def checked_edit(
     brief = replace(training, max_iter=math.ceil(training.max_iter / 2), callbacks=None, verbose=0)
     trial = fit_transport(unseen, strength, brief, rng)
     moved = check.block if trial.transport is None else trial.transport(check.block)
-    most = len(data.known) // _ROWS_PER_COMPONENT
+    most = len(np.unique(data.known)) // _ROWS_PER_COMPONENT
     if data.whitening.rank <= most and check.passes(trial.linear(moved)):
         return Edit(*fit_transport(data, strength, training, rng))
     if not has_many_flags(check.block) and (count := _narrow(trial, moved, unseen, check, most)):

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
-from .._data import Floats, Rows
+from .._data import Floats, Rows, checksums
 from .._saving import Saved
-from ._distinct_rows import DistinctRows, checksums
+from ._distinct_rows import DistinctRows
 
 #: Given as many rows, the covariance is a square of this side, and its eigenvectors take cubic time.
 MAX_FEATURES = 10_000

@@ -1,5 +1,6 @@
 """Neutralising the sensitive latents of a sparse autoencoder."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,11 +8,22 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import StandardScaler
 
 from .._base import atomic_fit
-from .._data import UNKNOWN, Floats, Groups, MappedRows, NumericRows, Rows, Table, dead_columns
+from .._data import (
+    UNKNOWN,
+    Floats,
+    MappedRows,
+    NumericRows,
+    PickedRows,
+    Rows,
+    Sample,
+    Table,
+    dead_columns,
+    drawn_by_weight,
+)
 from .._maps import AutoencoderEdit
 from .._validation import check_number, check_option, draw_seed, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
-from ._base import Eraser
+from ._base import Eraser, distinct_rows
 from ._sae_contrasts import Attribute, choose_latents, find_attributes, mean_square, read_pair_ids
 from ._training import Training
 
@@ -173,6 +185,7 @@ class SAENeutralizer(Eraser):
         y: Any = None,
         *,
         sensitive_features: Any = None,
+        sample_weight: Any = None,
         pair_ids: Any = None,
         unlabeled: Any = None,
     ) -> Self:
@@ -186,6 +199,8 @@ class SAENeutralizer(Eraser):
             Ignored.
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's group, under one or several attributes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of the rows. Only their proportions matter, and a pair has the mean of its two.
         pair_ids : array-like of shape (n_samples,), default=None
             An id that contrasting examples share, or -1 for none. A row whose partner is absent counts as
             having none. Without pairs, latents are ranked by the differences between the groups' means.
@@ -200,25 +215,35 @@ class SAENeutralizer(Eraser):
         from ._sae_network import Design, train_autoencoder
 
         self._check_parameters()
-        sample = self._read_sample(X, y, sensitive_features, aligned_with={"pair_ids": pair_ids})
-        seed, ids = draw_seed(self.random_state), read_pair_ids(pair_ids, len(sample))
-        every_row = self._rows(sample.X)
+        whole = self._read_sample(
+            X, y, sensitive_features, sample_weight=sample_weight, aligned_with={"pair_ids": pair_ids}
+        )
+        seed, ids = draw_seed(self.random_state), read_pair_ids(pair_ids, len(whole))
+        every_row, self.groups_ = self._rows(whole.X), whole.groups.labels
+        sample, rows, first = distinct_rows(whole, every_row, ids)
         others = [] if unlabeled is None else [self._read_unlabeled(unlabeled)]
-        if (is_unknown := sample.groups.codes == UNKNOWN).any():
-            others.append(self._rows(sample.take(np.flatnonzero(is_unknown)).X))
-            sample, ids = sample.take(np.flatnonzero(~is_unknown)), ids[~is_unknown]
-        rows, self.groups_ = self._rows(sample.X), sample.groups.labels
-        attributes = self._find_attributes(sample.groups, ids, pair_ids is not None, seed)
+        if len(unknown := np.flatnonzero(sample.groups.codes == UNKNOWN)):
+            others.append(
+                PickedRows(rows, unknown[drawn_by_weight(0 * unknown, sample.row_weights[unknown])])
+            )
+            known = np.flatnonzero(sample.groups.codes != UNKNOWN)
+            sample, rows, first = (
+                replace(sample, table=None).take(known),
+                PickedRows(rows, known),
+                first[known],
+            )
+        attributes = self._find_attributes(sample, ids[first], pair_ids is not None, seed)
+        drawn = [drawn_by_weight(0 * first, sample.weights), *(np.arange(len(each)) for each in others)]
 
         self.center_, spread = _center_and_spread([rows, *others])
         for source in [rows, *others] if attributes else []:
-            if extremes := self._find_extremes(sample, source, spread**2):
+            if extremes := self._find_extremes(whole.X, source, spread**2):
                 raise extremes.error
         is_dead = dead_columns(spread)
         self.erased_features_, spread = np.flatnonzero(is_dead & bool(attributes)), spread * ~is_dead
         weights = (spread > 0) / np.where(spread > 0, spread, 1)
         standard = [MappedRows(source, lambda b: (b - self.center_) * weights) for source in (rows, *others)]
-        positions = np.sort(np.random.default_rng(seed).permutation(len(rows))[:_SAMPLE_ROWS])
+        positions = np.sort(np.random.default_rng(seed).permutation(drawn[0])[:_SAMPLE_ROWS])
         self.top_k_ = int(min(self.top_k, self.n_latents)) if self.sparsity == "topk" else None
         training = Training(
             int(self.batch_size),
@@ -229,7 +254,9 @@ class SAENeutralizer(Eraser):
             self.verbose,
         )
         design = Design(int(self.n_latents), self.top_k_, self.alpha, self.guidance)
-        trainer = train_autoencoder(design, training, standard, attributes, standard[0][positions], seed)
+        trainer = train_autoencoder(
+            design, training, standard, drawn, attributes, standard[0][positions], seed
+        )
         self.loss_curve_, self.n_iter_ = trainer.history[:, "train_loss"], len(trainer.history)
         encoder, self.encoder_bias_, decoder, bias = trainer.module_.export()
         self.encoder_, self.decoder_ = encoder * weights, decoder * spread
@@ -309,11 +336,13 @@ class SAENeutralizer(Eraser):
         check_number("learning_rate", self.learning_rate, strict=True)
 
     def _find_attributes(
-        self, groups: Groups, ids: NDArray[np.intp], has_ids: bool, seed: int
+        self, sample: Sample, ids: NDArray[np.intp], has_ids: bool, seed: int
     ) -> list[Attribute]:
-        if not groups.labels:
+        if not sample.groups.labels:
             return []
-        attributes = find_attributes(groups, ids, seed, with_intersections=self.n_neutralized == "auto")
+        attributes = find_attributes(
+            sample.groups, ids, sample.row_weights, seed, with_intersections=self.n_neutralized == "auto"
+        )
         if has_ids and not any(attribute.is_paired for attribute in attributes):
             warn(
                 "No id in pair_ids is shared by rows of different groups, so the latents are ranked by the "

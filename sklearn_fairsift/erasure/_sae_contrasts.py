@@ -1,13 +1,14 @@
 """What tells the groups of an attribute apart: contrasting pairs of rows, or else the groups' means."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._data import SMALL_CELL, Floats, Groups, Rows, columns_of
+from .._data import SMALL_CELL, Floats, Groups, Rows, columns_of, drawn_by_weight
 from ._moments import measure_means
 
 #: Of more pairs than this, a random sample is used.
@@ -24,13 +25,14 @@ class Attribute:
 
     codes: NDArray[np.intp]
     pairs: NDArray[np.intp]
+    weights: Floats
 
     @property
     def is_paired(self) -> bool:
         return len(self.pairs) > 0
 
     def group_means(self, rows: Rows) -> Floats:
-        return measure_means(rows, self.codes, n_cells=int(self.codes.max()) + 1).means
+        return measure_means(rows, self.codes, self.weights, n_cells=int(self.codes.max()) + 1).means
 
     def contrasts(self, rows: Rows) -> Floats:
         """Each pair's or group's deviation from the middle: for two, half of their difference."""
@@ -49,13 +51,18 @@ class Attribute:
         """Whether to give up a feature of that ``variance``, for its part of the contrasts' mean square."""
         if self.is_paired:
             return explained > max(_PAIR_SHARE * variance, 0.01 * total)
-        sizes = np.bincount(self.codes)
+        sizes = self._sizes
         chance = float(np.mean(self._reliability() / sizes)) * (1 - 1 / len(sizes))
         return explained > max(_TIMES_CHANCE * chance * variance, 0.001 * total)
 
+    @cached_property
+    def _sizes(self) -> Floats:
+        """The number of unweighted rows that each group is worth."""
+        return np.bincount(self.codes, self.weights) ** 2 / np.bincount(self.codes, self.weights**2)
+
     def _reliability(self) -> Floats:
         """Groups count alike, except those so small that their mean is mostly noise."""
-        sizes = np.bincount(self.codes)
+        sizes = self._sizes
         return np.minimum(sizes / min(SMALL_CELL, sizes.max()), 1)
 
 
@@ -75,7 +82,7 @@ def read_pair_ids(pair_ids: Any, n_rows: int) -> NDArray[np.intp]:
 
 
 def find_attributes(
-    groups: Groups, ids: NDArray[np.intp], seed: int, *, with_intersections: bool
+    groups: Groups, ids: NDArray[np.intp], weights: Floats, seed: int, *, with_intersections: bool
 ) -> list[Attribute]:
     """An attribute for each sensitive column that varies, and on request one for their intersections.
 
@@ -86,13 +93,14 @@ def find_attributes(
         levels = (pd.factorize(pd.Series(values))[0] for values in zip(*groups.labels, strict=True))
         groupings = [codes[groups.codes] for codes in levels if codes.any()] + groupings * with_intersections
     attributes, marked = [], np.flatnonzero(ids >= 0)
-    for codes in groupings:
+    for codes in (np.unique(grouping, return_inverse=True)[1] for grouping in groupings):
         order = marked[np.lexsort((codes[marked], ids[marked]))]
         pairs = np.column_stack([order[:-1], order[1:]])
         pairs = pairs[(np.diff(ids[order]) == 0) & (np.diff(codes[order]) != 0)]
+        pairs = pairs[drawn_by_weight(0 * pairs[:, 0], weights[pairs].mean(axis=1))]
         if len(pairs) > MAX_PAIRS:
             pairs = np.random.default_rng(seed).choice(pairs, MAX_PAIRS, replace=False)
-        attributes.append(Attribute(codes, pairs))
+        attributes.append(Attribute(codes, pairs, weights))
     return attributes
 
 

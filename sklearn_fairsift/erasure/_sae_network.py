@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from .._data import Floats, Rows
+from .._data import Codes, Floats, Rows
 from .._nn import CellSampler, DeviceRows, Trainer, floats, make_generator, resolve_device, standard_torch
 from ._sae_contrasts import Attribute, mean_square
 from ._training import Training
@@ -161,15 +161,16 @@ def train_autoencoder(
     design: Design,
     training: Training,
     sources: Sequence[Rows],
+    drawn: Sequence[Codes],
     attributes: Sequence[Attribute],
     sample: Floats,
     seed: int,
 ) -> AutoencoderTrainer:
-    """Train on standardised rows. The first source has the ``attributes`` and holds the ``sample``."""
+    """Train on the standardised rows that are ``drawn``. The first source has the rest of the arguments."""
     device, most_guided = resolve_device(training.device), math.ceil((design.top_k or design.n_latents) / 2)
     guide = Guide.of(attributes if design.guidance else [], sources[0], sample, most_guided)
     generator, size = make_generator(seed, device), math.ceil(training.batch_size / len(sources))
-    draws = [CellSampler.uniform(torch.arange(len(rows)), size, generator) for rows in sources]
+    draws = [CellSampler.uniform(rows, size, generator) for rows in drawn]
     return AutoencoderTrainer(
         SparseAutoencoder(design.n_latents, design.top_k, guide, make_generator(seed)),
         [DeviceRows(rows, device) for rows in sources],
@@ -179,7 +180,7 @@ def train_autoencoder(
         generator,
         batches=lambda n_steps: zip(*(draw(n_steps) for draw in draws), strict=True),
         max_epochs=training.max_iter,
-        steps_per_epoch=min(_MOST_STEPS, math.ceil(sum(map(len, sources)) / _ROWS_PER_STEP)),
+        steps_per_epoch=min(_MOST_STEPS, math.ceil(sum(map(len, drawn)) / _ROWS_PER_STEP)),
         lr=training.learning_rate,
         device=device,
         verbose=training.verbose,

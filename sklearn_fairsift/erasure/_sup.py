@@ -374,7 +374,9 @@ class SUPProjector(Eraser):
     def _measure(self, sample: Sample, rows: Rows) -> tuple[Sample, RunningMoments]:
         running = RunningMoments.of(sample, rows)
         has_attributes = (running.groups or sample.continuous) and running.moments.total
-        if has_attributes and (extremes := self._find_extremes(sample, rows, running.moments.variances)):
+        if has_attributes and (
+            extremes := self._find_extremes(sample.X, rows, running.moments.variances, sample.weights)
+        ):
             sample = extremes.set_aside(sample, rows)
             running = RunningMoments.of(sample, rows)
         return sample, running

@@ -118,3 +118,18 @@ def test_the_bound_by_hand():
         0.1 + np.sqrt(np.log(60) / 2 * 0.015)
     )
     assert bound(np.array([[5, 5], [0, 0]]), 0.95) == 1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.WeakRemovalWarning")
+@pytest.mark.parametrize(("doubt", "most"), [(0.01, 0.25), (0.25, 1)])
+def test_the_bound_from_probabilities_holds_where_the_rows_know_more_than_they_do(doubt, most):
+    """The first column follows the true group closely, and the probabilities follow a noisy hint of it."""
+    rng = np.random.default_rng(0)
+    groups = rng.integers(2, size=16_000)
+    X, hint = rng.normal(size=(16_000, 2)) + np.outer(groups, [3, 0]), groups ^ (rng.random(16_000) < doubt)
+    chances = np.where(hint[:, None] == [0, 1], 1 - doubt, doubt)
+    quantizer = linear(n_clusters=4).fit(X[:8000], group_probabilities=chances[:8000])
+    true = worst_gap(quantizer.transform(X[8000:]), groups[8000:])
+    assert true < quantizer.certified_gap_ <= most and quantizer.gap_ == pytest.approx(true, abs=0.15)
+    fresh = quantizer.certify(X[8000:], group_probabilities=chances[8000:])
+    assert true < quantizer.certify(X[8000:], sensitive_features=groups[8000:]) < fresh <= most

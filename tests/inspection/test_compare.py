@@ -216,3 +216,44 @@ def test_nobody_gains_where_no_class_is_favourable():
     assert named.changes["new"]["gained"].equals(result.changes["new"]["to hired"].rename("gained"))
     with pytest.raises(ValueError, match="pos_label"):
         compare(candidates, None, words[Y], sensitive_features=SEX, min_ratio=0.8)
+
+
+GRADE = rng.integers(3, size=N)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"controls": GRADE},
+        {"reference": "f", "min_ratio": 0.8},
+        {"periods": GRADE, "tolerance": 0.1},
+        {"intersectional": False, "sensitive_features": {"woman": SEX == "f", "senior": GRADE == 2}},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_the_audits_options_mean_the_same(options):
+    candidates, options = (
+        {"today": decide(0.8, 0.5), "even": decide(0.7, 0.7)},
+        {"sensitive_features": SEX} | options,
+    )
+    result = compare(candidates, None, Y, **options)
+    today, even = (audit_predictions(Y, predicted, **options) for predicted in candidates.values())
+    row = result.table.loc["even"]
+    assert row["gap_difference"] == pytest.approx(even.gap - today.gap)
+    assert row["impact_ratio_difference"] == pytest.approx(even.impact_ratio - today.impact_ratio)
+    assert row["gap_difference_low"] < -0.3 + 0.03 and -0.3 < row["gap_difference_high"] < -0.2
+    assert result.alternatives == ["even"] and result.reports["today"].alarm == today.alarm
+    assert result.changes["even"].index.equals(even.by_group.index)
+    assert ("are paired" in result.to_html()) == ("periods" in options)
+
+
+def test_adjusted_pay_gaps_are_compared():
+    pay = 100 + 10 * GRADE + 20 * DRAW
+    candidates = {"today": pay - 8 * (SEX == "f"), "even": pay}
+    result = compare(
+        candidates, None, None, sensitive_features=SEX, controls=GRADE, min_ratio=0.95, task="regression"
+    )
+    row = result.table.loc["even"]
+    assert row["gap_difference_low"] < -8 + 0.2 and -8 < row["gap_difference_high"] < -7
+    assert result.alternatives == ["even"] and result.table["status"].tolist() == ["fail", "pass"]
+    assert "impact ratio" in str(result)
