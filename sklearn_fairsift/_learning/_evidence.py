@@ -1,13 +1,12 @@
 """Rows whose classes and groups are known, on which a rule's outputs are measured."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from .._data import Codes, Floats, Groups, Sample
-from .._stats import Disparity, Measures, Rates, Tally, rates_of
+from .._stats import Amounts, Disparity, Measures, Rates, Tally, rates_of
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,11 @@ class Evidence:
     def take(self, rows: Any) -> Self:
         return replace(self, tallies=tuple(tally.take(rows) for tally in self.tallies))
 
-    def values(self, outputs: Codes) -> Floats:
-        """The rates alone, which is quick."""
-        return np.concatenate([self._count(t, outputs).values(self.measures) for t in self._unclustered])
+    def values(self, outputs: Codes, weights: Floats | None = None) -> Floats:
+        """The rates alone, which is quick. ``weights`` take the place of the rows' own."""
+        amounts = Amounts(*[self.weights if weights is None else weights] * 3)
+        tallies = (replace(tally, amounts=amounts, clusters=None) for tally in self.tallies)
+        return np.concatenate([self._count(tally, outputs).values(self.measures) for tally in tallies])
 
     def rates(self, outputs: Codes) -> Rates:
         return rates_of(self._tally(outputs), self.measures)
@@ -52,10 +53,6 @@ class Evidence:
         own = self.attributes[pair.row * len(self.attributes) // len(disparity.measures)]
         where = f" in {own.names[0]!r}" * (len(self.attributes) > 1 and len(own.names) == 1)
         return f"{own.labels[pair.lower]!r} and {own.labels[pair.higher]!r}{where}"
-
-    @cached_property
-    def _unclustered(self) -> list[Tally]:
-        return [replace(tally, clusters=None) for tally in self.tallies]
 
     def _count(self, tally: Tally, outputs: Codes) -> Tally:
         return tally.with_outputs(outputs, self.measures.earned.shape[1]).merged()

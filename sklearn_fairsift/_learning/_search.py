@@ -5,7 +5,7 @@ and solves again with that offset.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from .._data import SMALL_CELL, Codes, Floats
 from .._maps._adjustment import penalised
 from .._stats import Requirement, share
 from ._evidence import Evidence
-from ._solver import MOST_PRICE, Band, Multipliers, Programme
+from ._solver import MOST_PRICE, Band, Multipliers, Programme, best_of
 
 #: The solver sees this many gains, of rows within these limits. The offsets, from all rows, make up the rest.
 _SOLVER_GAINS, _SOLVER_ROWS = 50_000, (1_500, 4_000)
@@ -29,8 +29,7 @@ _DIGITS = 8
 #: Outputs move in jumps, so a rule within this many times the precision is near its aim.
 _NEAR = 3
 _ROW_SHARE = 0.25
-#: The rounds of a search, and of one that starts from the rule for nearly the same rows.
-_MAX_ROUNDS, _FEW_ROUNDS = 8, 3
+_MAX_ROUNDS = 8
 #: The least share of the rows that a cell is taken to have, so that dividing by it is safe.
 _SMALLEST_CELL = 1e-9
 
@@ -45,7 +44,7 @@ class Rule:
     gain: float
     estimated: Floats  # the best guess at its rates in the population
     offset: Floats  # that guess, less the solver's rates
-    requirement: Requirement | None = None  # that it was solved for
+    origin: tuple[Band, Multipliers, Floats] | None = None  # the arguments of the solve that gave it
 
 
 class Search:
@@ -69,9 +68,9 @@ class Search:
         margin: float = 1.0,
     ) -> None:
         self.evidence, self._temperature, self._quota, self._margin = evidence, temperature, quota, margin
-        self._decide = decide or (lambda penalty: penalised(gains, joint, penalty).argmax(axis=0))
+        self._decide = decide or (lambda penalty: best_of(penalised(gains, joint, penalty)))
         measures, n_attributes = evidence.measures, len(evidence.tallies)
-        weights, first = evidence.weights / evidence.weights.sum(), gains.argmax(axis=0)
+        weights, first = evidence.weights / evidence.weights.sum(), best_of(gains)
         rates = evidence.rates(first)
         # A rate moves by whole rows, so it cannot be steered more finely than some share of one.
         self._precision = max(precision, round(_ROW_SHARE / np.median(rates.sizes[rates.sizes > 0]), _DIGITS))
@@ -104,15 +103,15 @@ class Search:
         aim = self._band(requirement, 1)
         if aim.excess(start.estimated) <= aim.precision:
             return start
-        return self._best([start, *self._rounds(requirement, start, _MAX_ROUNDS)], requirement)
+        return self._best([start, *self._rounds(requirement, start)], requirement)
 
     def without(self, rows: Any, rule: Rule) -> Floats:
-        """The rule's penalty, tuned again to the labels and groups of all but the ``rows`` of this mask."""
-        if rule.requirement is None:
+        """The rule's penalty, solved again without what the labels and groups of this mask's rows told it."""
+        if rule.origin is None:
             return rule.penalty
-        change = np.nan_to_num(self._estimate(rule.outputs, ~rows) - rule.estimated)
-        tried = self._rounds(rule.requirement, replace(rule, offset=rule.offset + change), _FEW_ROUNDS, ~rows)
-        return self._best(tried, rule.requirement).penalty
+        change = np.nan_to_num(self._estimate(rule.outputs, ~rows) - rule.estimated).round(_DIGITS)
+        aim, start, offset = rule.origin
+        return self._penalty(self._solver.solve(aim, start, offset + change))
 
     def meets(self, requirement: Requirement, rule: Rule) -> bool:
         """Whether the rule's estimated rates are within the requirement itself."""
@@ -120,24 +119,23 @@ class Search:
         return limit.excess(rule.estimated) <= _NEAR * limit.precision
 
     def rule_at(
-        self, multipliers: Multipliers, requirement: Requirement | None = None, rows: Any = None
+        self, multipliers: Multipliers, origin: tuple[Band, Multipliers, Floats] | None = None
     ) -> Rule:
-        """The rule at these prices, measured on all the rows or on those of a mask."""
+        """The rule at these prices, measured on the rows."""
         penalty = self._penalty(multipliers)
         outputs = self._decide(penalty)
-        gains, estimated = (
-            np.take_along_axis(self._whole.gains, outputs[None], 0)[0],
-            self._estimate(outputs, rows),
-        )
+        gains = self._whole.gains.take(outputs * len(outputs) + np.arange(len(outputs)))
+        estimated = self._estimate(outputs)
         offset = np.nan_to_num(estimated - self._solver.smoothed(multipliers.prices)[1]).round(_DIGITS)
         gain = float(np.where(np.isfinite(gains), gains, 0) @ self._whole.weights)
-        return Rule(multipliers, penalty, outputs.astype(np.int16), gain, estimated, offset, requirement)
+        return Rule(multipliers, penalty, outputs.astype(np.int16), gain, estimated, offset, origin)
 
-    def _rounds(self, requirement: Requirement, rule: Rule, most: int, rows: Any = None) -> list[Rule]:
+    def _rounds(self, requirement: Requirement, rule: Rule) -> list[Rule]:
         """Solve and measure in turn, until a rule is at its aim or the prices are at their highest."""
         aim, offset, step, miss, tried = self._band(requirement, 1), rule.offset, 1.0, 0 * rule.offset, []
-        for _ in range(most):
-            rule = self.rule_at(self._solver.solve(aim, rule.multipliers, offset), requirement, rows)
+        for _ in range(_MAX_ROUNDS):
+            origin = aim, rule.multipliers, offset
+            rule = self.rule_at(self._solver.solve(*origin), origin)
             if -_NEAR * aim.precision <= aim.excess(rule.estimated) <= aim.precision:
                 return [rule]
             tried.append(rule)
@@ -184,14 +182,8 @@ class Search:
 
     def _estimate(self, outputs: Codes, rows: Any = None) -> Floats:
         """Large cells get their measured rates. Small ones, which are noisy, lean on the predicted ones."""
-        if rows is None:
-            estimated, measured = (
-                self._whole.decided(outputs, self._whole.weights),
-                self.evidence.values(outputs),
-            )
-        else:
-            estimated = self._whole.decided(outputs, self._whole.weights * rows)
-            measured = self.evidence.take(rows).values(outputs[rows])
+        weights = self._whole.weights if rows is None else self._whole.weights * rows
+        estimated, measured = self._whole.decided(outputs, weights), self.evidence.values(outputs, weights)
         sizes, predicted = self._sizes, estimated[: len(measured)]
         errors = np.nan_to_num(measured - predicted)
         shared = (sizes * errors).sum(axis=1, keepdims=True) / np.maximum(sizes.sum(axis=1, keepdims=True), 1)

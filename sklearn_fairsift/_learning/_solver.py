@@ -33,6 +33,11 @@ _NEGLIGIBLE = -30.0
 MOST_PRICE = 1000.0
 
 
+def best_of(scores: Floats) -> NDArray[np.intp]:
+    """Each row's highest-scoring output. NumPy's ``argmax`` is slow down two long rows."""
+    return (scores[1] > scores[0]).astype(np.intp) if len(scores) == 2 else scores.argmax(axis=0)
+
+
 @dataclass(frozen=True)
 class Band:
     """Each group's rate lies between a top and ``ratio * top - gap``, to within ``precision``.
@@ -96,9 +101,11 @@ class Programme:
 
     def decided(self, outputs: NDArray[np.intp], weights: Floats) -> Floats:
         """The rates that the cells' probabilities predict for these outputs, on rows of these weights."""
-        totals = np.array(
-            [np.bincount(outputs, cell * weights, len(self.gains)) for cell in self._flat_cells]
-        )
+        cells, n_outputs = self._flat_cells, len(self.gains)
+        if n_outputs < len(cells):
+            totals = cells @ ((outputs == np.arange(n_outputs)[:, None]) * weights).T
+        else:
+            totals = np.array([np.bincount(outputs, cell * weights, n_outputs) for cell in cells])
         sizes = totals.sum(axis=1, keepdims=True)
         return self._rates((totals / np.where(sizes > 0, sizes, 1)).reshape(*self.cells.shape[:2], -1))
 

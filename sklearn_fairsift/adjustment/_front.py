@@ -86,6 +86,27 @@ class Trial:
     is_unstable: bool = False
 
 
+class Parts:
+    """The held-out rows in a few parts, each of which judges the rules that are tuned without it."""
+
+    def __init__(self, held: HeldOut) -> None:
+        folds, sample = np.unique(held.folds, return_inverse=True)[1], held.sample
+        self.codes = folds % _N_PARTS
+        if not folds.any():
+            self.codes = deal_folds(sample.cells.codes, sample.clusters, 2, np.random.default_rng(0))
+        self.masks = self.codes == np.arange(self.codes.max() + 1)[:, None]
+        self.inputs = [
+            (held.outcomes.compress(rows, -1), held.joint.compress(rows, -1)) for rows in self.masks
+        ]
+        #: Where each row stands once the parts follow each other.
+        self.places = np.argsort(np.argsort(self.codes, kind="stable"))
+
+    def spread(self, outputs: Codes) -> float:
+        """The most by which two parts differ in their share up to an output."""
+        counts = Cells.of(self.codes, outputs).sizes().cumsum(axis=1)
+        return float(np.ptp(counts / counts[:, -1:], axis=0).max())
+
+
 def trace(
     tuner: Tuner, evidence: Evidence, asked: Requirement, tested: HeldOut | None = None
 ) -> tuple[Front, list[Trial]]:
@@ -98,7 +119,7 @@ def trace(
     requirements = {
         key: blank.requirement(key) for key in sorted({*standard, value}, reverse=not blank.by_ratio)
     }
-    trials, rows, parts, last = list[Trial](), [], _parts(tuner.held), None
+    trials, rows, parts, last = list[Trial](), [], Parts(tuner.held), None
     for key, rule in _solve(tuner.search, requirements, standard).items():
         if rule is not last:
             found, search, tuned = tuner.finish(requirements[key], rule)
@@ -133,44 +154,28 @@ def _solve(
     return rules
 
 
-def _parts(held: HeldOut) -> Codes:
-    folds = np.unique(held.folds, return_inverse=True)[1]
-    if folds.any():
-        return folds % _N_PARTS
-    return deal_folds(held.sample.cells.codes, held.sample.clusters, 2, np.random.default_rng(0))
-
-
 def _cross_fitted(
     tuner: Tuner,
     evidence: Evidence,
     found: Any,
     search: Search,
     rule: Rule,
-    parts: Codes,
+    parts: Parts,
 ) -> Trial:
-    held, masks = tuner.held, parts == np.arange(parts.max() + 1)[:, None]
+    held, masks = tuner.held, parts.masks
     pieces = [
-        in_blocks(
-            replace(found, penalty=search.without(rows, rule)), held.outcomes[:, rows], held.joint[..., rows]
-        )
-        for rows in masks
+        in_blocks(replace(found, penalty=search.without(rows, rule)), *inputs)
+        for rows, inputs in zip(masks, parts.inputs, strict=True)
     ]
-    outputs = np.empty((*pieces[0].shape[:-1], len(parts)))
-    for rows, piece in zip(masks, pieces, strict=True):
-        outputs[..., rows] = piece
+    outputs = np.concatenate(pieces, axis=-1).take(parts.places, axis=-1)
     quality = tuner.quality(outputs, held)
     by_chance = _FOLD_SPREAD + _FOLD_NOISE / np.sqrt(masks.sum(axis=1).min())
-    if _spread(rule.outputs, parts) <= _spread(search.unadjusted.outputs, parts) + by_chance:
+    if parts.spread(rule.outputs) <= parts.spread(search.unadjusted.outputs) + by_chance:
         return Trial(found, quality, tuner.disparity(outputs, evidence))
     # The rule tells the folds' models apart, as it cannot on new rows. Those may fare like any one fold.
     whole = in_blocks(found, held.outcomes, held.joint)
     each = [tuner.disparity(whole[..., rows], evidence.take(rows)) for rows in masks]
     return Trial(found, quality, max(each, key=lambda own: np.nan_to_num(own.gap().value)), is_unstable=True)
-
-
-def _spread(outputs: Codes, parts: Codes) -> float:
-    counts = Cells.of(parts, outputs).sizes().cumsum(axis=1)
-    return float(np.ptp(counts / counts[:, -1:], axis=0).max())
 
 
 def _figures(disparity: Disparity, *, by_ratio: bool) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 from .._data import Floats, Table
 from .._learning._crossfit import places_of, predict_outcomes
 from .._learning._inputs import Inputs, Reader
+from .._maps._arrays import softmax
 
 #: Up to this many rows, a model's time goes on being called and not on the rows.
 _FEW_ROWS = 200
@@ -100,11 +102,38 @@ def predict_groups(models: list[Any], inputs: Inputs, shape: tuple[int, ...]) ->
     if n_classes == 1:
         return mean_outcomes(models, inputs.X, np.arange(n_groups))[None]
     if n_rows > _FEW_ROWS:
-        tables = (inputs.with_class(np.full(n_rows, code)) for code in range(n_classes))
-        return np.stack([mean_outcomes(models, table.X, np.arange(n_groups)) for table in tables])
+        return sum(_for_each_class(model, inputs, n_classes, n_groups) for model in models) / len(models)
     codes, rows = np.divmod(np.arange(n_classes * n_rows), n_rows)
     outcomes = mean_outcomes(models, inputs.take(rows).with_class(codes).X, np.arange(n_groups))
     return outcomes.reshape(n_groups, n_classes, n_rows).swapaxes(0, 1)
+
+
+def _for_each_class(model: Any, inputs: Inputs, n_classes: int, n_groups: int) -> Any:
+    """Most of the default's trees never ask for the class, and are run only once."""
+    tables, groups = (
+        (inputs.with_class(np.full(inputs.X.shape[0], c)).X for c in range(n_classes)),
+        np.arange(n_groups),
+    )
+    if inputs.is_category is None or type(model) is not HistGradientBoostingClassifier:
+        return np.stack([predict_outcomes(model, X, groups) for X in tables])
+    asking, others = (_with_trees(model, asks_for_class=asks) for asks in (True, False))
+    outcomes, shared = np.zeros((n_classes, n_groups, inputs.X.shape[0])), None
+    for own, X in zip(outcomes, tables, strict=True):
+        shared = others.decision_function(X) - model._baseline_prediction[0] if shared is None else shared
+        logits = (shared + asking.decision_function(X)).T
+        own[model.classes_] = softmax(logits if logits.ndim > 1 else np.stack([0 * logits, logits]), axis=0)
+    return outcomes
+
+
+def _with_trees(model: Any, *, asks_for_class: bool) -> Any:
+    """The model with only the trees that split on its last column, or only the others."""
+
+    def is_kept(tree: Any) -> bool:
+        return (model.n_features_in_ - 1 in tree.nodes["feature_idx"]) == asks_for_class
+
+    part, silent = copy.copy(model), SimpleNamespace(predict=lambda *_, **__: 0)
+    part._predictors = [[tree if is_kept(tree) else silent for tree in trees] for trees in model._predictors]
+    return part
 
 
 def taking_tables(models: list[Any], reader: Reader | None, *, has_class: bool) -> list[Any]:

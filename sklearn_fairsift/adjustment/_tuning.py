@@ -14,6 +14,7 @@ from .._learning._calibration import fit_odds_curve
 from .._learning._evidence import Evidence
 from .._learning._penalty import temperature_for
 from .._learning._search import Rule, Search
+from .._learning._solver import best_of
 from .._maps._adjustment import LEVELS, Decision, Rescoring, mean_level, penalised
 from .._stats import Disparity, Measures, Requirement, gap_of
 from ._held_out import HeldOut
@@ -66,12 +67,16 @@ class DecisionTuner(Tuner):
         super().__init__(held)
         self._blank, self._quota, gains = blank, quota, blank.gains(held.outcomes)
         allowed = blank.max_shift is None or gains * blank.max_shift >= gains.max(axis=0)
+
+        def decide(penalty: Floats) -> Any:
+            return in_blocks(replace(blank, penalty=penalty).scores, gains, held.joint).argmax(axis=0)
+
         self.search = Search(
             np.where(allowed, gains, -np.inf),
             held.joint,
             evidence,
             temperature=temperature_for(gains, held.weights),
-            decide=lambda penalty: replace(blank, penalty=penalty).scores(gains, held.joint).argmax(axis=0),
+            decide=decide if len(gains) > 2 else None,  # of two classes, the limit only forbids one
             quota=quota,
         )
 
@@ -79,10 +84,10 @@ class DecisionTuner(Tuner):
         return replace(self._blank, penalty=rule.penalty), self.search, rule
 
     def disparity(self, outputs: Floats, evidence: Evidence) -> Disparity:
-        return evidence.disparity(outputs.argmax(axis=0))
+        return evidence.disparity(best_of(outputs))
 
     def quality(self, outputs: Floats, held: HeldOut) -> dict[str, float]:
-        labels, decisions = held.sample.labels, outputs.argmax(axis=0)
+        labels, decisions = held.sample.labels, best_of(outputs)
         totals, right = (np.bincount(labels, held.weights * flags) for flags in (1, decisions == labels))
         found = {
             "accuracy": right.sum() / totals.sum(),
@@ -136,7 +141,7 @@ class ScoreTuner(Tuner):
                 break
             walled = replace(found, curve=curve, anchors=np.interp(LEVELS, found.positions, curve))
             again = self._search(walled)
-            solved = again.within(requirement, again.rule_at(rule.multipliers, rule.requirement))
+            solved = again.within(requirement, again.rule_at(rule.multipliers, rule.origin))
             if not again.meets(requirement, solved):
                 break
             found, search, rule = replace(walled, penalty=solved.penalty), again, solved

@@ -304,3 +304,17 @@ def test_a_few_rows_get_what_they_get_among_many(train, kind):
     assert np.allclose(
         model.explain(new[:100])["score"], model.explain(new)["score"][:100], rtol=0, atol=1e-9
     )
+
+
+@pytest.mark.parametrize("n_groups", [2, 3])
+@pytest.mark.usefixtures("short_front")
+def test_many_rows_get_what_the_group_models_own_predictions_give(n_groups):
+    """Many rows skip the trees that do not ask for the class, and a few go through ``predict_proba``."""
+    rng = np.random.default_rng(0)
+    groups = rng.integers(n_groups, size=1500)
+    X = pd.DataFrame({"x": rng.normal(size=1500) + groups, "kind": rng.choice(list("abc"), 1500)})
+    y = X["x"] - 0.5 * groups + rng.logistic(size=1500) > 0
+    model = FairClassifier(max_gap=0.1, cv=2, random_state=0).fit(X, y, sensitive_features=groups)
+    in_parts = [model.decision_function(X[start : start + 100]) for start in range(0, 400, 100)]
+    np.testing.assert_allclose(model.decision_function(X[:400]), np.concatenate(in_parts), atol=1e-10)
+    assert model.explain(X)["adjustment"].abs().max() > 0.01

@@ -118,12 +118,10 @@ def test_a_ratio_holds_for_the_favourable_class_at_each_cut_off(train, unseen):
 
 @pytest.mark.usefixtures("short_front")
 def test_the_cost_of_scrambling_is_shown():
-    """The only column is both the whole signal and the only trace of the group."""
+    """The first column is both the whole signal and nearly the only trace of the group."""
     rng = np.random.default_rng(0)
     group = rng.integers(2, size=3000)
-    x = rng.normal(size=3000) + group
-    model = linear(constraint="demographic_parity", max_odds_shift=None)
+    X = rng.normal(size=(3000, 2)) + np.outer(group, [1.5, 0.5])
+    model = linear(constraint="demographic_parity", max_gap=0.05, max_odds_shift=None)
     with pytest.warns(CollapseWarning, match=r"lowers auc from 0\.8\d to 0\.[56].*filter_input=False"):
-        model.fit(
-            np.c_[x, rng.normal(size=3000)], x + rng.logistic(size=3000) / 1.5 > 0.5, sensitive_features=group
-        )
+        model.fit(X, X[:, 0] + rng.logistic(size=3000) / 1.5 > 0.75, sensitive_features=group)
