@@ -8,11 +8,12 @@ import pandas as pd
 import sklearn
 from _protocols import print_table
 from scipy.special import expit
+from scipy.stats import ks_2samp
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from sklearn_fairsift import FairClassifier, FairQuantizer, SUPProjector
+from sklearn_fairsift import FairClassifier, FairQuantizer, FairScoreClassifier, SUPProjector
 from sklearn_fairsift.exceptions import FairsiftWarning, ToleranceError
 from sklearn_fairsift.metrics import fairness_gap, impact_ratio
 
@@ -33,32 +34,48 @@ def draw(n_rows, seed):
     return X, 1.5 * X[:, 0] + X[:, 1] + 0.5 * groups + rng.logistic(size=n_rows) > 1.2, groups
 
 
-def known_truth(n_rows, seed):
+def known_truth(n_rows, seed, share=0.3, intercept=-0.5):
     """Group 1 is lower in the first column, which predicts the label, and higher in the second."""
     rng = np.random.default_rng(seed)
-    groups = rng.random(n_rows) < 0.3
+    groups = rng.random(n_rows) < share
     X = rng.normal(size=(n_rows, 5)) + np.outer(groups, [-0.8, 1.5, 0, 0, 0])
-    return X, rng.random(n_rows) < expit(1.5 * X[:, 0] + X[:, 2] - 0.5), groups
+    return X, rng.random(n_rows) < expit(1.5 * X[:, 0] + X[:, 2] + intercept), groups
+
+
+def true_gap(model, X, y, groups):
+    """The gap of the decisions, or of a score at its worst threshold."""
+    if isinstance(model, FairClassifier):
+        return fairness_gap(y, model.predict(X), sensitive_features=groups)
+    scores = model.predict_proba(X)[:, 1]
+    return max(ks_2samp(scores[own & groups], scores[own & ~groups]).statistic for own in (y, ~y))
 
 
 def intervals(n_samples):
-    (X, y, groups), rows = known_truth(200_000, seed=1000), []
-    for n_rows in (2000, 20_000):
-        found = []
+    rows, rare = [], {"share": 0.05, "intercept": -2.5}
+    cases = [
+        ("decisions", 2000, {}),
+        ("decisions", 20_000, {}),
+        ("scores", 20_000, {}),
+        ("scores", 20_000, rare),
+    ]
+    for output, n_rows, options in cases:
+        population, found = known_truth(200_000, seed=1000, **options), []
+        make = FairClassifier if output == "decisions" else FairScoreClassifier
         for seed in range(n_samples):
-            rows_X, rows_y, rows_groups = known_truth(n_rows, seed)
-            model = FairClassifier(LogisticRegression(), random_state=seed)
+            X, y, groups = known_truth(n_rows, seed, **options)
             try:
-                predicted = model.fit(rows_X, rows_y, sensitive_features=rows_groups).predict(X)
+                model = make(LogisticRegression(), random_state=seed).fit(X, y, sensitive_features=groups)
             except ToleranceError:
                 continue
-            true, (low, high) = fairness_gap(y, predicted, sensitive_features=groups), model.gap_interval_
-            found.append((low <= true <= high, true, model.gap_, high, np.mean(predicted == y)))
-        names = "Covered", "True gap", "gap_", "Upper limit", "Accuracy"
-        rows.append(
-            {"Rows": n_rows, "Refused": n_samples - len(found)}
-            | dict(zip(names, np.mean(found, axis=0), strict=True))
-        )
+            true, (low, high) = true_gap(model, *population), model.gap_interval_
+            found.append((true, model.gap_, high, low <= true <= high, model.score(*population[:2])))
+        names = "True gap", "gap_", "Upper limit", "Covered", "Accuracy"
+        case = {
+            "Output": output + ", rare" * bool(options),
+            "Rows": n_rows,
+            "Refused": n_samples - len(found),
+        }
+        rows.append(case | dict(zip(names, np.mean(found, axis=0), strict=True)))
     print_table(f"Equalized odds at max_gap=0.03, means of {n_samples} fits", rows)
 
 

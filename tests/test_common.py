@@ -10,6 +10,7 @@ import sys
 import warnings
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import joblib
 import numpy as np
@@ -38,6 +39,7 @@ from sklearn_fairsift import (
 )
 from sklearn_fairsift.exceptions import MergedSpellingsWarning, ModelFormatError, NoSensitiveFeaturesWarning
 from sklearn_fairsift.metrics import make_equalized_odds_scorer
+from sklearn_fairsift.sifting._settings import RECIPES
 
 #: Each estimator, with parameters that keep a fit short.
 ESTIMATORS = {
@@ -104,13 +106,24 @@ globals().update({cls.__name__: cls for cls in WITH_GROUPS})  # so that they can
 INJECTED = [cls(**params) for cls, params in zip(WITH_GROUPS, ESTIMATORS.values(), strict=True)]
 
 
+@pytest.fixture
+def short_start(monkeypatch):
+    """Most of a short fit of ``IterativeSifting`` is its initialisation, which no parameter shortens."""
+    monkeypatch.setitem(RECIPES, "default", replace(RECIPES["default"], init_rounds=2))
+
+
 @pytest.fixture(params=ESTIMATORS, ids=lambda cls: cls.__name__)
-def estimator(request):
+def estimator(request, short_start):
     return request.param(random_state=0, **ESTIMATORS[request.param])
 
 
 def fit(estimator, X=X, groups=SEX):
     return clone(estimator).fit(X, Y, sensitive_features=groups)
+
+
+def unchecked(estimator):
+    """Without EAR's probes, which take most of a short fit, for the tests that fit many times."""
+    return estimator.set_params(max_advantage=None) if isinstance(estimator, EARTransformer) else estimator
 
 
 def output(fitted, X):
@@ -121,7 +134,9 @@ def output(fitted, X):
 
 
 @estimator_checks.parametrize_with_checks([cls() for cls in ESTIMATORS] + INJECTED)
-def test_scikit_learns_checks(estimator, check, monkeypatch):
+def test_scikit_learns_checks(estimator, check, monkeypatch, request):
+    if type(estimator) in WITH_GROUPS:
+        request.getfixturevalue("short_start")
     is_long = getattr(check, "func", check).__name__ == "check_class_weight_classifiers"
     if is_long and isinstance(estimator, IterativeSifting):  # it asks for 1,000 rounds, which take minutes
         set_params = IterativeSifting.set_params
@@ -148,6 +163,7 @@ def test_scikit_learns_checks(estimator, check, monkeypatch):
     ],
 )
 @pytest.mark.filterwarnings("ignore:X .* feature names")
+@pytest.mark.usefixtures("short_start")
 def test_scikit_learns_checks_on_names_and_output(injected, check):
     if not hasattr(injected, "transform") and "consistency" not in check:
         pytest.skip("for transformers")
@@ -163,7 +179,7 @@ def test_the_injected_checks_fail_if_no_groups_arrive(injected, monkeypatch):
 
 
 def test_both_ways_in_and_every_container_agree(estimator):
-    by_name = clone(estimator).set_params(sensitive_columns=["sex", "race"]).fit(FRAME, Y)
+    by_name = clone(unchecked(estimator)).set_params(sensitive_columns=["sex", "race"]).fit(FRAME, Y)
     expected = output(by_name, FRAME)
     assert by_name.groups_ == [(s, r) for s in ("Female", "Male") for r in ("Black", "White")]
     assert by_name.feature_names_in_.tolist() == list(FRAME)
@@ -303,14 +319,14 @@ def test_grid_search_over_a_pipeline(estimator, routing, n_jobs):
         pytest.skip("the fairness scorer is for classifiers")
     last = [] if isinstance(estimator, FairClassifier | FairScoreClassifier) else [LogisticRegression()]
     search = GridSearchCV(
-        make_pipeline(estimator.set_params(sensitive_columns=columns), *last),
+        make_pipeline(unchecked(estimator).set_params(sensitive_columns=columns), *last),
         {"logisticregression__C": [0.1, 1]}
         if last
         else {f"{type(estimator).__name__.lower()}__max_gap": [0.05, 0.1]},
         scoring={"accuracy": "accuracy", "fairness": make_equalized_odds_scorer(sensitive_columns=columns)},
         refit="accuracy",
         cv=2,
-        n_jobs=n_jobs,
+        n_jobs=None if hasattr(estimator, "device") else n_jobs,  # test_dask.py sends those to workers
         error_score="raise",
     )
     with sklearn.config_context(enable_metadata_routing=routing):
