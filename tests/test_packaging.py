@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 JOB = """
 import sklearn_fairsift as fairsift
 X, y = fairsift.datasets.load_adult(return_X_y=True)
-model = fairsift.FairClassifier(sensitive_columns=["sex"], max_gap=0.1, random_state=0).fit(X[:2000], y[:2000])
+model = fairsift.FairClassifier(sensitive_columns=["sex"], random_state=0).fit(X[:2000], y[:2000])
 X, y = X[-2000:], y[-2000:]
 report = fairsift.audit(model, X, y, sensitive_features=X["sex"], measure_leakage=False)
 assert report.accuracy > 0.8 and "Female" in report.to_html()

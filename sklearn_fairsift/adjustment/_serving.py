@@ -102,7 +102,7 @@ def predict_groups(models: list[Any], inputs: Inputs, shape: tuple[int, ...]) ->
     if n_classes == 1:
         return mean_outcomes(models, inputs.X, np.arange(n_groups))[None]
     if n_rows > _FEW_ROWS:
-        return sum(_for_each_class(model, inputs, n_classes, n_groups) for model in models) / len(models)
+        return np.mean([_for_each_class(model, inputs, n_classes, n_groups) for model in models], axis=0)
     codes, rows = np.divmod(np.arange(n_classes * n_rows), n_rows)
     outcomes = mean_outcomes(models, inputs.take(rows).with_class(codes).X, np.arange(n_groups))
     return outcomes.reshape(n_groups, n_classes, n_rows).swapaxes(0, 1)

@@ -8,7 +8,7 @@ import pytest
 import torch
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, pairwise_distances_argmin
 from sklearn.preprocessing import scale
 from skorch.callbacks import Callback
 
@@ -138,9 +138,10 @@ def test_too_few_rows_give_no_figure_and_are_refused_if_they_are_wide():
 def test_copies_and_clusters_are_held_out_whole(noise, monkeypatch):
     X, groups = (part.repeat(4, axis=0) for part in diffuse(400, 4))
     X, people = X + np.random.default_rng(0).normal(scale=noise, size=X.shape), np.arange(1600) // 4
-    checks, of = [], Check.of
-    monkeypatch.setattr(Check, "of", lambda *arguments: checks.append(of(*arguments)) or checks[-1])
+    calls, of = [], Check.of
+    monkeypatch.setattr(Check, "of", lambda *given: calls.append((given[1], of(*given))) or calls[-1][1])
     quick().fit(X, sensitive_features=groups, clusters=people if noise else None)
-    (check,) = checks
-    assert set(np.bincount(people[check.held])) == {0, 4}
-    assert pd.Series(check.task.folds).groupby(people[check.task.rows]).nunique().max() == 1
+    ((rows, check),) = calls
+    owners = people[pairwise_distances_argmin(rows.to_array(), X)]
+    assert len(check.held) and set(owners[check.held]).isdisjoint(np.delete(owners, check.held))
+    assert pd.Series(check.task.folds).groupby(owners[check.task.rows]).nunique().max() == 1
