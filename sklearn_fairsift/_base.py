@@ -69,7 +69,7 @@ class FairEstimator(VersionedEstimator):
     here.
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True, "sample_weight": True}
 
     sensitive_columns: Any
     #: The labels of a frame's columns in ``fit``, where they are not text, which scikit-learn does not keep.

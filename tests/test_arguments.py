@@ -74,6 +74,14 @@ def test_each_name_takes_every_argument_or_has_a_reason():
     assert {"audit", "compare", "FairClassifier.fit", "IterativeSifting.fit"} <= lacking.keys() - LACKS.keys()
 
 
+@pytest.mark.parametrize("name", [name for name in fs.__all__ if hasattr(getattr(fs, name), "fit")])
+def test_the_arguments_about_the_rows_are_requested_by_default(name):
+    estimator, row_wise = getattr(fs, name)(), {"sensitive_features", "pair_ids", *ARGUMENTS}
+    for method in (method for method in ("fit", "partial_fit") if hasattr(estimator, method)):
+        taken = parameters(getattr(estimator, method)) & row_wise
+        assert estimator.get_metadata_routing().consumes(method, taken) == taken >= {WEIGHTS}
+
+
 def test_the_two_audits_take_the_same_options():
     of_a_model = {"estimator", "X", "y", "threshold", "cv", "measure_leakage"}
     assert parameters(fs.audit) - of_a_model == parameters(fs.audit_predictions) - {

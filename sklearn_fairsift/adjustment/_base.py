@@ -39,9 +39,7 @@ _MANY_TIED = 0.02
 class Adjuster(FairEstimator):
     """Base of the estimators that adjust a model's outputs. ``_maps._adjustment`` has the terms."""
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(
-        ["sensitive_features", "group_probabilities", "clusters"], True
-    )
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"group_probabilities": True, "clusters": True}
     #: The solver's time grows with the classes times the groups.
     _max_cells: ClassVar[int] = 500
     #: Whether a model whose predictions are coarse gets a second one, which ``_tie_reader`` then feeds.

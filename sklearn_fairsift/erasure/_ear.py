@@ -139,7 +139,7 @@ class EARTransformer(Eraser):
     (True, True)
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True, "clusters": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"clusters": True}
 
     def __init__(
         self,

@@ -139,7 +139,7 @@ class SAENeutralizer(Eraser):
     True
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True, "pair_ids": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"pair_ids": True}
 
     def __init__(
         self,

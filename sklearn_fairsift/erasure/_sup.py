@@ -129,7 +129,10 @@ class SUPProjector(Eraser):
     True
     """
 
-    __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
+    __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {
+        "sensitive_features": True,
+        "sample_weight": True,
+    }
     #: Whether the last call was ``partial_fit``, and why the batches so far are not enough, if they are not.
     _is_partial, _shortfall = False, ""
     #: Whether it was given groups or a continuous attribute.

@@ -2,7 +2,7 @@
 
 import copy
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -165,6 +165,8 @@ class IterativeSifting(
     >>> model.score(X[4000:].drop(columns="sex"), y[4000:]) > 0.83
     True
     """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"group_probabilities": True, "clusters": True}
 
     def __init__(
         self,
