@@ -111,7 +111,7 @@ class Search:
             return rule.penalty
         change = np.nan_to_num(self._estimate(rule.outputs, ~rows) - rule.estimated).round(_DIGITS)
         aim, start, offset = rule.origin
-        return self._penalty(self._solver.solve(aim, start, offset + change))
+        return self._penalty(self._solver.solve(aim, start, offset + change, rule.multipliers))
 
     def meets(self, requirement: Requirement, rule: Rule) -> bool:
         """Whether the rule's estimated rates are within the requirement itself."""

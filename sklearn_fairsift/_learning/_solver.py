@@ -19,11 +19,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import Bounds, minimize
+from scipy.special import softmax
 
 from .._data import Floats
 
-#: How hard a solve holds a band near its last place. It sets the speed, not the solution.
-_STIFFNESS = 0.3
+#: A solve moves a band, for a unit of unbalanced price, by this many times the share of the rows that are in
+#: doubt, within these limits. With more it takes many steps, and with less the band falls short.
+_YIELD, _YIELDS = 10.0, (0.03, 0.3)
 #: How hard a solve holds the prices near their last values, which keeps them finite for any input.
 _RIDGE = 1e-4
 _MAX_ITERATIONS, _DENSE = 100, 50_000
@@ -134,14 +136,18 @@ class Programme:
         zeros = np.zeros(self.defined.shape)
         return Multipliers(zeros, zeros, self.smoothed(zeros)[1].mean(axis=1, keepdims=True))
 
-    def solve(self, band: Band, start: Multipliers, offset: Floats | float = 0.0) -> Multipliers:
+    def solve(
+        self, band: Band, start: Multipliers, offset: Floats | float = 0.0, guess: Multipliers | None = None
+    ) -> Multipliers:
         """The prices at which the smoothed rule's rates, plus ``offset``, are within the band.
 
         A call is one step of the proximal method of multipliers: it comes close, and calls that start from
-        its result converge.
+        its result converge. A ``guess`` at the result only saves time.
         """
         shape, is_free = (2, *self.defined.shape), np.isnan(band.top)
-        top, stiffness = np.where(is_free, start.top, band.top), _STIFFNESS * is_free
+        guess, start_prices = guess or start, start.prices
+        top = np.where(is_free, start.top, band.top)
+        yields = self._yield * is_free
 
         def imbalance(upper: Floats, lower: Floats) -> Floats:
             return (upper - band.ratio * lower).sum(axis=1, keepdims=True)
@@ -150,28 +156,33 @@ class Programme:
             upper, lower = point.reshape(shape) / self._scale
             prices, push = upper - lower, imbalance(upper, lower)
             value, rates = self.smoothed(prices)
-            move, highest = prices - start.prices, top + stiffness * push
-            value += np.sum(band.gap * lower - prices * offset)
-            value += _RIDGE / 2 * np.sum(move**2) + np.vdot((top + highest) / 2, push)
+            move, highest = prices - start_prices, top + yields * push
+            value += (band.gap * lower - prices * offset).sum()
+            value += _RIDGE / 2 * (move**2).sum() + np.vdot((top + highest) / 2, push)
             rates += offset - _RIDGE * move
-            slack = np.stack([highest - rates, rates - band.ratio * highest + band.gap])
+            slack = np.array([highest - rates, rates - band.ratio * highest + band.gap])
             return value, (slack / self._scale).ravel()
 
         limits = np.broadcast_to(np.where(self.defined, MOST_PRICE * self._scale, 0), shape).ravel()
         result = minimize(
             dual,
-            (np.stack([start.upper, start.lower]) * self._scale).ravel(),
+            (np.stack([guess.upper, guess.lower]) * self._scale).ravel(),
             jac=True,
             method="L-BFGS-B",
             bounds=Bounds(0, limits),
             options={"maxiter": _MAX_ITERATIONS, "ftol": 0, "gtol": band.precision / self._scale.mean()},
         )
         upper, lower = result.x.reshape(shape) / self._scale
-        return Multipliers(upper, lower, top + stiffness * imbalance(upper, lower))
+        return Multipliers(upper, lower, top + yields * imbalance(upper, lower))
 
     def _rates(self, totals: Floats) -> Floats:
         """The rates, (rates, groups), given each cell's share of each output: (strata, groups, outputs)."""
         return self._earned @ totals.mT.reshape(-1, totals.shape[1])
+
+    @cached_property
+    def _yield(self) -> float:
+        doubt = (1 - softmax(self.gains, axis=0).max(axis=0)) @ self.weights
+        return float(np.clip(_YIELD * doubt, *_YIELDS).round(3))
 
     @cached_property
     def _scale(self) -> Floats:

@@ -13,7 +13,7 @@ from .._learning._inputs import Inputs
 from .._validation import listing
 
 #: So many rows show whether a model's decisions follow its likeliest class.
-_FEW_ROWS = 1_000
+_FEW_ROWS = 200
 #: A copy of a frozen model is fitted on two thirds of at most this many rows, and of at least this many.
 _TRIAL_ROWS, _LEAST_TRIAL_ROWS = 30_000, 60
 #: A frozen model has seen the rows if it gains this share of the target's variance over the copy's loss on

@@ -102,12 +102,13 @@ def quantiles(distribution, n_rows):
     return distribution.ppf((np.arange(n_rows) + 0.5) / n_rows)
 
 
-def test_parity_with_known_groups_gives_the_two_thresholds_of_menon_and_williamson():
+@pytest.mark.parametrize("temperature", [0.02, None])
+def test_parity_with_known_groups_gives_the_two_thresholds_of_menon_and_williamson(temperature):
     """The thresholds are 1/2 + t / share and 1/2 - t / share, for the t that makes the rates equal."""
     first, second = stats.beta(4, 3), stats.beta(2, 4)
     p, groups = np.r_[quantiles(first, 9000), quantiles(second, 3000)], np.repeat([0, 1], [9000, 3000])
     shift = brentq(lambda t: first.sf(0.5 + t / 0.75) - second.sf(0.5 - t / 0.25), 0, 0.1)
-    decisions = equalised(np.stack([1 - p, p]), groups, np.array([[0.0, 1]]), 0.02)
+    decisions = equalised(np.stack([1 - p, p]), groups, np.array([[0.0, 1]]), temperature)
     thresholds = [p[(groups == group) & (decisions == 1)].min() for group in (0, 1)]
     assert thresholds == pytest.approx([0.5 + shift / 0.75, 0.5 - shift / 0.25], abs=0.005)
 
