@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import assert_all_finite, check_array, gen_batches
+from sklearn.utils import assert_all_finite, check_array
 
 from ._columns import as_array, is_frame
 
@@ -20,7 +20,8 @@ _CHUNK_VALUES = 2**21
 
 def row_slices(n_rows: int, width: int) -> Iterator[slice]:
     """Slices that cover the rows in blocks, for work that holds ``width`` values for each."""
-    return gen_batches(n_rows, max(1, _CHUNK_VALUES // max(width, 1))) if n_rows else iter(())
+    step = max(1, _CHUNK_VALUES // max(width, 1))
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
 class Rows:

@@ -31,7 +31,7 @@ class Snapshot:
     weights: dict[str, NDArray[Any]]
     pruning: Pruning
     loss: float
-    training_loss: float
+    training_loss: float = np.nan
 
 
 @dataclass(eq=False)
@@ -96,18 +96,18 @@ class Monitor(Callback):
     def _measure(self, net: Any) -> tuple[Snapshot, Measured, NDArray[Any]]:
         """The model as it is, its output on the held-out rows, and their embedding before pruning."""
         net.module_.eval()
-        parts = [Measured.of(entries, self.model, self.rows) for entries in (self.training, self.held_out)]
+        weights, pruning = self.objective.weights, Pruning.none(self.model.width)
+        # Training rows are needed only to prune and to notice overfitting, and short rounds feel their cost.
+        measured = (self.held_out, self.training)[: 1 + (weights.prunes or self.keeps_best)]
+        parts = [Measured.of(entries, self.model, self.rows) for entries in measured]
         if not all(np.isfinite(part.embedding).all() for part in parts):
             raise DivergenceError("Training diverged: the embedding is not finite. Lower learning_rate.")
-        weights, pruning = self.objective.weights, Pruning.none(self.model.width)
         if weights.prunes:
             shares = self.training.weights / self.training.weights.sum()
-            pruning = Pruning.of(parts[0].embedding, shares, self.training.shape[0], weights.onset)
-        seen, unseen = (part.pruned(self.model, pruning, self.rows.device) for part in parts)
-        snapshot = Snapshot(
-            net.round, save_weights(self.model), pruning, self._loss(unseen), self._loss(seen)
-        )
-        return snapshot, unseen, parts[1].embedding
+            pruning = Pruning.of(parts[1].embedding, shares, self.training.shape[0], weights.onset)
+        pruned = [part.pruned(self.model, pruning, self.rows.device) for part in parts]
+        snapshot = Snapshot(net.round, save_weights(self.model), pruning, *map(self._loss, pruned))
+        return snapshot, pruned[0], parts[0].embedding
 
     def _loss(self, rows: Measured) -> float:
         own = log_softmax(rows.logits, axis=1)[np.arange(len(rows.entries)), rows.entries.labels]
