@@ -38,11 +38,14 @@ def find_copies(table: Table, outcomes: Codes | None = None) -> Codes:
         is_mixed = np.bincount(kinds, outcomes != outcomes[first[kinds]])[kinds] > 0
         is_copy &= is_mixed.sum() <= is_copy.sum() / 2
     if is_copy.any() and len(table.shape) == 2 and table.shape[1] <= _MOST_COLUMNS:
-        expected = np.full(len(table), float(len(table)))
+        doubted = np.flatnonzero(is_copy)
+        expected = np.full(len(doubted), float(len(table)))
         for column in table.columns(np.arange(table.shape[1])):
             codes = pd.factorize(column.hashable())[0] + 1
-            expected *= np.bincount(codes)[codes] / len(table)
-        is_copy &= sizes > _BEYOND_CHANCE * expected
+            expected *= np.bincount(codes)[codes[doubted]] / len(table)
+            is_copy[doubted] = sizes[doubted] > _BEYOND_CHANCE * expected
+            if is_copy[doubted].all():  # more columns can only lower what is expected
+                break
     return pd.factorize(np.where(is_copy, -1 - kinds, alone))[0]
 
 

@@ -114,8 +114,10 @@ class CellSampler:
         offsets = ends.new_empty(len(sizes)).uniform_(generator=generator)[cells]
 
         def picks(n_steps: int) -> Iterator[torch.Tensor]:
-            for _ in range(n_steps):
-                offsets.add_(golden).frac_()
-                yield torch.searchsorted(ends, starts.addcmul(offsets, spacing)).clamp_(first, last)
+            # One place's rows lie close together, so its steps are searched together, within the cache.
+            for steps in row_slices(n_steps, len(cells)):
+                moved = [offsets.add_(golden).frac_().clone() for _ in range(n_steps)[steps]]
+                points = starts.addcmul(torch.stack(moved), spacing).T.contiguous()
+                yield from torch.searchsorted(ends, points).T.contiguous().clamp_(first, last)
 
         return cls(rows, picks)

@@ -25,9 +25,11 @@ class DistinctRows(Saved, kind="distinct_rows"):
 
     @classmethod
     def of(cls, keys: NDArray[np.uint64], weights: Floats | None = None) -> Self:
-        keys, copies = np.unique(keys, return_inverse=True)
-        totals = np.bincount(copies, weights).astype(np.float64)
-        return cls(keys[totals > 0][:_MOST_KEYS].copy(), totals[totals > 0][:_MOST_KEYS].copy())
+        weights = np.ones(len(keys)) if weights is None else weights
+        ordered = np.sort(keys[weights > 0])
+        lowest = np.r_[ordered[:1], ordered[1:][np.diff(ordered) > 0][: _MOST_KEYS - 1]]
+        kept = np.flatnonzero((keys <= lowest.max(initial=0)) & (weights > 0))
+        return cls(lowest, np.bincount(lowest.searchsorted(keys[kept]), weights[kept]).astype(np.float64))
 
     @classmethod
     def unknown(cls, n_rows: float, total: float) -> Self:

@@ -109,6 +109,10 @@ def _ruled_columns(
     step = _VALUES_AT_ONCE // len(rows) + 1
     for columns in (suspects[start : start + step] for start in range(0, len(suspects), step)):
         values = rows.summarize(partial(_read_columns, columns), concatenate)[counted]
+        values = np.asfortranarray(values)
+        # A rare flag is constant in the sample, but with two values neither can be extreme.
+        has_third = ((values > values.min(axis=0)) & (values < values.max(axis=0))).any(axis=0)
+        columns, values = columns[has_third], values[:, has_third]
         (most_spread, is_beyond), spread = _ordinary_limits(values), values.std(axis=0, dtype=np.float64)
         for j in np.flatnonzero(spread > most_spread):
             yield columns[j], values[:, j], is_beyond[:, j], spread[j] / most_spread[j]

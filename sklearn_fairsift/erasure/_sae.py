@@ -387,9 +387,11 @@ class SAENeutralizer(Eraser):
         chosen: list[int] = []
         neutral: list[float] = []
         for attribute in attributes:
-            more = choose_latents(attribute, rows, latents, decoder, variances, chosen, count)
+            means = attribute.group_means(latents)
+            differences = attribute.contrasts(latents, means)
+            more = choose_latents(attribute, rows, differences, decoder, variances, chosen, count)
             chosen.extend(more)
-            neutral.extend(attribute.group_means(latents).mean(axis=0)[more])
+            neutral.extend(means.mean(axis=0)[more])
         self.sensitive_latents_ = np.array(chosen, dtype=np.intp)
         self.neutral_values_ = np.array(neutral, dtype=np.float64)
 

@@ -34,11 +34,14 @@ class Attribute:
     def group_means(self, rows: Rows) -> Floats:
         return measure_means(rows, self.codes, self.weights, n_cells=int(self.codes.max()) + 1).means
 
-    def contrasts(self, rows: Rows) -> Floats:
-        """Each pair's or group's deviation from the middle: for two, half of their difference."""
+    def contrasts(self, rows: Rows, means: Floats | None = None) -> Floats:
+        """Each pair's or group's deviation from the middle: for two, half of their difference.
+
+        ``means`` are the :meth:`group_means` of the rows, if they are at hand.
+        """
         if self.is_paired:
             return (rows[self.pairs[:, 0]] - rows[self.pairs[:, 1]]) / 2
-        means, reliability = self.group_means(rows), self._reliability()
+        means, reliability = self.group_means(rows) if means is None else means, self._reliability()
         return (means - np.average(means, axis=0, weights=reliability)) * np.sqrt(reliability)[:, None]
 
     def mean_contrasts(self, contrasts: Floats) -> Floats:
@@ -107,17 +110,17 @@ def find_attributes(
 def choose_latents(
     attribute: Attribute,
     rows: Rows,
-    latents: Rows,
+    differences: Floats,
     decoder: Floats,
     variances: Floats,
     taken: list[int],
     count: int | None,
 ) -> list[int]:
-    """The attribute's latents that are not yet ``taken``, by falling mean absolute contrast.
+    """The attribute's latents that are not yet ``taken``, by their falling mean absolute contrast.
 
-    Without a ``count``, those whose clamping removes enough of the contrast in ``rows``.
+    ``differences`` are the latents' contrasts. Without a ``count``, it gives those whose clamping removes
+    enough of the contrast in ``rows``.
     """
-    differences = attribute.contrasts(latents)
     scores = np.abs(differences).mean(axis=0)
     ranking = [int(j) for j in np.argsort(-scores, kind="stable") if j not in taken]
     if count is not None:
