@@ -34,6 +34,9 @@ _MEMORY_RATE = 0.2
 #: It grows with the square of their length, up to the second. The bottleneck grows too, since the gap term
 #: could otherwise pay for a dimension that carries the groups.
 _SHORT_ROUND, _MOST_GROWTH = 25, 8
+#: The gap term has at most its usual weight for each this many of a batch's rows in a cell. With fewer, it
+#: fades with their square: the rates are mostly noise, and chasing them would leave a constant model.
+_ROWS_PER_CELL = 8
 #: The ``lambda_sift`` at which the noise, the pruning and the first layer's slowing are at full strength.
 _FULL_ONSET = 0.1
 
@@ -58,10 +61,12 @@ class Weights:
     prunes: bool
 
     @classmethod
-    def of(cls, settings: Settings, steps_per_round: int, certainty: float) -> "Weights":
+    def of(
+        cls, settings: Settings, steps_per_round: int, rows_per_cell: float, certainty: float
+    ) -> "Weights":
         """Sharing rows among their probable groups shrinks the groups' differences by ``certainty``."""
         dial, recipe = settings.lambda_sift, settings.recipe
-        length = max(1, steps_per_round / _SHORT_ROUND)
+        length, fullness = max(1, steps_per_round / _SHORT_ROUND), rows_per_cell / _ROWS_PER_CELL
         return cls(
             align=settings.lambda_align,
             margin_weight=settings.lambda_margin,
@@ -69,7 +74,7 @@ class Weights:
             sift=dial * recipe.sift,
             reader=recipe.reader * min(1.0, dial / _FULL_ONSET),
             kernel=dial * recipe.kernel / certainty,
-            gap=dial * recipe.gap * min(length**2, _MOST_GROWTH) / certainty,
+            gap=dial * recipe.gap * min(length**2, _MOST_GROWTH, fullness, fullness**2) / certainty,
             steering=dial * recipe.steering / certainty**2,
             bottleneck=dial * settings.bottleneck * length,
             reconstruction=recipe.reconstruction,

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 
 from .._data import Floats, Rows, Sample
@@ -59,7 +60,8 @@ def build_trainer(
     some_rows = rows[batches.rows[:2]]
     embedding = try_predictor(predictor, some_rows, design.n_classes)
     codebook = _build_codebook(settings.projection_network, embedding, layout.group_weights.shape, start)
-    weights = Weights.of(settings, schedule.sifting_steps, certainty(sample))
+    rows_per_cell = schedule.batch_size / np.count_nonzero(training.totals)
+    weights = Weights.of(settings, schedule.sifting_steps, rows_per_cell, certainty(sample))
     reconstruction = Reconstruction(design.encoding, layout, start) if weights.reconstruction else None
     layer = find_last_layer(predictor, some_rows) if weights.steering else ""
     average = [WeightAverage(predictor)] if recipe.is_guarded else []

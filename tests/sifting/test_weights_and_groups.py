@@ -196,3 +196,14 @@ def test_a_handful_of_rows_gives_a_model_and_claims_little(n_rows):
     for given in ({"sensitive_features": groups}, {"group_probabilities": chances}):
         model = IterativeSifting(max_iter=1, random_state=0).fit(X[:n_rows] + 3 * y[:, None], y, **given)
         assert model.score(X[:n_rows] + 3 * y[:, None], y) > 0.7 and not model.gap_interval_[1] < 0.5
+
+
+def test_hundreds_of_groups_leave_the_accuracy_of_the_columns_that_they_do_not_shift():
+    rng = np.random.default_rng(0)
+    groups, X = rng.integers(200, size=60_000), rng.normal(size=(60_000, 32))
+    y = X[:, :16].sum(axis=1) + rng.normal(size=len(X)) > 0
+    X[:, :8] += rng.normal(scale=2, size=(200, 8))[groups]
+    model = IterativeSifting(random_state=0)
+    model.fit(X[:50_000], y[:50_000], sensitive_features=groups[:50_000])
+    unshifted = 0.5 + np.arcsin(np.sqrt(8 / 17)) / np.pi  # Sheppard's formula gives 0.74
+    assert model.score(X[50_000:], y[50_000:]) > unshifted - 0.04
