@@ -25,8 +25,9 @@ def _input(n_rows=_ROWS, width=16, n_classes=2, n_groups=2):
 
 
 def _categories(n_categories):
-    _, y, groups = _input(5 * n_categories, width=1)
-    return pd.DataFrame({"code": (np.arange(len(y)) // 5).astype(str)}), y, groups
+    """A category counts only if it is in 20 distinct rows."""
+    X, y, groups = _input(20 * n_categories, width=1)
+    return pd.DataFrame({"amount": X[:, 0], "code": pd.Categorical(np.arange(len(y)) // 20)}), y, groups
 
 
 #: What is passed, the estimators that it is too much for, and how to make it.
