@@ -131,6 +131,7 @@ def checked_query(table: Table, columns: Sequence[Levels], segment: Sequence[Con
     query = " and ".join(columns[condition.column].query(condition) for condition in sorted(segment))
     every = table.columns(np.arange(table.shape[1]))
     frame = pd.concat([pd.Series(column.values, name=column.name) for column in every], axis=1)
+    frame = frame if table.is_frame else frame.rename(columns=str)  # pandas 2 queries only names in text
     try:
         if np.array_equal(frame.query(query).index, np.flatnonzero(rows_in(columns, segment))):
             return query

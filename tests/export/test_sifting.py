@@ -27,7 +27,7 @@ def test_three_classes_a_rounded_embedding_and_codes_as_categories(people, asser
 
 
 def test_sparse_rows_are_served_dense(serve):
-    X = sparse.random_array((300, 20), density=0.2, format="csr", rng=0)
+    X = sparse.random_array((300, 20), density=0.2, format="csr", random_state=0)
     model = IterativeSifting(**QUICK).fit(
         X, X[:, :5].sum(axis=1) > 0.4, sensitive_features=np.arange(300) % 2
     )

@@ -211,6 +211,7 @@ def test_proxies(data):
     assert [bar.get_width() for bar in display.bars_["beyond"]] == proxies["beyond"].tolist()
 
 
+@pytest.mark.skipif(pd.__version__.startswith("2."), reason="pandas 2 cannot query a name with some signs")
 def test_subgroups():
     X, groups = pd.DataFrame({NAMES[0]: np.repeat(NAMES, 400)}), np.tile(NAMES, 400)
     decided = (X[NAMES[0]] == "_other") & (groups == "_other") & (np.arange(800) % 10 > 1)

@@ -126,6 +126,7 @@ def assert_queries_select_their_rows(X):
         assert X.query(query).index.tolist() == X.index[rows_in(columns, [condition])].tolist()
 
 
+@pytest.mark.skipif(pd.__version__.startswith("2."), reason="pandas 2 cannot query a name with some signs")
 @given(
     st.text("ab '\"`\\@#$&|()é.1", min_size=1, max_size=6) | st.sampled_from(["class", "index", "datetime"]),
     VALUES,

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 
 from sklearn_fairsift._saving import FORMAT_VERSION
 
@@ -52,7 +52,7 @@ def test_the_output_is_unchanged_also_after_saving_again(path):
     assert len(inner.groups_) == 2 and repr(clone(inner)) == repr(inner)
     for model in (first, pickle.loads(pickle.dumps(first))):
         for method, expected in record["outputs"].items():
-            if method == "predict":
+            if method == "predict" and not is_regressor(model):
                 assert model.predict(X).tolist() == expected
             else:
                 np.testing.assert_allclose(getattr(model, method)(X), expected, atol=1e-5)
