@@ -52,7 +52,9 @@ def test_the_output_is_unchanged_also_after_saving_again(path):
     assert len(inner.groups_) == 2 and repr(clone(inner)) == repr(inner)
     for model in (first, pickle.loads(pickle.dumps(first))):
         for method, expected in record["outputs"].items():
-            if method == "predict" and not is_regressor(model):
+            if method == "predict" and is_regressor(model):
+                np.testing.assert_allclose(model.predict(X), expected, rtol=1e-12)
+            elif method == "predict":
                 assert model.predict(X).tolist() == expected
             else:
                 np.testing.assert_allclose(getattr(model, method)(X), expected, atol=1e-5)
