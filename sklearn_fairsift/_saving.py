@@ -7,9 +7,10 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
 
+from ._migrations import is_fitted, migrate
 from .exceptions import ModelFormatError
 
-#: Raise it when fitted state changes its layout or meaning, and add a step to ``VersionedEstimator``.
+#: Raise it when fitted state changes its layout or meaning, and add a step to ``_migrations``.
 FORMAT_VERSION = 3
 
 _KINDS: dict[str, type] = {}
@@ -37,25 +38,24 @@ class VersionedEstimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: _to_plain(value) for name, value in super().__getstate__().items()}
-        if _is_fitted(state):  # training is over, and these two would need torch to be loaded
+        if is_fitted(state):  # training is over, and these two would need torch to be loaded
             state |= {"callbacks": None} if "callbacks" in state else {}
             state |= {"device": str(state["device"])} if hasattr(state.get("device"), "type") else {}
         return state | {"_format_version": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        version = state["_format_version"]
+        state = dict(state)
+        version = state.pop("_format_version")
         if version > FORMAT_VERSION:
             raise ModelFormatError(
                 f"This {type(self).__name__} was saved in format version {version}, and this release of "
                 f"sklearn_fairsift reads up to version {FORMAT_VERSION}. Upgrade sklearn_fairsift."
             )
+        migrate(type(self), state, version)
         # A parameter that is newer than the saved model takes its default.
         parameters = inspect.signature(type(self)).parameters.values()
-        state = {name: _from_plain(value) for name, value in state.items() if name != "_format_version"}
-        super().__setstate__({p.name: p.default for p in parameters if p.default is not p.empty} | state)
-        if _is_fitted(state):
-            for step in range(version, FORMAT_VERSION):
-                getattr(self, f"_migrate_from_{step}")()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        super().__setstate__(defaults | {name: _from_plain(value) for name, value in state.items()})
 
     def __copy__(self) -> Self:
         """A copy is whole: it also keeps what saving leaves out."""
@@ -67,16 +67,6 @@ class VersionedEstimator(BaseEstimator):
         twin = memo[id(self)] = object.__new__(type(self))
         twin.__dict__.update(copy.deepcopy(vars(self), memo))
         return twin
-
-    def _migrate_from_1(self) -> None:
-        """Convert fitted state of format 1 to format 2. A file takes each step from its own format on."""
-
-    def _migrate_from_2(self) -> None:
-        """Convert fitted state of format 2 to format 3."""
-
-
-def _is_fitted(state: dict[str, Any]) -> bool:
-    return any(name.endswith("_") and not name.startswith("__") for name in state)
 
 
 def _to_plain(value: Any) -> Any:

@@ -19,7 +19,6 @@ from .._data._sample import read_clusters
 from .._learning._crossfit import Fold, make_folds
 from .._learning._inputs import Inputs, Reader
 from .._learning._routing import Routed, like_inputs, route, router
-from .._maps._adjustment import Membership
 from .._stats import Tally
 from .._validation import check_number, check_option, listing
 from ._held_out import HeldOut, fit_groups, fit_membership, fit_task, gather, held_out, one_group_each
@@ -308,18 +307,6 @@ class Adjuster(FairEstimator):
         ):
             return inputs, inputs
         return inputs, group(table) if group else None
-
-    def _migrate_from_2(self) -> None:
-        state = self.__dict__
-        for role in ("task", "group"):
-            columns, encoding = state.pop(f"_{role}_columns"), state.pop(f"_{role}_encoding")
-            state[f"_{role}_reader"] = None if columns is None else Reader(columns, encoding)
-        self._task_models, models = state.pop("estimators_"), state.pop("group_estimators_")
-        self._group_models, self._levels = [models] if models else [], [self.groups_]
-        shares, of_groups = state.pop("_shares"), state.pop("_group_calibrations")
-        of_classes = state.pop("_class_calibration", None) if len(shares) > 1 else None
-        self._membership = Membership(shares[None], of_classes, np.array([of_groups]) if of_groups else None)
-        state.pop("_has_one_input")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -294,16 +294,3 @@ class FairClassifier(AdjustedClassifier):
             if message := collapse_message(before.argmax(axis=0), after.argmax(axis=0), held.weights):
                 remedy = "Loosen the tolerance, or pass class_weight='balanced' if a class is rare."
                 warn(f"{message} {remedy}", CollapseWarning)
-
-    def _migrate_from_2(self) -> None:
-        state = self.__dict__
-        worth, figures = state.pop("_class_weights"), dict(state.pop("_front"))
-        calibration = None if worth is None else state["_class_calibration"]
-        super()._migrate_from_2()
-        state.pop("_class_calibration", None)
-        self.max_odds_shift, worth = None, np.ones(len(self.classes_)) if worth is None else worth
-        if self.pos_label is None and self._criterion.needs_pos_label:
-            self.pos_label = self.classes_.tolist()[-1]
-        rules = [Decision(penalty, worth, calibration) for penalty in state.pop("_penalties")]
-        chosen = int(figures.pop("chosen").argmax())
-        self._migrate_front(rules, figures, chosen)

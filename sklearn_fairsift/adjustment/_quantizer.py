@@ -346,16 +346,6 @@ class FairQuantizer(TransformerMixin, Adjuster):
     def _bound(self, sample: Sample) -> tuple[float, float]:
         return total_variation(sample, self._scores(sample.X)[1].argmax(axis=0), self.confidence)
 
-    def _migrate_from_2(self) -> None:
-        super()._migrate_from_2()
-        self.__dict__.pop("_class_calibration", None)
-        self.certified_gap_ = self.certified_gap_ if self.groups_ else np.nan
-        self.gap_, self.gap_interval_, self.status_ = (
-            np.nan,
-            (0 * self.certified_gap_, self.certified_gap_),
-            None,
-        )
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

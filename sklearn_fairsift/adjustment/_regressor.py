@@ -8,7 +8,6 @@ from sklearn.base import is_classifier
 
 from .._base import CheckedRegressorMixin, atomic_fit
 from .._data import Floats
-from .._maps._adjustment import Rounding
 from .._stats import Measures, Requirement
 from .._validation import check_option, check_share, draw_seed
 from ._held_out import read_target
@@ -220,8 +219,3 @@ class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
 
     def _outputs(self, outcomes: Any, inferred: Any, codes: Any) -> dict[str, Any]:
         return {"predict": self._rule(outcomes, self._membership(outcomes, inferred, codes))}
-
-    def _migrate_from_2(self) -> None:
-        super()._migrate_from_2()
-        rule = Rounding(self.__dict__.pop("_penalty", None), vars(self)["levels_"])
-        self._migrate_front([rule], {"tolerance": np.array([self.max_gap]), "gap": np.array([self.gap_])}, 0)

@@ -13,7 +13,7 @@ from .._stats import Measures, Requirement
 from .._validation import check_share, warn
 from ..exceptions import CollapseWarning, ToleranceError
 from ._base import Adjuster
-from ._front import Front, Trial, trace
+from ._front import Trial, trace
 from ._tuning import Tuner
 
 #: A score that keeps less than this share of its model's skill has been scrambled, if it had this much.
@@ -168,15 +168,3 @@ class TolerantAdjuster(Adjuster):
                 "group, and front_ shows what looser tolerances cost.",
                 CollapseWarning,
             )
-
-    def _migrate_front(self, rules: list[Any], figures: dict[str, Any], chosen: int) -> None:
-        """Keep the rules of format 2. Their figures are from the rows that tuned them, with no interval."""
-        blank = np.full(len(rules), np.nan)
-        figures = figures | ({} if self.groups_ else {"gap": blank, "ratio": blank})
-        figures = (
-            {"ratio": blank} | figures | dict.fromkeys(["gap_low", "gap_high", "low", "high", "bound"], blank)
-        )
-        self._front = Front(
-            rules, {"tolerance": blank} | figures, getattr(self, "min_ratio", None) is not None
-        )
-        self._choose(chosen)

@@ -31,13 +31,6 @@ class DistinctRows(Saved, kind="distinct_rows"):
         kept = np.flatnonzero((keys <= lowest.max(initial=0)) & (weights > 0))
         return cls(lowest, np.bincount(lowest.searchsorted(keys[kept]), weights[kept]).astype(np.float64))
 
-    @classmethod
-    def unknown(cls, n_rows: float, total: float) -> Self:
-        """Stands for that many rows, of that total weight, whose checksums were not kept."""
-        count = max(round(n_rows), 1)
-        keys = np.arange(min(count, _MOST_KEYS), dtype=np.uint64) * np.uint64((2**64 - 1) // count)
-        return cls.of(keys, np.full(len(keys), total / count))
-
     def merge(self, other: Self) -> Self:
         return self.of(np.r_[self.keys, other.keys], np.r_[self.weights, other.weights])
 

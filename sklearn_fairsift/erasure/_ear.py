@@ -257,9 +257,6 @@ class EARTransformer(Eraser):
         kind = NetworkEdit if "editor" in network else PrototypeEdit if "prototypes" in network else Transport
         return [kind(**network), self._linear_edit]
 
-    def _migrate_from_2(self) -> None:
-        self.max_advantage, self.advantage_ = None, np.nan
-
     def _check_parameters(self) -> None:
         get_criterion(self.constraint)
         check_shrinkage(self.shrinkage)

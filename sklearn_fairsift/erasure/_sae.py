@@ -320,9 +320,6 @@ class SAENeutralizer(Eraser):
         clamping = self.sensitive_latents_, self.neutral_values_, self.keep_residual, self.erased_features_
         return AutoencoderEdit(*layers, *clamping)
 
-    def _migrate_from_1(self) -> None:
-        self.erased_features_ = np.empty(0, dtype=np.intp)
-
     def _check_parameters(self) -> None:
         for name in ("n_latents", "top_k", "batch_size", "max_iter"):
             check_number(name, getattr(self, name), low=1, integer=True)

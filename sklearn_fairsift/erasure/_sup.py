@@ -1,6 +1,5 @@
 """Sufficient projection."""
 
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +12,6 @@ from .._maps import LowRankEdit
 from .._validation import check_number, check_option, warn
 from ..exceptions import CollapseWarning, RankWarning, WeakRemovalWarning
 from ._base import Eraser
-from ._old_moments import Format2Moments, from_format_1
 from ._overlapping import main_effects
 from ._projection import (
     Directions,
@@ -286,18 +284,6 @@ class SUPProjector(Eraser):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         return state | {"moments_": None} if "moments_" in state and not self._is_partial else state
-
-    def _migrate_from_1(self) -> None:
-        if isinstance(old := self.moments_, dict):  # it goes on as it began, without shrinkage
-            self.moments_, self.shrinkage = from_format_1(old), 0.0
-            self._is_partial, self._shortfall = True, old["shortfall"]
-
-    def _migrate_from_2(self) -> None:
-        self._has_attributes = bool(self.groups_ or self.n_components_)
-        if (running := self.moments_) and isinstance(running.moments, Format2Moments):
-            self.moments_ = replace(running, moments=running.moments.upgraded())
-        if running and self._criterion.needs_pos_label and self.pos_label is None:
-            self.pos_label = running.classes[-1]
 
     def _check_parameters(self) -> None:
         get_criterion(self.constraint)

@@ -17,7 +17,7 @@ from .._maps import DenseNetwork, Pruning
 from .._validation import draw_seed, warn
 from ..exceptions import CollapseWarning
 from ._design import Design, blocks_of
-from ._settings import PAPER, REUSABLE, Settings, current_parameters
+from ._settings import PAPER, REUSABLE, Settings
 
 if TYPE_CHECKING:
     from torch import nn
@@ -490,18 +490,11 @@ class IterativeSifting(
                 self.design_, self.weights_, self.encoder, self.head, self.device
             )
 
-    def _migrate_from_1(self) -> None:
-        self.design_ = Design.from_format_1(self.design_)  # type: ignore[arg-type]
-        self.temperature_, self.resolution_ = 1.0, 0.0
-
-    def _migrate_from_2(self) -> None:
-        self.gap_, self.gap_interval_ = np.nan, (np.nan, np.nan)
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_custom_network"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(current_parameters(state))
+        super().__setstate__(state)
         if hasattr(self, "weights_"):
             self._build_custom_network()
 

@@ -84,20 +84,6 @@ PAPER: dict[str, Any] = {
 }
 #: Those of ``for_embedding``. The first layer must not learn the groups at the start.
 REUSABLE: dict[str, Any] = {"recipe": "embedding", "bottleneck": 0.0, "lambda_align": 0.0}
-#: Models of formats 1 and 2 hold these parameters, which a recipe now fixes.
-_RETIRED = (
-    "average balance_cells calibrate codebook_weight first_layer_rate gap_weight init_rounds input_noise "
-    "keep_best kernel_weight n_bins n_iter_no_change ramp_fraction reconstruction_weight steps_per_round"
-)
-
-
-def current_parameters(state: dict[str, Any]) -> dict[str, Any]:
-    """A saved estimator's state, fitted or not, with the nearest recipe in place of retired parameters."""
-    if "codebook_weight" not in state:
-        return state
-    is_paper = state["codebook_weight"] and not (state["kernel_weight"] or state["gap_weight"])
-    recipe = "paper" if is_paper else "embedding" if state.get("reconstruction_weight") else "default"
-    return {name: value for name, value in state.items() if name not in _RETIRED.split()} | {"recipe": recipe}
 
 
 @dataclass(frozen=True)
