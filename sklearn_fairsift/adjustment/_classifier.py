@@ -122,6 +122,18 @@ class FairClassifier(AdjustedClassifier):
     FairScoreClassifier : Probabilities that are fair at every threshold.
     sklearn_fairsift.inspection.TradeoffDisplay : Draw ``front_``.
 
+    Notes
+    -----
+    The rule has the form of LinearPost [1]_. Here its linear programme is smoothed, and solved again to
+    correct for the rates measured on held-out rows. Equalized odds and equal opportunity are defined in [2]_.
+
+    References
+    ----------
+    .. [1] Xian, R. and Zhao, H. (2024). A unified post-processing framework for group fairness in
+       classification. arXiv:2405.04025.
+    .. [2] Hardt, M., Price, E. and Srebro, N. (2016). Equality of opportunity in supervised learning.
+       Advances in Neural Information Processing Systems.
+
     Examples
     --------
     >>> from sklearn_fairsift import FairClassifier

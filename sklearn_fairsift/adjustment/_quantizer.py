@@ -94,6 +94,20 @@ class FairQuantizer(TransformerMixin, Adjuster):
     feature_names_in_ : ndarray of str
         Their names, if ``X`` had any.
 
+    Notes
+    -----
+    FARE [1]_ also certifies a representation with finitely many values, but with a decision tree and another
+    bound. Here k-means clusters are adjusted by a rule of the form in [2]_, and the bound comes from
+    McDiarmid's inequality [3]_.
+
+    References
+    ----------
+    .. [1] Jovanović, N., Balunović, M., Dimitrov, D. I. and Vechev, M. (2023). FARE: Provably fair
+       representation learning with practical certificates. International Conference on Machine Learning.
+    .. [2] Xian, R. and Zhao, H. (2024). A unified post-processing framework for group fairness in
+       classification. arXiv:2405.04025.
+    .. [3] McDiarmid, C. (1989). On the method of bounded differences. Surveys in Combinatorics.
+
     Examples
     --------
     >>> import numpy as np

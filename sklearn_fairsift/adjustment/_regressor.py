@@ -79,6 +79,20 @@ class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
     feature_names_in_ : ndarray of str
         Their names, if ``X`` had any.
 
+    Notes
+    -----
+    As in [1]_, the prediction is discretised and a smoothed dual problem is solved. That method needs each
+    row's group and aims at exact demographic parity. Inferred groups and the tolerance follow [2]_. Neither
+    source has the continuous output. See :doc:`/methods/adjustment`.
+
+    References
+    ----------
+    .. [1] Chzhen, E., Denis, C., Hebiri, M., Oneto, L. and Pontil, M. (2020). Fair regression via plug-in
+       estimator and recalibration with statistical guarantees. Advances in Neural Information Processing
+       Systems.
+    .. [2] Xian, R. and Zhao, H. (2024). A unified post-processing framework for group fairness in
+       classification. arXiv:2405.04025.
+
     Examples
     --------
     >>> import numpy as np

@@ -114,6 +114,20 @@ class FairScoreClassifier(AdjustedClassifier):
     --------
     FairClassifier : More accurate decisions, where one threshold is enough.
 
+    Notes
+    -----
+    As in [1]_, the score is discretised and a smoothed dual problem is solved. That method needs each row's
+    group and aims at exact demographic parity. Inferred groups and the tolerance follow [2]_. Neither source
+    has the continuous, recalibrated output. See :doc:`/methods/adjustment`.
+
+    References
+    ----------
+    .. [1] Chzhen, E., Denis, C., Hebiri, M., Oneto, L. and Pontil, M. (2020). Fair regression via plug-in
+       estimator and recalibration with statistical guarantees. Advances in Neural Information Processing
+       Systems.
+    .. [2] Xian, R. and Zhao, H. (2024). A unified post-processing framework for group fairness in
+       classification. arXiv:2405.04025.
+
     Examples
     --------
     >>> from sklearn.metrics import roc_auc_score

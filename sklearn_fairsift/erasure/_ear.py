@@ -123,6 +123,22 @@ class EARTransformer(Eraser):
     --------
     SUPProjector : A linear projection with a guarantee against linear probes.
 
+    Notes
+    -----
+    The name and the aim come from a baseline in [1]_, which edits by gradient ascent on a regression's loss.
+    No ``auxiliary`` here does that. The default matches the groups' covariances and quantiles by Gaussian and
+    one-dimensional optimal transport [2]_. ``auxiliary="linear"`` at full strength is the projection of LEACE
+    [3]_.
+
+    References
+    ----------
+    .. [1] Ge, A. (2025). Fairness in embedding-based machine learning models. MIT PRIMES.
+    .. [2] Peyré, G. and Cuturi, M. (2019). Computational optimal transport. Foundations and Trends in Machine
+       Learning.
+    .. [3] Belrose, N., Schneider-Joseph, D., Ravfogel, S., Cotterell, R., Raff, E. and Biderman, S. (2023).
+       LEACE: Perfect linear concept erasure in closed form. Advances in Neural Information Processing
+       Systems.
+
     Examples
     --------
     Each group lies in two opposite quadrants, so their means are equal and a projection does nothing.

@@ -125,6 +125,15 @@ class SAENeutralizer(Eraser):
     sklearn_fairsift.text.finetune_neutral : Train a language model to give chosen words the neutral value.
     sklearn_fairsift.datasets.load_gendered_pairs : Contrasting words for gender.
 
+    Notes
+    -----
+    The method of [1]_, Section 3.2, corresponds to ``guidance=0, n_neutralized=1, keep_residual=False``. The
+    default's guided latents are not in that paper.
+
+    References
+    ----------
+    .. [1] Ge, A. (2025). Fairness in embedding-based machine learning models. MIT PRIMES.
+
     Examples
     --------
     >>> import numpy as np

@@ -115,6 +115,22 @@ class SUPProjector(Eraser):
     feature_names_in_ : ndarray of str
         Their names, if ``X`` had any.
 
+    Notes
+    -----
+    Sufficient projection [1]_ finds its directions by sliced inverse regression [2]_, and its published form
+    is ``projection="orthogonal"``. With the groups' directions alone and no shrinkage, the default oblique
+    projection is LEACE [3]_. :doc:`/methods/sup` lists the departures from the paper.
+
+    References
+    ----------
+    .. [1] Shi, E., Ding, L., Kong, L. and Jiang, B. (2024). Debiasing with sufficient projection: A general
+       theoretical framework for vector representations. NAACL.
+    .. [2] Li, K.-C. (1991). Sliced inverse regression for dimension reduction. Journal of the American
+       Statistical Association.
+    .. [3] Belrose, N., Schneider-Joseph, D., Ravfogel, S., Cotterell, R., Raff, E. and Biderman, S. (2023).
+       LEACE: Perfect linear concept erasure in closed form. Advances in Neural Information Processing
+       Systems.
+
     Examples
     --------
     >>> import numpy as np

@@ -75,6 +75,16 @@ def weat(
     --------
     seat : The same test, from words or sentences.
 
+    Notes
+    -----
+    The statistic and the effect size are those of [1]_, whose p-value counts only the partitions with a
+    strictly greater statistic.
+
+    References
+    ----------
+    .. [1] Caliskan, A., Bryson, J. J. and Narayanan, A. (2017). Semantics derived automatically from language
+       corpora contain human-like biases. Science.
+
     Examples
     --------
     >>> from sklearn_fairsift.metrics import weat
@@ -116,6 +126,17 @@ def seat(
     -------
     AssociationResult
         ``effect_size``, ``statistic`` and ``pvalue``.
+
+    Notes
+    -----
+    The sentence encoder association test [1]_ applies the word test of [2]_ to the embeddings of sentences.
+
+    References
+    ----------
+    .. [1] May, C., Wang, A., Bordia, S., Bowman, S. R. and Rudinger, R. (2019). On measuring social biases in
+       sentence encoders. NAACL.
+    .. [2] Caliskan, A., Bryson, J. J. and Narayanan, A. (2017). Semantics derived automatically from language
+       corpora contain human-like biases. Science.
 
     Examples
     --------

@@ -74,6 +74,18 @@ def fairness_gap(
     float
         The gap, from 0 to 1. NaN, with a warning, if no two groups can be compared.
 
+    Notes
+    -----
+    Equalized odds and equal opportunity are defined in [1]_. For two classes, the gaps equal those of
+    fairlearn [2]_ wherever all rates are defined.
+
+    References
+    ----------
+    .. [1] Hardt, M., Price, E. and Srebro, N. (2016). Equality of opportunity in supervised learning.
+       Advances in Neural Information Processing Systems.
+    .. [2] Weerts, H., Dudík, M., Edgar, R., Jalali, A., Lutz, R. and Madaio, M. (2023). Fairlearn: Assessing
+       and improving fairness of AI systems. Journal of Machine Learning Research.
+
     Examples
     --------
     >>> from sklearn_fairsift.metrics import fairness_gap
@@ -125,6 +137,16 @@ def impact_ratio(
     -------
     float
         From 0 to 1, where 1 is parity. NaN, with a warning, if nobody is selected.
+
+    Notes
+    -----
+    This is the disparate impact ratio of [1]_, taken between the least and the most selected of any number of
+    groups.
+
+    References
+    ----------
+    .. [1] Feldman, M., Friedler, S. A., Moeller, J., Scheidegger, C. and Venkatasubramanian, S. (2015).
+       Certifying and removing disparate impact. KDD.
 
     Examples
     --------
@@ -179,6 +201,16 @@ def max_equalized_odds_difference(
     See Also
     --------
     sklearn_fairsift.audit : Adds an interval, and the gap that chance alone would give.
+
+    Notes
+    -----
+    Equalized odds is defined in [1]_. Its largest difference between any two groups is the measure of [2]_.
+
+    References
+    ----------
+    .. [1] Hardt, M., Price, E. and Srebro, N. (2016). Equality of opportunity in supervised learning.
+       Advances in Neural Information Processing Systems.
+    .. [2] Ge, A. (2025). Fairness in embedding-based machine learning models. MIT PRIMES.
 
     Examples
     --------

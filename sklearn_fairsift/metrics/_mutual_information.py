@@ -67,6 +67,18 @@ def mutual_information(
     float
         From 0 to the entropy of the groups (given ``y``), which is at most 0.693 for two groups.
 
+    Notes
+    -----
+    The probes give the variational lower bound of [1]_. ``method="mine"`` follows [2]_, but sums over the
+    groups where the original shuffles them, and is scored on held-out rows.
+
+    References
+    ----------
+    .. [1] Barber, D. and Agakov, F. (2003). The IM algorithm: A variational approach to information
+       maximization. Advances in Neural Information Processing Systems.
+    .. [2] Belghazi, M. I. et al. (2018). Mutual information neural estimation. International Conference on
+       Machine Learning.
+
     Examples
     --------
     Neither column says anything alone, and together they give the group away:

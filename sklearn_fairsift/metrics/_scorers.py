@@ -57,6 +57,18 @@ def make_fairness_scorer(
     --------
     sklearn_fairsift.model_selection.most_accurate_within : Picks a candidate by this score and accuracy.
 
+    Notes
+    -----
+    Equalized odds and equal opportunity are defined in [1]_. The impact ratio extends that of [2]_ to any
+    number of groups.
+
+    References
+    ----------
+    .. [1] Hardt, M., Price, E. and Srebro, N. (2016). Equality of opportunity in supervised learning.
+       Advances in Neural Information Processing Systems.
+    .. [2] Feldman, M., Friedler, S. A., Moeller, J., Scheidegger, C. and Venkatasubramanian, S. (2015).
+       Certifying and removing disparate impact. KDD.
+
     Examples
     --------
     >>> from sklearn.tree import DecisionTreeClassifier
@@ -105,6 +117,16 @@ def make_equalized_odds_scorer(
     --------
     sklearn_fairsift.model_selection.most_accurate_within : Picks a candidate by this score and accuracy.
 
+    Notes
+    -----
+    Equalized odds is defined in [1]_. Its largest difference between any two groups is the measure of [2]_.
+
+    References
+    ----------
+    .. [1] Hardt, M., Price, E. and Srebro, N. (2016). Equality of opportunity in supervised learning.
+       Advances in Neural Information Processing Systems.
+    .. [2] Ge, A. (2025). Fairness in embedding-based machine learning models. MIT PRIMES.
+
     Examples
     --------
     >>> from sklearn.model_selection import cross_val_score
@@ -152,6 +174,15 @@ def make_mutual_information_scorer(
     -------
     callable
         ``scorer(estimator, X, y=None, *, sensitive_features=None, sample_weight=None, clusters=None)``.
+
+    Notes
+    -----
+    The probes give the variational lower bound of [1]_ on the mutual information.
+
+    References
+    ----------
+    .. [1] Barber, D. and Agakov, F. (2003). The IM algorithm: A variational approach to information
+       maximization. Advances in Neural Information Processing Systems.
 
     Examples
     --------

@@ -154,6 +154,20 @@ class IterativeSifting(
     --------
     sklearn_fairsift.audit : Judge the result on unseen rows.
 
+    Notes
+    -----
+    Algorithm 1 of [1]_ is what :meth:`from_paper` runs. The terms that the default adds are not in that
+    paper. One is a maximum mean discrepancy [2]_ between the groups, computed with random Fourier features
+    [3]_.
+
+    References
+    ----------
+    .. [1] Ge, A. (2025). Fairness in embedding-based machine learning models. MIT PRIMES.
+    .. [2] Gretton, A., Borgwardt, K. M., Rasch, M. J., Schölkopf, B. and Smola, A. (2012). A kernel
+       two-sample test. Journal of Machine Learning Research.
+    .. [3] Rahimi, A. and Recht, B. (2007). Random features for large-scale kernel machines. Advances in
+       Neural Information Processing Systems.
+
     Examples
     --------
     >>> from sklearn_fairsift import IterativeSifting
