@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from ..exceptions import FairsiftWarning
 from ._arguments import as_flags, parse_arguments
 
 _EXIT_STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
@@ -16,9 +17,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from ._audit import run_audit
 
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        with warnings.catch_warnings(record=True, action="always", category=FairsiftWarning) as caught:
             text, status = run_audit(arguments)
-        for message in dict.fromkeys(str(warning.message) for warning in caught):
+        notes = [str(each.message) for each in caught if issubclass(each.category, FairsiftWarning)]
+        for message in dict.fromkeys(notes):
             print(f"fairsift: note: {as_flags(message)}", file=sys.stderr)
         encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -83,7 +83,7 @@ def _read_workbook(path: Path, wanted: Sequence[str], name: str | None) -> Sheet
     from python_calamine import CalamineError, CalamineWorkbook
 
     def rows_of(sheet: str, most: int | None = None) -> list[list[str]]:
-        rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=most)
+        rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(False, nrows=most)
         return [[str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in row] for row in rows]
 
     try:

@@ -6,10 +6,12 @@ import json
 import subprocess
 import sys
 import unicodedata
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 
 from sklearn_fairsift import audit_predictions
@@ -187,6 +189,20 @@ def test_a_workbook_with_two_logs_needs_the_sheet(run):
 
     assert "--sheet" in run(save, *BASIC, name="log.xlsx").error
     assert run(save, *BASIC, "--sheet", "2024", name="log.xlsx").figures["n_rows"] == 200
+
+
+@pytest.mark.parametrize("category", [DeprecationWarning, FutureWarning, UserWarning])
+@pytest.mark.filterwarnings("always")
+def test_only_our_own_warnings_are_notes(run, monkeypatch, category):
+    def noisy(*arguments, **options):
+        warnings.warn("A dependency has changed.", category, stacklevel=1)
+        return read_metadata(*arguments, **options)
+
+    read_metadata = pyarrow.parquet.read_metadata
+    monkeypatch.setattr(pyarrow.parquet, "read_metadata", noisy)
+    respelt = LOG.assign(sex=LOG["sex"].mask(LOG.index == 0, "MALE"))
+    (note,) = run(respelt.to_parquet, *BASIC, name="log.parquet").error.splitlines()
+    assert note.startswith("fairsift: note: Merged spellings")
 
 
 def test_a_file_past_a_limit_is_refused(run, monkeypatch):
