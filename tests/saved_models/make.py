@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import sparse
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 from torch import nn
 
 from sklearn_fairsift import (
@@ -25,7 +27,11 @@ from sklearn_fairsift import (
     SUPProjector,
 )
 from sklearn_fairsift._saving import FORMAT_VERSION
-from sklearn_fairsift.metrics import make_equalized_odds_scorer, make_mutual_information_scorer
+from sklearn_fairsift.metrics import (
+    make_equalized_odds_scorer,
+    make_fairness_scorer,
+    make_mutual_information_scorer,
+)
 from sklearn_fairsift.model_selection import most_accurate_within
 
 METHODS = ("transform", "predict", "predict_proba", "decision_function", "activations")
@@ -158,25 +164,136 @@ def adjuster_cases():
     }
 
 
+def typed_cases():
+    """Every form of text that is read as numbers or as codes, and later rows that are typed otherwise."""
+    rng = np.random.default_rng(1)
+    days = pd.Series(pd.to_datetime(rng.integers(19_000, 20_000, 1000), unit="D"))
+    euros = (1000 * PLAIN["a"]).map("{:_.2f} €".format).str.replace(".", ",").str.replace("_", ".")
+    numbers = PLAIN.assign(
+        a=euros,
+        b=PLAIN["b"].map("{:.1%}".format),
+        c=PLAIN["c"].map("{:.1f} kg".format),
+        day=days.dt.strftime("%m/%d/%Y"),
+        month=days.dt.strftime("%b %Y"),
+        clock=[f"{hour}:{minute:02d}" for hour, minute in rng.integers([24, 60], size=(1000, 2))],
+        count=rng.integers(2000, size=1000).astype(str),
+    )
+    table = numbers.assign(
+        count=numbers["count"].mask(rng.random(1000) < 0.1, rng.choice(["?", "N", "pending"], 1000)),
+        zip=rng.choice(["02139", "10001", "94110"], 1000),
+        grade=rng.choice(["1", "2", "3"], 1000),
+    )
+    later = table[:40].assign(zip=table["zip"][:40].astype(int))
+    later.loc[:3, "count"] = ["unheard of", "7", None, "n/a"]
+    later.loc[4, "a"], later.loc[5, "day"], later.loc[6, "grade"] = "40", "2024-02-29", "4"
+    return {
+        "sifting_forms": (IterativeSifting(**NAMED, **SMALL).fit(table, Y), later),
+        "sup_forms": (SUPProjector(**NAMED).fit(numbers), numbers),
+    }
+
+
+def continued_cases():
+    """Projectors that are saved between two calls of ``partial_fit``."""
+    weights = np.random.default_rng(2).uniform(0.5, 2, 200)
+    flags = PLAIN.assign(old=PLAIN["c"] > 1)
+    overlapping = SUPProjector(sensitive_columns=["sex", "old"], intersectional=False)
+    one_group = PLAIN[40:][PLAIN["sex"][40:] == "F"]
+    return {
+        "sup_midway_weighted": (
+            SUPProjector(**NAMED).partial_fit(PLAIN[40:240], sample_weight=weights),
+            PLAIN,
+        ),
+        "sup_midway_overlapping": (overlapping.partial_fit(flags[40:240]), flags),
+        "sup_midway_one_group": (SUPProjector(**NAMED).partial_fit(one_group), PLAIN),
+    }
+
+
+def stage_cases():
+    """An EARTransformer that ended in each of its stages."""
+    rng = np.random.default_rng(3)
+    spreads = np.where(SEX[:, None] == "M", *rng.uniform(0.6, 1.4, (2, 60))) / np.arange(1, 61) ** 0.5
+    diffuse = rng.normal(size=(1000, 60)) * spreads
+    one_hot = pd.get_dummies(pd.DataFrame(np.digitize(NUMBERS, [-1, 0, 1, 2]).astype(str))).to_numpy(float)
+    rows = {"gentle": (NUMBERS, 0.5), "narrowed": (diffuse, 0.2), "prototypes": (one_hot, 0.3)}
+    cases = {}
+    for stage, (X, limit) in rows.items():
+        ear = EARTransformer(max_advantage=limit, n_hidden=8, max_iter=8, random_state=0)
+        cases[f"ear_stage_{stage}"] = ear.fit(X, sensitive_features=SEX), X
+    return cases
+
+
+def explained_cases():
+    shared = {"group_estimator": GaussianNB(), "max_gap": 0.3, **NAMED}
+    regressor = FairRegressor(LinearRegression(), **shared)
+    three = np.digitize(NUMBERS[:, 0] + NUMBERS[:, 1], [-0.3, 1])
+    search = GridSearchCV(
+        make_pipeline(FairClassifier(GaussianNB(), group_estimator=GaussianNB(), pos_label="yes", **NAMED)),
+        {"fairclassifier__min_ratio": [0.5, 0.8]},
+        scoring={
+            "accuracy": "accuracy",
+            "fairness": make_fairness_scorer("impact_ratio", sensitive_columns=["sex"], pos_label="yes"),
+        },
+        refit=most_accurate_within(min_ratio=0.7),
+        cv=2,
+    )
+    return {
+        "explained_classifier": (
+            FairClassifier(GaussianNB(), **shared | {"max_gap": 0.1}).fit(PLAIN, Y),
+            PLAIN,
+        ),
+        "explained_multiclass": (FairClassifier(GaussianNB(), **shared).fit(PLAIN, three), PLAIN),
+        "explained_scores": (FairScoreClassifier(GaussianNB(), **shared).fit(PLAIN, Y), PLAIN),
+        "explained_regressor": (regressor.fit(PLAIN, NUMBERS.sum(axis=1)), PLAIN),
+        "search_by_ratio": (search.fit(PLAIN, Y), PLAIN),
+    }
+
+
+def record_of(name, model, X):
+    """The model as it is saved, some rows, and what it gives for them."""
+    record = {
+        "model": pickle.loads(pickle.dumps(model)),
+        "X": X.to_dict("list") if isinstance(X, pd.DataFrame) else X.tolist(),
+        "y": Y[:40].tolist(),
+        "outputs": {},
+    }
+    if name != "sup_midway_one_group":  # which cannot transform yet
+        record["outputs"] = {m: getattr(model, m)(X).tolist() for m in METHODS if hasattr(model, m)}
+    if name == "search":
+        record["gap"] = -model.scorer_["fairness"](model, X, Y[:40])
+    if name == "search_by_ratio":
+        record["ratio"] = model.scorer_["fairness"](model, X, Y[:40])
+    if name.startswith("sup_midway"):
+        record["continued"] = model.partial_fit(X[3:], Y[3:40]).transform(X).tolist()
+    if name.startswith("explained"):
+        record["explanation"] = model.explain(X).to_dict("list")
+        record["front"] = model.front_.to_dict("list")
+        record["loosened"] = model.with_tolerance(0.35).explain(X).to_dict("list")
+    return record
+
+
+def torch_record(cases):
+    """The modules that ``to_torch`` gives, each with an input and its output."""
+    names = "sup", "sae_topk", "ear_mlp", "ear_stage_gentle", "ear_stage_narrowed", "ear_stage_prototypes"
+    record = {}
+    for name in (*names, "sifting_custom"):
+        model, X = cases[name]
+        rows = torch.tensor(pd.DataFrame(X[:8]).drop(columns=["sex"], errors="ignore").to_numpy("float32"))
+        rows = rows[:, :3] if name == "sifting_custom" else rows
+        module = model.to_torch()
+        record[name] = module, rows.tolist(), module(rows).tolist()
+    return record
+
+
 def main():
     folder = Path(__file__).parent / f"format_{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
-    for name, (model, X) in (
-        ordinary_cases() | classifier_cases() | eraser_cases() | adjuster_cases()
-    ).items():
-        X, path = X[:40], folder / f"{name}.pickle"
-        record = {
-            "model": pickle.loads(pickle.dumps(model)),
-            "X": X.to_dict("list") if isinstance(X, pd.DataFrame) else X.tolist(),
-            "y": Y[:40].tolist(),
-            "outputs": {m: getattr(model, m)(X).tolist() for m in METHODS if hasattr(model, m)},
-        }
-        if name == "search":
-            record["gap"] = -model.scorer_["fairness"](model, X, Y[:40])
-        if name == "sup_midway":
-            record["continued"] = model.partial_fit(X[3:], Y[3:40]).transform(X).tolist()
-        if not path.exists():
-            path.write_bytes(pickle.dumps(record, protocol=4))
+    cases = ordinary_cases() | classifier_cases() | eraser_cases() | adjuster_cases()
+    cases |= typed_cases() | continued_cases() | stage_cases() | explained_cases()
+    records = {f"{name}.pickle": record_of(name, model, X[:40]) for name, (model, X) in cases.items()}
+    records["modules.torch"] = torch_record(cases)
+    for name, record in records.items():
+        if not (folder / name).exists():
+            (folder / name).write_bytes(pickle.dumps(record, protocol=4))
 
 
 if __name__ == "__main__":

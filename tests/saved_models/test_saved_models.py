@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone, is_regressor
+from sklearn.pipeline import Pipeline
 
 from sklearn_fairsift._saving import FORMAT_VERSION
 
@@ -22,6 +23,13 @@ FIRST_FORMATS |= dict.fromkeys(["FairClassifier", "FairRegressor", "FairQuantize
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def over(pattern):
+    """Run a test on the files of that name in every format."""
+    paths = sorted(HERE.glob(f"format_*/{pattern}.pickle"))
+    assert paths
+    return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}-{path.stem}")
 
 
 def load(path):
@@ -45,11 +53,13 @@ def test_a_file_takes_only_the_steps_from_its_own_format_on():
     assert again.erased_features_.tolist() == [1]
 
 
-@pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.name}-{p.stem}")
+@over("*")
 def test_the_output_is_unchanged_also_after_saving_again(path):
     first, X, record = load(path)
     inner = getattr(first, "best_estimator_", first)
-    assert len(inner.groups_) == 2 and repr(clone(inner)) == repr(inner)
+    inner = inner[-1] if isinstance(inner, Pipeline) else inner
+    n_groups = {"sup_midway_one_group": 1, "sup_midway_overlapping": 4}.get(path.stem, 2)
+    assert len(inner.groups_) == n_groups and repr(clone(inner)) == repr(inner)
     for model in (first, pickle.loads(pickle.dumps(first))):
         for method, expected in record["outputs"].items():
             if method == "predict" and is_regressor(model):
@@ -60,12 +70,44 @@ def test_the_output_is_unchanged_also_after_saving_again(path):
                 np.testing.assert_allclose(getattr(model, method)(X), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_a_saved_partial_fit_continues_as_it_would_have(version):
-    model, X, record = load(HERE / f"format_{version}" / "sup_midway.pickle")
+@over("sup_midway*")
+def test_a_saved_partial_fit_continues_as_it_would_have(path):
+    model, X, record = load(path)
     continued = model.partial_fit(X[3:], record["y"][3:]).transform(X)
     np.testing.assert_allclose(continued, record["continued"], atol=1e-5)
-    assert not np.allclose(continued, record["outputs"]["transform"], atol=0.01)
+    if "transform" in record["outputs"]:
+        assert not np.allclose(continued, record["outputs"]["transform"], atol=0.01)
+
+
+@over("explained_*")
+def test_a_saved_adjuster_keeps_its_explanation_and_its_front(path):
+    model, X, record = load(path)
+    loosened = model.with_tolerance(0.35)
+    found = {"explanation": model.explain(X), "front": model.front_, "loosened": loosened.explain(X)}
+    for name, frame in found.items():
+        expected = pd.DataFrame(record[name])
+        pd.testing.assert_frame_equal(frame, expected, check_dtype=False, rtol=0, atol=1e-9)
+
+
+@over("ear_stage_*")
+def test_a_saved_editor_keeps_its_stage(path):
+    assert load(path)[0].stage_ == path.stem.removeprefix("ear_stage_")
+
+
+@over("search_by_ratio")
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.FairsiftWarning")
+def test_a_saved_search_over_an_adjuster_keeps_its_ratio(path):
+    search, X, record = load(path)
+    assert search.scorer_["fairness"](search, X, record["y"]) == pytest.approx(record["ratio"])
+    assert search.refit(search.cv_results_) == search.best_index_
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("format_*/modules.torch")), ids=lambda p: p.parent.name)
+def test_pickled_torch_modules_keep_their_output(path):
+    import torch
+
+    for module, rows, expected in pickle.loads(path.read_bytes()).values():
+        np.testing.assert_allclose(module(torch.tensor(rows)).detach(), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("version", VERSIONS)

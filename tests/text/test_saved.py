@@ -43,6 +43,11 @@ def test_a_released_sentence_encoder_keeps_its_output(name):
     np.testing.assert_allclose(model.encode(["a c d", "b e f g", "k"]), expected, atol=1e-6)
 
 
+def test_a_released_language_model_keeps_its_output():
+    model = load_edited(SAVED / "gpt")
+    np.testing.assert_allclose(model(IDS[:2]).logits.detach(), np.load(SAVED / "gpt.npy"), atol=1e-5)
+
+
 def test_a_released_pickle_keeps_its_output():
     model = pickle.loads((SAVED / "hooked.pickle").read_bytes())
     np.testing.assert_allclose(model(torch.eye(6)), np.load(SAVED / "outputs.npz")["hooked"], atol=1e-6)
