@@ -61,10 +61,7 @@ X = RNG.normal(size=(300, 6)) + np.outer(SEX == "Male", [2, 1, 0, 0, 0, 0])
 Y = (X[:, 2] + 0.3 * X[:, 0] > 0).astype(int)
 FRAME = pd.DataFrame(X, columns=list("abcdef")).assign(sex=SEX, race=RACE)
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.FairsiftWarning"),
-    pytest.mark.usefixtures("short_front"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.FairsiftWarning")
 
 
 def groups_for(X):
@@ -113,7 +110,7 @@ def short_start(monkeypatch):
 
 
 @pytest.fixture(params=ESTIMATORS, ids=lambda cls: cls.__name__)
-def estimator(request, short_start):
+def estimator(request, short_start, short_front):
     return request.param(random_state=0, **ESTIMATORS[request.param])
 
 
@@ -135,6 +132,7 @@ def output(fitted, X):
 
 @estimator_checks.parametrize_with_checks([cls() for cls in ESTIMATORS] + INJECTED)
 def test_scikit_learns_checks(estimator, check, monkeypatch, request):
+    """The adjusters run as shipped, without groups and with them."""
     if type(estimator) in WITH_GROUPS:
         request.getfixturevalue("short_start")
     is_long = getattr(check, "func", check).__name__ == "check_class_weight_classifiers"
@@ -163,7 +161,7 @@ def test_scikit_learns_checks(estimator, check, monkeypatch, request):
     ],
 )
 @pytest.mark.filterwarnings("ignore:X .* feature names")
-@pytest.mark.usefixtures("short_start")
+@pytest.mark.usefixtures("short_start", "short_front")
 def test_scikit_learns_checks_on_names_and_output(injected, check):
     if not hasattr(injected, "transform") and "consistency" not in check:
         pytest.skip("for transformers")
