@@ -1,4 +1,4 @@
-"""The code and the commands in the README and in every guide page run."""
+"""The code in every guide page runs, and so do the commands. test_packaging.py runs the README's code."""
 
 import re
 import shlex
@@ -33,14 +33,6 @@ def run(blocks):
     names = {}
     exec("\n".join(textwrap.dedent(block) for block in blocks), names)
     return names
-
-
-@pytest.mark.filterwarnings("error::UserWarning")
-def test_the_readme():
-    names = run(re.findall(r"```python\n(.*?)```", README, re.DOTALL))
-    assert names["before"].status == "fail"
-    assert names["report"].accuracy > 0.84 and names["report"].status == "pass"
-    assert "Female" in Path("audit.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES)

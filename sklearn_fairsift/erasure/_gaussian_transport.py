@@ -25,7 +25,7 @@ def match_gaussians(
     width: int,
     folds: NDArray[np.intp],
 ) -> tuple[Floats, Floats]:
-    """Each cell's shift, and each ``shaped`` cell's linear map less the identity, to its barycentre.
+    """Each cell's shift, and each ``shaped`` cell's linear map less the identity, to its stratum's target.
 
     ``cells`` gives each point's cell, and ``folds`` its one of ``N_FOLDS``. ``strata`` and ``sizes`` describe
     the cells. The linear maps act on the first ``width`` coordinates.
@@ -41,7 +41,7 @@ def match_gaussians(
             shares = sizes[chosen] / sizes[chosen].sum()
             count = min(width, sum(len(members[cell]) for cell in chosen) // _ROWS_PER_COMPONENT)
             residuals = [members[cell][:, :count] - means[cell, :count] for cell in chosen]
-            stretches[within[shaped], :count, :count] = _to_barycentre(
+            stretches[within[shaped], :count, :count] = _transport_maps(
                 _covariances(residuals, [folds[cells == cell] for cell in chosen], shares), shares
             )
     shifts[shaped, :width] -= np.einsum("ci,cij->cj", means[shaped, :width], stretches)
@@ -88,7 +88,7 @@ def _tempered(residuals: list[Floats], shares: Floats) -> list[Floats]:
     return tempered
 
 
-def _to_barycentre(covariances: list[Floats], shares: Floats) -> list[Floats]:
+def _transport_maps(covariances: list[Floats], shares: Floats) -> list[Floats]:
     """The least-change maps to the square of the mean root, which is the barycentre if they commute."""
     roots = [_roots(covariance) for covariance in covariances]
     target_root = np.tensordot(shares, [root for root, _ in roots], axes=1)
