@@ -281,6 +281,9 @@ def torch_record(cases):
         rows = rows[:, :3] if name == "sifting_custom" else rows
         module = model.to_torch()
         record[name] = module, rows.tolist(), module(rows).tolist()
+    model, X = cases["sifting_forms"]
+    module = model.to_torch()
+    record["sifting_forms"] = module, X[:8].to_dict("list"), module(X[:8]).tolist()
     return record
 
 

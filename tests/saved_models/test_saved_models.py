@@ -107,7 +107,8 @@ def test_pickled_torch_modules_keep_their_output(path):
     import torch
 
     for module, rows, expected in pickle.loads(path.read_bytes()).values():
-        np.testing.assert_allclose(module(torch.tensor(rows)).detach(), expected, atol=1e-4)
+        X = pd.DataFrame(rows) if isinstance(rows, dict) else torch.tensor(rows)
+        np.testing.assert_allclose(module(X).detach(), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
