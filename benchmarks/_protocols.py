@@ -11,10 +11,12 @@ import pandas as pd
 from sklearn.datasets import get_data_home
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import StratifiedKFold
 from tabulate import tabulate
 
 from sklearn_fairsift.datasets import load_adult
+from sklearn_fairsift.metrics import max_equalized_odds_difference
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -75,6 +77,13 @@ def biographies():
     return embed(table["text"]), (table["profession"] == "surgeon").to_numpy(int), table["gender"].to_numpy()
 
 
+def tf_idf():
+    """TF-IDF of the biographies, whether each is a surgeon's, and its gender."""
+    table = pd.read_csv(data_dir() / "text" / "bios_surgeon_nurse.csv.gz")
+    X = TfidfVectorizer(min_df=2).fit_transform(table["text"])
+    return X, (table["profession"] == "surgeon").to_numpy(int), table["gender"].to_numpy()
+
+
 def group_codes(sensitive):
     """One integer for each combination of the columns."""
     frame = pd.DataFrame(sensitive)
@@ -85,6 +94,10 @@ def folds(groups, y):
     """Three folds, stratified on group and label."""
     strata = group_codes({"group": group_codes(groups), "y": np.asarray(y)})
     return list(StratifiedKFold(3, shuffle=True, random_state=0).split(strata, strata))
+
+
+def gap_of(y, predicted, groups):
+    return max_equalized_odds_difference(y, predicted, sensitive_features=groups)
 
 
 def leakage(Z, groups, y, train, test):

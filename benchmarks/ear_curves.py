@@ -130,21 +130,29 @@ def within_professions():
     print_table(f"Biographies under equalized odds (standard error {report.standard_error:.3f})", rows)
 
 
-def one_hot_adult():
+def one_hot_rows():
+    """Adult without sex and race, its label, who is male, and the rows that fit, train probes and test."""
     table, y, sensitive = adult(all_races=True)
     features = table.drop(columns=sensitive)
     numbers = features.select_dtypes("number").columns
     features[numbers] = scale(features[numbers])
     X, is_male = pd.get_dummies(features).to_numpy(float), (table["sex"] == "Male").to_numpy()
-    fit, train, test = parts = np.split(
-        np.random.default_rng(0).permutation(len(X))[:21_000], [10_000, 17_000]
-    )
+    return X, y, is_male, np.split(np.random.default_rng(0).permutation(len(X))[:21_000], [10_000, 17_000])
+
+
+def tree_scores(Z, y, is_male, train, test):
+    probe, task = (LGBMClassifier(n_jobs=1, verbose=-1, class_weight=w) for w in ("balanced", None))
+    guesses = probe.fit(Z[train], is_male[train]).predict(Z[test])
+    accuracy = task.fit(Z[train], y[train]).score(Z[test], y[test])
+    return {"Trees": balanced_accuracy_score(is_male[test], guesses), "Task": accuracy}
+
+
+def one_hot_adult():
+    X, y, is_male, parts = one_hot_rows()
+    fit, train, test = parts
 
     def measure(transform, Z):
-        probe, task = (LGBMClassifier(n_jobs=1, verbose=-1, class_weight=w) for w in ("balanced", None))
-        guesses = probe.fit(Z[train], is_male[train]).predict(Z[test])
-        accuracy = task.fit(Z[train], y[train]).score(Z[test], y[test])
-        return {"Trees": balanced_accuracy_score(is_male[test], guesses), "Task": accuracy}
+        return tree_scores(Z, y, is_male, train, test)
 
     compare("Adult, one-hot", X, is_male, parts, measure, {DEFAULT: {}, f"{DEFAULT}, with y": {"y": y[fit]}})
 

@@ -8,16 +8,14 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from _protocols import acs, adult, cpu_seconds, data_dir, folds, group_codes, leakage, print_table
+from _protocols import acs, adult, cpu_seconds, folds, gap_of, group_codes, leakage, print_table, tf_idf
 from _real_tables import bank_task, german_task, small_tasks
 from lightgbm import LGBMClassifier
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 from sklearn_fairsift import IterativeSifting
 from sklearn_fairsift.exceptions import FairsiftWarning
-from sklearn_fairsift.metrics import max_equalized_odds_difference
 from sklearn_fairsift.sifting._settings import RECIPES
 
 SEEDS = (0, 1, 2)
@@ -25,10 +23,6 @@ SEEDS = (0, 1, 2)
 
 def rows_of(X, positions):
     return X.iloc[positions] if hasattr(X, "iloc") else X[positions]
-
-
-def gap_of(y, predicted, groups):
-    return max_equalized_odds_difference(y, predicted, sensitive_features=groups)
 
 
 def measure(X, y, groups, splits, *, probe=False, seeds=SEEDS, **params):
@@ -97,9 +91,8 @@ def census():
 
 def text():
     """TF-IDF of the biographies, with all of each fold's training rows and with 3,000 of them."""
-    table = pd.read_csv(data_dir() / "text" / "bios_surgeon_nurse.csv.gz")
-    X, gender = TfidfVectorizer(min_df=2).fit_transform(table["text"]), table["gender"].to_numpy()
-    y, rng = (table["profession"] == "surgeon").to_numpy(int), np.random.default_rng(0)
+    X, y, gender = tf_idf()
+    rng = np.random.default_rng(0)
     splits = folds(gender, y)
     fewer = [(rng.permutation(train)[:3000], test) for train, test in splits]
     rows = [
