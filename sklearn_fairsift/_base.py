@@ -20,20 +20,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._criteria import CONSTRAINTS, DEMOGRAPHIC_PARITY, Criterion, get_criterion
 from ._data import (
     TWO_WAYS_IN,
-    Form,
+    Codes,
+    ColumnFormat,
     Rows,
     Sample,
     Table,
     check_alignment,
     check_weights,
-    columns_holding,
     columns_of,
+    columns_repeating,
     encode_labels,
     match_predictions,
-    read_amounts,
+    read_continuous,
     read_sample,
     same_groups,
-    warn_if_amount,
+    warn_if_continuous,
     with_known_shape,
 )
 from ._saving import VersionedEstimator
@@ -112,13 +113,13 @@ class FairEstimator(VersionedEstimator):
         sample = read_sample(table, y, groups, needs_groups=False, missing_groups=missing_groups, **options)
         if reset:
             self._column_labels = None if hasattr(self, "feature_names_in_") else _labels_of(table)
-            self.sensitive_indices_ = named if len(named) else _find_copies_of(table, sensitive_features)
+            self.sensitive_indices_ = named if reads_groups else _columns_to_hide(table, named, groups)
             if len(table.shape) == 2 and len(self.sensitive_indices_) == table.shape[1]:
                 raise ValueError(
                     "Every column of X is among sensitive_columns, or says nothing but the group, which "
                     "leaves no features."
                 )
-            warn_if_amount(sample.labels, sample.classes)
+            warn_if_continuous(sample.labels, sample.classes)
         return sample
 
     def _read_table(self, X: Any, *, needs_sensitive: bool = False) -> Table:
@@ -221,28 +222,29 @@ class CheckedRegressorMixin(RegressorMixin):
             The share of the variance of ``y`` that the predictions explain.
         """
         check_alignment({"X": X, "y": y, "sample_weight": sample_weight})
-        return float(super().score(X, read_amounts(y, "y"), sample_weight))
+        return float(super().score(X, read_continuous(y, "y"), sample_weight))
 
 
 class FairTransformer(TransformerMixin, FairEstimator):
     """Base of the transformers, which return their input's columns less the sensitive ones."""
 
-    #: The columns that held dates, or numbers as text, in ``fit``, and their forms.
+    #: The columns that held dates, or numbers as text, in ``fit``, and their formats.
     _typed: Sequence[int] = ()
-    _forms: Sequence[Form] = ()
+    _forms: Sequence[ColumnFormat] = ()
 
     def _read_sample(self, X: Any, y: Any, sensitive_features: Any, **options: Any) -> Sample:
         options.setdefault("needs_labels", self._criterion.needs_labels)
         sample = super()._read_sample(X, y, sensitive_features, **options)
         if options.get("reset", True):
-            forms = sample.X.typed_forms(self._feature_indices())
-            self._typed, self._forms = list(forms), list(forms.values())
+            formats = sample.X.infer_formats(self._feature_indices())
+            self._typed = list(formats)
+            self._forms = list(formats.values())
         return sample
 
     def _rows(self, table: Table) -> Rows:
         """The features, not yet checked as finite."""
-        forms = dict(zip(self._typed, self._forms, strict=True))
-        return table.numeric_rows(self._feature_indices(), type(self).__name__, forms)
+        formats = dict(zip(self._typed, self._forms, strict=True))
+        return table.numeric_rows(self._feature_indices(), type(self).__name__, formats)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Get the names of the output columns: those of the input, less ``sensitive_columns``.
@@ -276,19 +278,22 @@ def _frame_of(names: list[Any]) -> pd.DataFrame:
     return pd.DataFrame(np.zeros((1, len(names))), columns=names)
 
 
-def _find_copies_of(table: Table, sensitive_features: Any) -> NDArray[np.intp]:
-    """The columns of the table that hold the groups which were passed beside it."""
-    given = [] if sensitive_features is None else columns_of(sensitive_features, "sensitive_features")
-    return np.array(sorted({j for column in given for j in columns_holding(table, column)}), dtype=np.intp)
+def _columns_to_hide(table: Table, named: Codes, groups: Any) -> Codes:
+    """The ``named`` columns of the table, and then any others that repeat the groups."""
+    if groups is None:
+        return named
+    repeating = columns_repeating(table, columns_of(groups, "sensitive_features"))
+    return np.r_[named, np.setdiff1d(repeating, named)]
 
 
-def _find_sensitive_columns(table: Table, sensitive_features: Any) -> NDArray[np.intp]:
+def _find_sensitive_columns(table: Table, sensitive_features: Any) -> Codes:
     """For a model that is to read the groups, the column of the table that stands for each of them."""
-    given = [] if sensitive_features is None else columns_of(sensitive_features, "sensitive_features")
-    found = [
-        next((j for j in columns_holding(table, c) if same_groups(c, table.columns([j])[0])), None)
-        for c in given
-    ]
+    given = (
+        [] if sensitive_features is None else columns_of(sensitive_features, "sensitive_features", len(table))
+    )
+    candidates = columns_repeating(table, given)
+    columns = dict(zip(candidates.tolist(), table.columns(candidates), strict=True))
+    found = [next((j for j in columns if same_groups(attribute, columns[j])), None) for attribute in given]
     if not found or None in found:
         raise ValueError(
             "filter_input=False lets the model read the groups from X, and no column of X holds them. Add "

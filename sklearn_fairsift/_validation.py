@@ -2,8 +2,10 @@
 
 import inspect
 import math
+import re
 import warnings
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
@@ -26,6 +28,17 @@ def listing(items: Iterable[Any], most: int = 10) -> str:
     shown = [repr(item) for item in items]
     more = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
+
+
+def suggest(name: str, options: Iterable[Any]) -> str:
+    """A sentence that offers the nearest of the options, or nothing.
+
+    A name that holds the wanted one comes first, since a ``ColumnTransformer`` adds a prefix to each.
+    """
+    by_key = {str(option).strip().casefold(): str(option).strip() for option in options}
+    holding = [key for key in by_key if re.search(rf"(?<![^\W_]){re.escape(name.casefold())}(?![^\W_])", key)]
+    nearest = sorted(holding, key=len) or get_close_matches(name.casefold(), by_key, n=1, cutoff=0.5)
+    return f" Did you mean {by_key[nearest[0]]!r}?" if nearest else ""
 
 
 def check_option(name: str, value: Any, options: Sequence[Any]) -> None:

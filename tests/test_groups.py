@@ -134,6 +134,12 @@ def test_only_a_reordered_index_is_refused():
             "Unknown/Declined",
         ),
         *(
+            "Race Not Available",
+            "Information not provided by applicant in mail, Internet, or telephone application",
+            "Race/Ethnicity Unknown",
+            "Unknown sex",
+            "#REF!",
+            "#NAME?",
             "Prefer not to say",
             "I'd rather not say",
             "I don\u2019t wish to answer",
@@ -147,10 +153,25 @@ def test_a_word_for_no_answer_is_a_missing_group(word):
         encode(values)
     groups = read_sample(None, [0, 1, 0, 1], values, missing_groups="ignore").groups
     assert (groups.labels, groups.codes.tolist()) == (["a", "b"], [0, -1, 1, -1])
+    assert groups.missing_values == {0: {word: 2}}
 
 
 @pytest.mark.parametrize(
-    "word", ["None", "Other", "N", "No", "X", "Non-binary", "Not Hispanic", "Other/Unknown", "+"]
+    "word",
+    [
+        "None",
+        "Other",
+        "N",
+        "No",
+        "X",
+        "Non-binary",
+        "Not Hispanic",
+        "Other/Unknown",
+        "+",
+        "Asian, not specified",
+        "#1",
+        "Other race",
+    ],
 )
 def test_an_answer_is_a_group(word):
     assert word in encode(["a", word, "b"]).labels
@@ -167,3 +188,9 @@ def test_a_fitted_group_stays_one_whatever_its_name():
 def test_a_number_and_its_text_are_one_group_but_a_leading_zero_makes_a_code():
     groups = encode(np.array([1, "1", " 1.0", "2", 2.0, "02"], dtype=object))
     assert (groups.labels, groups.codes.tolist()) == ([1, 2, "02"], [0, 0, 0, 1, 1, 2])
+
+
+def test_codes_with_a_decimal_point_are_labels():
+    assert encode(["1.1", "1.10", "1.2", "1.1"]).codes.tolist() == [0, 2, 1, 0]
+    codes, unseen = match_groups(columns_of([1.1, 2.5], "X"), ["1.10", "2.50"], allow_unknown=False)
+    assert (codes.tolist(), unseen) == ([0, 1], [])

@@ -2,21 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ._columns import Column
+from ._typing import UserData
 
 
-def check_alignment(arguments: Mapping[str, Any], groups: Sequence[Column] = (), name: str = "") -> None:
-    """Refuse two arguments that have one pandas index in different orders.
-
-    ``groups`` are the columns of one more argument, ``name``.
-    """
+def check_alignment(arguments: Mapping[str, UserData], columns: Sequence[Column] = ()) -> None:
+    """Refuse two arguments, or further columns, that have one pandas index in different orders."""
     indexes = {argument: getattr(value, "index", None) for argument, value in arguments.items()}
-    indexes |= {f"{name} column {column.name!r}": column.index for column in groups}
+    indexes |= {str(column): column.index for column in columns}
     distinct: dict[str, pd.Index] = {}
     for argument, index in indexes.items():
         if isinstance(index, pd.Index) and not any(index.equals(seen) for seen in distinct.values()):
@@ -32,6 +29,7 @@ def check_alignment(arguments: Mapping[str, Any], groups: Sequence[Column] = (),
 def _is_reordering(index: pd.Index, other: pd.Index) -> bool:
     if len(index) != len(other):
         return False
-    codes, labels = pd.factorize(index.to_flat_index().append(other.to_flat_index()), use_na_sentinel=False)
-    ours, theirs = (np.bincount(half, minlength=len(labels)) for half in np.split(codes, 2))
-    return np.array_equal(ours, theirs) and not np.array_equal(codes[: len(index)], codes[len(index) :])
+    codes = pd.factorize(index.to_flat_index().append(other.to_flat_index()), use_na_sentinel=False)[0]
+    first, second = np.split(codes, 2)
+    same_labels = np.array_equal(np.sort(first), np.sort(second))
+    return same_labels and not np.array_equal(first, second)

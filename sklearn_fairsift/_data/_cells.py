@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from .._criteria import UNCOMPARED
-from ._groups import UNKNOWN
-from ._rows import Floats
+from ._levels import UNKNOWN
+from ._typing import AnyArray, Codes, Floats
 
 #: An eraser keeps a mean row for each cell that occurs.
 MAX_OCCUPIED_CELLS = 20_000
@@ -23,15 +22,15 @@ class Occupied(NamedTuple):
     They are sorted by class and then by group. A class's rows of unknown group are a cell of their own.
     """
 
-    codes: NDArray[np.intp]
-    classes: NDArray[np.intp]
-    groups: NDArray[np.intp]
+    codes: Codes
+    classes: Codes
+    groups: Codes
 
     @property
     def n_cells(self) -> int:
         return len(self.classes)
 
-    def strata(self, of_class: NDArray[np.intp]) -> NDArray[np.intp]:
+    def strata(self, of_class: Codes) -> Codes:
         """Each cell's stratum, given those of the classes. A cell that is compared with none has its own."""
         strata = of_class[self.classes]
         is_alone = (strata == UNCOMPARED) | (self.groups == UNKNOWN)
@@ -46,19 +45,19 @@ class Cells:
     (rows, groups), a row counts in part in each cell of its class.
     """
 
-    labels: NDArray[np.intp]
-    groups: NDArray[np.intp]
+    labels: Codes
+    groups: Codes
     shape: tuple[int, int]
     weights: Floats | None = None
     probabilities: Floats | None = None
 
     @classmethod
-    def of(cls, labels: NDArray[np.intp], groups: NDArray[Any]) -> "Cells":
+    def from_codes(cls, labels: Codes, groups: AnyArray) -> "Cells":
         """The cells of any two sets of codes."""
         return cls(labels, groups, (int(labels.max()) + 1, int(groups.max()) + 1))
 
     @cached_property
-    def codes(self) -> NDArray[np.intp]:
+    def codes(self) -> Codes:
         """Each row's place in the flat grid, or just past its end if the group is unknown."""
         return np.where(self.groups == UNKNOWN, self.n_cells, self.labels * self.shape[1] + self.groups)
 
@@ -66,11 +65,11 @@ class Cells:
     def n_cells(self) -> int:
         return self.shape[0] * self.shape[1]
 
-    def sizes(self) -> NDArray[Any]:
+    def sizes(self) -> AnyArray:
         """The rows in each cell, without those of weight 0. With probabilities, their expected number."""
         return self._sum(None if self.weights is None else self.weights > 0)
 
-    def totals(self, values: NDArray[Any] | None = None) -> Floats:
+    def totals(self, values: AnyArray | None = None) -> Floats:
         """Each cell's weight, or its weighted sum of ``values``, which may have several columns."""
         if values is not None and values.ndim > 1:
             return (self.membership().T @ values).reshape(*self.shape, -1)
@@ -80,10 +79,15 @@ class Cells:
 
     def membership(self) -> sparse.csr_array:
         """The weight with which each row counts in each cell of the flat grid: (rows, cells)."""
-        shares = (self.groups != UNKNOWN)[:, None] * 1.0 if self.probabilities is None else self.probabilities
-        groups = self.groups[:, None].clip(0) if self.probabilities is None else np.arange(self.shape[1])
+        if self.probabilities is None:
+            shares = (self.groups != UNKNOWN)[:, None].astype(np.float64)
+            groups = self.groups[:, None].clip(0)
+        else:
+            shares = self.probabilities
+            groups = np.arange(self.shape[1])
+        if self.weights is not None:
+            shares = shares * self.weights[:, None]
         columns = self.labels[:, None] * self.shape[1] + groups
-        shares = shares if self.weights is None else shares * self.weights[:, None]
         starts = shares.shape[1] * np.arange(len(shares) + 1)
         return sparse.csr_array((shares.ravel(), columns.ravel(), starts), shape=(len(shares), self.n_cells))
 
@@ -98,15 +102,15 @@ class Cells:
             )
         return Occupied(codes, pairs // stride, pairs % stride - 1)
 
-    def _sum(self, amounts: NDArray[Any] | None) -> NDArray[Any]:
+    def _sum(self, values: AnyArray | None) -> AnyArray:
         if self.probabilities is None:
-            return np.bincount(self.codes, amounts, self.n_cells + 1)[:-1].reshape(self.shape)
-        shares = self.probabilities if amounts is None else self.probabilities * amounts[:, None]
+            return np.bincount(self.codes, values, self.n_cells + 1)[:-1].reshape(self.shape)
+        shares = self.probabilities if values is None else self.probabilities * values[:, None]
         return np.column_stack([np.bincount(self.labels, column, self.shape[0]) for column in shares.T])
 
 
-def cross(first: NDArray[np.intp], *others: NDArray[np.intp]) -> NDArray[np.intp]:
+def cross(first: Codes, *others: Codes) -> Codes:
     """A code for each combination of the codes that occurs."""
     for other in others:
-        first = Cells.of(first, other).occupied().codes
+        first = Cells.from_codes(first, other).occupied().codes
     return first

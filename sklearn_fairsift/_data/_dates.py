@@ -1,86 +1,94 @@
 """Dates and times, in a column of their own type or typed as text. pandas parses them."""
 
+import datetime
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from .._spelling import is_no_answer
 from .._validation import listing
-from ._columns import Column
+from ._columns import Column, ColumnError
+from ._typing import Floats
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MERIDIEM = r" ?[ap]\.?m\.?"
 #: pandas would also take "may", "18-24" or "1.5" for a date.
 _DATE = re.compile(
     r"([a-z]+day,? |(mon|tue|wed|thu|fri|sat|sun),? )?"
     rf"((19|2\d)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](\d\d){{1,2}}|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d"
     rf"|\d\d?(st|nd|rd|th|\.)?[- ]{_MONTH}[-, ]+(\d\d){{1,2}}|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}}"
     rf"|(19|20)\d\d[-/](0[1-9]|1[0-2])|(0?[1-9]|1[0-2])/(19|20)\d\d|{_MONTH}[- ]\d{{4}})"
-    r"([t, ]+\d\d?:.*)?",
+    rf"([t, ]+\d\d?(:.*|{_MERIDIEM}))?",
     re.IGNORECASE,
 )
-#: Where the day may come before or after the month.
-_NUMBERS_FIRST = r"^(\d\d?)[-/.](\d\d?)[-/.]\d"
-_CLOCK = r"\d+:\d\d(:\d\d(\.\d+)?)?"
-_DATE_TYPES = ("datetime64", "datetime", "date", "period")
-_SPAN_TYPES = ("timedelta64", "timedelta", "time")
-
-
-class AmbiguousDatesError(ValueError):
-    """The day cannot be told from the month."""
+#: Dates in which the day may come before or after the month.
+_THREE_NUMBERS = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<last>\d+)"
+_CLOCK_12 = rf"(?:0?[1-9]|1[0-2])(?::[0-5]\d){{0,2}}{_MERIDIEM}"
+_CLOCK = rf"\d+:\d\d(?::\d\d(?:\.\d+)?)?|{_CLOCK_12}"
+_UTC_OFFSET = r"(?<=:\d\d)(\.\d+)?( ?[ap]m)? ?(?:utc|gmt)?[-+]\d\d(?::?\d\d)?$"
+#: In 31/01/24 either end may be the year. The day shows itself by taking more values than this.
+_MAX_YEARS = 20
+_SECONDS_PER_DAY = 86_400
 
 
 def time_kind(column: Column) -> str | None:
     """``"date"``, or ``"span"`` for durations and times of day, if the values are of such a type."""
     inferred = pd.api.types.infer_dtype(column.values)
-    return "date" if inferred in _DATE_TYPES else "span" if inferred in _SPAN_TYPES else None
+    if inferred in ("datetime64", "datetime", "date", "period"):
+        return "date"
+    return "span" if inferred in ("timedelta64", "timedelta", "time") else None
 
 
-def typed_time_kind(texts: pd.Series) -> str | None:
-    """The same for texts, if most of them are spelt so."""
+def text_time_kind(texts: pd.Series) -> str | None:
+    """The same for texts, if most of them are written so."""
     if texts.map(_DATE.fullmatch).notna().mean() > 0.5:
         return "date"
     return "span" if texts.str.fullmatch(_CLOCK).mean() > 0.5 else None
 
 
-def is_day_first(texts: pd.Series, where: str) -> bool | None:
-    """Whether the day comes before the month, or None if no text depends on that."""
-    parts = texts.str.extract(_NUMBERS_FIRST).dropna().astype(int)
-    first, second = (parts[0] > 12).any(), (parts[1] > 12).any()
-    may_start_with_year = texts[parts.index].str.fullmatch(r"\d\d-\d\d-\d\d").any()
-    if (first == second and (parts[0] != parts[1]).any()) or may_start_with_year:
-        raise AmbiguousDatesError(
-            f"{where} has dates such as {listing(texts[parts.index][:2])}, and their day, month and year "
-            "cannot be told apart. Convert it with pandas.to_datetime and a format."
+def infer_day_first(texts: pd.Series, column: Column) -> bool | None:
+    """Whether the day comes before the month, or None if no text depends on that. Two orders are an error."""
+    parts = texts.str.extract(_THREE_NUMBERS).dropna().astype(int)
+    first_is_day = (parts["first"] > 12).any()
+    second_is_day = (parts["second"] > 12).any()
+    order_matters = (parts["first"] != parts["second"]).any()
+    may_be_year_first = first_is_day and parts["last"].between(1, 31).all()
+    shows_days = parts["first"].nunique() > _MAX_YEARS >= parts["last"].nunique()
+    if (first_is_day == second_is_day and order_matters) or (may_be_year_first and not shows_days):
+        culprits = texts[parts.index]
+        raise ColumnError(
+            f"{column} has dates such as {listing(culprits[:2])}, and their day, month and year cannot be "
+            "told apart. Convert it with pandas.to_datetime and a format.",
+            column.name,
+            "date order",
+            culprits,
         )
-    return None if first == second else bool(first)
+    return None if first_is_day == second_is_day else bool(first_is_day)
 
 
-def parse_dates(texts: pd.Series, day_first: bool | None, where: str) -> pd.Series:
+def parse_dates(texts: pd.Series, day_first: bool | None, column: Column) -> pd.Series:
     """Texts as times in UTC, with NaT for what is no date. Without ``day_first``, the texts must show it."""
-    texts = texts.str.upper().where(texts.map(_DATE.fullmatch).notna(), "")
-    day_first = is_day_first(texts, where) if day_first is None else day_first
-    parts = texts.str.extract(_NUMBERS_FIRST).astype(float)
-    texts = texts.mask(parts[int(bool(day_first))] > 12, "")  # pandas would swap the two
-    parsed = [
-        pd.to_datetime(texts[rows], format="mixed", dayfirst=first, utc=True, errors="coerce").dt.as_unit(
-            "us"
-        )
-        for rows, first in [(parts[0].notna(), bool(day_first)), (parts[0].isna(), False)]
-    ]
-    return pd.concat(parsed).sort_index()
+    texts = texts.where(texts.map(_DATE.fullmatch).notna(), "")
+    if day_first is None:
+        day_first = bool(infer_day_first(texts, column))
+    months = texts.str.extract(_THREE_NUMBERS)["second" if day_first else "first"].astype(float)
+    texts = texts.str.upper().mask(months > 12, "")  # pandas would swap the day and the month
+    # It would also apply dayfirst to a date that starts with its year.
+    parts = [_to_utc(texts[months.notna()], day_first), _to_utc(texts[months.isna()], day_first=False)]
+    return pd.concat(parts).sort_index()
 
 
-def parse_local_dates(texts: pd.Series, day_first: bool | None, where: str) -> pd.Series:
-    """The same in the time of the clock that wrote them, which says what month a row is in."""
-    texts = texts.str.replace(r"(?<=:\d\d)(\.\d+)? ?[-+]\d\d:?\d\d$", "", regex=True)
-    return parse_dates(texts, day_first, where).dt.tz_localize(None)
+def parse_local_dates(texts: pd.Series, day_first: bool | None, column: Column) -> pd.Series:
+    """The same, by the clock that wrote them."""
+    without_zone = texts.str.replace(_UTC_OFFSET, r"\2", regex=True)
+    return parse_dates(without_zone, day_first, column).dt.tz_localize(None)
 
 
 def parse_spans(texts: pd.Series) -> pd.Series:
-    """Texts such as "8:30" as durations, with NaT for what is none."""
+    """Texts such as "8:30" or "8:30 pm" as durations, with NaT for what is none."""
+    has_meridiem = texts.str.fullmatch(_CLOCK_12).astype(bool)
+    on_a_day = pd.to_datetime("1970-01-01 " + texts[has_meridiem], format="mixed")
+    texts = texts.mask(has_meridiem, on_a_day.dt.strftime("%H:%M:%S"))
     texts = texts.where(texts.str.contains(":"), "").str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
     return pd.to_timedelta(texts, errors="coerce")
 
@@ -90,35 +98,31 @@ def as_times(column: Column) -> pd.Series:
     values = pd.Series(column.values)
     if time_kind(column) == "span":
         return values if values.dtype.kind == "m" else pd.to_timedelta(values.map(str, na_action="ignore"))
-    return pd.to_datetime(
-        values.dt.start_time if isinstance(values.dtype, pd.PeriodDtype) else values, utc=True
-    )
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.start_time
+    return pd.to_datetime(values, utc=True)
 
 
-def in_days(times: pd.Series) -> NDArray[np.float64]:
+def local_months(column: Column) -> pd.Series:
+    """The month of each date, by its own clock. Periods stay as they are."""
+    values = pd.Series(column.values)
+    if values.dtype == object:  # each may have a zone of its own
+        values = pd.Series(values.map(_without_zone).tolist())
+    if isinstance(values.dtype, pd.PeriodDtype):
+        return values
+    return pd.to_datetime(values).dt.tz_localize(None).dt.to_period("M")
+
+
+def in_days(times: pd.Series) -> Floats:
     """Durations in days, and times in days since 1970."""
     spans = times if times.dtype.kind == "m" else times - pd.Timestamp(0, unit="s", tz="UTC")
-    return (spans.dt.total_seconds() / 86_400).to_numpy(np.float64)
+    return (spans.dt.total_seconds() / _SECONDS_PER_DAY).to_numpy(np.float64)
 
 
-def read_dates(
-    column: Column, argument: str = "periods", day_first: bool | None = None
-) -> NDArray[Any] | None:
-    """The column as ``datetime64``, with NaT where missing, or None if it does not hold dates.
+def _to_utc(texts: pd.Series, day_first: bool) -> pd.Series:
+    times = pd.to_datetime(texts, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
+    return times.dt.as_unit("us")
 
-    A column with a time zone keeps its local times.
-    """
-    if isinstance(column.values.dtype, pd.DatetimeTZDtype):
-        return pd.Series(column.values).dt.tz_localize(None).to_numpy()
-    if time_kind(column) == "date":
-        return as_times(column).dt.tz_localize(None).to_numpy()
-    codes, values = column.factorize()
-    texts = pd.Series([" ".join(str(value).split()) for value in values], dtype=object)
-    is_given = ~texts.map(is_no_answer).astype(bool)
-    if not is_given.any() or typed_time_kind(texts[is_given]) != "date":
-        return None
-    where = f"{argument} column {column.name!r}"
-    dates = parse_local_dates(texts, day_first, where)
-    if (unread := texts[is_given & dates.isna()]).size:
-        raise ValueError(f"{where} holds dates, and also {listing(unread, 3)}. Correct those values.")
-    return np.append(dates.to_numpy(), np.datetime64("NaT"))[codes]
+
+def _without_zone(value: object) -> object:
+    return value.replace(tzinfo=None) if isinstance(value, datetime.datetime) else value

@@ -1,27 +1,25 @@
 """Which way ``X`` reaches a network: as an encoded table, as sparse rows, or unchanged."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from .._saving import Saved
 from .._validation import listing
 from ._number_codes import CLIP
-from ._rows import Floats, Rows
+from ._outliers import OUTLIER_SAMPLE_ROWS, outlier_limits
+from ._rows import Rows, evenly_spaced
 from ._table import Table
 from ._table_encoding import TableEncoding
 from ._typed import holds_numbers
+from ._typing import AnyArray, Codes, Floats, RowIndex, UserData
 
 #: The most inputs that a first layer takes: numbers, bins and categories together.
 MAX_INPUTS = 100_000
-#: A sparse column keeps the common scale until its largest value is this many times the median column's.
-_OUTSIZED = 4
-#: A value this many times its column's geometric mean is an outlier, and does not set the scale.
-_OUTLIER = 20
+#: A sparse column keeps the common scale until its largest value is this many times that scale.
+_MAX_SCALED_VALUE = 4
 
 
 @dataclass(frozen=True)
@@ -31,12 +29,12 @@ class RawEncoding(Saved, kind="raw_encoding"):
     A dict of arrays has ``keys``, and its rows may have any shape.
     """
 
-    columns: NDArray[np.intp] | None
+    columns: Codes | None
     row_shape: list[int]
     keys: list[str] | None = None
 
     @classmethod
-    def fit(cls, table: Table, used: NDArray[np.intp]) -> "RawEncoding":
+    def fit(cls, table: Table, used: Codes) -> "RawEncoding":
         if table.is_mapping:
             return cls(None, [], list(table.native))
         picks = len(table.shape) == 2 and len(used) < table.shape[1]
@@ -58,25 +56,32 @@ class RawEncoding(Saved, kind="raw_encoding"):
 class SparseEncoding(Saved, kind="sparse_encoding"):
     """The sparse ``columns`` that were ever non-zero, divided by ``scale`` and cut at ``clip``."""
 
-    columns: NDArray[np.intp]
+    columns: Codes
     scale: Floats
-    token_counts: NDArray[np.intp]
+    token_counts: Codes
     clip: float = CLIP
 
     @classmethod
-    def fit(cls, table: Table, used: NDArray[np.intp]) -> "SparseEncoding":
+    def fit(cls, table: Table, used: Codes) -> "SparseEncoding":
         """Most columns share one scale, which preserves weights such as TF-IDF."""
         X = table.native
         assert_all_finite(X.data, input_name="X")
-        indices, sizes = X.indices[X.data != 0], np.abs(X.data[X.data != 0].astype(np.float32, copy=False))
+        is_nonzero = X.data != 0
+        indices = X.indices[is_nonzero]
+        sizes = np.abs(X.data[is_nonzero].astype(np.float32, copy=False))
         counts = np.bincount(indices, minlength=X.shape[1])
         columns = used[counts[used] > 0]
-        columns = columns if len(columns) else used[:1]
+        if not len(columns):
+            return cls(used[:1], np.ones(1), counts[used[:1]])
         largest = np.zeros(X.shape[1])
         np.maximum.at(largest, indices, sizes)
-        logs = np.bincount(indices, np.log(sizes.clip(np.finfo(np.float32).tiny)), X.shape[1])
-        largest = np.minimum(largest[columns], _OUTLIER * np.exp(logs[columns] / counts[columns].clip(1)))
-        return cls(columns, np.maximum(largest / _OUTSIZED, np.median(largest) or 1.0), counts[columns])
+        common_scale = min(np.median(largest[columns]), _largest_ordinary(X.data[is_nonzero]))
+        scale = np.full(len(columns), common_scale)
+        outsized = np.flatnonzero(largest[columns] > _MAX_SCALED_VALUE * common_scale)
+        by_column = X[:, columns[outsized]].tocsc()
+        for place, values in zip(outsized, np.split(by_column.data, by_column.indptr[1:-1]), strict=False):
+            scale[place] = max(_largest_ordinary(values[values != 0]) / _MAX_SCALED_VALUE, common_scale)
+        return cls(columns, scale, counts[columns])
 
     @property
     def width(self) -> int:
@@ -90,7 +95,7 @@ Encoding = TableEncoding | SparseEncoding | RawEncoding
 
 
 def fit_encoding(
-    table: Table, used: NDArray[np.intp], declared: Any, sensitive: Any, n_bins: int, raw: bool
+    table: Table, used: Codes, declared: Codes, sensitive: Codes, n_bins: int, raw: bool, originals: RowIndex
 ) -> Encoding:
     """Learn how to read the ``used`` columns. With ``raw``, for a custom encoder, numbers stay unchanged.
 
@@ -106,7 +111,7 @@ def fit_encoding(
         return RawEncoding.fit(table, used)
     else:
         _check_width(len(used), "")
-        encoding = TableEncoding.fit(table, used, np.union1d(declared, sensitive), n_bins)
+        encoding = TableEncoding.fit(table, used, np.union1d(declared, sensitive), n_bins, originals)
         if sizes := [len(known) for known in encoding.categories]:
             widest = encoding.categorical[int(np.argmax(sizes))]
             detail = f" (column {table.name(widest)!r} has {max(sizes)} categories)"
@@ -114,7 +119,16 @@ def fit_encoding(
     return encoding
 
 
-def _is_numeric(table: Table, used: NDArray[np.intp]) -> bool:
+def _largest_ordinary(values: AnyArray) -> float:
+    """The largest size among the values that are no outliers."""
+    sample = values[evenly_spaced(len(values), OUTLIER_SAMPLE_ROWS)].astype(np.float64)
+    if len(sample) > 1:
+        limits = outlier_limits(sample[:, None])
+        sample = sample[np.abs(sample - limits.median) <= limits.max_distance]
+    return float(np.abs(sample).max())
+
+
+def _is_numeric(table: Table, used: Codes) -> bool:
     return table.is_numeric_array or all(
         holds_numbers(c) and np.isfinite(np.asarray(c.values, float)).all() for c in table.columns(used)
     )
@@ -130,15 +144,17 @@ def _check_width(width: int, detail: str) -> None:
 
 class _RawRows(Rows):
     def __init__(self, table: Table, encoding: RawEncoding) -> None:
-        self.X, self.columns = table.native, encoding.columns
+        self.X = table.native
+        self.columns = encoding.columns
         if not (table.is_numeric_array or table.is_sparse):
-            kept = self.X if self.columns is None else table.select(self.columns)
-            self.X, self.columns = _as_numeric_array(kept), None
-        self.shape, self.dtype = (len(table), *encoding.row_shape), self.X.dtype
+            self.X = _as_numeric_array(self.X if self.columns is None else table.select(self.columns))
+            self.columns = None
+        self.shape = (len(table), *encoding.row_shape)
+        self.dtype = self.X.dtype
         if self.columns is None and self.X.shape != self.shape:
             raise ValueError(f"Rows of X have shape {self.X.shape[1:]}, and in fit {self.shape[1:]}.")
 
-    def __getitem__(self, rows: Any) -> NDArray[Any]:
+    def __getitem__(self, rows: RowIndex) -> AnyArray:
         block = self.X[rows] if self.columns is None else self.X[rows][:, self.columns]
         block = block.toarray() if sparse.issparse(block) else np.asarray(block)
         assert_all_finite(block, input_name="X")
@@ -149,13 +165,14 @@ class _NamedRows(Rows):
     """Blocks are dicts of arrays."""
 
     def __init__(self, table: Table) -> None:
-        self.table, self.shape = table, table.shape
+        self.table = table
+        self.shape = table.shape
 
     @property
     def row_size(self) -> int:
         return sum(values[0].size for values in self.table.native.values())
 
-    def __getitem__(self, rows: Any) -> dict[str, NDArray[Any]]:
+    def __getitem__(self, rows: RowIndex) -> dict[str, AnyArray]:
         block = self.table.take(rows)
         for name, values in block.items():
             assert_all_finite(values, input_name=f"X[{name!r}]")
@@ -166,18 +183,23 @@ class _SparseRows(Rows):
     """Blocks are CSR arrays. A column that is left out counts as the first, with a factor of 0."""
 
     def __init__(self, table: Table, encoding: SparseEncoding) -> None:
-        self.X, columns = table.native, encoding.columns
+        self.X = table.native
+        columns = encoding.columns
         if not (table.is_numeric_array or table.is_sparse):
-            self.X, columns = _as_numeric_array(table.select(columns)), np.arange(len(columns))
-        self.tokens, self.factors = np.zeros(self.X.shape[1], dtype=np.int64), np.zeros(self.X.shape[1])
-        self.tokens[columns], self.factors[columns] = np.arange(len(columns)), 1 / encoding.scale
-        self.shape, self.clip = (len(table), len(columns)), encoding.clip
+            self.X = _as_numeric_array(table.select(columns))
+            columns = np.arange(len(columns))
+        self.tokens = np.zeros(self.X.shape[1], dtype=np.int64)
+        self.tokens[columns] = np.arange(len(columns))
+        self.factors = np.zeros(self.X.shape[1])
+        self.factors[columns] = 1 / encoding.scale
+        self.shape = (len(table), len(columns))
+        self.clip = encoding.clip
 
     @property
     def row_size(self) -> int:
         return int(self.X.size) // len(self)
 
-    def __getitem__(self, rows: Any) -> sparse.csr_array:
+    def __getitem__(self, rows: RowIndex) -> sparse.csr_array:
         block = sparse.csr_array(self.X[rows])
         assert_all_finite(block.data, input_name="X")
         values = (block.data * self.factors[block.indices]).clip(-self.clip, self.clip)
@@ -186,7 +208,7 @@ class _SparseRows(Rows):
         )
 
 
-def _as_numeric_array(X: Any) -> NDArray[Any]:
+def _as_numeric_array(X: UserData) -> AnyArray:
     array = np.asarray(X)
     try:
         array = array if array.dtype.kind in "biuf" else np.array(array.tolist())

@@ -1,91 +1,124 @@
-"""The columns of ``X`` that hold the groups, where those were passed beside it."""
+"""The columns of ``X`` that repeat the groups, and that no model may therefore read."""
 
-from typing import Any
+from collections.abc import Collection, Sequence
+from functools import reduce
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from .._spelling import is_no_answer, value_key
+from .._spelling import is_no_answer
+from ._association import MIN_ERROR_REDUCTION, MIN_REPEATS, error_reduction
 from ._columns import Column
+from ._duplicates import equal_rows
 from ._groups import is_continuous
+from ._levels import UNKNOWN, cross_codes, encode_levels
 from ._table import Table
+from ._typed import holds_numbers
+from ._typing import Codes, Floats
 
-#: Columns are tried on about this many rows first, so that a wide table costs little.
-_TRIAL_ROWS = 64
-#: A column follows the groups by more than chance if this many of those differ, elsewhere, from
-#: the first row of their group.
-_LEAST_REPEATS = 16
+#: Columns are screened on about this many rows of each group, so that a wide table costs little.
+_SCREENED_ROWS = 60
+#: One that reaches this error reduction there is tested on all the rows.
+_MIN_SCREENED_REDUCTION = 0.6
+#: A cross-fitted target encoding gives each group a value for each fold.
+_MAX_VALUES_PER_GROUP = 20
 
 
-def columns_holding(table: Table, given: Column) -> list[int]:
-    """The positions of the columns that are ``given`` in some form.
+def columns_repeating(table: Table, sensitive: Sequence[Column]) -> Codes:
+    """The positions of the columns that say the same as a sensitive column, or as their intersection.
 
-    They are those that say nothing but its value (a copy, a recoding, its one-hot columns), and one of the
-    same name from which it was derived, as ranges of age are from age.
+    They are copies in any coding, dummies and target encodings, even with a few rows missing or corrected. A
+    column of the same name counts too, such as the ages from which ranges were made.
     """
-    if len(table.shape) != 2 or table.is_dask or len(given.values) != len(table):
-        return []
-    codes = _codes(given)
-    rows = np.flatnonzero(codes >= 0)
-    if not len(rows):
-        return []
-    codes, found = codes[rows], []
-    named = [j for j, name in enumerate(table.names or ()) if isinstance(name, str) and name == given.name]
-    suspects = sorted({*named, *_suspects(table, given, rows, codes)})
-    for position, column in zip(suspects, table.columns(suspects) if suspects else (), strict=True):
-        own = _codes(column)[rows] + 1
-        is_copy = np.ptp(own) > 0 and _determines(codes, own)
-        if is_copy or (position in named and _determines(own, codes)):
-            found.append(position)
-    return found
+    if len(table.shape) != 2 or table.is_dask:
+        return np.empty(0, dtype=np.intp)
+    names = [column.name for column in sensitive if isinstance(column.name, str)]
+    found = {position for position, name in enumerate(table.names or ()) if name in names}
+    groupings = []
+    for column in sensitive:
+        if len(table) < 2 * MIN_REPEATS:  # too few rows for any test but equality
+            found.update(_equal_columns(table, column))
+        if is_continuous(column):
+            found.update(_multiples(table, column))
+        else:
+            groupings.append(_codes(column))
+    if len(groupings) > 1:
+        is_known = np.min(groupings, axis=0) != UNKNOWN
+        groupings.append(np.where(is_known, reduce(cross_codes, groupings), UNKNOWN))
+    for groups in groupings:
+        found.update(_recodings(table, groups, found).tolist())
+    return np.array(sorted(found), dtype=np.intp)
 
 
 def same_groups(column: Column, other: Column) -> bool:
     """Whether the two divide the rows alike, whatever they call the parts."""
-    return np.array_equal(_codes(column), _codes(other))
+    return np.array_equal(pd.factorize(_codes(column))[0], pd.factorize(_codes(other))[0])
 
 
-def _codes(column: Column) -> NDArray[np.intp]:
-    """Codes in the order of first appearance, without regard to spelling. No answer is -1."""
-    if column.values.dtype.kind in "biuf":
-        return pd.factorize(column.values)[0]
-    codes, values = column.factorize()
-    keys = pd.Series([None if is_no_answer(value) else value_key(value) for value in values], dtype=object)
-    return np.append(pd.factorize(keys)[0], -1)[codes]
+def _recodings(table: Table, groups: Codes, known: Collection[int]) -> Codes:
+    """The columns that repeat the groups, less those ``known`` already. A sample screens them first."""
+    sizes = np.bincount(groups - UNKNOWN)[groups - UNKNOWN]
+    # A generator with a usual seed could be the very one that simulated the groups.
+    uniform = pd.util.hash_array(np.arange(len(groups))) / 2.0**64
+    is_drawn = uniform < _SCREENED_ROWS / sizes
+    rows = np.flatnonzero(is_drawn & (groups != UNKNOWN))
+    if len(rows) < MIN_REPEATS:
+        return np.empty(0, dtype=np.intp)
+    screened = Table(table.take(rows))
+    positions = np.setdiff1d(_discrete_columns(screened, n_groups=groups.max() + 1), list(known))
+    suspects = positions[_associations(screened, positions, groups[rows]) >= _MIN_SCREENED_REDUCTION]
+    return suspects[_associations(table, suspects, groups) >= MIN_ERROR_REDUCTION]
 
 
-def _determines(first: NDArray[np.intp], second: NDArray[np.intp]) -> bool:
-    lookup = np.empty(first.max() + 1, dtype=np.intp)
-    lookup[first] = second
-    return np.array_equal(lookup[first], second)
+def _associations(table: Table, positions: Codes, groups: Codes) -> Floats:
+    """How well the groups predict each column or, if it may be a target encoding, it predicts them."""
+    distinct_rows = None
+    associations = np.zeros(len(positions))
+    for index, column in enumerate(table.columns(positions)):
+        codes = _codes(column)
+        # A missing value may be a gap in a copy, or stand for the other group.
+        reductions = [error_reduction(groups, codes), error_reduction(groups, codes - UNKNOWN)]
+        has_few_values = codes.max() < _MAX_VALUES_PER_GROUP * (groups.max() + 1)
+        if has_few_values and column.values.dtype.kind == "f" and (column.values % 1 > 0).any():
+            if distinct_rows is None:  # among duplicates, every column would predict the groups
+                distinct_rows = np.unique(equal_rows(table), return_index=True)[1]
+            reductions.append(error_reduction(codes[distinct_rows], groups[distinct_rows]))
+        associations[index] = max(reductions)
+    return associations
 
 
-def _suspects(table: Table, given: Column, rows: Any, codes: NDArray[np.intp]) -> list[int]:
-    """The columns that pass on a few rows.
-
-    A measurement may tell the people apart, and so fix every column. Only a multiple of it is suspect.
-    """
-    first = rows[np.unique(codes, return_index=True)[1]]
-    tried = np.linspace(0, len(rows) - 1, min(len(rows), _TRIAL_ROWS)).astype(np.intp)
-    block, values = _block(table, rows[tried]), np.asarray(given.values[rows[tried]], dtype=object)
-    if is_continuous(given):
-        numbers = pd.to_numeric(block.ravel(), errors="coerce").reshape(block.shape).astype(np.float64)
-        numbers, line = numbers - numbers.mean(axis=0), values.astype(np.float64) - values.mean()
-        passes = (line @ numbers) ** 2 > (1 - 1e-9) * (line @ line) * (numbers**2).sum(axis=0)
-    elif (~(is_same := block == _block(table, first[codes[tried]])).all(axis=1)).sum() > _LEAST_REPEATS:
-        examples = _block(table, first[:_TRIAL_ROWS])
-        passes = is_same.all(axis=0) & ((examples != examples[0]).any(axis=0) | (len(first) > _TRIAL_ROWS))
-    else:
-        passes = (block.astype(object) == values[:, None]).all(axis=0)
-    return np.flatnonzero(passes).tolist()
+def _discrete_columns(screened: Table, n_groups: int) -> Codes:
+    """The columns that are worth a test. Those of an embedding, and a vocabulary's rare words, are not."""
+    X = screened.native
+    if screened.is_sparse:
+        n_nonzero = np.bincount(X.indices, minlength=X.shape[1])
+        return np.flatnonzero(n_nonzero >= min(MIN_REPEATS, len(screened) / n_groups) / 2)
+    if screened.is_numeric_array:
+        n_repeats = (np.diff(np.sort(X.astype(np.float64), axis=0), axis=0) == 0).sum(axis=0)
+        return np.flatnonzero(n_repeats >= MIN_REPEATS / 2)
+    return np.arange(screened.shape[1])
 
 
-def _block(table: Table, rows: NDArray[np.intp]) -> NDArray[Any]:
-    """Those rows, in a form in which missing values and two spellings of a word are equal."""
-    block = table.take(rows)
-    block = np.asarray(block.toarray() if table.is_sparse else block)
-    if block.dtype.kind in "biuf":
-        return np.nan_to_num(block)
-    plain = np.frompyfunc(lambda v: value_key(v) if np.isscalar(v) and not pd.isna(v) else None, 1, 1)
-    return plain(block)
+def _multiples(table: Table, measurement: Column) -> list[int]:
+    """The columns that are a linear function of the measurement, in nearly all rows."""
+    rows = np.random.default_rng(0).integers(len(table), size=4 * _SCREENED_ROWS)
+    screened = Table(table.take(rows))
+    steps = np.diff(np.asarray(measurement.values[rows], dtype=np.float64))
+    slopes = np.diff(screened.as_floats(), axis=0)[steps != 0] / steps[steps != 0, None]
+    slopes = np.ma.masked_invalid(slopes)
+    typical = np.ma.median(slopes, axis=0)
+    agreement = (np.abs(slopes - typical) < 1e-3 * np.abs(typical)).mean(axis=0)
+    return np.flatnonzero(agreement.filled(0) >= MIN_ERROR_REDUCTION**2).tolist()  # a slope takes two rows
+
+
+def _equal_columns(table: Table, given: Column) -> list[int]:
+    cells = np.asarray(table.native.toarray() if table.is_sparse else table.native, dtype=object)
+    is_equal = pd.DataFrame(cells, dtype=object).eq(pd.Series(given.values, dtype=object), axis=0)
+    return np.flatnonzero(is_equal.all()).tolist()
+
+
+def _codes(column: Column) -> Codes:
+    """Codes without regard to spelling. No answer is ``UNKNOWN``."""
+    if holds_numbers(column):
+        return column.distinct()[0]
+    return encode_levels(Column(column.name, column.hashable()), is_no_answer).codes

@@ -1,25 +1,25 @@
 """How the numeric columns of a table are scaled and binned."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 from sklearn.preprocessing import StandardScaler
 
 from .._saving import Saved
-from ._rows import Floats, Rows, row_slices
-from ._spread import dead_columns, middle_and_deviation
+from ._outliers import OUTLIER_SAMPLE_ROWS, dead_columns, outlier_limits
+from ._rows import Rows, evenly_spaced, row_slices
+from ._typing import Floats, Mask
 
 #: Standardised values are cut here, so that one wild value cannot outvote the rest of its row.
 CLIP = 6.0
-#: Bins are parameters: there is at most one for this many rows, and a bounded number in all.
-_ROWS_PER_BIN, _MOST_BINS = 100, 1024
-#: Quantiles come from this many evenly spaced rows, and medians from this many.
-_QUANTILE_ROWS, _MEDIAN_ROWS = 50_000, 500
-#: A standard deviation this many times the typical deviation, twice a normal column's ratio, is owed to a few
-#: extreme values. Dividing by it would leave the others nearly equal.
-_HEAVY_TAILS = 3.0
-#: The normal scores at which such a column's quantiles are taken.
+#: Bins are parameters, so there is at most one for this many rows.
+_ROWS_PER_BIN = 100
+_MAX_BINS = 1024
+#: Quantiles come from this many evenly spaced rows.
+_QUANTILE_ROWS = 50_000
+#: The normal scores at which the quantiles of a ranked column are taken.
 _SCORES = np.linspace(-3, 3, 31)
 
 
@@ -28,8 +28,8 @@ class NumberCodes(Saved, kind="number_codes"):
     """Turns a block of numbers into standardised values, flags for missing ones, and places among bins.
 
     ``mean`` stands in for a missing value. ``flagged``, ``binned`` and ``ranked`` list columns of the block.
-    A binned column has ``edges``, and its place runs from 0 to the number of bins. A ranked column has heavy
-    tails, and is standardised by interpolating from its ``knots`` to its ``scores``.
+    A binned column has ``edges``, and its place runs from 0 to the number of bins. Outliers dominate a ranked
+    column, so it is standardised by interpolating from its ``knots`` to its ``scores``.
     """
 
     mean: Floats
@@ -50,36 +50,27 @@ class NumberCodes(Saved, kind="number_codes"):
         n_rows, width = numbers.shape
         if width == 0:
             return cls(np.zeros(0), np.ones(0), np.zeros(0))
-        scaler, low, high = StandardScaler(), np.full(width, np.inf), np.full(width, -np.inf)
-        for _, block in numbers.chunks():
-            with np.errstate(invalid="ignore", divide="ignore"):  # a column may have no value at all
-                scaler.partial_fit(block)
-            low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
-        mean, spreads = np.nan_to_num(scaler.mean_), np.sqrt(np.nan_to_num(scaler.var_))
-        varies = (high > low) & ~dead_columns(spreads)
+        moments = _column_moments(numbers)
         # A column that never varied gets no say, whatever it holds later.
-        scale = np.where(varies, scaler.scale_, np.inf)
-        # Standardising would inflate a rare 0-or-1 flag. Only two values reach this bound on the variance.
-        with np.errstate(invalid="ignore"):
-            two_valued = varies & np.isclose(scaler.var_, (high - mean) * (mean - low), atol=0)
-        scale[two_valued] = (high - low)[two_valued] / 2
-        missing = 1 - np.broadcast_to(scaler.n_samples_seen_, width) / n_rows
-        codes = cls(mean, scale, missing, flagged=np.flatnonzero((missing > 0) & (missing < 1)).tolist())
+        scale = np.where(moments.varies, moments.std, np.inf)
+        # Standardising would inflate a rare 0-or-1 flag.
+        scale[moments.is_binary] = moments.range[moments.is_binary] / 2
+        is_flagged = (moments.missing_shares > 0) & (moments.missing_shares < 1)
+        codes = cls(moments.mean, scale, moments.missing_shares, flagged=np.flatnonzero(is_flagged).tolist())
 
-        _, deviations = middle_and_deviation(numbers[_evenly(n_rows, _MEDIAN_ROWS)])
-        is_heavy = varies & (spreads > _HEAVY_TAILS * deviations)
-        is_binned = varies & ~two_valued
-        n_bins = min(n_bins, min(n_rows // _ROWS_PER_BIN, _MOST_BINS) // max(is_binned.sum(), 1))
-        is_binned &= n_bins >= 2
-        if chosen := np.flatnonzero(is_binned | is_heavy).tolist():
-            sample = _evenly(n_rows, _QUANTILE_ROWS)
-            blocks = [numbers[sample[rows]][:, chosen] for rows in row_slices(len(sample), width)]
-            for j, values in zip(chosen, np.concatenate(blocks).T, strict=True):
-                values = values[~np.isnan(values)]
-                if is_heavy[j]:
-                    codes._add_ranks(j, values)
-                if is_binned[j]:
-                    codes._add_bins(j, values, n_bins)
+        is_graded = moments.varies & ~moments.is_binary
+        if not is_graded.any():
+            return codes
+        n_bins = min(n_bins, min(n_rows // _ROWS_PER_BIN, _MAX_BINS) // is_graded.sum())
+        may_have_outliers = moments.std > _max_std(numbers[evenly_spaced(n_rows, OUTLIER_SAMPLE_ROWS)])
+        columns = np.flatnonzero(is_graded if n_bins >= 2 else is_graded & may_have_outliers).tolist()
+        for column, values in zip(columns, _sampled_values(numbers, columns), strict=True):
+            if len(values) < 2:
+                continue
+            if may_have_outliers[column] and moments.std[column] > _max_std(values[:, None]):
+                codes._add_ranks(column, values)
+            if n_bins >= 2:
+                codes._add_bins(column, values, n_bins)
         return codes
 
     @property
@@ -126,5 +117,43 @@ class NumberCodes(Saved, kind="number_codes"):
             self.bin_means.append(((values[:, None] - edges[:-1]) / np.diff(edges)).clip(0, 1).mean(axis=0))
 
 
-def _evenly(n_rows: int, most: int) -> np.ndarray:
-    return np.linspace(0, n_rows - 1, min(n_rows, most)).astype(np.intp)
+class _ColumnMoments(NamedTuple):
+    mean: Floats
+    std: Floats
+    range: Floats
+    missing_shares: Floats
+    varies: Mask
+    is_binary: Mask
+
+
+def _column_moments(numbers: Rows) -> _ColumnMoments:
+    n_rows, width = numbers.shape
+    scaler = StandardScaler()
+    low = np.full(width, np.inf)
+    high = np.full(width, -np.inf)
+    with np.errstate(invalid="ignore", divide="ignore"):  # a column may have no value at all
+        for _, block in numbers.chunks():
+            scaler.partial_fit(block)
+            low = np.fmin(low, np.fmin.reduce(block))
+            high = np.fmax(high, np.fmax.reduce(block))
+        mean = np.nan_to_num(scaler.mean_)
+        # Only a column of two values reaches this bound on the variance.
+        is_at_bound = np.isclose(scaler.var_, (high - mean) * (mean - low), atol=0)
+    std = np.sqrt(np.nan_to_num(scaler.var_))
+    varies = (high > low) & (std > 0) & ~dead_columns(std)
+    missing_shares = 1 - np.broadcast_to(scaler.n_samples_seen_, width) / n_rows
+    return _ColumnMoments(mean, std, high - low, missing_shares, varies, varies & is_at_bound)
+
+
+def _max_std(block: Floats) -> Floats:
+    """Ranks keep all of a column's order, so even a moderately heavy tail is ranked."""
+    return outlier_limits(block, tail_quantile=0.5).max_std
+
+
+def _sampled_values(numbers: Rows, columns: list[int]) -> list[Floats]:
+    """The values that each of those columns has in a sample of the rows, without the missing ones."""
+    if not columns:
+        return []
+    rows = evenly_spaced(len(numbers), _QUANTILE_ROWS)
+    blocks = [numbers[rows[part]][:, columns] for part in row_slices(len(rows), numbers.shape[1])]
+    return [values[~np.isnan(values)] for values in np.concatenate(blocks).T]

@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 from sklearn.utils import assert_all_finite, check_array
 
 from ._columns import as_array, is_frame
+from ._typing import AnyArray, Codes, Floats, RowIndex, UserData
 
-Floats = NDArray[np.float64]
-#: Positions of rows, or the code of each row's class, group or other kind.
-Codes = NDArray[np.intp]
 Result = TypeVar("Result")
 
 #: Values in a block of rows: a few megabytes, so that memory-mapped input stays on disk.
@@ -24,6 +22,11 @@ def row_slices(n_rows: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
+def evenly_spaced(n_rows: int, max_rows: int) -> Codes:
+    """The positions of at most ``max_rows`` rows, from the first to the last."""
+    return np.linspace(0, n_rows - 1, min(n_rows, max_rows)).astype(np.intp)
+
+
 class Rows:
     """The protocol of every reader. A subclass sets ``shape`` and ``dtype``, and gives ``__getitem__``."""
 
@@ -33,7 +36,7 @@ class Rows:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: Any) -> Any:
+    def __getitem__(self, rows: RowIndex) -> Any:
         """The rows at a slice or at positions. It may be a view of the caller's data: never write to it."""
         raise NotImplementedError
 
@@ -51,19 +54,22 @@ class Rows:
         for _, block in self.chunks():
             assert_all_finite(block, input_name=name)
 
-    def to_array(self, dtype: Any = None) -> NDArray[Any]:
+    def to_array(self, dtype: DTypeLike | None = None) -> AnyArray:
         """All the rows at once."""
         result = np.empty(self.shape, dtype=dtype or self.dtype)
         for part, block in self.chunks():
             result[part] = block
         return result
 
-    def apply(self, function: Callable[["Rows"], NDArray[Any]]) -> Any:
+    def apply(self, function: Callable[["Rows"], AnyArray]) -> Any:
         """``function(self)``, an array of the same shape. Distributed rows give a lazy one."""
         return function(self)
 
     def summarize(
-        self, measure: Callable[..., Result], merge: Callable[[Result, Result], Result], *per_row: Any
+        self,
+        measure: Callable[..., Result],
+        merge: Callable[[Result, Result], Result],
+        *per_row: AnyArray | None,
     ) -> Result:
         """``measure(self, *per_row)``. Distributed rows are measured in parts, which ``merge`` joins."""
         return measure(self, *per_row)
@@ -76,7 +82,7 @@ class NumericRows(Rows):
     rows asked for. float32 and float16 are read as float32, and anything else as float64.
     """
 
-    def __init__(self, X: Any, columns: NDArray[np.intp] | None = None) -> None:
+    def __init__(self, X: UserData, columns: Codes | None = None) -> None:
         X = X if is_frame(X) or isinstance(X, np.ndarray) else as_array(X)
         is_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
         dtype = None if is_array else [np.float64, np.float32, np.float16]
@@ -85,7 +91,7 @@ class NumericRows(Rows):
         self.shape = (len(self.source), self.source.shape[1] if columns is None else len(columns))
         self.dtype = np.dtype(np.float32 if self.source.dtype in (np.float32, np.float16) else np.float64)
 
-    def __getitem__(self, rows: Any) -> NDArray[Any]:
+    def __getitem__(self, rows: RowIndex) -> AnyArray:
         block = self.source[rows]
         return np.asarray(block if self.columns is None else block[:, self.columns], dtype=self.dtype)
 
@@ -94,10 +100,12 @@ class PickedRows(Rows):
     """The rows at some positions, without a copy of them."""
 
     def __init__(self, rows: Rows, positions: Codes) -> None:
-        self.rows, self.positions = rows, positions
-        self.shape, self.dtype = (len(positions), *rows.shape[1:]), rows.dtype
+        self.rows = rows
+        self.positions = positions
+        self.shape = (len(positions), *rows.shape[1:])
+        self.dtype = rows.dtype
 
-    def __getitem__(self, rows: Any) -> Any:
+    def __getitem__(self, rows: RowIndex) -> Any:
         return self.rows[self.positions[rows]]
 
 
@@ -108,12 +116,13 @@ class MappedRows(Rows):
     ``work_width`` is the most values that it holds for one row, and sets the size of a block.
     """
 
-    def __init__(self, rows: Rows, function: Callable[[Floats], NDArray[Any]], work_width: int = 0) -> None:
-        self.rows, self.function = rows, function
+    def __init__(self, rows: Rows, function: Callable[[Floats], AnyArray], work_width: int = 0) -> None:
+        self.rows = rows
+        self.function = function
         self.shape = (len(rows), self[:1].shape[1])
         self.work_width = max(work_width, rows.shape[1], self.shape[1])
 
-    def __getitem__(self, rows: Any) -> NDArray[Any]:
+    def __getitem__(self, rows: RowIndex) -> AnyArray:
         block = np.asarray(self.rows[rows], dtype=np.float64)
         assert_all_finite(block, input_name="X")
         return self.function(block)
@@ -123,6 +132,6 @@ class MappedRows(Rows):
         return self.work_width
 
 
-def concatenate(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+def concatenate(first: AnyArray, second: AnyArray) -> AnyArray:
     """The ``merge`` of a measure that gives a value for each row."""
     return np.concatenate([first, second])

@@ -3,30 +3,29 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from .._spelling import is_blank, value_key
 from .._validation import check_option
 from ._alignment import check_alignment
 from ._cells import Cells
 from ._columns import Column, columns_of
-from ._copies import find_copies, join
+from ._duplicates import connect, find_duplicates, hash_columns, row_hashes
 from ._groups import (
+    TWO_WAYS_IN,
     Groups,
-    continuous_values,
     cross_probable,
-    intersect,
     is_continuous,
-    read_probabilities,
-    sensitive_columns_of,
+    read_continuous_attribute,
+    read_groups,
+    read_probable_groups,
 )
 from ._labels import encode_labels
-from ._rows import Floats
+from ._levels import UNKNOWN, cross_codes
 from ._table import Table
+from ._typing import AnyArray, Codes, Floats, Label, UserData
 from ._weights import check_weights
 
 
@@ -40,12 +39,12 @@ class Sample:
     """
 
     table: Table | None
-    labels: NDArray[np.intp]
-    classes: NDArray[Any]
+    labels: Codes
+    classes: AnyArray
     groups: Groups
     weights: Floats | None = None
     continuous: tuple[Floats, ...] = ()
-    clusters: NDArray[np.intp] | None = None
+    clusters: Codes | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -72,60 +71,68 @@ class Sample:
         return Cells(self.labels, self.groups.codes, shape, self.weights, self.groups.probabilities)
 
     @cached_property
-    def copies(self) -> NDArray[np.intp]:
-        """A code for each row, which only its copies share."""
+    def duplicates(self) -> Codes:
+        """A code for each row, which only its duplicates share."""
         if self.table is None:
             return np.arange(len(self))
-        return find_copies(self.table, self.cells.codes)
+        return find_duplicates(self.table, self.cells.codes)
 
     @cached_property
-    def units(self) -> NDArray[np.intp]:
-        """A code for each row. No split may part the rows of one code: a cluster, or copies of a row."""
-        return self.copies if self.clusters is None else join(self.copies, self.clusters)
+    def cv_groups(self) -> Codes:
+        """A code for each row. No split may part the rows of one code: a cluster, or duplicates."""
+        return self.duplicates if self.clusters is None else connect(self.duplicates, self.clusters)
 
-    def take(self, rows: NDArray[np.intp]) -> "Sample":
+    @cached_property
+    def originals(self) -> Codes:
+        """The positions of the rows that have weight, and are not duplicates of an earlier one."""
+        weighted = np.flatnonzero(self.row_weights)
+        return weighted[np.unique(self.duplicates[weighted], return_index=True)[1]]
+
+    def take(self, rows: Codes) -> "Sample":
         """Some of the rows, under the same classes and groups."""
         return Sample(
-            None if self.table is None else Table(self.table.take(rows), allow_nd=True),
-            self.labels[rows],
-            self.classes,
-            self.groups.take(rows),
-            None if self.weights is None else self.weights[rows],
-            tuple(values[rows] for values in self.continuous),
-            None if self.clusters is None else pd.factorize(self.clusters[rows])[0],
+            table=None if self.table is None else Table(self.table.take(rows), allow_nd=True),
+            labels=self.labels[rows],
+            classes=self.classes,
+            groups=self.groups.take(rows),
+            weights=None if self.weights is None else self.weights[rows],
+            continuous=tuple(values[rows] for values in self.continuous),
+            clusters=None if self.clusters is None else pd.factorize(self.clusters[rows])[0],
         )
 
-    def merged(self, *per_row: NDArray[Any]) -> tuple["Sample", NDArray[np.intp]]:
+    def merged(self, *per_row: AnyArray) -> tuple["Sample", Codes]:
         """The :meth:`distinct` rows with their weights, and where each came from."""
         first, weights = self.distinct(*per_row)
         return replace(self.take(first), weights=weights), first
 
-    def distinct(self, *per_row: NDArray[Any]) -> tuple[NDArray[np.intp], Floats]:
-        """One row for each set of copies, in an order set by the rows' values, and the weight of the set.
+    def distinct(self, *per_row: AnyArray) -> tuple[Codes, Floats]:
+        """One row for each set of duplicates, in an order set by the rows' values, and the weight of the set.
 
         The weights have a mean of 1. A random fit on the result is then the same for a weight as for repeats,
-        in any order and at any scale of the weights. Copies must also agree in their class, group and
+        in any order and at any scale of the weights. Duplicates must also agree in their class, group and
         cluster, and in each of ``per_row``. Rows of weight 0 are dropped.
         """
-        parts = [self.labels, self.groups.codes, *per_row, *self.continuous, self.X.row_hashes()]
-        parts += [] if self.groups.probabilities is None else list(self.groups.probabilities.T)
-        keys = pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(parts))), index=False).to_numpy()
-        kinds = [self.copies, keys] if self.clusters is None else [self.copies, self.clusters, keys]
-        order = np.lexsort(kinds)
-        starts = np.r_[0, 1 + np.flatnonzero(np.any([np.diff(kind[order]) != 0 for kind in kinds], axis=0))]
+        contents = [self.labels, self.groups.codes, *per_row, *self.continuous, row_hashes(self.X)]
+        if self.groups.probabilities is not None:
+            contents.extend(self.groups.probabilities.T)
+        clusters = [] if self.clusters is None else [self.clusters]
+        keys = [self.duplicates, *clusters, hash_columns(contents)]
+        order = np.lexsort(keys)
+        starts_a_set = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+        starts = np.r_[0, 1 + np.flatnonzero(starts_a_set)]
         weights = np.add.reduceat(self.row_weights[order], starts)
-        first, weights = order[starts[weights > 0]], weights[weights > 0]
-        return first, weights / weights.mean()
+        has_weight = weights > 0
+        return order[starts[has_weight]], weights[has_weight] / weights[has_weight].mean()
 
 
 def read_sample(
     table: Table | None,
-    y: Any,
-    sensitive_features: Any,
+    y: UserData,
+    sensitive_features: UserData,
     *,
-    group_probabilities: Any = None,
-    sample_weight: Any = None,
-    clusters: Any = None,
+    group_probabilities: UserData = None,
+    sample_weight: UserData = None,
+    clusters: UserData = None,
     missing_groups: str = "error",
     y_name: str = "y",
     needs_labels: bool = True,
@@ -134,86 +141,98 @@ def read_sample(
     partial: bool = False,
     overlapping: bool = False,
     n_rows: int | None = None,
-    aligned_with: Mapping[str, Any] | None = None,
+    row_counts: Floats | None = None,
+    aligned_with: Mapping[str, UserData] | None = None,
 ) -> Sample:
     """Check the arguments of one call against each other.
 
-    The rows are counted by ``table``, ``n_rows`` or ``y``. ``aligned_with`` names any further arguments that
-    hold a value a row. Without a ``sensitive_type``, as in ``SUPProjector``, a measurement is refused as
-    groups. ``partial`` is for one batch of many, which may hold a single group.
+    The rows are counted by ``table``, ``n_rows`` or ``y``, and each may stand for ``row_counts`` of a log.
+    ``aligned_with`` names any further arguments that hold a value a row. Without a ``sensitive_type``, which
+    ``SUPProjector`` has, a measurement is refused as groups. ``partial`` is for one batch of many.
     """
     check_option("missing_groups", missing_groups, ("error", "ignore"))
-    n_rows = n_rows if table is None else len(table)
+    allow_unknown = missing_groups == "ignore"
+    if table is not None:
+        n_rows = len(table)
     if needs_labels or n_rows is None:
         labels, classes = encode_labels(y, y_name, n_rows)
+        n_rows = len(labels)
     else:
-        labels, classes = np.zeros(n_rows, dtype=np.intp), np.empty(0)
-    n_rows, allow_unknown = len(labels), missing_groups == "ignore"
+        labels = np.zeros(n_rows, dtype=np.intp)
+        classes = np.empty(0)
+
+    sensitive = []
+    if sensitive_features is not None:
+        sensitive = columns_of(sensitive_features, "sensitive_features", n_rows)
+    elif needs_groups and group_probabilities is None:
+        raise ValueError(f"sensitive_features is None, and groups are needed. {TWO_WAYS_IN}")
+    probable = [] if group_probabilities is None else columns_of(group_probabilities, "group_probabilities")
     arguments = {"X": table, y_name: y, "sample_weight": sample_weight, "clusters": clusters}
-    arguments |= aligned_with or {}
-    groups, continuous = Groups.none(n_rows), []
-    if sensitive_features is None and (group_probabilities is not None or not needs_groups):
-        check_alignment(arguments)
-    else:
-        columns, categorical = sensitive_columns_of(sensitive_features, n_rows), []
-        check_alignment(arguments, columns, "sensitive_features")
-        for column in columns:
-            if sensitive_type == "continuous" or (sensitive_type == "auto" and is_continuous(column)):
-                continuous.append(_varying_values(column))
-            else:
-                categorical.append(column)
-        if categorical:
-            force = sensitive_type == "categorical"
-            groups = intersect(
-                categorical,
-                partial=partial,
-                force=force,
-                allow_unknown=allow_unknown,
-                overlapping=overlapping,
-            )
-    if group_probabilities is not None:
-        given = columns_of(group_probabilities, "group_probabilities")
-        check_alignment(arguments | {"sensitive_features": sensitive_features}, given, "group_probabilities")
-        probable = read_probabilities(group_probabilities, n_rows, allow_unknown=allow_unknown)
-        groups = cross_probable(groups, probable) if groups.labels else probable
-    weights, codes = check_weights(sample_weight, n_rows), read_clusters(clusters, n_rows)
-    return Sample(table, labels, classes, groups, weights, tuple(continuous), codes)
+    check_alignment({**arguments, **(aligned_with or {})}, [*sensitive, *probable])
+
+    categorical, continuous = _split_by_type(sensitive, sensitive_type)
+    groups = Groups.none(n_rows)
+    if categorical:
+        groups = read_groups(
+            categorical,
+            allow_unknown=allow_unknown,
+            is_batch=partial,
+            overlapping=overlapping,
+            row_counts=row_counts,
+        )
+    if probable:
+        probable_groups = read_probable_groups(probable, n_rows, allow_unknown=allow_unknown)
+        groups = cross_probable(groups, probable_groups) if groups.labels else probable_groups
+    weights = check_weights(sample_weight, n_rows)
+    return Sample(table, labels, classes, groups, weights, continuous, read_clusters(clusters, n_rows))
 
 
-def read_clusters(clusters: Any, n_rows: int) -> NDArray[np.intp] | None:
+def read_clusters(clusters: UserData, n_rows: int) -> Codes | None:
     """An ID a row, as codes. Several columns make one ID together."""
     if clusters is None:
         return None
-    found = np.zeros(n_rows, dtype=np.intp)
+    codes = np.zeros(n_rows, dtype=np.intp)
     for column in columns_of(clusters, "clusters"):
-        if len(column.values) != n_rows:
-            raise ValueError(f"clusters has length {len(column.values)}, but there are {n_rows} rows.")
-        if column.values.dtype.kind in "biufM":
-            codes = pd.factorize(column.values)[0]
-        else:  # IDs may differ in case alone, so only outer spaces and the type do not count
-            codes, ids = column.factorize()
-            keys = [None if is_blank(i) else _id_key(i) for i in ids]
-            codes = np.append(pd.factorize(pd.Series(keys, dtype=object))[0], -1)[codes]
-        if n_missing := int((codes < 0).sum()):
+        if len(column) != n_rows:
+            raise ValueError(f"clusters has length {len(column)}, but there are {n_rows} rows.")
+        ids = _id_codes(column)
+        if n_missing := int((ids == UNKNOWN).sum()):
             raise ValueError(
                 f"clusters has {n_missing} missing values. Drop those rows, or give each an ID of its own."
             )
-        found = pd.factorize(found * (codes.max() + 1) + codes)[0]
-    if not found.any():
+        codes = cross_codes(codes, ids)
+    if not codes.any():
         raise ValueError("clusters has one ID for every row. Pass an ID for each person or other unit.")
-    return found
+    return codes
 
 
-def _id_key(value: Any) -> Any:
+def _split_by_type(
+    columns: list[Column], sensitive_type: str | None
+) -> tuple[list[Column], tuple[Floats, ...]]:
+    """The sensitive columns that hold groups, and the values of those that are measurements."""
+    categorical = []
+    continuous = []
+    for column in columns:
+        if sensitive_type == "continuous" or (sensitive_type == "auto" and is_continuous(column)):
+            continuous.append(read_continuous_attribute(column))
+        elif sensitive_type == "categorical":
+            categorical.append(replace(column, declared="categorical"))
+        else:
+            categorical.append(column)
+    return categorical, tuple(continuous)
+
+
+def _id_codes(column: Column) -> Codes:
+    if column.values.dtype.kind in "biufM":
+        return column.distinct()[0]
+    codes, ids = column.factorize()
+    keys = pd.Series([_id_key(value) for value in ids], dtype=object)
+    return np.append(pd.factorize(keys)[0], UNKNOWN)[codes]
+
+
+def _id_key(value: Label) -> Label:
+    """IDs may differ in case alone, so only outer spaces and the type do not count."""
+    if is_blank(value):
+        return None
     key = value_key(value)
     return value.strip() if isinstance(key, str) else key
-
-
-def _varying_values(column: Column) -> Floats:
-    values = continuous_values(column)
-    if values.min() == values.max():
-        raise ValueError(
-            f"sensitive_features column {column.name!r} has only one value (n_samples={len(values)}). "
-            "Pass rows that differ in it."
-        )
-    return values

@@ -1,21 +1,20 @@
 """``X`` in any container."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
-from .._validation import listing
+from .._validation import listing, suggest
 from ._columns import Column, as_array, as_column, columns_of, is_frame, refuse_lazy
 from ._dask import DaskRows, check_dask_table, is_dask_array
-from ._features import describe, form_of
-from ._rows import NumericRows, Rows, row_slices
-from ._typed import Form, holds_numbers, read_numbers
+from ._rows import NumericRows, Rows
+from ._typed import PLAIN, ColumnFormat, holds_numbers, infer_format, to_numbers
+from ._typing import AnyArray, Codes, Floats, Label, RowIndex, UserData
 
 
 class Table:
@@ -26,12 +25,13 @@ class Table:
     ``index`` is the pandas index, or else None.
     """
 
-    def __init__(self, X: Any, *, allow_nd: bool = False, allow_dask: bool = False) -> None:
-        self.is_frame, self.is_sparse = is_frame(X), sparse.issparse(X)
+    def __init__(self, X: UserData, *, allow_nd: bool = False, allow_dask: bool = False) -> None:
+        self.is_frame = is_frame(X)
+        self.is_sparse = sparse.issparse(X)
         self.is_dask = allow_dask and is_dask_array(X)
         self.is_mapping = isinstance(X, Mapping) and not self.is_sparse
         self.index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-        self.names: list[Any] | None = None
+        self.names: list[Label] | None = None
         if self.is_frame:
             self.names = X.columns.tolist() if isinstance(X, pd.DataFrame) else nw.from_native(X).columns
         elif self.is_sparse:
@@ -54,26 +54,34 @@ class Table:
         if 0 in shape:
             kind = "sample" if shape[0] == 0 else "feature"
             raise ValueError(f"X has 0 {kind}(s) (shape={shape}) while a minimum of 1 is required.")
-        self.native, self.shape = X, shape
+        self.native = X
+        self.shape = shape
         self.is_numeric_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
         self._places = np.arange(shape[1] if len(shape) > 1 else 0)
 
     def __len__(self) -> int:
         return int(self.shape[0])
 
-    def number_as(self, names: Sequence[Any], own: Sequence[Any]) -> None:
+    def number_as(self, names: Sequence[Label], own: Sequence[Label]) -> None:
         """Give the columns, labelled ``own``, their positions in a frame that had the columns ``names``."""
         places = {name: place for place, name in enumerate(own)}
         self._places = np.array([places.get(name, len(places)) for name in names])
-        self.names, self.shape = list(names), (len(self), len(names))
+        self.names = list(names)
+        self.shape = (len(self), len(names))
 
-    def name(self, position: int) -> Any:
+    def name(self, position: int) -> Label:
         """What a message calls that column."""
         return int(position) if self.names is None else self.names[position]
 
-    def positions(self, wanted: Any, argument: str) -> NDArray[np.intp]:
-        """The positions of columns given by name or by position. None gives none."""
-        wanted = [] if wanted is None else [wanted] if isinstance(wanted, str | Integral) else list(wanted)
+    def positions(self, wanted: UserData, argument: str) -> Codes:
+        """The positions of columns given by name, by position or by a selector. None gives none."""
+        if wanted is None:
+            wanted = []
+        elif isinstance(wanted, str | Integral):
+            wanted = [wanted]
+        elif callable(wanted):
+            wanted = self._selected_by(wanted, argument)
+        wanted = list(wanted)
         if wanted and len(self.shape) != 2:
             raise ValueError(f"{argument} needs an X with rows and columns; got shape {self.shape}.")
         positions = [self._position(column, argument) for column in wanted]
@@ -81,7 +89,7 @@ class Table:
             raise ValueError(f"{argument} lists a column twice: {listing(wanted)}.")
         return np.array(positions, dtype=np.intp)
 
-    def select(self, positions: Any) -> Any:
+    def select(self, positions: Codes | list[int]) -> UserData:
         """Those columns, in the same kind of container."""
         if len(self.shape) == 1:
             return self.native
@@ -94,7 +102,7 @@ class Table:
             return nw.from_native(self.native)[:, places.tolist()].to_native()
         return self.native[:, places]
 
-    def take(self, rows: Any) -> Any:
+    def take(self, rows: RowIndex) -> UserData:
         """The rows at a slice or at positions, in the same kind of container."""
         if isinstance(self.native, pd.DataFrame):
             return self.native.iloc[rows]
@@ -102,22 +110,36 @@ class Table:
             return {name: values[rows] for name, values in self.native.items()}
         return nw.from_native(self.native)[rows].to_native() if self.is_frame else self.native[rows]
 
-    def columns(self, positions: Any) -> list[Column]:
+    def columns(self, positions: Collection[int]) -> list[Column]:
         """Those columns, one by one."""
+        positions = np.array(list(positions), dtype=np.intp)
+        if not len(positions):
+            return []
         if isinstance(self.native, pd.DataFrame):
-            every = list(self.native.items())
-            return [as_column(every[place][1], every[place][0]) for place in self._places[positions]]
+            items = list(self.native.items())
+            picked = [items[place] for place in self._places[positions]]
+            return [as_column(values, name) for name, values in picked]
         if self.is_frame or self.is_dask or self.is_sparse:
-            found = columns_of(self.select(positions), "X") if len(positions) else []
-            return [Column(self.name(j), c.values) for j, c in zip(positions, found, strict=True)]
+            columns = columns_of(self.select(positions), "X")
+            return [replace(column, name=self.name(j)) for j, column in zip(positions, columns, strict=True)]
         return [Column(int(j), self.native[:, j]) for j in positions]
 
+    def as_floats(self) -> Floats:
+        """A dense copy, with NaN for the columns that are not of a numeric type."""
+        if self.is_sparse or self.is_numeric_array:
+            return np.asarray(self.native.toarray() if self.is_sparse else self.native, dtype=np.float64)
+        floats = np.full(self.shape, np.nan)
+        for position, column in enumerate(self.columns(range(self.shape[1]))):
+            if holds_numbers(column):
+                floats[:, position] = to_numbers(column, PLAIN)
+        return floats
+
     def numeric_rows(
-        self, positions: NDArray[np.intp], owner: str, forms: Mapping[int, Form] | None = None
+        self, positions: Codes, owner: str, formats: Mapping[int, ColumnFormat] | None = None
     ) -> Rows:
         """Those columns as dense floats, not yet checked as finite. ``owner`` is who needs them so.
 
-        ``forms`` are the :meth:`typed_forms` of the table of ``fit``, if this is a later one.
+        ``formats`` are those that were inferred from the table of ``fit``, if this is a later one.
         """
         if self.is_sparse:
             raise TypeError(
@@ -130,11 +152,11 @@ class Table:
             return NumericRows(self.native, positions if len(positions) < self.shape[1] else None)
         if not self.is_frame:
             return NumericRows(self.select(positions))
-        forms = self.typed_forms(positions) if forms is None else forms
+        formats = self.infer_formats(positions) if formats is None else formats
         features = self.select(positions)
-        if forms:
+        if formats:
             pairs = zip(positions, self.columns(positions), strict=True)
-            features = np.column_stack([read_numbers(c, forms.get(j, Form()), describe(c)) for j, c in pairs])
+            features = np.column_stack([to_numbers(column, formats.get(j, PLAIN)) for j, column in pairs])
         try:
             rows = NumericRows(features)
         except (TypeError, ValueError):
@@ -144,38 +166,21 @@ class Table:
             self._refuse_unusable_columns(positions, owner, may_be_text=False)
         return rows
 
-    def typed_forms(self, positions: NDArray[np.intp]) -> dict[int, Form]:
+    def infer_formats(self, positions: Codes) -> dict[int, ColumnFormat]:
         """Of those columns of a frame, the ones that hold dates, or numbers as text, and how."""
         if not self.is_frame:
             return {}
         if isinstance(self.native, pd.DataFrame):  # a wide frame of numbers is not taken apart
-            positions = positions[
-                [d.kind not in "biuf" for d in self.native.dtypes.iloc[self._places[positions]]]
-            ]
-        pairs = zip(map(int, positions), self.columns(positions) if len(positions) else [], strict=True)
-        return {j: form for j, column in pairs if not holds_numbers(column) and (form := form_of(column))}
-
-    def row_hashes(self) -> NDArray[np.uint64]:
-        """A number for each row that its copies share, and that depends on nothing but its values."""
-        X = self.native
-        if self.is_mapping:
-            parts = pd.DataFrame(
-                {name: Table(values, allow_nd=True).row_hashes() for name, values in X.items()}
-            )
-            return pd.util.hash_pandas_object(parts, index=False).to_numpy()
-        if self.is_sparse:
-            cells = pd.DataFrame({"column": X.indices.astype(np.int64), "value": X.data.astype(np.float64)})
-            hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy() * (X.data != 0)
-            return np.diff(np.r_[np.uint64(0), hashes].cumsum()[X.indptr])
-        if self.is_numeric_array:
-            blocks = (X[part].reshape(-1, X[0].size) for part in row_slices(len(X), X[0].size))
-            frames = (pd.DataFrame(block + 0.0, dtype=np.float64) for block in blocks)
-            return np.concatenate([pd.util.hash_pandas_object(frame, index=False) for frame in frames])
-        frame = pd.DataFrame({j: column.hashable() for j, column in enumerate(columns_of(X, "X"))})
-        return pd.util.hash_pandas_object(frame, index=False).to_numpy()
+            dtypes = self.native.dtypes.iloc[self._places[positions]]
+            positions = positions[[dtype.kind not in "biuf" for dtype in dtypes]]
+        formats = {}
+        for position, column in zip(positions.tolist(), self.columns(positions), strict=True):
+            if not holds_numbers(column) and (column_format := infer_format(column)):
+                formats[position] = column_format
+        return formats
 
     @property
-    def float_dtype(self) -> type[np.floating[Any]]:
+    def float_dtype(self) -> type[np.float32 | np.float64]:
         """The type of a model's output for this input: float32 stays float32."""
         if isinstance(self.native, pd.DataFrame):
             sizes = {dtype.itemsize for dtype in self.native.dtypes.tolist() if dtype.kind == "f"}
@@ -187,23 +192,35 @@ class Table:
             return np.float64
         return np.float32 if self.native.dtype in (np.float32, np.float16) else np.float64
 
-    def _refuse_unusable_columns(self, positions: NDArray[np.intp], owner: str, *, may_be_text: bool) -> None:
+    def _refuse_unusable_columns(self, positions: Codes, owner: str, *, may_be_text: bool) -> None:
         columns = self.columns(positions)
         if empty := [column.name for column in columns if pd.isna(column.values).all()]:
             raise ValueError(f"These columns of X hold only None or NaN: {listing(empty)}. Drop them.")
-        if may_be_text and (others := [c.name for c in columns if c.values.dtype.kind not in "biuf"]):
+        others = [column.name for column in columns if column.values.dtype.kind not in "biuf"]
+        if may_be_text and others:
             raise ValueError(
                 f"{owner} needs numbers, and these columns of X are not numeric: {listing(others)}. Encode "
                 "them first, for example with OneHotEncoder, or list them in sensitive_columns."
             )
 
-    def _position(self, column: Any, argument: str) -> int:
-        names, width = self.names or [], self.shape[1]
+    def _selected_by(self, selector: UserData, argument: str) -> list[Label]:
+        """The columns that a callable such as ``make_column_selector`` picks, by name or by a mask."""
+        selected = np.asarray(selector(self.native))
+        selected = np.flatnonzero(selected) if selected.dtype == bool else selected
+        if not selected.size:
+            raise ValueError(f"The selector in {argument} matches no column of X.")
+        return selected.tolist()
+
+    def _position(self, column: Label, argument: str) -> int:
+        names = self.names or []
+        width = self.shape[1]
         if isinstance(column, str):
             if column in names:
                 return names.index(column)
             have = f"has {listing(names, 20)}" if names else "has no column names, so give positions"
-            raise ValueError(f"{argument} names {column!r}, which is not a column of X. X {have}.")
+            raise ValueError(
+                f"{argument} names {column!r}, which is not a column of X.{suggest(column, names)} X {have}."
+            )
         if not isinstance(column, int | np.integer) or isinstance(column, bool):
             raise ValueError(f"{argument} must be a list of column names or positions; got {column!r} in it.")
         named = f" The column named {column} is at position {names.index(column)}." if column in names else ""
@@ -218,7 +235,7 @@ class Table:
         return int(column) % width
 
 
-def _as_arrays(X: Mapping[Any, Any], is_allowed: bool) -> dict[Any, NDArray[Any]]:
+def _as_arrays(X: Mapping[Label, UserData], is_allowed: bool) -> dict[Label, AnyArray]:
     """A network's named inputs, as arrays of numbers with the same number of rows."""
     try:
         arrays = {name: as_array(values) for name, values in X.items()} if is_allowed else {}

@@ -7,34 +7,30 @@ A row comes out as three blocks:
 - each category's token, which a network looks up.
 """
 
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy import special
 
 from .._saving import Saved
-from .._validation import listing, warn
-from ..exceptions import ColumnDriftWarning
-from . import _features
+from .._spelling import category_key
+from .._validation import warn
+from ..exceptions import FairsiftWarning, IgnoredColumnWarning
 from ._columns import Column
-from ._copies import find_copies
+from ._drift import DRIFT_SAMPLE_ROWS, MIN_DRIFT_ROWS, refuse_if_recoded, warn_if_drifted
 from ._number_codes import NumberCodes
-from ._rows import Floats, Rows
+from ._numbers import parse_plain
+from ._rows import Rows
 from ._table import Table
-from ._typed import Form, category_key, holds_numbers, parse_plain, read_numbers
+from ._typed import MIN_CATEGORY_ROWS, PLAIN, ColumnFormat, holds_numbers, infer_format, to_numbers
+from ._typing import AnyArray, Codes, Floats, Label, RowIndex
 
 #: Up to this many rows, looking each value up is quicker than finding the distinct ones first.
 _FEW_ROWS = 16
-#: A column has drifted if most of it is lost, and chance would do that less often than this, at the share of
-#: fit or at the least share here. So one row with a missing value is no drift.
-_DRIFT_LEVEL, _LEAST_SHARE = 1e-6, 0.02
-#: Rows that are enough to tell whether most of a numeric column is missing.
-_DRIFT_ROWS = 500
-_PLAIN = Form()
+#: Whole numbers are an ID if they have no repeat where random draws from their range would have this many.
+_EXPECTED_REPEATS = 20
 
 
 @dataclass(frozen=True)
@@ -51,51 +47,63 @@ class TableEncoding(Saved, kind="table_encoding"):
     marks: list[str]
     categorical: list[int]
     categories: list[list[str]]
-    token_counts: NDArray[np.int64]
+    token_counts: Codes
     spellings: list[list[str]] = field(default_factory=list)
     typed: list[int] = field(default_factory=list)
-    forms: list[Form] = field(default_factory=list)
+    forms: list[ColumnFormat] = field(default_factory=list)
 
     @classmethod
-    def fit(cls, table: Table, used: Any, declared: Any = (), n_bins: int = 0) -> "TableEncoding":
-        """Learn an encoding of the ``used`` columns. Those ``declared`` are always categories."""
-        numeric, forms, texts = [], dict[int, Form](), {}
+    def fit(
+        cls,
+        table: Table,
+        used: Collection[int],
+        declared: Collection[int] = (),
+        n_bins: int = 0,
+        originals: RowIndex = slice(None),
+    ) -> "TableEncoding":
+        """Learn an encoding of the ``used`` columns. Those ``declared`` are always categories.
+
+        Only the ``originals``, the rows that are no duplicates, count towards a category's minimum.
+        """
+        numeric = []
+        formats = {}
+        counts = {}
+        spellings = []
         for position, column in zip(map(int, used), table.columns(used), strict=True):
-            if position in declared or (form := _features.form_of(column)) is None:
-                texts[position] = column, _features.count_categories(column)
-                continue
-            numeric.append(position)
-            if not holds_numbers(column):
-                forms[position] = form
-            elif table.is_frame:
-                _features.warn_if_row_number(column)
-        categorical, categories, spellings, token_counts = [], [], [], []
-        originals = np.unique(find_copies(table), return_index=True)[1] if texts else np.empty(0)
-        for position, (column, counts) in texts.items():
-            distinct = (
-                counts if len(originals) == len(table) else _features.count_categories(column, originals)
-            )
-            if frequent := _features.frequent_categories(_features.describe(column), counts, distinct):
-                categorical.append(position)
-                categories.append(list(frequent))
-                values = (value for value in column.factorize()[1] if isinstance(value, str))
-                spellings.append(sorted(value for value in values if category_key(value) in frequent))
-                token_counts += [len(table) - sum(frequent.values()), *frequent.values()]
-        if not numeric and not categorical:
+            column_format = None if position in declared else infer_format(column)
+            if column_format is not None:
+                numeric.append(position)
+                if not holds_numbers(column):
+                    formats[position] = column_format
+                if table.is_frame:
+                    _warn_if_id(column, column_format)
+            elif frequent := _frequent_categories(column, originals):
+                counts[position] = frequent
+                texts = [value for value in column.factorize()[1] if isinstance(value, str)]
+                spellings.append(sorted(text for text in texts if category_key(text) in frequent))
+        if not numeric and not counts:
             raise ValueError(
                 "X has no column to learn from: each is sensitive, or has no category in "
-                f"{_features.LEAST_ROWS} distinct rows, as with free text or an ID."
+                f"{MIN_CATEGORY_ROWS} distinct rows, as with free text or an ID."
             )
-        columns = [] if table.is_numeric_array else table.columns(numeric)
-        numbers = NumberCodes.fit(_Numbers(table, numeric, columns, forms, []), n_bins)
-        tokens = np.array(token_counts, dtype=np.int64)
+        token_counts = []
+        for frequent in counts.values():
+            token_counts += [len(table) - sum(frequent.values()), *frequent.values()]
         return cls(
-            numeric, numbers, [], categorical, categories, tokens, spellings, [*forms], [*forms.values()]
+            numeric=numeric,
+            numbers=NumberCodes.fit(_NumericColumns(table, numeric, formats), n_bins),
+            marks=[],
+            categorical=list(counts),
+            categories=[list(frequent) for frequent in counts.values()],
+            token_counts=np.array(token_counts, dtype=np.intp),
+            spellings=spellings,
+            typed=list(formats),
+            forms=list(formats.values()),
         )
 
     @cached_property
-    def form_at(self) -> dict[int, Form]:
-        """The form of each numeric column that was not of a numeric type, by position."""
+    def formats(self) -> dict[int, ColumnFormat]:
+        """The format of each numeric column that was not of a numeric type, by position."""
         return dict(zip(self.typed, self.forms, strict=True))
 
     @property
@@ -109,12 +117,12 @@ class TableEncoding(Saved, kind="table_encoding"):
         return self.numbers.n_plain + sum(map(len, self.numbers.bin_means)) + len(self.token_counts)
 
     @cached_property
-    def first_tokens(self) -> NDArray[np.intp]:
+    def first_tokens(self) -> Codes:
         """The token of each categorical column's rare and unseen categories."""
         return np.cumsum([0, *(len(known) + 1 for known in self.categories)])[:-1]
 
     @cached_property
-    def bins(self) -> tuple[NDArray[np.intp], Floats]:
+    def bins(self) -> tuple[Codes, Floats]:
         """How the numbers of a compact row are spread: each output's source column, and its shift and limits.
 
         A bin fills from 0 to 1, less its mean.
@@ -127,141 +135,144 @@ class TableEncoding(Saved, kind="table_encoding"):
 
     def rows(self, table: Table) -> "TableRows":
         """The compact rows of a table, with a warning for each column that has drifted since ``fit``."""
-        return TableRows(Table(table.native.toarray()) if table.is_sparse else table, self)
+        rows = TableRows(Table(table.native.toarray()) if table.is_sparse else table, self)
+        if len(table) >= MIN_DRIFT_ROWS:
+            self._check_drift(table, rows)
+        return rows
 
-    def tokens(self, index: int, column: Column) -> NDArray[Any]:
+    def tokens(self, index: int, column: Column) -> AnyArray:
         """The tokens of the categorical column at that ``index``."""
-        known, first = self._lookups[index], self.first_tokens[index]
-        if len(column.values) > _FEW_ROWS:
+        if len(column) > _FEW_ROWS:
             codes, values = column.factorize()
         else:
             values = column.values.tolist()
             codes = np.array([-1 if pd.isna(value) is True else i for i, value in enumerate(values)])
-        # The plain spelling comes first, because a model of format 1 may tell two Unicode forms apart.
-        places = [known.get(v.strip().casefold()) if isinstance(v, str) else None for v in values]
-        places = [p or known.get(category_key(v), 0) for p, v in zip(places, values, strict=True)]
-        if unseen := [i for i, place in enumerate(places) if not place]:  # "02139" may have become 2139
-            numbers = parse_plain([category_key(values[i]) for i in unseen])
-            for i, number in zip(unseen, numbers, strict=True):
-                places[i] = known.get(number, 0)
-            if not any(places) and (codes >= 0).any():
-                self._refuse_if_recoded(
-                    index, column, [values[code] for code in np.unique(codes[codes >= 0])]
-                )
-        tokens = first + np.array([*places, known.get("", 0)])
+        places = [self._place(index, value) for value in values]
+        first = self.first_tokens[index]
+        if not any(places) and (codes >= 0).any():
+            unseen = [values[code] for code in np.unique(codes[codes >= 0])]
+            refuse_if_recoded(column, self.categories[index], unseen, self._share_in_fit(index, [first]))
+        place_of_null = self._lookups[index].get("", 0)
+        tokens = first + np.array([*places, place_of_null])
         return tokens.astype(np.min_scalar_type(len(self.token_counts)))[codes]
 
-    def _refuse_if_recoded(self, index: int, column: Column, unseen: list[Any]) -> None:
-        """No value is known. That is no chance if there are several, or if they are numbers for words."""
-        known, first = [key for key in self.categories[index] if key], self.first_tokens[index]
-        share = (
-            self.token_counts[first]
-            / self.token_counts[first : first + 1 + len(self.categories[index])].sum()
-        )
-        is_unlikely = len(unseen) > 1 and _LEAST_SHARE ** pd.notna(column.values).sum() < _DRIFT_LEVEL
-        is_encoded = len(known) > 1 and holds_numbers(column) and np.isnan(parse_plain(known)).all()
-        if (is_unlikely and share < _LEAST_SHARE) or is_encoded:
-            raise ValueError(
-                f"{_features.describe(column)} held {listing(known, 3)} in fit, and now it has none of them, "
-                f"but {listing(unseen, 3)}. Write it as it was then, or set it to None if it is all new."
-            )
+    def _place(self, index: int, value: Label) -> int:
+        """The value's place among the column's tokens, which is 0 if it is rare or unseen."""
+        places = self._lookups[index]
+        # The plain spelling comes first, because a model of format 1 may tell two Unicode forms apart.
+        if isinstance(value, str) and (plain := value.strip().casefold()) in places:
+            return places[plain]
+        key = category_key(value)
+        return places.get(key) or places.get(parse_plain([key])[0], 0)  # "02139" may have become 2139
 
     @cached_property
-    def _lookups(self) -> list[dict[Any, int]]:
+    def _lookups(self) -> list[dict[Label, int]]:
         """Each categorical column's places by key, and by number where that names only one."""
         lookups = []
         for known in self.categories:
-            numbers = (
-                pd.Series(parse_plain(known), range(1, len(known) + 1)).dropna().drop_duplicates(keep=False)
-            )
-            lookup: dict[Any, int] = {number: place for place, number in numbers.items()}
-            lookup |= {category_key(key): place for place, key in enumerate(known, start=1)}
-            lookups.append(lookup | {key: place for place, key in enumerate(known, start=1)})
+            places = range(1, len(known) + 1)
+            numbers = pd.Series(parse_plain(known), places).dropna().drop_duplicates(keep=False)
+            lookup = dict(zip(numbers, numbers.index, strict=True))
+            lookup.update(zip(map(category_key, known), places, strict=True))
+            lookup.update(zip(known, places, strict=True))
+            lookups.append(lookup)
         return lookups
 
-    def warn_of_drift(self, table: Table, numbers: "_Numbers", tokens: list[NDArray[Any]]) -> None:
-        """Name each column that is mostly missing or unseen, and was not in ``fit``."""
-        n_rows = len(table)
-        if _LEAST_SHARE**n_rows > _DRIFT_LEVEL:
-            return
-        lost, shares = list(numbers.count_missing()), list(self.numbers.missing_shares)
-        for first, known, own in zip(self.first_tokens, self._lookups, tokens, strict=True):
-            blank = [first, first + known[""]] if "" in known else [first]
-            lost.append(sum((own == token).sum() for token in blank))
-            shares.append(
-                self.token_counts[blank].sum()
-                / self.token_counts[first : first + 1 + max(known.values())].sum()
-            )
-        for position, count, share in zip(self.numeric + self.categorical, lost, shares, strict=True):
-            is_most = count / n_rows > (1 + share) / 2
-            tried = min(n_rows, _DRIFT_ROWS)
-            if (
-                is_most
-                and special.bdtrc(count * tried // n_rows - 1, tried, max(share, _LEAST_SHARE)) < _DRIFT_LEVEL
-            ):
-                warn(
-                    f"Column {table.name(position)!r} of X is missing or unseen in {count / n_rows:.0%} of "
-                    "these rows, far more than in fit, so the model cannot use it. Check its type and "
-                    "spelling.",
-                    ColumnDriftWarning,
-                )
+    def _share_in_fit(self, index: int, tokens: list[int]) -> float:
+        first = self.first_tokens[index]
+        n_rows = self.token_counts[first : first + 1 + len(self.categories[index])].sum()
+        return float(self.token_counts[tokens].sum() / n_rows)
+
+    def _check_drift(self, table: Table, rows: "TableRows") -> None:
+        sampled = np.arange(len(table))
+        if len(table) > DRIFT_SAMPLE_ROWS:
+            sampled = np.random.default_rng(0).integers(len(table), size=DRIFT_SAMPLE_ROWS)
+        n_unusable = np.isnan(rows.numbers[sampled]).sum(axis=0).tolist()
+        shares_in_fit = self.numbers.missing_shares.tolist()
+        for index, first in enumerate(self.first_tokens):
+            unusable = sorted({first, first + self._lookups[index].get("", 0)})
+            n_unusable.append(np.isin(rows.tokens[index][sampled], unusable).sum())
+            shares_in_fit.append(self._share_in_fit(index, unusable))
+        for position, count, share in zip(
+            self.numeric + self.categorical, n_unusable, shares_in_fit, strict=True
+        ):
+            warn_if_drifted(table.name(position), count, len(sampled), share)
 
 
 class TableRows(Rows):
     """The compact rows of a table. Numbers are read from it when asked for, and never copied whole."""
 
     def __init__(self, table: Table, encoding: TableEncoding) -> None:
-        numeric = [] if table.is_numeric_array and not encoding.typed else encoding.numeric
-        columns = table.columns(numeric + encoding.categorical)
-        self.codes = encoding.numbers
-        self.numbers = _Numbers(
-            table, encoding.numeric, columns[: len(numeric)], encoding.form_at, encoding.marks
-        )
-        self.tokens = [encoding.tokens(index, column) for index, column in enumerate(columns[len(numeric) :])]
+        self.number_codes = encoding.numbers
+        self.numbers = _NumericColumns(table, encoding.numeric, encoding.formats, encoding.marks)
+        categorical = table.columns(encoding.categorical)
+        self.tokens = [encoding.tokens(index, column) for index, column in enumerate(categorical)]
         self.shape = (len(table), encoding.n_numbers + len(self.tokens))
-        encoding.warn_of_drift(table, self.numbers, self.tokens)
 
-    def __getitem__(self, rows: Any) -> Floats:
-        return np.column_stack([*self.codes.encode(self.numbers[rows]), *(t[rows] for t in self.tokens)])
+    def __getitem__(self, rows: RowIndex) -> Floats:
+        numbers = self.number_codes.encode(self.numbers[rows])
+        return np.column_stack([*numbers, *(tokens[rows] for tokens in self.tokens)])
 
 
-class _Numbers(Rows):
-    """Numeric columns, with NaN for missing values. A numeric array needs no ``columns``."""
+class _NumericColumns(Rows):
+    """The columns at some positions, with NaN for missing values. A numeric array is read where it is."""
 
     def __init__(
         self,
         table: Table,
         positions: list[int],
-        columns: list[Column],
-        forms: dict[int, Form],
-        marks: list[str],
+        formats: Mapping[int, ColumnFormat],
+        missing_words: Sequence[str] = (),
     ) -> None:
-        self.table, self.positions, self.shape = table, positions, (len(table), len(positions))
-        self.arrays = [
-            read_numbers(column, forms.get(position, _PLAIN), _features.describe(column), marks)
-            for position, column in zip(positions, columns, strict=False)
-        ]
+        self.table = table
+        self.positions = positions
+        self.shape = (len(table), len(positions))
+        self.arrays = []
+        if formats or not table.is_numeric_array:
+            for position, column in zip(positions, table.columns(positions), strict=True):
+                self.arrays.append(to_numbers(column, formats.get(position, PLAIN), missing_words))
 
-    def __getitem__(self, rows: Any) -> Floats:
+    def __getitem__(self, rows: RowIndex) -> Floats:
+        if not self.positions:
+            return np.empty(self.shape)[rows]
         if self.arrays:
             block = np.array([array[rows] for array in self.arrays], dtype=np.float64).T
-        elif self.positions:
+        else:
             block = self.table.native[rows]
             block = np.asarray(
                 block if self.shape == self.table.shape else block[:, self.positions], np.float64
             )
-        else:
-            block = np.empty(self.shape)[rows]
         if np.isinf(block).any():
             name = self.table.name(self.positions[np.isinf(block).any(axis=0).argmax()])
             raise ValueError(f"Column {name!r} of X contains infinity. Replace it with NaN or a number.")
         return block
 
-    def count_missing(self) -> Floats:
-        """About how many values each column lacks, from a sample of the rows."""
-        rows = (
-            np.random.default_rng(0).integers(len(self), size=_DRIFT_ROWS)
-            if len(self) > _DRIFT_ROWS
-            else slice(None)
+
+def _frequent_categories(column: Column, originals: RowIndex) -> dict[str, int]:
+    """The rows of each category that enough of the ``originals`` have. The key of a null is ""."""
+    codes, values = column.factorize()
+    keys = ["", *map(category_key, values)]
+    counts = pd.Series(np.bincount(codes + 1, minlength=len(keys))).groupby(keys).sum()
+    n_originals = pd.Series(np.bincount(codes[originals] + 1, minlength=len(keys))).groupby(keys).sum()
+    frequent = counts[n_originals >= MIN_CATEGORY_ROWS]
+    n_present = counts.drop("").sum()
+    n_lost = n_present - frequent.drop("", errors="ignore").sum()
+    if n_lost > n_present / 2:
+        outcome = "is left out" if frequent.empty else "is mostly unused"
+        warn(
+            f"{column} {outcome}: {n_lost / n_present:.0%} of its values are in under {MIN_CATEGORY_ROWS} "
+            "distinct rows, which is too few to learn from. Drop it if it is an ID, embed it if it is free "
+            "text, or merge its categories.",
+            IgnoredColumnWarning,
         )
-        return np.round(np.isnan(self[rows]).mean(axis=0) * len(self))
+    return frequent.to_dict()
+
+
+def _warn_if_id(column: Column, column_format: ColumnFormat) -> None:
+    if column.values.dtype.kind == "f" or column_format != PLAIN:
+        return
+    numbers = pd.Index(to_numbers(column, column_format))
+    n_possible = float(numbers.max()) - float(numbers.min()) + 1
+    would_repeat = len(numbers) ** 2 / (2 * n_possible) > _EXPECTED_REPEATS
+    if would_repeat and numbers.is_unique and (numbers % 1 == 0).all():
+        warn(f"{column} looks like an ID, and is used as a number. Drop it if so.", FairsiftWarning)

@@ -1,46 +1,41 @@
-"""Numbers as people type them: with a currency, a percent sign, separators, or a word for a missing one."""
+"""The reader of a column's type: numbers or dates in one format, or else categories.
 
-import re
-from dataclasses import dataclass
-from typing import Any
+:func:`infer_format` decides, for features, controls and the command's files alike, and :func:`to_numbers`
+reads a column in a format that is known. Both work on the distinct values, not on the rows.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from .._saving import Saved
-from .._spelling import is_no_answer, spelling_key
+from .._spelling import category_key, is_no_answer
 from .._validation import listing
-from . import _dates
-from ._columns import Column, columns_of
+from . import _dates, _numbers
+from ._columns import Column, ColumnError, columns_of
+from ._levels import MAX_NUMERIC_LEVELS, count_codes
+from ._typing import AnyArray, Floats, Mask, UserData
 
+#: A category is learned and saved only if it is in this many distinct rows, so that it points to nobody.
+MIN_CATEGORY_ROWS = 20
+#: Numbers that lack one format serve as categories, unless more than this share of the rows would be lost.
+_MAX_LOST_SHARE = 0.1
+#: Surveys mark a missing number so, and the rows of fit may happen to lack one.
+MISSING_NUMBER_WORDS = ("n", "none")
+#: Digits that are no number: a leading zero marks a code, and a float cannot hold a long ID.
+_CODE = r"0\d+|\d{16,}"
 _NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
-#: Among numbers, these mark a missing value too.
-_MARKS = frozenset(["n", "none", "#value!", "#div/0!"])
-_CURRENCY = r"[a-z]{0,2}[$¢£¥\u20a0-\u20c0]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|kr\.?|rs\.?"
-_TYPED = re.compile(
-    rf"^(?P<sign>[-+(]?) ?(?P<before>{_CURRENCY}|) ?(?P<inner>[-+(]?)(?P<digits>[\d.,' ]*\d)"
-    rf" ?(?P<after>{_CURRENCY}|%|[a-z]{{0,8}}) ?\)?$"
-)
-#: For each decimal mark, the digits that are well formed. Groups of two are India's.
-_GRAMMARS = {
-    mark: rf"(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})([{mark}]\d+)?"
-    for mark, other in [(".", ","), (",", ".")]
-}
-#: Decimals seldom have three places in this many values, and no places in the others.
-_MANY_DOTTED = 5
-
-
-class AmbiguousNumbersError(ValueError):
-    """A mark may separate thousands or decimals."""
 
 
 @dataclass(frozen=True)
-class Form(Saved, kind="typed_form"):
-    """How a column's numbers are written. ``time`` is ``"date"`` or ``"span"``, which are read in days.
+class ColumnFormat(Saved, kind="typed_form"):
+    """How a column's numbers are written. Without a ``decimal`` mark they are in Python's own syntax.
 
-    None leaves the ``decimal`` mark, the ``unit`` or the order of a date to be found from the values. With
-    ``has_words``, any word stands for a missing value. The words are not kept, since one may be a name.
+    ``time`` is ``"date"`` or ``"span"``, which are read in days. With ``has_words``, any word stands for a
+    missing value. The words are not kept, since one may be a name.
     """
 
     decimal: str | None = None
@@ -55,150 +50,256 @@ class Form(Saved, kind="typed_form"):
         return self.time is None and self.unit != "%"
 
 
+#: A pickle of ``IterativeSifting.to_torch()`` may name the class so.
+Form = ColumnFormat
+PLAIN = ColumnFormat()
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What is known of how text was written, apart from the text itself. None leaves it to the values."""
+
+    decimal: str | None = None
+    day_first: bool | None = None
+    #: Whether a column of nothing but values like 1.234 has decimals. If not, it is an error.
+    prefers_dot: bool = False
+
+
+UNSTATED = Conventions()
+#: The two readings of a feature like 1.234 differ only in scale, which no model minds.
+FOR_FEATURES = Conventions(prefers_dot=True)
+
+
+class DistinctValues:
+    """A column's distinct values, sorted into kinds. Row ``i`` has the value ``codes[i]``, or -1 for a null.
+
+    A *figure* is a number, or text with a digit. A *word* is other text, apart from that for no answer.
+    """
+
+    def __init__(self, column: Column) -> None:
+        self.column = column
+        self.codes, index = column.distinct()
+        self.counts = count_codes(self.codes, len(index))
+        self.values = index.to_series(index=range(len(index)))
+        self.typed_numbers = np.full(len(index), np.nan)
+        if pd.api.types.infer_dtype(index) != "string":
+            objects = self.values.astype(object)
+            self.typed_numbers = objects.map(_own_number).to_numpy(np.float64)
+            self.values = objects.map(category_key).astype(object)
+        self.is_typed = ~np.isnan(self.typed_numbers)
+        # Millions of scores are usually plain, so only the other values are visited one by one.
+        self.plain_numbers = np.where(self.is_typed, self.typed_numbers, _numbers.parse_plain(self.values))
+        self.other_keys = _keys(self.values[np.isnan(self.plain_numbers)])
+        self.plain_numbers[self.other_keys.index] = _numbers.parse_plain(self.other_keys)  # such as " 5"
+        self.is_missing = self._among_others(self.other_keys.map(is_no_answer))
+        self.is_word = self._among_others(~self.other_keys.str.contains(r"\d")) & ~self.is_missing
+        self.is_figure = ~self.is_missing & ~self.is_word
+
+    @cached_property
+    def keys(self) -> pd.Series:
+        return _keys(self.values)
+
+    def by_row(self, numbers: Floats) -> Floats:
+        return np.append(numbers, np.nan)[self.codes]
+
+    def _among_others(self, flags: pd.Series) -> Mask:
+        mask = np.zeros(len(self.values), dtype=bool)
+        mask[flags.index] = flags.to_numpy(bool)
+        return mask
+
+
 def holds_numbers(column: Column) -> bool:
     """Whether the values are of a numeric type."""
-    return not column.is_declared_categorical and pd.api.types.infer_dtype(column.values) in _NUMBER_TYPES
+    return pd.api.types.infer_dtype(column.values) in _NUMBER_TYPES
 
 
-def category_key(value: Any) -> str:
-    """A value as text without its spelling and type, so that 1, 1.0 and " 1" agree."""
-    return spelling_key(str(int(value) if isinstance(value, float) and value.is_integer() else value))
+def infer_format(column: Column, conventions: Conventions = FOR_FEATURES) -> ColumnFormat | None:
+    """How the column's numbers or dates are written, or None if it holds categories.
 
-
-def parse_plain(keys: Any) -> NDArray[np.float64]:
-    """Text as numbers, with NaN for what is not a plain one."""
-    return np.asarray(pd.to_numeric(np.asarray(keys, dtype=object), errors="coerce"), dtype=np.float64)
-
-
-def is_mark(key: str) -> bool:
-    return key in _MARKS or is_no_answer(key)
-
-
-def is_word(keys: pd.Series) -> pd.Series:
-    return ~keys.str.contains(r"\d") | keys.isin(_MARKS)
-
-
-def split_typed(keys: pd.Series) -> pd.DataFrame:
-    """Each text's ``digits``, ``unit`` and ``sign``. They are missing where it is nothing like a number."""
-    parts = keys.str.replace("\u2212", "-").str.replace("\u2019", "'").str.extract(_TYPED)
-    is_negative = (parts["sign"].fillna("") + parts["inner"].fillna("")).str.contains("[-(]")
-    unit = parts["before"] + parts["after"]
-    return pd.DataFrame({"digits": parts["digits"], "unit": unit, "sign": 1 - 2 * is_negative})
-
-
-def find_form(keys: pd.Series, where: str) -> Form | None:
-    """The one form in which all these texts are written, or None. Two possible forms are an error."""
-    if time := _dates.typed_time_kind(keys):
-        form = Form(time=time, day_first=_dates.is_day_first(keys, where) if time == "date" else None)
-    elif np.isfinite(parse_plain(keys)).all():
-        is_dotted, is_bare = (keys.str.fullmatch(rf"-?[1-9]\d{{0,2}}{end}") for end in (r"\.\d{3}", ""))
-        if is_dotted.sum() >= _MANY_DOTTED and is_bare.any() and (is_dotted | is_bare | (keys == "0")).all():
-            raise _two_readings(keys[is_dotted], where)
-        return Form()
-    else:
-        parts = split_typed(keys).dropna()
-        units = set(parts["unit"]) - {""}
-        if len(units) > 1 or parts.empty:
-            return None
-        unit = units.pop() if units else ""
-        form = Form(_decimal_mark(parts["digits"], bool(re.fullmatch(_CURRENCY, unit)), where), unit)
-    return form if np.isfinite(parse_typed(keys, form, where)).all() else None
-
-
-def parse_typed(keys: pd.Series, form: Form, where: str) -> NDArray[np.float64]:
-    """Texts as numbers, with NaN for those that are not in that form. A percentage keeps its size."""
-    if form.time:
-        times = (
-            _dates.parse_spans(keys)
-            if form.time == "span"
-            else _dates.parse_dates(keys, form.day_first, where)
-        )
-        return _dates.in_days(times)
-    numbers = parse_plain(keys)
-    if form.decimal is None:
-        return numbers
-    parts = split_typed(keys)
-    digits = parts["digits"].fillna("")
-    fits = digits.str.fullmatch(_GRAMMARS[form.decimal]) & parts["unit"].isin([form.unit, ""])
-    plain = digits.str.replace(rf"[^\d{form.decimal}]", "", regex=True).str.replace(",", ".")
-    numbers = np.where(fits, parse_plain(plain) * parts["sign"], numbers if form.decimal == "." else np.nan)
-    is_bare_share = (form.unit == "%") & (parts["unit"] != "%") & (numbers != 0)
-    return np.where(is_bare_share, np.nan, numbers)
-
-
-def read_numbers(column: Column, form: Form, where: str, marks: Any = ()) -> NDArray[Any]:
-    """The values as numbers, with NaN for missing ones. Anything that is not in the form is refused."""
-    values = column.values
-    if form.is_plain and isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        return values
-    if form.is_plain and holds_numbers(column):
-        return pd.Series(values, copy=False).to_numpy(dtype=np.float64, na_value=np.nan)
-    if form.time and _dates.time_kind(column) == form.time:
-        return _dates.in_days(_dates.as_times(column))
-    codes, distinct = column.factorize()
-    keys = pd.Series(
-        [category_key(int(v) if isinstance(v, bool) else v) for v in distinct] + [""], dtype=object
-    )
-    numbers = parse_typed(keys, form, where)
-    unread = keys[np.isnan(numbers)]
-    unread = unread[[not (is_mark(key) or key in marks) for key in unread]]
-    unread = unread[~is_word(unread)] if form.has_words else unread
-    if len(unread) and form.decimal is None and form.time is None:  # plain numbers, now typed in full
-        found = find_form(keys[~is_word(keys)], where) if not is_word(unread).any() else None
-        if found and found.is_plain and found.decimal:
-            return parse_typed(keys, found, where)[codes]
-    if len(unread):
-        held = {"date": "dates", "span": "times", None: "percentages" if form.unit == "%" else "numbers"}
-        raise ValueError(
-            f"{where} held {held[form.time]} in fit, and now it has {listing(unread, 3)}. Write its values "
-            "as they were then, with NaN for a missing one."
-        )
-    return numbers[codes]
-
-
-def read_amounts(values: Any, name: str, n_rows: int | None = None) -> NDArray[np.float64]:
-    """An argument that holds one finite number a row, which may be typed as text. "12%" is 0.12."""
-    column, *others = columns_of(values, name)
-    if others or n_rows not in (None, len(column.values)):
-        shape = (len(column.values), 1 + len(others))
-        raise ValueError(
-            f"Found inconsistent numbers of samples: {name} has shape {shape}, not ({n_rows}, 1)."
-        )
-    form: Form | None = Form()
-    if not holds_numbers(column):
-        keys = pd.Series(
-            [key for key in map(category_key, column.factorize()[1]) if not is_mark(key)], dtype=object
-        )
-        if (form := find_form(keys, name)) is None or form.time:
-            odd = keys[np.isnan(parse_plain(keys))]
-            odd = odd.iloc[np.argsort(split_typed(odd)["digits"].notna().to_numpy(), kind="stable")]
-            raise ValueError(
-                f"{name} must hold numbers, all written in one way, and it has {listing(odd, 3)}."
-            )
-    assert form is not None
-    numbers = np.asarray(read_numbers(column, form, name), dtype=np.float64)
-    if count := int((~np.isfinite(numbers)).sum()):
-        raise ValueError(f"{name} contains NaN or infinity in {count} rows. Drop those rows.")
-    return numbers / 100 if form.unit == "%" else numbers
-
-
-def _decimal_mark(digits: pd.Series, is_money: bool, where: str) -> str:
-    """The mark that makes the digits well formed. Where both do, a mark always has three digits after it.
-
-    It then separates thousands if other values do without it, as fixed decimals would not, or if it is the
-    comma of an amount of money.
+    A measurement that has no one format is refused, since as categories it would be lost.
     """
-    fitting = [mark for mark, grammar in _GRAMMARS.items() if digits.str.fullmatch(grammar).all()]
-    used = [mark for mark in _GRAMMARS if digits.str.contains(mark, regex=False).any()]
-    if len(fitting) < 2 or not used or (used == ["."] and not is_money):
-        return [*fitting, "."][0]
-    if len(used) == 1 and (digits.str.fullmatch(r"[1-9]\d{0,2}").any() or (is_money and used == [","])):
-        return "." if used == [","] else ","
-    raise _two_readings(digits[digits.str.contains("[.,]")], where)
+    if column.declared == "categorical":
+        return None
+    if holds_numbers(column):
+        return PLAIN
+    if time := _dates.time_kind(column):
+        return ColumnFormat(time=time)
+    values = DistinctValues(column)
+    is_measurement = values.is_figure.sum() > MAX_NUMERIC_LEVELS
+    words_are_missing = _words_are_missing(values, is_measurement)
+    if values.values.str.fullmatch(_CODE).any() or not (words_are_missing or is_measurement):
+        return None
+    column_format, numbers = _read_in_likeliest_format(values, conventions)
+    is_odd = values.is_figure & np.isnan(numbers)
+    if not words_are_missing:
+        is_odd |= values.is_word
+    if not is_odd.any():
+        return replace(column_format, has_words=bool(values.is_word.any()))
+    is_lost = ~np.isnan(numbers) & (values.counts < MIN_CATEGORY_ROWS)
+    if is_measurement and values.counts[is_lost].sum() > _MAX_LOST_SHARE * values.counts.sum():
+        raise ColumnError(
+            f"{column} looks like numbers or dates, but they are not all written in one way: it has "
+            f"{listing(values.keys[is_odd], 3)}. Convert it to numbers, or to a categorical if it holds "
+            "codes.",
+            column.name,
+            "date" if column_format.time == "date" else "number",
+            values.keys[is_odd],
+        )
+    return None
 
 
-def _two_readings(examples: pd.Series, where: str) -> ValueError:
-    return AmbiguousNumbersError(
-        f"{where} has two readings: in values like {examples.iloc[0]!r}, the mark may separate thousands or "
-        "decimals. Convert it to numbers, as with the thousands and decimal arguments of pandas.read_csv."
+def to_numbers(column: Column, column_format: ColumnFormat, missing_words: Collection[str] = ()) -> AnyArray:
+    """The values as numbers, with NaN for missing ones. Anything that is not in the format is refused."""
+    if column_format.is_plain and holds_numbers(column):
+        if isinstance(column.values, np.ndarray) and column.values.dtype != object:
+            return column.values
+        return pd.Series(column.values, copy=False).to_numpy(dtype=np.float64, na_value=np.nan)
+    if column_format.time and _dates.time_kind(column) == column_format.time:
+        return _dates.in_days(_dates.as_times(column))
+    values = DistinctValues(column)
+    numbers = _parse(values, column_format)
+    if column_format.is_plain and not column_format.decimal and np.isnan(numbers[values.is_figure]).any():
+        # What were plain numbers may now come with separators or a currency.
+        new_format, new_numbers = _read_in_likeliest_format(values, FOR_FEATURES)
+        if new_format.is_plain:
+            numbers = new_numbers
+    is_odd = np.isnan(numbers) & (values.is_figure if column_format.has_words else ~values.is_missing)
+    odd = [key for key in _keys(values.values[is_odd]) if key not in (*MISSING_NUMBER_WORDS, *missing_words)]
+    if odd:
+        raise ValueError(
+            f"{column} held {_plural_name(column_format)} in fit, and now it has {listing(odd, 3)}. Write "
+            "its values as they were then, with NaN for a missing one."
+        )
+    return values.by_row(numbers)
+
+
+def read_quantities(column: Column, conventions: Conventions = UNSTATED) -> Floats:
+    """A column that must hold numbers, with NaN for missing ones. "12%" is 0.12."""
+    if holds_numbers(column):
+        return np.asarray(to_numbers(column, PLAIN), dtype=np.float64)
+    values = DistinctValues(column)
+    column_format, numbers = _read_in_likeliest_format(values, conventions)
+    is_odd = ~values.is_missing if column_format.time else np.isnan(numbers) & ~values.is_missing
+    if is_odd.any():
+        odd = _keys(values.values[is_odd])
+        message = (
+            f"{column.argument} must hold numbers, all written in one way, and it has {listing(odd, 3)}."
+        )
+        raise ColumnError(message, column.name, "number", odd)
+    if column_format.unit == "%":
+        numbers = (numbers / 100).round(15)  # so that "57.3%" equals 0.573
+    return values.by_row(numbers)
+
+
+def read_continuous(values: UserData, argument: str, n_rows: int | None = None) -> Floats:
+    """An argument that holds one finite number a row, which may be typed as text."""
+    column, *others = columns_of(values, argument)
+    if others or n_rows not in (None, len(column)):
+        shape = (len(column), 1 + len(others))
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {argument} has shape {shape}, not ({n_rows}, 1)."
+        )
+    numbers = read_quantities(column)
+    if count := int((~np.isfinite(numbers)).sum()):
+        raise ValueError(f"{argument} contains NaN or infinity in {count} rows. Drop those rows.")
+    return numbers
+
+
+def numbers_or_codes(column: Column) -> tuple[AnyArray, bool]:
+    """A feature as numbers with NaN, or else as codes of all its categories, and whether they are codes."""
+    if column_format := infer_format(column):
+        return np.asarray(to_numbers(column, column_format), dtype=np.float64), False
+    codes, values = column.factorize()
+    categories = pd.factorize(np.array([*map(category_key, values), ""], dtype=object))[0]
+    return pd.factorize(categories[codes])[0], True
+
+
+def _words_are_missing(values: DistinctValues, is_measurement: bool) -> bool:
+    """Whether the words among the figures can be read as missing values.
+
+    Missing values share one flag. That loses nothing of one word, and would merge several.
+    """
+    is_minority = values.counts[values.is_word].sum() < values.counts[values.is_figure].sum()
+    n_words = values.other_keys[values.is_word[values.other_keys.index]].nunique()
+    if n_words > 1:
+        return is_minority and is_measurement
+    return is_minority or is_measurement
+
+
+def _read_in_likeliest_format(
+    values: DistinctValues, conventions: Conventions
+) -> tuple[ColumnFormat, Floats]:
+    """The format that most figures have, and the values in it. Those in any other format are NaN."""
+    is_text = values.is_figure & ~values.is_typed
+    if (
+        conventions.decimal != ","
+        and not np.isnan(values.plain_numbers[is_text]).any()
+        and not _numbers.may_separate_thousands(values.values[is_text])
+    ):
+        return PLAIN, values.plain_numbers
+    texts = values.keys[is_text]
+    if time := _dates.text_time_kind(texts):
+        day_first = conventions.day_first
+        if time == "date" and day_first is None:
+            day_first = _dates.infer_day_first(texts, values.column)
+        column_format = ColumnFormat(time=time, day_first=day_first)
+    else:
+        column_format = _number_format(texts, values.column, conventions)
+    numbers = _parse(values, column_format)
+    if column_format.unit and not _numbers.is_currency(column_format.unit):
+        numbers = _require_unit(values, numbers, column_format.unit)  # "1.2m" beside "62500" is a multiple
+    return column_format, numbers
+
+
+def _number_format(texts: pd.Series, column: Column, conventions: Conventions) -> ColumnFormat:
+    parts = _numbers.split_numbers(texts)
+    unit = _numbers.commonest_unit(parts["unit"])
+    digits = parts["digits"].dropna()
+    decimal = conventions.decimal or _numbers.infer_decimal_mark(
+        digits, is_money=_numbers.is_currency(unit), prefers_dot=conventions.prefers_dot
     )
+    if decimal is None:
+        culprits = texts[texts.str.contains(r"[.,]\d{3}")]
+        raise ColumnError(
+            f"{column} has two readings: in values like {culprits.iloc[0]!r}, the mark may separate "
+            "thousands or decimals. Convert it to numbers, as with the thousands and decimal arguments of "
+            "pandas.read_csv.",
+            column.name,
+            "decimal mark",
+            culprits,
+        )
+    return ColumnFormat(decimal, unit)
+
+
+def _parse(values: DistinctValues, column_format: ColumnFormat) -> Floats:
+    """The distinct values as numbers, with NaN for those that are not in the format."""
+    if column_format.time == "date":
+        return _dates.in_days(_dates.parse_dates(values.keys, column_format.day_first, values.column))
+    if column_format.time == "span":
+        return _dates.in_days(_dates.parse_spans(values.keys))
+    if column_format.decimal is None:
+        return values.plain_numbers
+    numbers = _numbers.parse_numbers(values.keys, column_format.decimal, column_format.unit or "")
+    numbers = np.where(values.is_typed, values.typed_numbers, numbers)
+    return _require_unit(values, numbers, "%") if column_format.unit == "%" else numbers
+
+
+def _require_unit(values: DistinctValues, numbers: Floats, unit: str) -> Floats:
+    """NaN for the numbers that lack the unit. Zero is the same in any."""
+    has_unit = (_numbers.split_numbers(values.keys)["unit"] == unit).to_numpy(bool)
+    return np.where(has_unit | (numbers == 0), numbers, np.nan)
+
+
+def _own_number(value: object) -> float:
+    """The value, if its type is already that of a number."""
+    return float(value) if pd.api.types.is_number(value) or pd.api.types.is_bool(value) else np.nan  # type: ignore[arg-type]
+
+
+def _keys(texts: pd.Series) -> pd.Series:
+    return texts.astype(object).map(category_key).astype(object)
+
+
+def _plural_name(column_format: ColumnFormat) -> str:
+    if column_format.time:
+        return "dates" if column_format.time == "date" else "times"
+    return "percentages" if column_format.unit == "%" else "numbers"

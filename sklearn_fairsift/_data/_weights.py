@@ -1,23 +1,22 @@
 """The weights of the rows and of the classes."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from .._validation import check_number, check_option, listing
 from ._columns import as_array
-from ._rows import Floats
-from ._typed import read_amounts
+from ._typed import read_continuous
+from ._typing import Floats, Label, UserData
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+def check_weights(sample_weight: UserData, n_rows: int) -> Floats | None:
     """``sample_weight`` as one finite, non-negative float a row, or None."""
     if sample_weight is None:
         return None
     weights = as_array(sample_weight)
     if weights.ndim == 1 and weights.dtype.kind not in "biuf":
-        weights = read_amounts(sample_weight, "sample_weight")
+        weights = read_continuous(sample_weight, "sample_weight")
     weights = weights.astype(np.float64, copy=False)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
@@ -30,14 +29,16 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     return weights
 
 
-def class_weights(class_weight: Any, classes: list[Any], totals: Floats) -> Floats:
+def class_weights(
+    class_weight: Mapping[Label, float] | str | None, classes: list[Label], totals: Floats
+) -> Floats:
     """The weight of each class, whose rows weigh ``totals``."""
     if not isinstance(class_weight, Mapping):
         check_option("class_weight, unless it is a dict,", class_weight, (None, "balanced"))
     weights = np.ones(len(totals))
     if class_weight == "balanced":
         np.divide(totals.sum(), totals, out=weights, where=totals > 0)
-    elif class_weight is not None:
+    elif isinstance(class_weight, Mapping):
         for label, weight in class_weight.items():
             check_number(f"class_weight[{label!r}]", weight)
             if label in classes:

@@ -27,9 +27,9 @@ def make_folds(
     """Training and test rows among the ``usable``. A cluster, or a row's copies, go where the first goes."""
     rows = np.flatnonzero(usable)
     if isinstance(cv, Integral):
-        fold = deal_folds(sample.cells.codes[rows], sample.units[rows], int(cv), rng)
+        fold = deal_folds(sample.cells.codes[rows], sample.cv_groups[rows], int(cv), rng)
         return [(rows[fold != k], rows[fold == k]) for k in range(int(cv))]
-    _, first, units = np.unique(sample.units[rows], return_index=True, return_inverse=True)
+    _, first, units = np.unique(sample.cv_groups[rows], return_index=True, return_inverse=True)
     leaders, folds = rows[first][units], []
     for split in check_cv(cv).split(sample.X.native, y, **params):
         train, test = (np.isin(leaders, np.arange(len(sample))[side]) for side in split)

@@ -7,7 +7,7 @@ from .._data import Codes
 
 
 def deal_folds(strata: Codes, units: Codes | None, n_folds: int, rng: np.random.Generator) -> Codes:
-    """Each row's fold. ``units`` are ``Sample.units``, or None where every row stands alone."""
+    """Each row's fold. ``units`` are ``Sample.cv_groups``, or None where every row stands alone."""
     places = _places(strata, units, rng)
     if places.max() + 1 < n_folds:
         raise ValueError(

@@ -62,11 +62,11 @@ class ProbeTask:
         The largest cells are sampled first, and weighted up to make good for it.
         """
         weights = sample.row_weights
-        cells = Cells.of(strata[rows], sample.groups.codes[rows]).occupied().codes
+        cells = Cells.from_codes(strata[rows], sample.groups.codes[rows]).occupied().codes
         totals, chosen = np.bincount(cells, weights[rows]), np.sort(capped_sample(cells, most, rng))
         rows, cells = rows[chosen], cells[chosen]
         weights = weights[rows] * totals[cells] / np.bincount(cells, weights[rows])[cells]
-        units = sample.take(rows).units
+        units = sample.take(rows).cv_groups
         groups, strata, units = (
             np.unique(codes, return_inverse=True)[1]
             for codes in (sample.groups.codes[rows], strata[rows], units)
@@ -223,7 +223,7 @@ def comparable_rows(sample: Sample, strata: Codes, least: int = LEAST_CELL_ROWS)
     rows = np.flatnonzero(counts & (sample.row_weights > 0))
     if len(rows) == 0:
         return rows
-    cells = Cells.of(strata[rows], sample.groups.codes[rows])
+    cells = Cells.from_codes(strata[rows], sample.groups.codes[rows])
     is_probed = cells.sizes() >= least
     is_probed &= is_probed.sum(axis=1, keepdims=True) > 1
     return rows[is_probed[cells.labels, cells.groups]]

@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
@@ -14,8 +13,19 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import FairEstimator
-from .._data import UNKNOWN, Cells, Codes, Floats, Groups, Sample, Table, TableEncoding, match_groups
-from .._data._sample import read_clusters
+from .._data import (
+    UNKNOWN,
+    Cells,
+    Codes,
+    Floats,
+    Groups,
+    Sample,
+    Table,
+    TableEncoding,
+    equal_rows,
+    match_groups,
+    read_clusters,
+)
 from .._learning._crossfit import Fold, make_folds
 from .._learning._inputs import Inputs, Reader
 from .._learning._routing import Routed, like_inputs, route, router
@@ -173,24 +183,26 @@ class Adjuster(FairEstimator):
         tested, weights = np.concatenate([test for _, test in folds]), sample.row_weights
         _, codes, counts = np.unique(outcomes[-1, tested], return_inverse=True, return_counts=True)
         commonest = tested[codes == counts.argmax()]
-        if len(np.unique(sample.units[commonest])) < max(_MANY_ALIKE, _MANY_TIED * len(tested)):
+        if len(np.unique(sample.cv_groups[commonest])) < max(_MANY_ALIKE, _MANY_TIED * len(tested)):
             return outcomes
-        self._tie_reader = self._default_reader(sample.X, self._task_reader.columns)
+        self._tie_reader = self._default_reader(sample, self._task_reader.columns)
         inputs = self._tie_reader(sample.X)
         jobs = (delayed(fit_task)(None, inputs, y, self._labels, weights, {}, fold, seed) for fold in folds)
         results = Parallel(n_jobs=self.n_jobs)(jobs)
         self._tie_models = [result[0] for result in results]
         return with_ties_broken(outcomes, gather(results, folds, len(sample)))
 
-    def _default_reader(self, table: Table, columns: Codes) -> Reader:
+    def _default_reader(self, sample: Sample, columns: Codes) -> Reader:
+        table = sample.X
         if len(table.shape) == 1 or table.is_sparse:
             return Reader(columns, hashes_words=not table.is_sparse)
-        return Reader(columns, TableEncoding.fit(table, columns, self.sensitive_indices_))
+        encoding = TableEncoding.fit(table, columns, self.sensitive_indices_, originals=sample.originals)
+        return Reader(columns, encoding)
 
     def _align_equal_rows(self, sample: Sample, outcomes: Floats, joint: Floats) -> None:
         """Give common rows their final outputs, or a rule could use the folds' differences to split them."""
         read = sample.X if self._reads_groups else Table(self._features(sample.X), allow_nd=True)
-        kinds, one_each = pd.factorize(read.row_hashes())[0], np.unique(sample.units, return_index=True)[1]
+        kinds, one_each = equal_rows(read), np.unique(sample.cv_groups, return_index=True)[1]
         rows = np.flatnonzero(np.bincount(kinds[one_each], minlength=kinds.max() + 1)[kinds] >= _MANY_ALIKE)
         if len(rows):
             _, first, places = np.unique(kinds[rows], return_index=True, return_inverse=True)
@@ -268,7 +280,7 @@ class Adjuster(FairEstimator):
                 "LogisticRegression, or pass X.toarray()."
             )
         elif has_task:
-            self._task_reader = self._default_reader(table, columns)
+            self._task_reader = self._default_reader(sample, columns)
 
         if self.group_columns is not None:
             features = table.positions(self.group_columns, "group_columns")
@@ -282,7 +294,9 @@ class Adjuster(FairEstimator):
             self._group_reader = Reader(features)
             if self.group_estimator is None:
                 is_shared = has_task and self.estimator is None and np.array_equal(columns, features)
-                self._group_reader = self._task_reader if is_shared else self._default_reader(table, features)
+                self._group_reader = (
+                    self._task_reader if is_shared else self._default_reader(sample, features)
+                )
         labels = sample.labels * by_class
         return [Cells(labels, own.codes, shape, sample.weights, own.probabilities) for own in attributes]
 

@@ -20,7 +20,7 @@ def total_variation(sample: Sample, outputs: Codes, confidence: float) -> tuple[
     true group is at most its mean of ``1 - p``. The bound adds that, and its sampling error.
     """
     n_outputs, chances = int(outputs.max()) + 1, sample.groups.probabilities
-    rows = replace(Tally.of_rows(sample), clusters=sample.units).with_outputs(outputs, n_outputs)
+    rows = replace(Tally.of_rows(sample), clusters=sample.cv_groups).with_outputs(outputs, n_outputs)
     measures, weights = Measures.overall(np.eye(n_outputs)), rows.amounts.weights
     totals, (a, b) = rows.by_group(weights), np.triu_indices(rows.n_groups, 1)
     if not totals.all():

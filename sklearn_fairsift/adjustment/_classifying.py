@@ -97,7 +97,7 @@ class AdjustedClassifier(CheckedClassifierMixin, TolerantAdjuster):
                 raise ValueError(
                     "confidence needs known groups: pass sensitive_columns or sensitive_features."
                 )
-            kept_out = hold_out(sample.cells.codes, sample.units, _TEST_SHARE, rng)[1]
+            kept_out = hold_out(sample.cells.codes, sample.cv_groups, _TEST_SHARE, rng)[1]
         y, by_class = self.classes_[sample.labels], self._criterion.needs_labels
         held = self._cross_fit(sample, y, routed, rng, by_class=by_class, kept_out=kept_out)
         tuner = self._tuner(held, self._evidence(held.sample, measures))

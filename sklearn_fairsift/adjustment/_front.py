@@ -103,7 +103,7 @@ class Parts:
 
     def spread(self, outputs: Codes) -> float:
         """The most by which two parts differ in their share up to an output."""
-        counts = Cells.of(self.codes, outputs).sizes().cumsum(axis=1)
+        counts = Cells.from_codes(self.codes, outputs).sizes().cumsum(axis=1)
         return float(np.ptp(counts / counts[:, -1:], axis=0).max())
 
 

@@ -9,7 +9,7 @@ from sklearn import config_context
 from sklearn.exceptions import DataConversionWarning
 from sklearn.frozen import FrozenEstimator
 
-from .._data import UNKNOWN, Cells, Codes, Floats, Sample, read_amounts
+from .._data import UNKNOWN, Cells, Codes, Floats, Sample, read_continuous
 from .._learning._calibration import fit_calibration
 from .._learning._crossfit import Fold, fit_fold, predict_outcomes
 from .._learning._inputs import Inputs
@@ -44,7 +44,7 @@ class HeldOut:
 def held_out(sample: Sample, y: Any, outcomes: Floats, joint: Floats, folds: Codes) -> HeldOut:
     """The rows that have a fold, which -1 is not."""
     rows = np.flatnonzero(folds >= 0)
-    if sample.copies.max() + 1 < len(sample):
+    if sample.duplicates.max() + 1 < len(sample):
         sample, rows = sample.merged(folds, *([] if y is None else [y]))
         sample, rows = sample.take(np.flatnonzero(folds[rows] >= 0)), rows[folds[rows] >= 0]
     elif len(rows) < len(sample):
@@ -135,7 +135,7 @@ def read_target(y: Any, n_rows: int) -> Floats:
     """A regression target as one finite number a row."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    values = read_amounts(y, "y", n_rows)
+    values = read_continuous(y, "y", n_rows)
     if isinstance(y, np.ndarray) and y.ndim == 2:
         warn("A column-vector y was passed when a 1d array was expected. Use ravel.", DataConversionWarning)
     return values

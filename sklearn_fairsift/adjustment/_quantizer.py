@@ -11,8 +11,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin, is_regressor
 from sklearn.utils import Tags
 
 from .._base import atomic_fit
-from .._data import Floats, Sample, Table, TableEncoding, columns_of, read_sample
-from .._data._groups import is_continuous
+from .._data import Floats, Sample, Table, TableEncoding, columns_of, is_continuous, read_sample
 from .._learning._folds import hold_out
 from .._learning._prototypes import fit_prototypes
 from .._maps._adjustment import Nearness, penalised
@@ -198,11 +197,11 @@ class FairQuantizer(TransformerMixin, Adjuster):
             y = whole.classes[whole.labels] if has_classes else read_target(y, len(whole))
         rng = np.random.default_rng(draw_seed(self.random_state))
         first = np.arange(len(whole))
-        if whole.weights is not None or whole.copies.max() < first[-1]:
+        if whole.weights is not None or whole.duplicates.max() < first[-1]:
             first = whole.distinct()[0]  # so that a weight gives the same split as repeats
-        share, units = _CERTIFICATE_SHARE * bool(whole.groups.labels), whole.units[first]
+        share, units = _CERTIFICATE_SHARE * bool(whole.groups.labels), whole.cv_groups[first]
         held = hold_out(whole.groups.codes[first], pd.factorize(units)[0], share, rng)[1]
-        kept_out = np.flatnonzero(np.isin(whole.units, units[held]))
+        kept_out = np.flatnonzero(np.isin(whole.cv_groups, units[held]))
         self._fit_clusters(self._cross_fit(whole, y, routed, rng.spawn(1)[0], kept_out=kept_out), rng)
         self.gap_, self.certified_gap_ = np.nan, 1.0 if self.groups_ else np.nan
         if len(kept_out):
@@ -291,7 +290,10 @@ class FairQuantizer(TransformerMixin, Adjuster):
         self._require_groups("certify")
         reads_columns = sensitive_features is None and len(self.sensitive_indices_) > 0
         table = self._read_table(X, needs_sensitive=True) if reads_columns else self._read_new(X)
-        groups = table.select(self.sensitive_indices_) if reads_columns else sensitive_features
+        groups = sensitive_features
+        if reads_columns:
+            named = table.positions(self.sensitive_columns, "sensitive_columns")
+            groups = table.select(named if len(named) else self.sensitive_indices_)
         options = {
             "group_probabilities": group_probabilities,
             "sample_weight": sample_weight,
@@ -334,7 +336,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
 
     def _fit_clusters(self, held: HeldOut, rng: np.random.Generator) -> None:
         table, weights = held.sample.X, held.weights
-        self._encoding = TableEncoding.fit(table, self._feature_indices())
+        self._encoding = TableEncoding.fit(table, self._feature_indices(), originals=held.sample.originals)
         features = Features(table, self._encoding)
         labels = np.zeros(len(weights), dtype=np.intp)
         cells = replace(held.sample.cells, labels=labels, shape=held.joint.shape[:2])

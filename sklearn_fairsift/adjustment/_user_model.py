@@ -78,7 +78,7 @@ def refuse_if_trained_on(
     if len(rows) < _LEAST_TRIAL_ROWS:
         return
     rows = np.sort(rng.permutation(rows)[:_TRIAL_ROWS])
-    train, test = (rows[side] for side in hold_out(sample.labels[rows], sample.units[rows], 1 / 3, rng))
+    train, test = (rows[side] for side in hold_out(sample.labels[rows], sample.cv_groups[rows], 1 / 3, rng))
     truth = y[None] if labels is None else sample.labels == np.arange(len(labels))[:, None]
     try:
         with warnings.catch_warnings(action="ignore"):

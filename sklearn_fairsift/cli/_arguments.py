@@ -1,38 +1,62 @@
-"""The command's flags."""
+"""The command's flags. None is ever ignored: a list grows, and one that can have no effect is an error."""
 
 import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from .. import __version__
 
-#: The arguments of ``audit_predictions`` that its messages may name, where the flag is spelt otherwise.
+#: Local Law 144 lets an auditor exclude a group with under this share of the rows.
+_MAX_LEGAL_EXCLUSION = 0.02
+_ROLES = ("groups", "decision", "score", "label", "controls", "clusters", "periods", "weights")
+#: The flag for each argument of ``audit_predictions`` that its messages may name.
 _FLAGS = {
     "y_true": "--label",
     "y_pred": "--decision",
     "y_score": "--score",
     "sensitive_features": "--groups",
     "sample_weight": "--weights",
+    "pos_label": "--pos-label",
+    "min_ratio": "--min-ratio",
+    "missing_groups": "--missing-groups",
+    "min_cell_size": "--min-cell-size",
+    "min_group_share": "--min-group-share",
+    "constraint": "--constraint",
+    "reference": "--reference",
+    "task": "--task",
 }
-_SAME = "pos_label|min_ratio|missing_groups|min_cell_size|min_group_share"
-_NAMED = re.compile(
-    rf"""(?<![\w'"/.-])(?:({"|".join(_FLAGS)}|{_SAME})\b(?!['"])|(constraint|reference|task)(?==))(?:='?([\w.]*\w)'?|=)?"""
+#: An argument outside quotes, with any value. Those that are ordinary words count only before "=".
+_ARGUMENT = re.compile(
+    r"""(?<![\w'"/.-])(?P<name>[a-z]+_[a-z_]+\b(?!['"])|[a-z]+(?==))(?:='?(?P<value>[\w.]*\w)'?|=)?"""
 )
+
+
+class _StoreOnce(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: Any, *_: Any, **__: Any
+    ) -> None:
+        given = vars(namespace).setdefault("_given", set())
+        if self.dest in given:
+            raise argparse.ArgumentError(self, "is given twice, and takes one value")
+        given.add(self.dest)
+        setattr(namespace, self.dest, values)
 
 
 def as_flags(message: str) -> str:
     """A message of the library, with its arguments spelt as flags."""
 
     def flag(match: re.Match[str]) -> str:
-        name, value = match[1] or match[2], match[3]
-        return _FLAGS.get(name, f"--{name.replace('_', '-')}") + (f" {value}" if value else "")
+        if match["name"] not in _FLAGS:
+            return match[0]
+        return " ".join(filter(None, [_FLAGS[match["name"]], match["value"]]))
 
-    return _NAMED.sub(flag, message)
+    return _ARGUMENT.sub(flag, message)
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    """The flags, checked against each other. A mistake ends the program with status 2."""
+    """The flags, with each named column's role in ``roles``. A mistake ends the program with status 2."""
     parser = argparse.ArgumentParser(
         prog="fairsift", description="Measure how decisions differ between groups."
     )
@@ -44,50 +68,113 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         epilog="Exit status: 0 pass, or no limit given; 1 fail; 2 error; 3 inconclusive.",
         allow_abbrev=False,
     )
+    audit.register("action", None, _StoreOnce)
     audit.add_argument("file", type=Path, metavar="FILE", help="a CSV, Excel or Parquet file")
     _add_columns(audit.add_argument_group("columns of the file"))
     _add_question(audit.add_argument_group("what to check"))
     _add_reading(audit.add_argument_group("reading the file"))
     _add_output(audit.add_argument_group("output"))
-    given = parser.parse_args(argv)
-    if given.decision is None and given.score is None:
-        audit.error("name the column to audit, with --decision or --score")
-    if given.threshold is not None and (given.decision or given.score is None):
-        audit.error("--threshold makes the decisions from --score, so it takes the place of --decision")
-    if given.local_law_144 and len(given.groups) != 2:
-        audit.error("--local-law-144 needs two columns as --groups: sex, and race or ethnicity")
-    if given.local_law_144 and (
-        given.controls or given.weights or given.reference or not given.intersectional
-    ):
-        audit.error(
+    flags = parser.parse_args(argv)
+    try:
+        flags.roles = _roles(flags)
+        _check_outcome(flags)
+        _check_reading(flags)
+        _check_local_law(flags)
+    except ValueError as error:
+        audit.error(str(error))
+    flags.missing_groups = flags.missing_groups or ("ignore" if flags.local_law_144 else "error")
+    return flags
+
+
+def _roles(flags: argparse.Namespace) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    for role in _ROLES:
+        names = getattr(flags, role)
+        for name in [names] if isinstance(names, str) else names or []:
+            if roles.setdefault(name, role) != role or (isinstance(names, list) and names.count(name) > 1):
+                raise ValueError(f"the column {name!r} is named twice: give each column one role")
+    return roles
+
+
+def _check_outcome(flags: argparse.Namespace) -> None:
+    if flags.decision is None and flags.score is None:
+        raise ValueError("name the column to audit, with --decision or --score")
+    if flags.decision is not None:
+        if flags.threshold is not None:
+            raise ValueError(
+                "--threshold makes the decisions from --score, so it takes the place of --decision"
+            )
+        return
+    if flags.pos_label and flags.label is None:
+        raise ValueError(
+            "--pos-label is a value of --decision or --label, and neither is given. A higher --score is "
+            "always the favourable one, so negate a score of risk"
+        )
+    if flags.min_ratio is not None and flags.threshold is None and not flags.local_law_144:
+        raise ValueError(
+            "say what --min-ratio is to compare: --threshold SCORE or --threshold median for those who are "
+            "selected, or --task regression for the mean of an amount such as pay"
+        )
+
+
+def _check_reading(flags: argparse.Namespace) -> None:
+    roles = set(flags.roles.values())
+    if flags.date_order and not roles & {"periods", "controls"}:
+        raise ValueError("--date-order is for --periods or --controls, and neither is given")
+    if flags.decimal and not roles & {"score", "label", "controls", "weights"}:
+        raise ValueError("--decimal is for --score, --label, --controls or --weights, and none is given")
+    if len(dict(flags.detail)) < len(flags.detail):
+        raise ValueError("two --detail lines have the same name")
+
+
+def _check_local_law(flags: argparse.Namespace) -> None:
+    if not flags.local_law_144:
+        return
+    if len(flags.groups) != 2:
+        raise ValueError("--local-law-144 needs two columns as --groups: sex, and race or ethnicity")
+    if flags.controls or flags.weights or flags.reference or flags.overlapping:
+        raise ValueError(
             "--local-law-144 has its own comparisons: drop --controls, --weights, --reference, --overlapping"
         )
-    return given
+    if flags.min_group_share > _MAX_LEGAL_EXCLUSION or flags.min_cell_size > 1:
+        raise ValueError(
+            "--local-law-144 excludes only groups under 2% of the rows, with the auditor's justification: "
+            f"pass at most --min-group-share {_MAX_LEGAL_EXCLUSION}, and no --min-cell-size"
+        )
+
+
+def _add_list(
+    group: argparse._ArgumentGroup, flag: str, metavar: str, text: str, required: bool = False
+) -> None:
+    group.add_argument(
+        flag, action="extend", nargs="+", default=[], metavar=metavar, help=text, required=required
+    )
 
 
 def _add_columns(group: argparse._ArgumentGroup) -> None:
-    def add(flag: str, text: str, *, several: bool = False, required: bool = False) -> None:
-        group.add_argument(
-            flag, metavar="COLUMN", help=text, nargs="+" if several else None, required=required
-        )
-
-    add(
-        "--groups",
-        "such as sex and race: each is compared alone, and so are their intersections",
-        several=True,
-        required=True,
+    text = "such as sex and race: each is compared alone, and so are their intersections"
+    _add_list(group, "--groups", "COLUMN", text, required=True)
+    group.add_argument("--decision", metavar="COLUMN", help="what was decided, such as hired")
+    group.add_argument(
+        "--score", metavar="COLUMN", help="a score or an amount, beside the decision or in its place"
     )
-    add("--decision", "what was decided, such as hired")
-    add("--score", "a score or an amount, beside the decision or in its place")
-    add("--label", "the true outcome, if it is known")
-    add("--controls", "legitimate factors, such as grade, within which the groups are compared", several=True)
-    add("--clusters", "an ID, if a person has several rows")
-    add("--periods", "a date, which goes by month, or a label such as the quarter")
-    add("--weights", "survey weights")
+    group.add_argument("--label", metavar="COLUMN", help="the true outcome, if it is known")
+    _add_list(
+        group,
+        "--controls",
+        "COLUMN",
+        "legitimate factors, such as grade, within which the groups are compared",
+    )
+    group.add_argument("--clusters", metavar="COLUMN", help="an ID, if a person has several rows")
+    group.add_argument(
+        "--periods", metavar="COLUMN", help="a date, which goes by month, or a label such as the quarter"
+    )
+    group.add_argument("--weights", metavar="COLUMN", help="survey weights")
 
 
 def _add_question(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
+    constraints = ["demographic_parity", "equalized_odds", "equal_opportunity", "false_positive_rate"]
     add(
         "--pos-label",
         metavar="VALUE",
@@ -95,18 +182,9 @@ def _add_question(group: argparse._ArgumentGroup) -> None:
     )
     add("--min-ratio", type=float, metavar="SHARE", help="the least impact ratio to accept, such as 0.8")
     add("--tolerance", type=float, metavar="SHARE", help="the largest gap to accept, such as 0.05")
-    add(
-        "--constraint",
-        choices=["demographic_parity", "equalized_odds", "equal_opportunity", "false_positive_rate"],
-        help="the rates whose gap counts",
-    )
+    add("--constraint", choices=constraints, help="the rates whose gap counts")
     add("--threshold", type=float, metavar="SCORE", help="select the rows whose --score is at least this")
-    add(
-        "--reference",
-        nargs="+",
-        metavar="GROUP",
-        help="take ratios against this group: a value for each of --groups",
-    )
+    _add_list(group, "--reference", "GROUP", "take ratios against this group: a value for each of --groups")
     add(
         "--missing-groups",
         choices=["error", "ignore"],
@@ -120,12 +198,7 @@ def _add_question(group: argparse._ArgumentGroup) -> None:
         metavar="SHARE",
         help="excuse groups under this share of the rows",
     )
-    add(
-        "--overlapping",
-        dest="intersectional",
-        action="store_false",
-        help="compare each yes-or-no column with its complement",
-    )
+    add("--overlapping", action="store_true", help="compare each yes-or-no column with its complement")
     add("--local-law-144", action="store_true", help="add the tables of New York City's rule")
 
 
@@ -144,11 +217,5 @@ def _add_output(group: argparse._ArgumentGroup) -> None:
     add("--html", type=Path, metavar="FILE", help="save the report as one page")
     add("--json", type=Path, metavar="FILE", help="save every figure")
     add("--title", help="the title of the report")
-    add(
-        "--detail",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("NAME", "TEXT"),
-        help="a line under the title, such as the auditor",
-    )
+    text = "a line under the title, such as the auditor"
+    add("--detail", nargs=2, action="append", default=[], metavar=("NAME", "TEXT"), help=text)

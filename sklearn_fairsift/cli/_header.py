@@ -1,56 +1,44 @@
 """Finds the row of column names, below any title, and the wanted columns in it."""
 
 from collections.abc import Sequence
-from difflib import SequenceMatcher, get_close_matches
 
 from .._spelling import spelling_key
-from .._validation import listing
+from .._validation import listing, suggest
 
 #: The header is among this many first rows.
 HEADER_ROWS = 50
 
 
-def likeness(row: Sequence[str], wanted: Sequence[str]) -> float:
-    """How well a row serves as the header: 1 for each wanted name in it, and up to half for a near one."""
-    cells = [spelling_key(cell)[:100] for cell in row]
-    return sum(
-        1
-        if name in cells
-        else max((SequenceMatcher(None, name, c).ratio() for c in cells), default=0) ** 2 / 2
-        for name in map(spelling_key, wanted)
-    )
+def header_score(row: Sequence[str], wanted: Sequence[str]) -> tuple[int, int]:
+    """How well a row serves as the header: the wanted names that it has and, short of all, its width."""
+    names = {spelling_key(cell) for cell in row} - {""}
+    n_found = sum(spelling_key(name) in names for name in wanted)
+    return n_found, 0 if n_found == len(wanted) else len(names)
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
-    """The position of the best row. Where none has such names, that of the first of the widest."""
-    if not any(cell.strip() for row in rows for cell in row):
+    """The position of the first of the best rows."""
+    scores = [header_score(row, wanted) for row in rows]
+    if not any(map(any, scores)):
         raise ValueError(f"The file is empty, or has nothing in its first {HEADER_ROWS} lines.")
-    scores = []
-    for row in rows:
-        scores.append(likeness(row, wanted))
-        if scores[-1] == len(wanted):
-            break
-    if max(scores) < 0.25:
-        scores = [sum(bool(cell.strip()) for cell in row) for row in rows]
     return scores.index(max(scores))
 
 
-def find_columns(header: Sequence[str], wanted: Sequence[str]) -> list[int]:
+def find_columns(header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
     """The position of each wanted name, whatever its case and spaces."""
-    keys, found = [spelling_key(name) for name in header], []
+    positions = {}
     for name in wanted:
-        places = [j for j, key in enumerate(keys) if key == spelling_key(name)]
-        places = [j for j in places if header[j].strip() == name] or places
-        if len(places) > 1:
+        alike = [j for j, cell in enumerate(header) if spelling_key(cell) == spelling_key(name)]
+        matches = [j for j in alike if header[j].strip() == name] or alike
+        if len(matches) > 1:
             raise ValueError(
-                f"Columns {places[0] + 1} and {places[1] + 1} are both called {name!r}. Rename one."
+                f"Columns {matches[0] + 1} and {matches[1] + 1} are both called {name!r}. Rename one."
             )
-        if not places:
-            near = [
-                header[keys.index(key)].strip() for key in get_close_matches(spelling_key(name), keys, 1, 0.5)
-            ]
-            hint = f" Did you mean {near[0]!r}?" if near else ""
-            names = listing((cell.strip()[:40] for cell in header if cell.strip()), 30)
-            raise ValueError(f"The file has no column {name!r}.{hint} Its columns are {names}.")
-        found.append(places[0])
-    return found
+        if not matches:
+            names = [cell.strip()[:40] for cell in header if cell.strip()]
+            raise ValueError(
+                f"The file has no column {name!r}.{suggest(name, names)} Its columns are "
+                f"{listing(names, 30)}."
+            )
+        positions[name] = matches[0]
+    return positions

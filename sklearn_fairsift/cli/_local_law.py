@@ -1,26 +1,20 @@
 """The tables that New York City's Local Law 144 asks for (6 RCNY 5-301)."""
 
 import datetime
-from typing import Any
 
 from .._report import Block, Note, Table, Values
 from ..inspection import AuditReport
 
 
 def local_law_blocks(
-    selections: AuditReport | None, scorings: AuditReport | None, median: float
+    selections: AuditReport | None, scorings: AuditReport | None, median: float | None
 ) -> list[Block]:
     """Tables of selection rates, of scoring rates, or of both. A scoring is a score above the ``median``."""
-    report, today = selections or scorings, datetime.date.today().isoformat()
+    report = selections or scorings
     assert report is not None
-    unknown: dict[Any, int] = {name: int(count) for name, count in report.unknown["count"].items()}
-    sex, race = unknown
+    today = datetime.date.today().isoformat()
     blocks: list[Block] = [
-        Note(
-            f"Local Law 144 summary, {today}. Of the {report.n_rows:,} people assessed, "
-            f"{report.n_unknown:,} are of unknown {sex} or {race}: {unknown[sex]:,} of unknown {sex}, and "
-            f"{unknown[race]:,} of unknown {race}. Each table leaves out those whom it cannot place."
-        ),
+        Note(f"Local Law 144 summary, {today}. {_who_was_assessed(report)}"),
         Values({"local_law_144": {"date": today, "assessed": report.n_rows, "unknown": report.n_unknown}}),
     ]
     if selections is not None:
@@ -35,9 +29,29 @@ def local_law_blocks(
                 Note(f"The status is that of the decisions. For the scores alone: {scorings.verdict}")
             )
     if report.min_group_share:
-        share = f"{100 * report.min_group_share:g}%"
-        blocks.append(Note(f"A group with under {share} of the rows is shown, and has no impact ratio."))
+        blocks.append(
+            Note(
+                f"A group with under {100 * report.min_group_share:g}% of the rows is shown, and has no "
+                "impact ratio. The summary must give the auditor's justification for excluding it."
+            )
+        )
     return blocks
+
+
+def _rows_are_people(report: AuditReport) -> bool:
+    return report.n_clusters in (None, report.n_rows)
+
+
+def _who_was_assessed(report: AuditReport) -> str:
+    assessed = f"{report.n_rows:,} people assessed"
+    if not _rows_are_people(report):
+        assessed = f"{report.n_rows:,} assessments of {report.n_clusters:,} people"
+    (sex, n_without_sex), (race, n_without_race) = report.unknown["count"].items()
+    return (
+        f"Of the {assessed}, {report.n_unknown:,} are of unknown {sex} or {race}: {n_without_sex:,.0f} of "
+        f"unknown {sex}, and {n_without_race:,.0f} of unknown {race}. Each table leaves out those whom it "
+        "cannot place."
+    )
 
 
 def _tables(report: AuditReport, kind: str, chosen: str) -> list[Table]:
@@ -48,6 +62,8 @@ def _tables(report: AuditReport, kind: str, chosen: str) -> list[Table]:
         "impact_ratio": "impact_ratio",
     }
     headings = {name: name.replace("_", " ") for name in names.values()}
+    if not _rows_are_people(report):
+        headings["applicants"] = "assessments"
     tables = [*report.by_attribute.items(), (" and ".join(report.by_attribute), report.by_group)]
     return [
         Table(

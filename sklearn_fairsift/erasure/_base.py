@@ -104,9 +104,9 @@ def distinct_rows(sample: Sample, rows: Rows, *per_row: Any) -> tuple[Sample, Ro
 
     The weights add up to the number of unweighted rows that they are worth.
     """
-    if sample.weights is None and sample.copies.max() + 1 > (1 - _FEW_COPIES) * len(sample):
+    if sample.weights is None and sample.duplicates.max() + 1 > (1 - _FEW_COPIES) * len(sample):
         return sample, rows, np.arange(len(sample))
     rows.check_finite()
     first, weights = sample.distinct(*per_row)
-    merged = replace(sample, table=None, clusters=sample.units).take(first)
+    merged = replace(sample, table=None, clusters=sample.cv_groups).take(first)
     return replace(merged, weights=weights / np.mean(weights**2)), PickedRows(rows, first), first

@@ -63,9 +63,9 @@ class Check:
         most = min(_HELD_COUNTS[1], _HELD_SHARES[1] * len(sample))
         usual = min(max(_HELD_SHARES[0] * len(sample), _HELD_COUNTS[0]), most)
         for count, enough in (usual, _ENOUGH_ROWS), (most, _HELD_COUNTS[1]):
-            held = hold_out(sample.cells.codes, sample.units, count / len(sample), rng)[1]
+            held = hold_out(sample.cells.codes, sample.cv_groups, count / len(sample), rng)[1]
             probed = held[comparable_rows(sample.take(held), strata[held])] if len(held) else held
-            if len(np.unique(sample.units[probed])) < _LEAST_UNITS:
+            if len(np.unique(sample.cv_groups[probed])) < _LEAST_UNITS:
                 return None
             task = ProbeTask.of(sample, strata, probed, rng, most=_HELD_COUNTS[1], enough=enough)
             probes = Probes(task, block := np.asarray(rows[task.rows], dtype=np.float64))

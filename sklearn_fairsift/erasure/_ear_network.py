@@ -186,7 +186,7 @@ def train_editor(
 ) -> tuple[NetworkEdit, list[float]]:
     """Fit the auxiliary and then the editor, in the damped ``axes``. Returns the edit and its loss curve."""
     rows, cells = PickedRows(fitted.rows, fitted.drawn), fitted.cells.codes[fitted.drawn]
-    erased, units = axes.cheap_differences(fitted.whitening.moments), fitted.sample.units[fitted.drawn]
+    erased, units = axes.cheap_differences(fitted.whitening.moments), fitted.sample.cv_groups[fitted.drawn]
     device, seed, n_rows = resolve_device(training.device), int(rng.integers(2**31)), len(rows)
     edited = slice(-MAX_EDITED_COMPONENTS, None)
     damping = axes.damping[edited]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._data import Cells, Floats, columns_of, encode_labels, holds_numbers, read_amounts
+from .._data import Cells, Floats, columns_of, encode_labels, holds_numbers, read_continuous
 from .._learning._prototypes import fit_prototypes
 from .._maps import PrototypeEdit
 from .._maps._transport import cell_probabilities
@@ -35,7 +35,7 @@ def read_task(y: Any, n_rows: int, rows: NDArray[np.intp]) -> NDArray[np.intp] |
     if holds_numbers(column) and (
         len(column.factorize()[1]) > _MOST_CLASSES or column.values.dtype.kind == "f"
     ):
-        amounts = read_amounts(y, "y", n_rows)[rows]
+        amounts = read_continuous(y, "y", n_rows)[rows]
         cuts = np.unique(amounts)
         if len(cuts) > _MOST_CLASSES:
             cuts = np.unique(np.quantile(amounts, np.linspace(0, 1, _N_RANGES + 1)[1:]))
@@ -62,11 +62,13 @@ def prototype_edits(
     features, groups = centered * inverse, sample.groups.codes[chosen]
 
     classes = (sample.labels if task is None else task)[chosen]
-    guessed = Cells.of(classes, groups).occupied()
-    layers = fit_auxiliary(features.astype(np.float32), guessed.codes, sample.units[chosen], training, rng)
+    guessed = Cells.from_codes(classes, groups).occupied()
+    layers = fit_auxiliary(
+        features.astype(np.float32), guessed.codes, sample.cv_groups[chosen], training, rng
+    )
     shares = cell_probabilities(features, *layers).T
     of_class = np.eye(classes.max() + 1)[guessed.classes].T[: None if classes.any() else 0]
-    cells = Cells.of(sample.labels[chosen], groups)
+    cells = Cells.from_codes(sample.labels[chosen], groups)
     of_cell = np.zeros((*cells.shape, guessed.n_cells))
     of_cell[guessed.classes if task is None else 0, guessed.groups, np.arange(guessed.n_cells)] = 1
 

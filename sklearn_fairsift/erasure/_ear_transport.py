@@ -73,7 +73,7 @@ def fit_transport(
     readouts = np.vstack([filters, removed])
     present, codes, sizes = np.unique(data.cells.codes[data.known], return_inverse=True, return_counts=True)
     chosen = capped_sample(codes, max(_MOST_SLICED_ROWS, _MOST_VALUES // len(readouts)), rng)
-    features, units = data.read(data.known[chosen], readouts), data.sample.units[data.known[chosen]]
+    features, units = data.read(data.known[chosen], readouts), data.sample.cv_groups[data.known[chosen]]
     layers = fit_auxiliary(features, codes[chosen], units, training, rng)
     layers[-1] += np.log(sizes / np.bincount(codes[chosen]))
 

@@ -12,23 +12,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import UNKNOWN, Floats, Rows, Sample, concatenate, dead_columns, middle_and_deviation
+from .._data import (
+    MAX_SENTINELS,
+    MIN_ORDINARY_VALUES,
+    OUTLIER_SAMPLE_ROWS,
+    UNKNOWN,
+    Floats,
+    Rows,
+    Sample,
+    concatenate,
+    dead_columns,
+    outlier_limits,
+)
 from ._moments import Moments, measure_moments
 from ._projection import Whitening, group_directions
 
-#: Rows that show what is ordinary. A column is read in full only if it varies much more than they do.
-_SAMPLE_ROWS, _VALUES_AT_ONCE = 512, 2**21
-#: A sentinel lies this many times further from the median than any ordinary value. Amounts have long upper
-#: tails, so the gap must be wider there.
-_GAP_BELOW, _GAP_ABOVE = 3.0, 8.0
-#: Between few values a gap comes by chance. It must be twice as wide after the first of these counts, and
-#: none counts before the second.
-_DOUBLING_COUNT, _LEAST_COUNT = 20, 10
-#: Sentinels take at most this many values. A far cluster of many values may be a group, which can be erased.
-_MOST_CODES = 5
-#: A tail is too heavy if the standard deviation is this many times this quantile of the distances from the
-#: median. Amounts of money stay under it.
-_MOST_RATIO, _QUANTILE = 4.0, 0.95
+#: Columns are read in full, this many values at a time, only if they vary much more than a sample does.
+_VALUES_AT_ONCE = 2**21
 #: A column on the table's scale varies at most this many times as much as the median one.
 _MILD_SPREAD = 10.0
 #: At most this share of the rows is set aside, and the groups must stay this share as plain as without them.
@@ -58,7 +58,7 @@ class Extremes:
         for column, values, is_beyond, ratio in _ruled_columns(rows, variances, counted):
             is_extreme[counted[is_beyond]] = True
             is_mild &= bool(variances[column] <= _MILD_SPREAD**2 * np.median(variances))
-            is_mild &= len(np.unique(values[is_beyond])) > _MOST_CODES
+            is_mild &= len(np.unique(values[is_beyond])) > MAX_SENTINELS
             extreme = values[np.abs(values - np.median(values)).argmax()]
             count = f"{is_beyond.sum()} of {len(values)} rows"
             worst = max(worst, (ratio, f"column {name_of(column)!r} of X, such as {extreme:g} ({count})"))
@@ -100,12 +100,12 @@ def _ruled_columns(
     rows: Rows, variances: Floats, counted: NDArray[np.intp]
 ) -> Iterator[tuple[int, NDArray[Any], NDArray[np.bool_], float]]:
     """Each such column, its ``counted`` values, which are extreme, and its spread over an ordinary one."""
-    if len(counted) <= _LEAST_COUNT:
+    if len(counted) <= MIN_ORDINARY_VALUES:
         return
     is_sampled = np.zeros(len(rows), dtype=bool)
-    is_sampled[counted[:: len(counted) // _SAMPLE_ROWS + 1]] = True
+    is_sampled[counted[:: len(counted) // OUTLIER_SAMPLE_ROWS + 1]] = True
     spreads, sample = np.sqrt(variances), rows.summarize(_read_rows, concatenate, is_sampled)
-    suspects = np.flatnonzero((spreads > _ordinary_limits(sample)[0]) & ~dead_columns(spreads))
+    suspects = np.flatnonzero((spreads > outlier_limits(sample).max_std) & ~dead_columns(spreads))
     step = _VALUES_AT_ONCE // len(rows) + 1
     for columns in (suspects[start : start + step] for start in range(0, len(suspects), step)):
         values = rows.summarize(partial(_read_columns, columns), concatenate)[counted]
@@ -113,29 +113,11 @@ def _ruled_columns(
         # A rare flag is constant in the sample, but with two values neither can be extreme.
         has_third = ((values > values.min(axis=0)) & (values < values.max(axis=0))).any(axis=0)
         columns, values = columns[has_third], values[:, has_third]
-        (most_spread, is_beyond), spread = _ordinary_limits(values), values.std(axis=0, dtype=np.float64)
-        for j in np.flatnonzero(spread > most_spread):
-            yield columns[j], values[:, j], is_beyond[:, j], spread[j] / most_spread[j]
-
-
-def _ordinary_limits(block: NDArray[Any]) -> tuple[Floats, NDArray[np.bool_]]:
-    """Each column's largest standard deviation that is not owed to extreme values, and which those are."""
-    middle, deviation = middle_and_deviation(block, _QUANTILE)
-    offsets = block - middle
-    offsets = np.take_along_axis(offsets, np.abs(offsets).argsort(axis=0), axis=0)
-    distances = np.abs(offsets)
-    counts = np.cumsum(distances > 0, axis=0)[:-1]
-    gaps = np.where(offsets[1:] < 0, _GAP_BELOW, _GAP_ABOVE) * (1 + _DOUBLING_COUNT / counts.clip(1))
-    values_beyond = np.cumsum(np.diff(offsets, axis=0)[::-1] != 0, axis=0)[::-1]
-    is_gap = (
-        (distances[1:] > gaps * distances[:-1]) & (counts >= _LEAST_COUNT) & (values_beyond <= _MOST_CODES)
-    )
-    is_gap[: len(block) // 2] = False
-    is_ordinary = ~np.logical_or.accumulate(is_gap)
-    # Sentinels rule when they hold half of the variance.
-    most_spread = np.fmin(np.sqrt(2) * offsets[1:].std(axis=0, where=is_ordinary), _MOST_RATIO * deviation)
-    furthest = np.fmin(distances[1:].max(axis=0, where=is_ordinary, initial=0), _MOST_RATIO * deviation)
-    return most_spread, np.abs(block - middle) > furthest
+        limits = outlier_limits(values)
+        is_beyond = np.abs(values - limits.median) > limits.max_distance
+        spread = values.std(axis=0, dtype=np.float64)
+        for j in np.flatnonzero(spread > limits.max_std):
+            yield columns[j], values[:, j], is_beyond[:, j], spread[j] / limits.max_std[j]
 
 
 def _read_rows(rows: Rows, is_read: NDArray[np.bool_]) -> NDArray[Any]:

@@ -53,7 +53,7 @@ class RunningMoments(Saved, kind="running_moments"):
         """The moments of both batches, whose labels are matched by name."""
         classes, of_class = _unite(self.classes, new.classes, "y", MAX_GROUPS)
         groups, of_group = _unite(self.groups, new.groups, "sensitive_features", most_groups)
-        cells = Cells.of(
+        cells = Cells.from_codes(
             np.concatenate([of_class[0][self.cell_classes], of_class[1][new.cell_classes]]),
             np.concatenate([of_group[0][self.cell_groups], of_group[1][new.cell_groups]]),
         ).occupied()

@@ -78,7 +78,7 @@ class InverseRegression:
         The contrasts are then a Gaussian matrix, whose norm is near the sum of the roots of its sides.
         """
         weights = self.weights
-        n_slices = max(Cells.of(self.strata, slices).occupied().n_cells for slices in slicings)
+        n_slices = max(Cells.from_codes(self.strata, slices).occupied().n_cells for slices in slicings)
         n_rows = len(self.strata) if weights is None else weights.sum() ** 2 / (weights**2).sum()
         return (math.sqrt(self.whitening.rank) + math.sqrt(n_slices) + 2) ** 2 / n_rows
 
@@ -92,7 +92,7 @@ class InverseRegression:
         return np.union1d(drawn, counted[np.unique(groups[counted], return_index=True)[1]])
 
     def _contrasts(self, slices: NDArray[Any]) -> Floats:
-        cells = Cells.of(self.strata, slices).occupied()
+        cells = Cells.from_codes(self.strata, slices).occupied()
         measure = partial(measure_means, n_cells=cells.n_cells)
         means = self.rows.summarize(measure, CellMeans.merge, cells.codes, self.weights)
         return means.contrasts(cells.classes)

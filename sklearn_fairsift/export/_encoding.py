@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Column, Encoding, SparseEncoding, TableEncoding
-from .._data._typed import Form, category_key, parse_plain
+from .._data import PLAIN, Column, Encoding, SparseEncoding, TableEncoding, parse_plain
+from .._spelling import category_key
 from .._validation import listing
 from ._frame import Field, Frame, Unconvertible, finite
 from ._text_numbers import as_numbers
@@ -18,7 +18,7 @@ class EncodedColumns:
         self.encoding = encoding
         self.tokens = [_tokens(frame[j], encoding, index) for index, j in enumerate(encoding.categorical)]
         numeric = Frame(
-            as_numbers(frame[j], encoding.form_at.get(j, Form()), encoding.marks) for j in encoding.numeric
+            as_numbers(frame[j], encoding.formats.get(j, PLAIN), encoding.marks) for j in encoding.numeric
         )
         self.numbers = (numeric.matrix(np.float64) if numeric else self.tokens[0][:, :0]).astype(np.float64)
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data._typed import Form, category_key, is_mark
+from .._data import MISSING_NUMBER_WORDS, ColumnFormat
+from .._spelling import category_key, is_no_answer
 from ._frame import MISSING_TEXTS, Field, Unconvertible, refused
 from ._symbol import node
 
@@ -18,14 +19,16 @@ _DATE = r"(1[7-9]|2[01])\d\d-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ]\d\d:\d\d
 _MONTHS = np.arange("1700-01", "2200-01", dtype="datetime64[M]").astype("datetime64[D]").astype(np.float64)
 
 
-def as_numbers(field: Field, form: Form, marks: Collection[str]) -> Field:
+def as_numbers(field: Field, form: ColumnFormat, marks: Collection[str]) -> Field:
     """A column that ``fit`` read as numbers in that form. ``marks`` are its own for a missing one."""
     if form.is_plain and not field.is_text:
         return field
     own = [
         text
         for text, key in zip(field.seen, map(category_key, field.seen), strict=True)
-        if is_mark(key) or key in marks or (form.has_words and not any(map(str.isdigit, key)))
+        if is_no_answer(key)
+        or key in (*MISSING_NUMBER_WORDS, *marks)
+        or (form.has_words and not any(map(str.isdigit, key)))
     ]
     if form.time == "date":
         kind, pattern, example, read = "an ISO date", _DATE, "1970-01-01", _days

@@ -66,6 +66,7 @@ def _settings(outcomes: Outcomes, question: Question) -> dict[str, Any]:
         "min_ratio": question.requirement.min_ratio,
         **vars(question.exclusion),
         "missing_groups": question.missing_groups,
+        "missing_values": outcomes.sample.groups.missing_values,
         "assume_group_only": question.assume_group_only,
         "intersectional": question.intersectional,
         "reference": question.reference,

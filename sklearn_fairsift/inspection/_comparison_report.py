@@ -29,7 +29,7 @@ from ._plot._comparison import ComparisonDisplay
 from ._report import AuditReport
 from ._tables import headings
 from ._verdict import is_constant, limitations
-from ._wording import gap_name, listed, size
+from ._wording import gap_name, listed, missing_value_notes, size
 
 #: The verdict describes this many candidates, the best first. The tables have all.
 MAX_DESCRIBED = 3
@@ -214,6 +214,7 @@ class ComparisonReport(Report):
             *[Listing("The candidates and their parameters", described)] * bool(self.parameters),
             *self._tables(),
             *[Note(f"A row gains or loses class {baseline.pos_label}.")] * baseline.has_favourable_class,
+            *map(Note, missing_value_notes(baseline.missing_values)),
             *method(baseline, f"{pairing} {_ESTABLISHED}", **performance),
             Values(
                 {"alternatives": self.alternatives, "max_loss": self.margin}

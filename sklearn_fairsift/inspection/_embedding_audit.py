@@ -131,6 +131,7 @@ def audit_embedding(
     return EmbeddingReport(
         eraser_name=type(eraser).__name__,
         n_rows=len(sample),
+        missing_values=sample.groups.missing_values,
         probes=pd.DataFrame({when: {r.probe: r.accuracy for r in found} for when, found in readings.items()}),
         standard_error=max(each.error for each in best.values()),
         chance=task.chance,
@@ -219,7 +220,7 @@ def _task_accuracies(
         return [None, None, None]
     sample = sample.take(rows)
     weights = sample.row_weights / sample.row_weights.mean()
-    labels, folds = sample.labels, deal_folds(sample.labels, sample.units, 3, rng)
+    labels, folds = sample.labels, deal_folds(sample.labels, sample.cv_groups, 3, rng)
     if any(np.ptp(labels[folds != fold]) == 0 for fold in range(3)):
         raise ValueError("y needs two classes with several rows each. Leave it out if there is no task.")
     model, predicted, accuracies = LogisticRegression(C=0.1, max_iter=200), np.empty_like(labels), []

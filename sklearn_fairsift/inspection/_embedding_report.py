@@ -1,5 +1,6 @@
 """The result of ``audit_embedding``, in words and as a page."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +30,7 @@ from .._report import (
     number,
 )
 from ._plot._embedding import EmbeddingDisplay
-from ._wording import criterion_name
+from ._wording import criterion_name, missing_value_notes
 
 N_NEIGHBORS = 10
 #: The shares of the best probe's lead over chance under which the groups are mostly, and partly, hidden.
@@ -80,6 +81,8 @@ class EmbeddingReport(Report):
         The groups.
     left_out : list of str
         Those with too few rows to probe, in at least one class if ``within_classes``.
+    missing_values : dict
+        For each sensitive column, the values that were taken as missing, with their counts.
     points : dict of ndarray of shape (n_points, 2)
         The picture ``"before"`` and ``"after"``: some held-out rows, placed by the best probe's scores.
     point_groups : ndarray of shape (n_points,)
@@ -103,6 +106,7 @@ class EmbeddingReport(Report):
     within_classes: bool
     group_names: list[str]
     left_out: list[str]
+    missing_values: Mapping[Any, Mapping[str, int]]
     points: dict[str, Floats]
     point_groups: NDArray[np.intp]
 
@@ -166,6 +170,7 @@ class EmbeddingReport(Report):
                 f"The best probe's figure has a margin of {MARGIN * self.standard_error:.3f}. A probe that "
                 "is trained on more rows may read more."
             ),
+            *map(Note, missing_value_notes(self.missing_values)),
             Heading("Method"),
             Facts({"constraint": self.constraint, "groups": ", ".join(self.group_names)}),
             Method(_METHOD),

@@ -1,5 +1,6 @@
 """What an audit was asked and what it found, as values. The report adds the ways to show them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -78,6 +79,7 @@ class Findings(Figures):
     min_cell_size: int
     min_group_share: float
     missing_groups: str
+    missing_values: Mapping[Any, Mapping[str, int]]
     assume_group_only: bool
     intersectional: bool
     reference: Any

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
+from .._data import as_column, local_months, time_kind
 from .._spelling import is_blank, is_no_answer
 from .._stats import Amounts
 
@@ -131,8 +132,9 @@ def _count(partition: dict[str, Any]) -> pd.DataFrame:
     if len(set(map(len, partition.values()))) > 1 or not all(index.equals(indexes[0]) for index in indexes):
         raise ValueError(_NOT_ALIKE)
     frame = pd.DataFrame({name: getattr(column, "array", column) for name, column in partition.items()})
-    if "periods" in frame and frame["periods"].dtype.kind == "M":
-        frame["periods"] = frame["periods"].dt.tz_localize(None).astype("datetime64[s]").dt.to_period("M")
+    if "periods" in frame:
+        periods = as_column(frame["periods"], "periods")
+        frame["periods"] = local_months(periods) if time_kind(periods) == "date" else periods.values
     weights = np.asarray(frame.get("sample_weight", np.ones(len(frame))), dtype=np.float64)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("sample_weight must be finite and not negative.")

@@ -171,7 +171,7 @@ def _folds(
     if isinstance(cv, int | np.integer):
         check_number("cv", cv, low=2, integer=True)
         outcomes = pd.factorize(columns_of(y, "y")[0].values, use_na_sentinel=False)[0]
-        units = replace(sample, labels=outcomes).units
+        units = replace(sample, labels=outcomes).cv_groups
         places = deal_folds(outcomes * is_classifier, units, int(cv), rng)
         return [(np.flatnonzero(places != fold), np.flatnonzero(places == fold)) for fold in range(cv)]
     splitter = check_cv(cv, y, classifier=is_classifier)

@@ -144,12 +144,12 @@ class _Evidence:
         cells = sample.groups.codes, sample.labels
         self.groups, self.labels = (np.unique(codes, return_inverse=True)[1] for codes in cells)
         self.seed, self.n_groups = seed, self.groups.max() + 1
-        self.folds = deal_folds(sample.cells.codes, sample.units, N_FOLDS, np.random.default_rng(seed))
-        units = sample.units if sample.units.max() + 1 < len(sample) else None
+        self.folds = deal_folds(sample.cells.codes, sample.cv_groups, N_FOLDS, np.random.default_rng(seed))
+        units = sample.cv_groups if sample.cv_groups.max() + 1 < len(sample) else None
         self.tally = Tally.of_rows(replace(sample, clusters=units)).with_groups(0 * self.groups, 1)
         weights = self.tally.amounts.weights
         # They add up to the effective number of independent rows, which is what smoothing must go by.
-        self.weights = weights * weights.sum() / (np.bincount(sample.units, weights) ** 2).sum()
+        self.weights = weights * weights.sum() / (np.bincount(sample.cv_groups, weights) ** 2).sum()
 
     def alone(self, levels: Codes) -> tuple[tuple[float, float], Floats]:
         """The gain from a column's levels, and each row's held-out probabilities.

@@ -8,22 +8,26 @@ import numpy as np
 import pandas as pd
 
 from .._data import (
+    Column,
     Floats,
     columns_of,
+    declare_controls,
     encode_labels,
+    encode_levels,
     is_frame,
     label_order,
-    looks_like_amount,
+    looks_continuous,
     match_predictions,
-    read_amounts,
+    read_continuous,
+    read_periods,
     read_sample,
+    require_complete,
 )
-from .._stats import Amounts
+from .._stats import Amounts, Controls
 from .._validation import check_option, listing
 from ..metrics._disparity import read_decisions
-from ._factors import read_controls, read_periods
 from ._long_log import is_lazy, reduced
-from ._outcomes import Outcomes
+from ._outcomes import Outcomes, Periods
 
 #: From probabilities, each class keeps a matrix between the groups. This bounds classes times groups.
 MAX_PROBABLE_CELLS = 1000
@@ -74,13 +78,11 @@ def read_log(
         y_true, y_pred, sensitive_features, sample_weight, clusters, controls, periods = map(found.get, log)
         task, aligned_with = "classification", None
     amounts = sample_weight if isinstance(sample_weight, Amounts) else None
-    factors = {"controls": controls, "periods": periods}
-    indexed = {
-        f"{name} column {column.name!r}": column
-        for name, table in factors.items()
-        if table is not None
-        for column in columns_of(table, name)
-    }
+    n_rows = len(columns_of(y_pred, "y_pred")[0])
+    row_counts = None if amounts is None else amounts.counts
+    control_columns = [] if controls is None else columns_of(controls, "controls", n_rows)
+    period_columns = [] if periods is None else columns_of(periods, "periods", n_rows)
+    indexed = {str(column): column for column in control_columns + period_columns}
     options: dict[str, Any] = {
         "group_probabilities": group_probabilities,
         "sample_weight": sample_weight if amounts is None else None,
@@ -88,21 +90,22 @@ def read_log(
         "missing_groups": missing_groups,
         "overlapping": not intersectional,
         "y_name": y_name,
-        "n_rows": len(columns_of(y_pred, "y_pred")[0].values),
+        "n_rows": n_rows,
+        "row_counts": row_counts,
         "aligned_with": {"y_pred": y_pred, **indexed, **(aligned_with or {})},
     }
     true: Any
     predicted: Any
     if task == "regression" or (task == "auto" and _are_amounts(y_true, y_pred)):
-        predicted = read_amounts(y_pred, "y_pred")
-        true = None if y_true is None else read_amounts(y_true, y_name, len(predicted))
+        predicted = read_continuous(y_pred, "y_pred")
+        true = None if y_true is None else read_continuous(y_true, y_name, len(predicted))
         sample = read_sample(None, y_true, sensitive_features, needs_labels=False, **options)
     else:
         sample, predicted = read_decisions(
             y_true, y_pred, sensitive_features, known_classes=known_classes, **options
         )
         true = None if y_true is None else sample.labels
-        if task == "auto" and looks_like_amount(np.r_[predicted, : len(sample.classes)], sample.classes):
+        if task == "auto" and looks_continuous(np.r_[predicted, : len(sample.classes)], sample.classes):
             raise ValueError(
                 f"y_pred has {len(sample.classes)} distinct whole numbers, which may be amounts or classes. "
                 "Pass task='regression' or task='classification'."
@@ -113,8 +116,8 @@ def read_log(
         true,
         predicted,
         amounts,
-        read_controls(controls, len(sample)),
-        read_periods(periods, len(sample)),
+        _read_controls(control_columns, row_counts, are_crossed=len(sample.classes) > 0),
+        _read_periods(period_columns),
     )
     _check_limits(outcomes, intersectional)
     return outcomes
@@ -129,7 +132,7 @@ def read_logs(
     first = read_log(y, next(iter(predictions.values())), sensitive_features, **options)
     sample = first.sample
     if first.classes is None:
-        amounts = (read_amounts(values, name, len(sample)) for name, values in named.items())
+        amounts = (read_continuous(values, name, len(sample)) for name, values in named.items())
         return {name: replace(first, predicted=own) for name, own in zip(predictions, amounts, strict=True)}
     encoded = [encode_labels(values, name, len(sample)) for name, values in named.items()]
     for codes, own in encoded:
@@ -154,7 +157,32 @@ def read_scores(y_score: Any, outcomes: Outcomes, positive: int, is_favourable: 
     names = [label_order(column.name) for column in columns]
     if is_frame(y_score) and set(names) == set(map(label_order, classes)):
         positive = names.index(label_order(classes[positive]))
-    return read_amounts(columns[positive if len(columns) > 1 else 0].values, "y_score", len(outcomes.sample))
+    return read_continuous(
+        columns[positive if len(columns) > 1 else 0].values, "y_score", len(outcomes.sample)
+    )
+
+
+def _read_controls(columns: list[Column], row_counts: Floats | None, *, are_crossed: bool) -> Controls | None:
+    if not columns:
+        return None
+    controls = Controls(levels={}, numbers={})
+    for column in declare_controls(columns, are_crossed=are_crossed, row_counts=row_counts):
+        if column.declared == "numeric":
+            controls.numbers[column.name] = read_continuous(column.values, str(column))
+        else:
+            levels = encode_levels(column, row_counts=row_counts)
+            require_complete(column, levels)
+            controls.levels[column.name] = levels.codes
+    return controls
+
+
+def _read_periods(columns: list[Column]) -> Periods | None:
+    if not columns:
+        return None
+    if len(columns) > 1:
+        raise ValueError("periods must be one column, of dates or of labels such as '2024 Q1'.")
+    periods = read_periods(columns[0])
+    return Periods(periods.codes.astype(np.intp), periods.categories.rename("period"))
 
 
 def _check_limits(outcomes: Outcomes, intersectional: bool) -> None:

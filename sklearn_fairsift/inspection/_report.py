@@ -59,6 +59,9 @@ class AuditReport(Findings, Report):
         The one that sets the status.
     n_rows, n_unknown, n_unmatched : int
         The number of rows, of those whose group is unknown, and of those with no counterpart in the controls.
+    missing_values : dict
+        For each sensitive column, the values that were taken as missing, with their counts. ``""`` stands for
+        nulls and empty text.
     accuracy, balanced_accuracy, majority_rate, r2 : float
         Over all the rows. ``majority_rate`` is the accuracy of always predicting the most common class, and
         ``r2`` is for a regressor.

@@ -142,9 +142,11 @@ default=None
             f"Found inconsistent numbers of samples: X has {len(table)} rows, and y_pred {len(sample)}."
         )
     rows, measures, names = _what_to_compare(outcomes, constraint, pos_label)
-    rows = replace(rows, clusters=sample.units if sample.units.max() + 1 < len(sample) else None)
+    rows = replace(rows, clusters=sample.cv_groups if sample.cv_groups.max() + 1 < len(sample) else None)
     columns = [Levels.of(column) for column in table.columns(np.arange(table.shape[1]))]
-    held, searched = hold_out(sample.groups.codes, sample.units, min(0.5, SEARCHED_ROWS / len(sample)), rng)
+    held, searched = hold_out(
+        sample.groups.codes, sample.cv_groups, min(0.5, SEARCHED_ROWS / len(sample)), rng
+    )
     cells, pairs = _comparisons(rows, measures, sample.groups, searched)
     candidates = list(_candidates(columns, rows, measures, cells, pairs, searched))
 

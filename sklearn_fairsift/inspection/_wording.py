@@ -1,6 +1,6 @@
 """What an audit calls its groups, rates and tables, and its title, overall figures and notes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -208,7 +208,17 @@ def notes(report: Findings) -> Iterator[str]:
             yield f"The impact ratio{by(report, view)} is the {rate} for {lower} over that for {higher}."
     if report.task != "regression" and not report.has_favourable_class:
         yield "No class is known to be favourable, so each has its own ratios. Name one with pos_label."
+    yield from missing_value_notes(report.missing_values)
     if report.is_weighted:
         yield "Rates are weighted. Counts are of rows."
     if report.n_folds:
         yield f"Each row was predicted by a copy of the model fitted without it, in {report.n_folds} folds."
+
+
+def missing_value_notes(missing_values: Mapping[Any, Mapping[str, int]]) -> Iterator[str]:
+    for name, counts in missing_values.items():
+        values = [
+            f"{repr(value) if value else 'empty'} ({count:,})" for value, count in sorted(counts.items())
+        ]
+        where = f" in {name}" if isinstance(name, str) else ""
+        yield f"Taken as missing{where}: {', '.join(values)}."

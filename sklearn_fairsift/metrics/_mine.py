@@ -48,7 +48,7 @@ class _Critic(Trainer):
     def __init__(self, task: ProbeTask, view: Any, train: Any, stop: Any, generator: torch.Generator) -> None:
         self.features, self.weights = torch.from_numpy(with_strata(view, task.strata)), floats(task.weights)
         self.groups, self.classes = torch.from_numpy(task.groups), torch.from_numpy(task.strata)
-        counts = floats(replace(Cells.of(task.strata, task.groups), weights=task.weights).totals())
+        counts = floats(replace(Cells.from_codes(task.strata, task.groups), weights=task.weights).totals())
         self.log_shares = (counts / counts.sum(dim=1, keepdim=True)).log()
         self.log_average = floats(0)
         super().__init__(

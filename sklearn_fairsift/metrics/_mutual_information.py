@@ -126,7 +126,7 @@ def _prepare(embedding: Any, sample: Sample, rows: Any, rng: np.random.Generator
     if embedding.shape[1] > MAX_WIDTH:
         some = sample.take(rows)
         rows, screening = (
-            rows[part] for part in hold_out(some.cells.codes, some.units, _SCREENING_SHARE, rng)
+            rows[part] for part in hold_out(some.cells.codes, some.cv_groups, _SCREENING_SHARE, rng)
         )
     task = ProbeTask.of(sample, sample.labels, rows, rng, most=len(rows), enough=_ENOUGH_ROWS)
     Z = embedding[task.rows]

@@ -47,7 +47,7 @@ def narrowed(Z: Any, screening: Any, groups: NDArray[np.intp], seed: int) -> NDA
 
 def _group_contrast(block: NDArray[Any], groups: NDArray[np.intp]) -> NDArray[np.float64]:
     """How far each column's mean, or its mean distance from its centre, differs by group, in any unit."""
-    cells = Cells.of(np.zeros_like(groups), groups)
+    cells = Cells.from_codes(np.zeros_like(groups), groups)
     contrasts = []
     for values in (block, np.abs(block - block.mean(axis=0))):
         values = values - values.mean(axis=0, dtype=np.float64)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._criteria import CONSTRAINTS, EQUALIZED_ODDS, IMPACT_RATIO
-from .._data import TWO_WAYS_IN, Table, check_alignment, sensitive_columns_of
+from .._data import TWO_WAYS_IN, Table, check_alignment, columns_of
 from .._validation import check_number, check_option, listing
 from ._disparity import Grouping, disparity
 from ._embedding import embedding_of, predict_with_groups
@@ -248,9 +248,7 @@ class _GroupScorer:
                 raise ValueError(f"The scorer was given no groups. {TWO_WAYS_IN}")
             # The metrics never see X, so its index is compared with the groups' here.
             n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-            check_alignment(
-                {"X": X, "y": y}, sensitive_columns_of(sensitive_features, n_rows), "sensitive_features"
-            )
+            check_alignment({"X": X, "y": y}, columns_of(sensitive_features, "sensitive_features", n_rows))
             return sensitive_features
         if sensitive_features is not None:
             raise ValueError(

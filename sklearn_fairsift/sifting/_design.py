@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data import (
+    Codes,
     Encoding,
     Rows,
     Sample,
@@ -56,13 +57,13 @@ class Design(Saved, kind="sifting_design"):
         """The design that the settings ask for, on the ``used`` columns of the sample."""
         table, is_custom = sample.X, settings.encoder is not None
         declared = declared_categories(table, settings.categorical_features)
-        present = np.flatnonzero(sample.row_weights)
-        distinct = present[np.unique(sample.copies[present], return_index=True)[1]]
+        originals: Codes | slice = sample.originals
         size = table.native.size if table.is_sparse else np.prod(table.shape)
-        if len(distinct) < len(table) and len(table.shape) == 2 and size <= _MOST_COPIED_VALUES:
-            table = Table(table.take(distinct))
+        if len(sample.originals) < len(table) and len(table.shape) == 2 and size <= _MOST_COPIED_VALUES:
+            table = Table(table.take(originals))
+            originals = slice(None)
         return cls(
-            fit_encoding(table, used, declared, sensitive, _BINS, is_custom),
+            fit_encoding(table, used, declared, sensitive, _BINS, is_custom, originals),
             hidden_layer_sizes=[int(size) for size in np.atleast_1d(settings.hidden_layer_sizes)],
             n_components=int(settings.n_components),
             n_classes=len(sample.classes),

@@ -47,14 +47,14 @@ class Entries:
         if groups.probabilities is not None:
             places += (groups.probabilities * np.arange(n_groups)).sum(axis=1)
         cells = sample.labels * (n_groups + 1) + groups.codes % (n_groups + 1)
-        rows = np.lexsort((weights, sample.copies, places, cells))
+        rows = np.lexsort((weights, sample.duplicates, places, cells))
         rows = rows[weights[rows] > 0]
-        changes = [np.diff(key[rows]) != 0 for key in (cells, places, sample.copies)]
+        changes = [np.diff(key[rows]) != 0 for key in (cells, places, sample.duplicates)]
         starts = np.flatnonzero(np.r_[True, np.any(changes, axis=0)])
         rows, weights = rows[starts], np.add.reduceat(weights[rows], starts)
         # Single precision hides the last digits, which the scale of the weights would change.
         weights = (weights / weights.mean()).astype(np.float32).astype(np.float64)
-        units = pd.factorize(sample.units[rows])[0]
+        units = pd.factorize(sample.cv_groups[rows])[0]
         return cls(rows, cells[rows], units, weights, np.ones(len(rows)), (n_classes, n_groups + 1))
 
     def __len__(self) -> int:

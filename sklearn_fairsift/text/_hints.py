@@ -136,7 +136,7 @@ class _Vocabulary:
         return word in self.positions
 
     def __getitem__(self, word: str) -> NDArray[Any]:
-        return self.rows[self.positions[word]]
+        return self.rows[np.array([self.positions[word]])][0]
 
 
 def _read_hints(hints: Any) -> dict[Any, list[str]]:

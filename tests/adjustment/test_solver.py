@@ -93,7 +93,7 @@ def test_the_smoothed_rule_is_within_the_gap(seed, gap):
 
 def equalised(gains, groups, earned, temperature):
     """The outputs of the rule that reads the groups and makes their rates equal."""
-    joint, cells = np.eye(2)[groups].T[None], Cells.of(np.zeros_like(groups), groups)
+    joint, cells = np.eye(2)[groups].T[None], Cells.from_codes(np.zeros_like(groups), groups)
     penalty = find_penalty(gains, joint, cells, Measures.overall(earned), temperature=temperature)
     return penalised(gains, joint, penalty).argmax(axis=0)
 

@@ -2,12 +2,10 @@
 
 import datetime
 import gzip
-import json
 import subprocess
 import sys
 import unicodedata
 import warnings
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +13,6 @@ import pyarrow.parquet
 import pytest
 
 from sklearn_fairsift import audit_predictions
-from sklearn_fairsift.cli import main
 
 N = 1200
 RNG = np.random.default_rng(0)
@@ -34,29 +31,6 @@ LOG["hired"] = np.where(LOG["score"] > 1600, "Yes", "No")
 LOG["good"] = LOG["score"] + RNG.normal(0, 300, N) > 1600
 BASIC = ["--decision", "hired", "--pos-label", "Yes", "--groups", "sex", "race"]
 FULL = [*BASIC, *["--score", "score", "--periods", "applied", "--min-ratio", "0.8"]]
-
-
-class Result(NamedTuple):
-    status: int
-    text: str
-    error: str
-    figures: dict | None
-
-
-@pytest.fixture
-def run(tmp_path, capsys):
-    def run(content, *flags, name="log.csv"):
-        path, output = tmp_path / name, tmp_path / "figures.json"
-        if callable(content):
-            content(path)
-        else:
-            content = content.to_csv(index=False) if isinstance(content, pd.DataFrame) else content
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        output.write_text("null")
-        status = main(["audit", str(path), "--json", str(output), *flags])
-        return Result(status, *capsys.readouterr(), json.loads(output.read_text("utf-8")))
-
-    return run
 
 
 def test_the_report_is_the_librarys(run):
@@ -209,7 +183,7 @@ def test_a_file_past_a_limit_is_refused(run, monkeypatch):
     monkeypatch.setattr("sklearn_fairsift.cli._files.MAX_ROWS", 1000)
     assert "over 1,000 rows" in run(LOG, *BASIC).error
     assert "over 1,000 rows" in run(LOG.to_parquet, *BASIC, name="log.parquet").error
-    monkeypatch.setattr("sklearn_fairsift.cli._files.MAX_TEXT_SIZE", 0)
+    monkeypatch.setattr("sklearn_fairsift.cli._files.MAX_TEXT_MEGABYTES", 0)
     assert "the limit for its kind" in run(LOG, *BASIC).error
 
 
@@ -257,3 +231,46 @@ def test_a_long_log_is_reduced_without_changing_a_figure(run, monkeypatch, more)
     whole = run(log, *flags)
     monkeypatch.setattr("sklearn_fairsift.inspection._long_log.PART_ROWS", 500)
     assert run(log, *flags).text == whole.text != ""
+
+
+def test_a_list_grows_when_its_flag_is_given_again(run):
+    assert run(LOG, *BASIC[:-1], "--groups", "race") == run(LOG, *BASIC)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([*BASIC, "--decision", "good"], "--decision: is given twice"),
+        ([*BASIC, "--min-ratio", "0.9", "--min-ratio", "0.1"], "--min-ratio: is given twice"),
+        ([*BASIC, "--groups", "sex"], "'sex' is named twice"),
+        ([*BASIC, "--detail", "a", "b", "--detail", "a", "c"], "same name"),
+        ([*BASIC, "--sheet", "2024"], "--sheet is for a workbook"),
+        ([*BASIC, "--date-order", "day-first"], "--date-order is for"),
+        ([*BASIC, "--decimal", ","], "--decimal is for"),
+        (
+            ["--groups", "sex", "--score", "score", "--threshold", "5", "--pos-label", "False"],
+            "--pos-label is a",
+        ),
+        (["--groups", "sex", "--score", "score", "--min-ratio", "0.8"], "--threshold median"),
+        ([*BASIC, "--local-law-144", "--min-group-share", "0.1"], "only groups under 2%"),
+        ([*BASIC, "--local-law-144", "--min-cell-size", "500"], "only groups under 2%"),
+    ],
+    ids=range(11),
+)
+def test_no_flag_is_ignored(run, flags, message):
+    result = run(LOG, *flags)
+    assert (result.status, result.figures) == (2, None) and message in result.error
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [0.0, 1.0], ["FALSE", "TRUE"]])
+def test_a_score_with_a_yes_or_no_label_is_a_classifiers(run, labels):
+    log, flags = LOG.assign(good=np.array(labels)[LOG["good"] * 1]), ["--score", "score", "--groups", "sex"]
+    result = run(log, *flags, "--label", "good")
+    assert result.figures["task"] == "classification" and result == run(LOG, *flags, "--label", "good")
+    assert run(log, *flags, "--label", "grade").figures["task"] == "regression"
+
+
+def test_local_law_144_counts_people_only_where_rows_are_people(run):
+    text = run(LOG, *BASIC, "--local-law-144", "--clusters", "person", "--min-group-share", "0.02").text
+    assert f"1,200 assessments of {LOG['person'].nunique()} people" in text and "applicants" not in text
+    assert "auditor's justification" in text

@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from sklearn_fairsift import IterativeSifting, SUPProjector, audit
-from sklearn_fairsift._data import Table, TableEncoding, read_amounts
+from sklearn_fairsift import FairClassifier, IterativeSifting, SUPProjector, audit
+from sklearn_fairsift._data import Table, TableEncoding, read_continuous
 from sklearn_fairsift.exceptions import ColumnDriftWarning, IgnoredColumnWarning
 
 N = 1000
@@ -59,10 +59,10 @@ def test_the_mark_may_be_only_in_rows_that_fit_never_sees():
     assert np.array_equal(encode(marked[:800], marked), encode(clean[:800], clean))
 
 
-@pytest.mark.parametrize("codes", [["02139", "01002", "?"], ["10", "200", "3000"], ["1", "2", "3+"]])
+@pytest.mark.parametrize("codes", [["02139", "01002", "?"], ["1", "2", "3", "A", "B"], ["1", "2", "3+"]])
 def test_codes_as_text_stay_categories(codes):
     table = pd.DataFrame({"value": np.resize(codes, N)})
-    assert TableEncoding.fit(Table(table), [0]).categories == [sorted(codes)]
+    assert TableEncoding.fit(Table(table), [0]).categories == [sorted(map(str.lower, codes))]
 
 
 CENTS = AMOUNT + RNG.integers(100, size=N) / 100
@@ -90,6 +90,11 @@ TYPED = {
     "unit": ([f"{v:.0f} kg" for v in AMOUNT], AMOUNT),
     "words": (["refused", "pending", "n/a", "tbd", *AMOUNT[4:]], [np.nan] * 4 + [*AMOUNT[4:]]),
     "words and money": (["?", "declined", *(f"${v:,.2f}" for v in CENTS[2:])], [np.nan] * 2 + [*CENTS[2:]]),
+    "one length": (["?", *(AMOUNT[1:] % 500 + 300).astype(int)], [np.nan, *(AMOUNT[1:] % 500 + 300)]),
+    "k on some": ([f"{v / 1000:g}k" if v > 1500 else f"{v:.0f}" for v in AMOUNT], AMOUNT),
+    "dollars and k": ([f"${v / 1000:g}K" if v > 500 else f"${v:.0f}" for v in AMOUNT], AMOUNT),
+    "errors": (["#REF!", "#DIV/0!", *AMOUNT[2:]], [np.nan] * 2 + [*AMOUNT[2:]]),
+    "am and pm": (pd.to_datetime(MINUTES, unit="m").strftime("%I:%M %p"), MINUTES / (24 * 60)),
     "clock": ([f"{m // 60}:{m % 60:02}" for m in MINUTES], MINUTES / (24 * 60)),
 } | {
     form: (DATES.dt.strftime(form), DAYS)
@@ -99,6 +104,8 @@ TYPED = {
         "%m/%d/%Y",
         "%d.%m.%Y",
         "%d-%b-%y",
+        "%d/%m/%y",
+        "%m/%d/%Y %I:%M %p",
         "%B %d, %Y",
         "%Y-%m-%dT%H:%M:%SZ",
     ]
@@ -133,6 +140,9 @@ def test_dates_of_their_own_type_are_days(values, container):
         [f"{v:.0f}%" if i % 2 else v / 100 for i, v in enumerate(AMOUNT)],
         [f"{v:,.2f}" if i % 2 else continental(f"{v:,.2f}") for i, v in enumerate(CENTS)],
         ["?", *(continental(f"{v:,.0f}") for v in AMOUNT[1:])],
+        DATES.dt.strftime("%y/%m/%d"),
+        [f"{v / 1000:g}m" if v > 1500 else v for v in AMOUNT],
+        [v if i % 5 < 2 else "AB"[i % 2] for i, v in enumerate(AMOUNT)],
         ["<500" if v < 500 else v for v in AMOUNT],
     ],
 )
@@ -158,23 +168,57 @@ def test_plain_numbers_may_later_be_typed_and_categories_may_not_be_recoded():
             encode(saved(TOWNS), recoded)
 
 
+@pytest.mark.parametrize("words", [("Y", "N"), ("Y", None), ("N", "?"), ("none", "some")])
+def test_words_with_a_few_stray_digits_stay_categories(words):
+    values = np.array(["1", "0", *np.resize(np.array(words), N - 2)], dtype=object)
+    tokens = encode(pd.DataFrame({"value": values}))[2:, 0]
+    assert len(set(tokens[::2])) == len(set(tokens[1::2])) == 1 and tokens[0] != tokens[1]
+
+
+def test_a_cell_that_is_a_number_is_not_parsed_again():
+    cells = np.array([1.234, "1.234,5", 2, "3,5"], dtype=object)
+    assert read_continuous(cells, "y").tolist() == [1.234, 1234.5, 2, 3.5]
+
+
+def test_dots_that_may_separate_thousands_are_refused_where_the_scale_matters():
+    with pytest.raises(ValueError, match="two readings"):
+        read_continuous(["45.000", "52.500"], "y")
+    assert read_continuous(["45.000", "52.5"], "y").tolist() == [45, 52.5]
+    assert read_continuous(["85k", "62500"], "y").tolist() == [85_000, 62_500]
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+@pytest.mark.parametrize("model", [FairClassifier(max_gap=1, cv=2), IterativeSifting(max_iter=4)], ids=type)
+def test_categories_that_determine_each_other_are_all_kept(model, noise):
+    rng = np.random.default_rng(0)
+    job = rng.integers(60, size=4000)
+    y = job % 2 ^ (rng.random(4000) < noise)
+    X = pd.DataFrame({"sex": rng.choice(["F", "M"], 4000), "shift": rng.integers(3, size=4000)})
+    X = X.assign(
+        title=[f"title {j}" for j in job], code=[f"J{j}" for j in job], unit=[f"u{j // 6}" for j in job]
+    )
+    model.set_params(sensitive_columns=["sex"], random_state=0).fit(X[:3000], y[:3000])
+    assert model.score(X[3000:], y[3000:]) > 0.95 - noise
+
+
 def test_an_amount_may_be_typed():
-    assert read_amounts(["$1,200.50", "($3.00)"], "y").tolist() == [1200.5, -3]
-    assert read_amounts(["12,5 %", "0"], "y").tolist() == [0.125, 0]
+    assert read_continuous(["$1,200.50", "($3.00)"], "y").tolist() == [1200.5, -3]
+    assert read_continuous(["12,5 %", "0"], "y").tolist() == [0.125, 0]
     with pytest.raises(ValueError, match=r"y must hold numbers.*'many'"):
-        read_amounts(["$1", "many"], "y")
+        read_continuous(["$1", "many"], "y")
     with pytest.raises(ValueError, match="NaN or infinity in 1 rows"):
-        read_amounts(["$1", "n/a"], "y")
+        read_continuous(["$1", "n/a"], "y")
 
 
 @pytest.mark.parametrize("copies", [1, 25])
 def test_a_saved_encoding_holds_no_category_of_few_distinct_rows(copies):
     names = [f"person-{i // 19}" for i in range(N - 20)] + ["a town"] * 20
     table = pd.DataFrame({"name": names, "amount": ["secretword", *CENTS[1:]], "other": CENTS[::-1]})
+    rows = table.index.repeat(copies)
     with pytest.warns(IgnoredColumnWarning, match="'name'"):
-        encoding = TableEncoding.fit(Table(table.loc[table.index.repeat(copies)]), np.arange(3))
-    assert encoding.categories == [["a town"]]
-    assert not re.search(b"person|secret", pickle.dumps(encoding))
+        model = FairClassifier(max_gap=1, cv=2).fit(table.loc[rows], rows % 2, sensitive_features=SEX[rows])
+    assert re.search(b"a town", pickle.dumps(model))
+    assert not re.search(b"person|secret", pickle.dumps(model))
 
 
 def test_a_column_that_changes_type_or_unicode_form_is_read_the_same():

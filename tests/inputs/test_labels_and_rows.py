@@ -10,7 +10,9 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.compose import make_column_selector
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import TargetEncoder
 
 from sklearn_fairsift import (
     EARTransformer,
@@ -214,13 +216,61 @@ RACE, AGE = RNG.choice(["a", "b", "c"], N), pd.Series(RNG.integers(18, 80, N), n
         (X.assign(sex=SEX, race=RACE), np.char.add(SEX, RACE), [30, 31]),
         (sparse.csr_array(np.c_[pd.get_dummies(RACE) * 0.3, X]), RACE, [0, 1, 2]),
         (X.assign(age=AGE), AGE > 40, [30]),
-        (X.assign(nearly=np.r_[SEX[:-1] == "m", SEX[-1] == "f"], constant=1), SEX, []),
+        (X.assign(nearly=np.r_[SEX[:-1] == "m", SEX[-1] == "f"], constant=1), SEX, [30]),
+        (X.assign(male=np.where(np.arange(N) % 50, SEX == "m", np.nan)).to_numpy(), SEX, [30]),
+        (X.assign(female=np.where(SEX == "f", "Y", None)), SEX, [30]),
+        (X.assign(encoded=TargetEncoder().fit_transform(SEX[:, None], Y)), SEX, [30]),
+        (X.assign(both=np.char.add(SEX, RACE)), {"s": SEX, "r": RACE}, [30]),
+        (X.assign(proxy=(SEX == "m") ^ (np.arange(N) % 10 == 0), far=X["x0"] + 500 * (SEX == "m")), SEX, []),
     ],
-    ids=["respelt", "partly known", "intersected", "one-hot", "binned", "a proxy"],
+    ids=[
+        "respelt",
+        "partly known",
+        "intersected",
+        "one-hot",
+        "binned",
+        "one row corrected",
+        "a few NaN",
+        "a flag or nothing",
+        "target-encoded",
+        "the intersection",
+        "proxies",
+    ],
 )
 def test_the_groups_are_found_among_the_features_in_any_form(table, groups, found):
     model = IterativeSifting(max_iter=1, missing_groups="ignore").fit(table, Y, sensitive_features=groups)
     assert model.sensitive_indices_.tolist() == found
+
+
+def test_the_other_dummy_of_a_sensitive_column_is_not_read(estimator):
+    table = pd.get_dummies(X.assign(sex=SEX), dtype=float)
+    estimator.set_params(sensitive_columns=["sex_m"]).fit(table, Y)
+    assert estimator.sensitive_indices_.tolist() == [31, 30]
+    assert np.array_equal(
+        estimator.transform(table.assign(sex_f=0.0)), estimator.transform(table.assign(sex_f=1.0))
+    )
+
+
+def test_a_measurement_is_found_with_a_row_corrected():
+    table = X.assign(months=12.0 * AGE.mask(AGE.index == 3, 99), older=AGE + X["x0"])
+    assert SUPProjector().fit(table, sensitive_features=AGE).sensitive_indices_.tolist() == [30]
+
+
+def test_sensitive_columns_may_be_a_selector(estimator):
+    table, selector = X.assign(sex=SEX), make_column_selector("^sex$")
+    assert estimator.set_params(sensitive_columns=selector).fit(table, Y).groups_ == ["f", "m"]
+    named, selected = (
+        make_fairness_scorer("demographic_parity", sensitive_columns=c) for c in (["sex"], selector)
+    )
+    assert selected(Logged(Y), table, Y) == named(Logged(Y), table, Y)
+    with pytest.raises(ValueError, match="selector in sensitive_columns matches no column"):
+        estimator.fit(X, Y)
+
+
+@pytest.mark.parametrize("name", ["remainder__sex", "Sex ", "onehot__sex_m"])
+def test_a_column_that_is_named_otherwise_is_suggested(name):
+    with pytest.raises(ValueError, match=f"Did you mean '{name.strip()}'"):
+        SUPProjector(sensitive_columns=["sex"]).fit(X.assign(essex=1, **{name: SEX}))
 
 
 def test_a_measurement_is_found_only_as_a_multiple_of_itself():

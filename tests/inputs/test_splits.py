@@ -23,31 +23,33 @@ def sample_of(X, rows=slice(None), **options):
 @pytest.mark.parametrize("copies", [2, 10, 100])
 def test_copies_are_one_unit_however_many(container, copies):
     rows = RNG.permutation(np.arange(N).repeat(copies))
-    assert np.array_equal(sample_of(container(X), rows).units, pd.factorize(rows)[0])
+    assert np.array_equal(sample_of(container(X), rows).cv_groups, pd.factorize(rows)[0])
 
 
 @pytest.mark.parametrize("one_hot", [False, True])
 def test_equal_rows_of_a_coarse_table_are_different_people(one_hot):
     codes = RNG.integers(3, size=(N, 3))
     table = np.eye(3)[codes].reshape(N, -1) if one_hot else codes
-    assert len(set(sample_of(table).units)) == N
-    assert len(set(read_sample(Table(codes), codes[:, 0], codes[:, 1]).units)) == N
+    assert len(set(sample_of(table).cv_groups)) == N
+    assert len(set(read_sample(Table(codes), codes[:, 0], codes[:, 1]).cv_groups)) == N
     assert len(sample_of(table).merged()[0]) == N
 
 
 def test_a_value_that_fills_much_of_the_table_is_a_category():
-    assert len(set(read_sample(Table(np.tile(Y[:, None], 100)), Y, Y).units)) == N
+    assert len(set(read_sample(Table(np.tile(Y[:, None], 100)), Y, Y).cv_groups)) == N
 
 
 def test_rows_with_lists_in_them_have_copies_too():
     table = pd.DataFrame(X).assign(tags=[["a", str(i)] for i in range(N)]).iloc[np.arange(N) // 2]
-    assert np.array_equal(read_sample(Table(table), 0 * Y, SEX[np.arange(N) // 2]).units, np.arange(N) // 2)
+    assert np.array_equal(
+        read_sample(Table(table), 0 * Y, SEX[np.arange(N) // 2]).cv_groups, np.arange(N) // 2
+    )
 
 
 def test_a_copy_joins_two_clusters():
     table, people = X.copy(), np.arange(N) // 3
     table[3] = table[0]
-    units = read_sample(Table(table), np.zeros(N), SEX[[0, 1, 2, 0, *range(4, N)]], clusters=people).units
+    units = read_sample(Table(table), np.zeros(N), SEX[[0, 1, 2, 0, *range(4, N)]], clusters=people).cv_groups
     assert np.array_equal(units, np.maximum(people - 1, 0))
 
 

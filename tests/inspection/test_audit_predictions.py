@@ -279,6 +279,7 @@ def test_dask_columns_give_the_same_report(log, kind, monkeypatch, tmp_path):
         pd.testing.assert_frame_equal(getattr(ours, name), getattr(expected, name))
     pd.testing.assert_frame_equal(ours.by_attribute["sex"], expected.by_attribute["sex"])
     np.testing.assert_allclose(*(run(c, sensitive_features=c["sex"]).gaps for c in (lazy, table)))
+    assert ours.missing_values == expected.missing_values == {"race": {"": 7}}
     assert (ours.n_rows, ours.accuracy) == (3000, pytest.approx(expected.accuracy))
     ours, expected = (
         run(c, clusters=c["team"], controls=c["grade"], periods=c["day"], min_ratio=0.8)
@@ -303,3 +304,10 @@ def test_selecting_nobody_does_not_pass_a_ratio(log, only, pos_label, labelled):
     if pos_label:
         with pytest.raises(ValueError, match="needs pos_label"):
             audit_predictions(None, decisions, **options)
+
+
+def test_the_report_names_what_it_took_as_missing(log):
+    race = log["race"].mask(log.index < 30, "Race Not Available").mask(log.index < 10)
+    report = audit_predictions(None, log["hired"], sensitive_features=race, missing_groups="ignore")
+    assert report.to_dict()["missing_values"] == {"race": {"": 10, "Race Not Available": 20}}
+    assert "Taken as missing in race: empty (10), 'Race Not Available' (20)." in repr(report)

@@ -144,3 +144,33 @@ def test_bad_controls():
     ]:
         with pytest.raises(ValueError, match=message):
             audit_predictions(**good | change)
+
+
+def jobs(n_rows=6000):
+    """Women apply for the easy jobs, and in each job are hired at two thirds of the men's rate."""
+    rng = np.random.default_rng(0)
+    job = rng.integers(30, size=n_rows)
+    is_woman = rng.random(n_rows) < np.where(job % 2, 0.2, 0.8)
+    hired = rng.random(n_rows) < np.where(job % 2, 0.3, 0.6) * np.where(is_woman, 2 / 3, 1)
+    return pd.DataFrame({"sex": np.where(is_woman, "f", "m"), "grade": job, "promoted": hired})
+
+
+@pytest.mark.parametrize(
+    "code",
+    [lambda j: 110 + 310 * j, lambda j: 110.0 + 310 * j, lambda j: f"1.{j + 1}", lambda j: f"15.{j + 10}"],
+    ids=["whole", "float", "1.1 and 1.10", "15.20"],
+)
+def test_codes_are_levels_however_they_are_typed(code):
+    log = jobs()
+    report = run(log.assign(grade=log["grade"].map(code)), min_ratio=0.8)
+    np.testing.assert_allclose(report.by_group["adjusted_selection_rate"], standardised(log))
+    assert (report.status, report.numeric_controls) == ("fail", [])
+
+
+def test_a_control_is_a_number_only_where_its_levels_would_be_too_small():
+    log = staff(2000).assign(
+        salary=lambda log: log["pay"].round(), start=pd.date_range("2020", periods=50).repeat(40)
+    )
+    assert run(log, controls=["grade", "salary", "start"]).numeric_controls == ["salary", "start"]
+    with pytest.raises(ValueError, match="'salary' may hold codes or a quantity"):
+        run(log.astype({"salary": str}), controls="salary")
