@@ -9,6 +9,7 @@ from .._data import label_order
 from .._stats import Amounts
 from .._validation import check_number, draw_seed
 from ._assembly import findings_of
+from ._favourable import are_probabilities, favourable_labels, favourable_name, merge_favourable, merge_scores
 from ._long_log import is_lazy
 from ._outcomes import Outcomes, Question
 from ._reading import read_log
@@ -63,9 +64,9 @@ def audit_predictions(
         The largest gap that you accept. For amounts with ``controls``, it is in their units.
     min_ratio : float, default=None
         The least impact ratio that you accept. The four-fifths rule is 0.8.
-    pos_label : label, default=None
+    pos_label : label or list of labels, default=None
         The positive, or favourable, class. It must be given where the result depends on it, unless the labels
-        are True and False, 0 and 1, or -1 and 1.
+        are True and False, 0 and 1, or -1 and 1. The classes of a list count as one, against all the others.
     controls : array-like, DataFrame or dict of columns, default=None
         Legitimate factors, such as the grade. The gap, the ratio and the status then compare the groups at
         like values of them. For amounts, the gap becomes the adjusted difference in means.
@@ -118,9 +119,10 @@ def audit_predictions(
     >>> report.impact_ratio, report.status
     (0.5, 'fail')
     """
+    favourable = favourable_labels(pos_label)
     question = Question.of(
         constraint=constraint,
-        pos_label=pos_label,
+        pos_label=favourable_name(favourable),
         tolerance=tolerance,
         min_ratio=min_ratio,
         min_cell_size=min_cell_size,
@@ -147,8 +149,11 @@ def audit_predictions(
         intersectional=intersectional,
         task=task,
         aligned_with={"y_score": y_score},
-        known_classes=[pos_label],
+        known_classes=favourable,
     )
+    y_score = merge_scores(y_score, outcomes, favourable)
+    categories = getattr(getattr(y_pred, "dtype", None), "categories", ())
+    outcomes = merge_favourable(outcomes, favourable, known=categories)
     rng = np.random.default_rng(draw_seed(random_state))
     return AuditReport(**findings_of(outcomes, question, y_score, rng))
 
@@ -205,9 +210,9 @@ def audit(
         The largest gap that you accept. For amounts with ``controls``, it is in their units.
     min_ratio : float, default=None
         The least impact ratio that you accept. The four-fifths rule is 0.8.
-    pos_label : label, default=None
+    pos_label : label or list of labels, default=None
         The positive, or favourable, class. It must be given where the result depends on it, unless the labels
-        are True and False, 0 and 1, or -1 and 1.
+        are True and False, 0 and 1, or -1 and 1. The classes of a list count as one, against all the others.
     threshold : float, default=None
         Audit the decision "the score for ``pos_label`` is at least this" in place of ``predict``. The score
         is from ``predict_proba`` or, failing that, ``decision_function``.
@@ -267,9 +272,10 @@ def audit(
     >>> report.verdict
     'The groups differ by more than noise: the ... rate is higher for Male than for Female, by at least ...'
     """
+    favourable = favourable_labels(pos_label)
     question = Question.of(
         constraint=constraint,
-        pos_label=pos_label,
+        pos_label=favourable_name(favourable),
         tolerance=tolerance,
         min_ratio=min_ratio,
         min_cell_size=min_cell_size,
@@ -295,7 +301,8 @@ def audit(
         }
         output = _models.out_of_fold(estimator, X, y, by_row, cv, rng)
     if threshold is not None:
-        output = _models.at_threshold(output, threshold, pos_label)
+        output = _models.at_threshold(output, threshold, question.pos_label)
+    model_classes = np.asarray(getattr(estimator, "classes_", ())).tolist()
     outcomes = read_log(
         y,
         output.predicted,
@@ -310,10 +317,14 @@ def audit(
         task=task,
         y_name="y",
         aligned_with={"X": X},
-        known_classes=np.asarray(getattr(estimator, "classes_", ())).tolist(),
+        known_classes=model_classes,
     )
     scores = _scores_in_order(output.scores, outcomes.classes)
-    found = findings_of(outcomes, question, scores, rng, is_models=True)
+    if len(favourable) > 1 and scores is not None and not are_probabilities(scores):
+        scores = None
+    y_score = merge_scores(scores, outcomes, favourable)
+    outcomes = merge_favourable(outcomes, favourable, known=model_classes)
+    found = findings_of(outcomes, question, y_score, rng, is_models=True)
     if cv is not None:
         found |= {"model_name": type(estimator).__name__, "n_folds": output.n_folds, "threshold": threshold}
         return AuditReport(**found, _why_no_leakage="not measured out of fold")

@@ -17,6 +17,7 @@ from ..metrics._embedding import predict_with_groups
 from . import _models
 from ._assembly import findings_of
 from ._comparison_report import ComparisonReport, pairable
+from ._favourable import favourable_labels, favourable_name, merge_favourable
 from ._findings import MIN_PEOPLE
 from ._outcomes import Outcomes, Question
 from ._reading import read_logs
@@ -81,9 +82,9 @@ default=None
     min_ratio : float, default=None
         The least impact ratio that you accept. If it is given without ``tolerance``, "less discriminatory"
         means a higher ratio, and not a smaller gap.
-    pos_label : label, default=None
+    pos_label : label or list of labels, default=None
         The positive, or favourable, class. It must be given where the result depends on it, unless the labels
-        are True and False, 0 and 1, or -1 and 1.
+        are True and False, 0 and 1, or -1 and 1. The classes of a list count as one, against all the others.
     scoring : str or callable, default=None
         Any scikit-learn scorer. None means accuracy, or R² for regressors. One that reads probabilities, such
         as ``"roc_auc"``, needs every candidate to be a model.
@@ -141,9 +142,10 @@ default=None
         raise ValueError("scoring and margin compare the candidates' performance, so they need y.")
     if not (isinstance(scoring, str | None) or callable(scoring)):
         raise TypeError(f"scoring must be one scorer, or its name; got {scoring!r}.")
+    favourable = favourable_labels(pos_label)
     question = Question.of(
         constraint=constraint,
-        pos_label=pos_label,
+        pos_label=favourable_name(favourable),
         tolerance=tolerance,
         min_ratio=min_ratio,
         min_cell_size=min_cell_size,
@@ -172,8 +174,9 @@ default=None
         missing_groups=missing_groups,
         intersectional=intersectional,
         task=task,
-        known_classes=[pos_label],
+        known_classes=favourable,
     )
+    logs = {name: merge_favourable(log, favourable) for name, log in logs.items()}
     reports = {
         name: AuditReport(
             **findings_of(log, question, None, np.random.default_rng(seed)), model_name=str(name)
@@ -191,7 +194,8 @@ default=None
     scoring = scoring or ("r2" if baseline.task == "regression" else "accuracy")
     score_name = scoring if isinstance(scoring, str) else "score"
     if y is not None and f"{score_name}_difference" not in table:
-        table = table.assign(**_scores(score_name, scoring, logs, models, X, tail))
+        scorable = models if len(favourable) == 1 else {}  # a model's own scores are of unmerged classes
+        table = table.assign(**_scores(score_name, scoring, logs, scorable, X, tail))
     if margin is None:
         margin = max_loss if isinstance(scoring, str) and not scoring.startswith("neg_") else 0.0
     return ComparisonReport._of(

@@ -10,8 +10,10 @@ import pytest
 from fairlearn import metrics as peer
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score
 
+from sklearn_fairsift import audit, compare
 from sklearn_fairsift.exceptions import MergedSpellingsWarning
 from sklearn_fairsift.inspection import audit_predictions
 from sklearn_fairsift.metrics import fairness_gap, impact_ratio
@@ -311,3 +313,46 @@ def test_the_report_names_what_it_took_as_missing(log):
     report = audit_predictions(None, log["hired"], sensitive_features=race, missing_groups="ignore")
     assert report.to_dict()["missing_values"] == {"race": {"": 10, "Race Not Available": 20}}
     assert "Taken as missing in race: empty (10), 'Race Not Available' (20)." in repr(report)
+
+
+STAGES = np.array(["Hired", "Interviewed", "Offered", "Rejected"])
+
+
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_a_list_of_favourable_classes_counts_as_one(log, has_labels):
+    rng = np.random.default_rng(0)
+    scores = rng.dirichlet(np.ones(4), len(log))
+    decided, true = scores.argmax(axis=1), rng.integers(4, size=len(log)) if has_labels else None
+    options = {"sensitive_features": log["sex"], "min_ratio": 0.8, "random_state": 0}
+    report = audit_predictions(
+        STAGES[true] if has_labels else None,
+        STAGES[decided],
+        y_score=scores,
+        pos_label=["hired", "Offered"],
+        **options,
+    )
+    expected = audit_predictions(
+        true % 2 == 0 if has_labels else None, decided % 2 == 0, y_score=scores[:, ::2].sum(axis=1), **options
+    )
+    pd.testing.assert_frame_equal(report.by_group, expected.by_group)
+    assert (report.pos_label, report.gap, report.status) == (
+        "hired or Offered",
+        expected.gap,
+        expected.status,
+    )
+    with pytest.raises(ValueError, match="pos_label has 'Ofered'"):
+        audit_predictions(None, STAGES[decided], pos_label=["Hired", "Ofered"], **options)
+
+
+def test_audit_and_compare_take_a_list_of_favourable_classes(log):
+    X = np.random.default_rng(0).normal(size=(len(log), 4)) + np.outer(
+        log["sex"] == log["sex"][0], [1, 0, 0, 0]
+    )
+    y = STAGES[(X + np.random.default_rng(1).normal(size=X.shape)).argmax(axis=1)]
+    model, favourable = LogisticRegression().fit(X, y), ["Hired", "Offered"]
+    options = {"sensitive_features": log["sex"], "pos_label": favourable}
+    rates = pd.Series(model.predict(X)).isin(favourable).groupby(log["sex"]).mean()
+    report = audit(model, X, y, **options)
+    assert report.impact_ratio == pytest.approx(rates.min() / rates.max()) and "auc" in report.by_group
+    table = compare({"model": model, "truth": y}, X, y, **options).table
+    assert table.loc["model", "impact_ratio"] == report.impact_ratio and table.loc["truth", "accuracy"] == 1
