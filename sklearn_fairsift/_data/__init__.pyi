@@ -5,6 +5,7 @@ from ._cells import Occupied as Occupied
 from ._cells import cross as cross
 from ._columns import Column as Column
 from ._columns import ColumnError as ColumnError
+from ._columns import Kind as Kind
 from ._columns import as_array as as_array
 from ._columns import as_column as as_column
 from ._columns import columns_of as columns_of

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from ._typing import AnyArray, Codes, Label, UserData
 
+Kind = Literal["numeric", "categorical"]
 Problem = Literal["number", "date", "decimal mark", "date order", "period order", "kind"]
 
 
@@ -26,7 +27,7 @@ class Column:
     values: UserData
     index: pd.Index | None = None
     argument: str = "X"
-    declared: Literal["numeric", "categorical"] | None = None
+    declared: Kind | None = None
 
     def __str__(self) -> str:
         """What a message calls it."""

@@ -10,7 +10,7 @@ from .. import __version__
 
 #: Local Law 144 lets an auditor exclude a group with under this share of the rows.
 _MAX_LEGAL_EXCLUSION = 0.02
-_ROLES = ("groups", "decision", "score", "label", "controls", "clusters", "periods", "weights")
+_ROLES = ("groups", "decision", "score", "label", "controls", "clusters", "periods", "weights", "by")
 #: The flag for each argument of ``audit_predictions`` that its messages may name.
 _FLAGS = {
     "y_true": "--label",
@@ -71,12 +71,14 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     audit.register("action", None, _StoreOnce)
     audit.add_argument("file", type=Path, metavar="FILE", help="a CSV, Excel or Parquet file")
     _add_columns(audit.add_argument_group("columns of the file"))
+    _add_rows(audit.add_argument_group("which rows"))
     _add_question(audit.add_argument_group("what to check"))
     _add_reading(audit.add_argument_group("reading the file"))
     _add_output(audit.add_argument_group("output"))
     flags = parser.parse_args(argv)
     try:
         flags.roles = _roles(flags)
+        flags.keep = _kept_values(flags.keep)
         _check_outcome(flags)
         _check_reading(flags)
         _check_local_law(flags)
@@ -96,21 +98,45 @@ def _roles(flags: argparse.Namespace) -> dict[str, str]:
     return roles
 
 
+def _kept_values(conditions: list[list[str]]) -> dict[str, list[str]]:
+    kept: dict[str, list[str]] = {}
+    for name, *values in conditions:
+        if not values:
+            raise ValueError(f"--keep takes a column and then its values, and {name!r} has none")
+        kept.setdefault(name, []).extend(values)
+    return kept
+
+
+def _threshold(text: str) -> float | str:
+    try:
+        return text if text == "median" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"must be a number, such as 0.85 for 85%, or median; got {text!r}"
+        ) from None
+
+
 def _check_outcome(flags: argparse.Namespace) -> None:
     if flags.decision is None and flags.score is None:
         raise ValueError("name the column to audit, with --decision or --score")
+    if flags.decision is not None and flags.threshold is not None:
+        raise ValueError("--threshold makes the decisions from --score, so it takes the place of --decision")
+    selects = flags.decision is not None or flags.threshold is not None or flags.local_law_144
+    if flags.task == "regression" and (selects or flags.pos_label):
+        raise ValueError(
+            "--task regression compares a --score itself: drop --decision, --threshold, --pos-label, "
+            "--local-law-144"
+        )
+    if flags.task == "classification" and not selects and flags.label is None:
+        raise ValueError("--task classification needs --decision, --label or --threshold")
     if flags.decision is not None:
-        if flags.threshold is not None:
-            raise ValueError(
-                "--threshold makes the decisions from --score, so it takes the place of --decision"
-            )
         return
     if flags.pos_label and flags.label is None:
         raise ValueError(
             "--pos-label is a value of --decision or --label, and neither is given. A higher --score is "
             "always the favourable one, so negate a score of risk"
         )
-    if flags.min_ratio is not None and flags.threshold is None and not flags.local_law_144:
+    if flags.min_ratio is not None and not selects and flags.task != "regression":
         raise ValueError(
             "say what --min-ratio is to compare: --threshold SCORE or --threshold median for those who are "
             "selected, or --task regression for the mean of an amount such as pay"
@@ -118,6 +144,14 @@ def _check_outcome(flags: argparse.Namespace) -> None:
 
 
 def _check_reading(flags: argparse.Namespace) -> None:
+    for name in flags.numeric:
+        if flags.roles.get(name) not in ("controls", "label", "score", "weights"):
+            raise ValueError(
+                f"--numeric names {name!r}, which is not among --controls, --label, --score or --weights"
+            )
+    for name in flags.categorical:
+        if flags.roles.get(name) in (None, "score", "weights", "periods") or name in flags.numeric:
+            raise ValueError(f"--categorical names {name!r}, which has no role that takes categories")
     roles = set(flags.roles.values())
     if flags.date_order and not roles & {"periods", "controls"}:
         raise ValueError("--date-order is for --periods or --controls, and neither is given")
@@ -172,18 +206,38 @@ def _add_columns(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--weights", metavar="COLUMN", help="survey weights")
 
 
+def _add_rows(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    text = "audit only the rows where the column has one of the values"
+    add("--keep", action="append", nargs="+", default=[], metavar=("COLUMN", "VALUE"), help=text)
+    add(
+        "--by",
+        metavar="COLUMN",
+        help="one audit for each of its values, such as the job; the worst status counts",
+    )
+    add(
+        "--drop-incomplete",
+        action="store_true",
+        help="leave out rows that lack a value, and count them by group",
+    )
+
+
 def _add_question(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     constraints = ["demographic_parity", "equalized_odds", "equal_opportunity", "false_positive_rate"]
-    add(
-        "--pos-label",
-        metavar="VALUE",
-        help="the favourable decision; not needed for 0 and 1, or true and false",
+    _add_list(
+        group, "--pos-label", "VALUE", "the favourable decisions; not needed for 0 and 1, or true and false"
     )
     add("--min-ratio", type=float, metavar="SHARE", help="the least impact ratio to accept, such as 0.8")
     add("--tolerance", type=float, metavar="SHARE", help="the largest gap to accept, such as 0.05")
     add("--constraint", choices=constraints, help="the rates whose gap counts")
-    add("--threshold", type=float, metavar="SCORE", help="select the rows whose --score is at least this")
+    text = "select the rows whose --score is at least this or, with median, above the median"
+    add("--threshold", type=_threshold, metavar="SCORE", help=text)
+    add(
+        "--task",
+        choices=["classification", "regression"],
+        help="with regression, --score is an amount such as pay",
+    )
     _add_list(group, "--reference", "GROUP", "take ratios against this group: a value for each of --groups")
     add(
         "--missing-groups",
@@ -204,6 +258,9 @@ def _add_question(group: argparse._ArgumentGroup) -> None:
 
 def _add_reading(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
+    _add_list(group, "--numeric", "COLUMN", "columns that hold a quantity, such as age")
+    _add_list(group, "--categorical", "COLUMN", "columns whose numbers are codes, such as those of jobs")
+    _add_list(group, "--na-values", "WORD", "further values that stand for no answer, such as -999")
     add("--sheet", metavar="NAME", help="the sheet of a workbook, if several have the columns")
     add(
         "--encoding", metavar="NAME", help="the encoding of a CSV file, such as cp1250, if accents look wrong"

@@ -4,33 +4,68 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .._criteria import positive_class
-from .._data import Column, encode_labels
-from .._report import Block, Note, with_section
+from .._data import Column, Label, encode_labels, label_order
+from .._report import Block, Note, Values, with_section
 from .._spelling import value_key
 from .._validation import listing
 from ..inspection import AuditReport, _long_log, audit_predictions
+from ._arguments import as_flags
 from ._local_law import local_law_blocks
 from ._log import Log, read_log
 from ._output import check_outputs, write_outputs
+from ._summary import dropped_rows, kept_rows, overview
 
+#: The most values of ``--by``, each of which adds an audit to the page.
+MAX_AUDITS = 200
 Arguments = dict[str, Any]
 
 
 def run_audit(flags: Namespace) -> tuple[str, str | None]:
     """Audit the file and write the outputs. Give the report as text, and its status."""
     check_outputs(flags)
-    report, notes = _audit_log(read_log(flags), flags)
-    return write_outputs(with_section(report._blocks(), notes), flags), report.status
+    log = read_log(flags)
+    if flags.by is None:
+        report, notes = _audit_log(log, flags)
+        blocks = with_section(report._blocks(), [*kept_rows(log, flags), *notes])
+        return write_outputs(flags, blocks), report.status
+    audits, parts = _audit_each(log, flags)
+    blocks, status = overview(audits, log, flags)
+    return write_outputs(flags, blocks, parts), status
+
+
+def _audit_each(
+    log: Log, flags: Namespace
+) -> tuple[dict[Label, AuditReport | ValueError], dict[str, list[Block]]]:
+    """For each value of ``--by``, its report or the reason for none. Also the reports' blocks, by title."""
+    values = sorted(log.frame[flags.by].unique().tolist(), key=label_order)
+    if len(values) > MAX_AUDITS:
+        raise ValueError(
+            f"Column {flags.by!r} has {len(values):,} values, and the limit for --by is {MAX_AUDITS}."
+        )
+    audits: dict[Label, AuditReport | ValueError] = {}
+    parts = {}
+    for value in values:
+        try:
+            report, notes = _audit_log(log.where(flags.by, value), flags)
+        except ValueError as error:  # such as a job that only men applied for
+            audits[value] = ValueError(as_flags(str(error)))
+        else:
+            audits[value] = report
+            parts[f"{flags.by}: {value}"] = with_section(report._blocks(), [*notes, Values({"value": value})])
+    if not parts:
+        raise ValueError(f"No value of {flags.by!r} can be audited. For {values[0]!r}: {audits[values[0]]}")
+    return audits, parts
 
 
 def _audit_log(log: Log, flags: Namespace) -> tuple[AuditReport, list[Block]]:
     """The library's report, and what the command adds to it."""
     frame = log.frame
     shared = _shared_arguments(frame, flags)
-    notes: list[Block] = []
+    notes = dropped_rows(log, flags)
     if log.is_regression:
         outcomes = {"y_true": frame.get(flags.label), "y_pred": frame[flags.score], "task": "regression"}
     elif flags.decision is not None:
@@ -39,7 +74,7 @@ def _audit_log(log: Log, flags: Namespace) -> tuple[AuditReport, list[Block]]:
     else:
         outcomes, rule = _selections(frame, flags)
         notes.append(Note(f"A row counts as selected if its {flags.score} is {rule}."))
-    report = replace(_audit(outcomes | shared), missing_values=log.missing_values)
+    report = replace(_audit(outcomes | shared), missing_values=log.missing_values())
     if flags.local_law_144:
         notes += _local_law_section(frame, flags, report, shared)
     return report, notes
@@ -85,7 +120,7 @@ def _decisions(frame: pd.DataFrame, flags: Namespace) -> Arguments:
         "y_true": frame.get(flags.label),
         "y_pred": frame[flags.decision],
         "y_score": frame.get(flags.score),
-        "pos_label": flags.pos_label,
+        "pos_label": flags.pos_label or None,
         "task": "classification",
     }
 
@@ -93,7 +128,7 @@ def _decisions(frame: pd.DataFrame, flags: Namespace) -> Arguments:
 def _selections(frame: pd.DataFrame, flags: Namespace) -> tuple[Arguments, str]:
     """The decisions that follow from the scores, and the rule in words."""
     scores = frame[flags.score]
-    if flags.threshold is None:
+    if flags.threshold in (None, "median"):
         selected = scores > scores.median()
         rule = f"above the median, {scores.median():g}"
     else:
@@ -102,18 +137,21 @@ def _selections(frame: pd.DataFrame, flags: Namespace) -> tuple[Arguments, str]:
     true = None
     if flags.label is not None:
         codes, classes = encode_labels(frame[flags.label], "--label")
-        true = codes == positive_class(classes.tolist(), flags.pos_label, needed_by="--score")
+        positive = [positive_class(classes.tolist(), label, "--score") for label in flags.pos_label or [None]]
+        true = np.isin(codes, positive)
     return {"y_true": true, "y_pred": selected, "y_score": scores, "task": "classification"}, rule
 
 
-def _other_decisions(decisions: pd.Series, pos_label: str | None) -> list[Note]:
-    """Where several decisions are not the favourable one, a note that shows any typo among them."""
+def _other_decisions(decisions: pd.Series, favourable: list[str]) -> list[Note]:
+    """Where several decisions are not favourable, a note that shows any typo among them."""
     others = {value_key(decision): decision for decision in decisions.unique()}
-    others.pop(value_key(pos_label), None)
-    if pos_label is None or len(others) < 2:
+    for decision in favourable:
+        others.pop(value_key(decision), None)
+    if not favourable or len(others) < 2:
         return []
+    selected = " or ".join(map(repr, favourable))
     return [
-        Note(f"Only {pos_label!r} counts as selected. The other decisions are {listing(others.values())}.")
+        Note(f"Only {selected} counts as selected. The other decisions are {listing(others.values(), 30)}.")
     ]
 
 
@@ -124,7 +162,7 @@ def _local_law_section(
     if flags.score is None:
         return local_law_blocks(report, None, None)
     scores = frame[flags.score]
-    if flags.decision is None and flags.threshold is None:
+    if flags.decision is None and flags.threshold in (None, "median"):
         return local_law_blocks(None, report, scores.median())
     above_median = {"y_true": None, "y_pred": scores > scores.median(), "task": "classification"}
     return local_law_blocks(report, _audit(shared | above_median | {"constraint": None}), scores.median())

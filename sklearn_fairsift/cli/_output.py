@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .._report import Block, render_html, render_json, render_text, retitled
+from .._report import Block, Heading, render_html, render_json, render_text, retitled
 
 
 def check_outputs(flags: Namespace) -> None:
@@ -23,16 +23,25 @@ def check_outputs(flags: Namespace) -> None:
         taken.append(path)
 
 
-def write_outputs(blocks: list[Block], flags: Namespace) -> str:
-    """Write the files that were asked for, and give the text."""
+def write_outputs(
+    flags: Namespace, blocks: list[Block], parts: Mapping[str, list[Block]] | None = None
+) -> str:
+    """Write any files, and give the text. ``parts`` are the audits that the blocks sum up."""
     details = dict(flags.detail)
     titled = retitled(blocks, flags.title, details)
-    text = render_text(titled)
+    audits = [retitled(part, title, None) for title, part in (parts or {}).items()]
+    text = "\n\n\n".join(map(render_text, [*audits, titled]))  # a terminal leaves the end in view
     outputs = {}
     if flags.html:
-        outputs[flags.html] = render_html(retitled(blocks, flags.title, {"Data": flags.file.name} | details))
+        page = retitled(blocks, flags.title, {"Data": flags.file.name} | details)
+        for audit in audits:
+            page += audit if audit is audits[-1] else audit[: audit.index(Heading("Method"))]
+        outputs[flags.html] = render_html(page)
     if flags.json:
-        outputs[flags.json] = json.dumps(render_json(titled), indent=1, ensure_ascii=False) + "\n"
+        figures = render_json(titled)
+        if audits:
+            figures["audits"] = list(map(render_json, audits))
+        outputs[flags.json] = json.dumps(figures, indent=1, ensure_ascii=False) + "\n"
     _write_all(outputs)
     return text
 
