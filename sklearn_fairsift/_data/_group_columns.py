@@ -79,7 +79,11 @@ def _associations(table: Table, positions: Codes, groups: Codes) -> Floats:
         # A missing value may be a gap in a copy, or stand for the other group.
         reductions = [error_reduction(groups, codes), error_reduction(groups, codes - UNKNOWN)]
         has_few_values = codes.max() < _MAX_VALUES_PER_GROUP * (groups.max() + 1)
-        if has_few_values and column.values.dtype.kind == "f" and (column.values % 1 > 0).any():
+        if (
+            has_few_values
+            and column.values.dtype.kind == "f"
+            and (column.values > np.floor(column.values)).any()
+        ):
             if distinct_rows is None:  # among duplicates, every column would predict the groups
                 distinct_rows = np.unique(equal_rows(table), return_index=True)[1]
             reductions.append(error_reduction(codes[distinct_rows], groups[distinct_rows]))

@@ -147,7 +147,10 @@ def _column_moments(numbers: Rows) -> _ColumnMoments:
 
 def _max_std(block: Floats) -> Floats:
     """Ranks keep all of a column's order, so even a moderately heavy tail is ranked."""
-    return outlier_limits(block, tail_quantile=0.5).max_std
+    parts = row_slices(
+        block.shape[1], 10 * len(block)
+    )  # of the columns, each of which takes about ten copies
+    return np.concatenate([outlier_limits(block[:, part], tail_quantile=0.5).max_std for part in parts])
 
 
 def _sampled_values(numbers: Rows, columns: list[int]) -> list[Floats]:

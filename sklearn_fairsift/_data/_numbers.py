@@ -32,7 +32,8 @@ def parse_plain(texts: pd.Series | Sequence[str]) -> Floats:
         return np.array([float(text) if re.fullmatch(_PLAIN, text) else np.nan for text in texts])
     is_plain = texts.str.fullmatch(_PLAIN, na=False).to_numpy(bool)
     numbers = np.full(len(texts), np.nan)
-    numbers[is_plain] = texts[is_plain].astype(np.float64)
+    is_in_arrow = getattr(texts.dtype, "storage", None) == "pyarrow"  # whose own cast is 20 times as fast
+    numbers[is_plain] = texts[is_plain].astype("float64[pyarrow]" if is_in_arrow else np.float64)
     return numbers
 
 

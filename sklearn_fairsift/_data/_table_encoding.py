@@ -71,12 +71,17 @@ class TableEncoding(Saved, kind="table_encoding"):
         spellings = []
         for position, column in zip(map(int, used), table.columns(used), strict=True):
             column_format = None if position in declared else infer_format(column)
+            if table.is_frame and column_format == PLAIN and _looks_like_id(column):
+                if holds_numbers(column):
+                    warn(
+                        f"{column} looks like an ID, and is used as a number. Drop it if so.", FairsiftWarning
+                    )
+                else:
+                    column_format = None
             if column_format is not None:
                 numeric.append(position)
                 if not holds_numbers(column):
                     formats[position] = column_format
-                if table.is_frame:
-                    _warn_if_id(column, column_format)
             elif frequent := _frequent_categories(column, originals):
                 counts[position] = frequent
                 texts = [value for value in column.factorize()[1] if isinstance(value, str)]
@@ -268,11 +273,10 @@ def _frequent_categories(column: Column, originals: RowIndex) -> dict[str, int]:
     return frequent.to_dict()
 
 
-def _warn_if_id(column: Column, column_format: ColumnFormat) -> None:
-    if column.values.dtype.kind == "f" or column_format != PLAIN:
-        return
-    numbers = pd.Index(to_numbers(column, column_format))
+def _looks_like_id(column: Column) -> bool:
+    if column.values.dtype.kind == "f":
+        return False
+    numbers = pd.Index(to_numbers(column, PLAIN))
     n_possible = float(numbers.max()) - float(numbers.min()) + 1
     would_repeat = len(numbers) ** 2 / (2 * n_possible) > _EXPECTED_REPEATS
-    if would_repeat and numbers.is_unique and (numbers % 1 == 0).all():
-        warn(f"{column} looks like an ID, and is used as a number. Drop it if so.", FairsiftWarning)
+    return would_repeat and numbers.is_unique and bool((numbers % 1 == 0).all())

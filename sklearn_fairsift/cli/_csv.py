@@ -33,7 +33,7 @@ class Layout(NamedTuple):
 
 
 def read_csv(path: Path, wanted: Sequence[str], encoding: str | None, max_rows: int) -> pd.DataFrame:
-    """The columns as categoricals of text, with ``attrs["delimiter"]``. It stops past ``max_rows``."""
+    """The columns as text, with ``attrs["delimiter"]``. It stops past ``max_rows``."""
     encoding = encoding or _detect_encoding(path)
     try:
         layout = _find_layout(path, wanted, encoding)
@@ -55,11 +55,18 @@ def read_csv(path: Path, wanted: Sequence[str], encoding: str | None, max_rows: 
         raise ValueError(
             f"The file is not all in the encoding {encoding}. Name its own with --encoding."
         ) from error
-    text = pa.dictionary(pa.int32(), pa.string())
-    frame = pa.table({name: pa.chunked_array(own, text) for name, own in chunks.items()}).to_pandas()
+    frame = pd.DataFrame({name: _join(own) for name, own in chunks.items()}, copy=False)
     frame.index = pd.RangeIndex(first_line, next_line, name="Line").drop(skipped_lines)
     frame.attrs["delimiter"] = layout.delimiter
     return frame
+
+
+def _join(chunks: list[pa.DictionaryArray]) -> pd.Series:
+    """A categorical saves memory where values repeat, and is slow to build where they do not."""
+    column = pa.chunked_array(chunks, pa.dictionary(pa.int32(), pa.string()))
+    if sum(len(chunk.dictionary) for chunk in chunks) < len(column) / 2:
+        return column.to_pandas()
+    return pd.Series(pd.arrays.ArrowStringArray(column.cast(pa.string())))
 
 
 def _detect_encoding(path: Path) -> str:

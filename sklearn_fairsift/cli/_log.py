@@ -70,7 +70,9 @@ def read_log(flags: Namespace) -> Log:
             _typed_columns(answers, flags, conventions, is_regression), raw.index, copy=False
         )
         refuse_measurements(frame, flags)
-        missing_texts = {name: as_text(raw[name][frame[name].isna()]) for name in frame}
+        missing_texts = {
+            name: as_text(raw[name][frame[name].isna()]) for name in frame if frame[name].hasnans
+        }
         frame, dropped = drop_incomplete(frame, flags)
         refuse_unusable_values(raw, frame, flags)
         if flags.periods is not None:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import dask.array
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -62,7 +63,11 @@ def test_ten_groups_of_one_hot_adult(adult, dtype):
     one_hot = pd.get_dummies(table.drop(columns=["sex", "race"]))
     one_hot["white man"] = (table["sex"] == "Male") & (table["race"] == "White")
     X = one_hot.to_numpy(dtype)
-    projector = SUPProjector().fit(X, sensitive_features=table[["sex", "race"]])
+    groups = table[["sex", "race"]]
+    left_out = SUPProjector().fit(X, sensitive_features=groups).sensitive_indices_
+    assert one_hot.columns[left_out].tolist() == ["white man"]
+    # A Dask array is not searched for such columns, so that one is erased instead.
+    projector = SUPProjector().fit(dask.array.from_array(X), sensitive_features=groups)
     Z = projector.transform(X)
     assert (len(projector.groups_), projector.n_components_, Z.dtype) == (10, 9, dtype)
     assert spread(Z, table["sex"] + table["race"], X) < 1e-6

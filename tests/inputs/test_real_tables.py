@@ -24,7 +24,7 @@ TABLES = {
 
 pytestmark = pytest.mark.filterwarnings(
     "error::sklearn_fairsift.exceptions.FairsiftWarning",
-    "ignore::sklearn_fairsift.exceptions.RankWarning",  # some tables have few numeric columns
+    "ignore::sklearn_fairsift.exceptions.CollapseWarning",  # some tables have few numeric columns
 )
 
 
