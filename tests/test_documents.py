@@ -46,5 +46,5 @@ def test_the_commands(capsys):
     (save,) = set(re.findall(r'\$ python -c "(.*)"', text))
     subprocess.run([sys.executable, "-c", save], check=True)
     commands = re.findall(r"\$ fairsift (.*)", text)
-    assert [main(shlex.split(command)) for command in commands] == [1, 1, 0]
+    assert [main(shlex.split(command)) for command in commands] == [1, 1, 0, 0]
     assert "Selection rates by race" in capsys.readouterr().out

@@ -8,7 +8,7 @@ from scipy import special
 from sklearn.preprocessing import StandardScaler
 
 from .._saving import Saved
-from ._outliers import OUTLIER_SAMPLE_ROWS, dead_columns, outlier_limits
+from ._outliers import NEAR_TAIL, OUTLIER_SAMPLE_ROWS, dead_columns, outlier_limits
 from ._rows import Rows, evenly_spaced, row_slices
 from ._typing import Floats, Mask
 
@@ -150,7 +150,7 @@ def _max_std(block: Floats) -> Floats:
     parts = row_slices(
         block.shape[1], 10 * len(block)
     )  # of the columns, each of which takes about ten copies
-    return np.concatenate([outlier_limits(block[:, part], tail_quantile=0.5).max_std for part in parts])
+    return np.concatenate([outlier_limits(block[:, part], NEAR_TAIL).max_std for part in parts])
 
 
 def _sampled_values(numbers: Rows, columns: list[int]) -> list[Floats]:

@@ -21,14 +21,25 @@ _GAP_ABOVE = 8.0
 MIN_ORDINARY_VALUES = 10
 #: Sentinels take at most this many values. A far cluster of many values may be a group.
 MAX_SENTINELS = 5
-#: The tail starts at this multiple of a quantile of the distances from the median.
-_TAIL_FACTOR = 4.0
 
 #: A column is dead if its spread is below this share of the median column's, and below this number too: a
 #: 0-or-1 flag is alive however large the numbers beside it.
 _DEAD = 1e-6
 #: Columns this much narrower than the widest are left out of that median, in case most columns are dead.
 _NEGLIGIBLE = 1e-20
+
+
+class Tail(NamedTuple):
+    """A tail starts at ``factor`` times this ``quantile`` of the distances from the median."""
+
+    quantile: float
+    factor: float
+
+
+#: Amounts of money stay short of this, so it suits a caller that refuses or clips.
+FAR_TAIL = Tail(0.95, 4.0)
+#: A normal column's standard deviation is half of this. It suits a caller that loses nothing by acting.
+NEAR_TAIL = Tail(0.5, 3.0)
 
 
 class OutlierLimits(NamedTuple):
@@ -41,17 +52,13 @@ class OutlierLimits(NamedTuple):
     max_std: Floats
 
 
-def outlier_limits(block: AnyArray, tail_quantile: float = 0.95) -> OutlierLimits:
-    """The limits of each column of a block, which has two rows or more. NaN is skipped.
-
-    At the default ``tail_quantile``, amounts of money are ordinary. A caller that loses nothing by treating
-    them as heavy-tailed passes a lower one.
-    """
+def outlier_limits(block: AnyArray, tail: Tail = FAR_TAIL) -> OutlierLimits:
+    """The limits of each column of a block, which has two rows or more. NaN is skipped."""
     median = _quantiles(block.astype(np.float64), 0.5)
     offsets = block - median
     offsets = np.take_along_axis(offsets, np.abs(offsets).argsort(axis=0), axis=0)
     distances = np.abs(offsets)
-    tail_start = _TAIL_FACTOR * _quantiles(np.where(distances > 0, distances, np.nan), tail_quantile)
+    tail_start = tail.factor * _quantiles(np.where(distances > 0, distances, np.nan), tail.quantile)
 
     is_ordinary = ~_past_a_gap(offsets) & ~np.isnan(offsets[1:])
     is_ordinary[0] = True

@@ -42,7 +42,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
 
     Parameters
     ----------
-    sensitive_columns : list of str or int, default=None
+    sensitive_columns : list of str or int, or callable, default=None
         Names or positions of the columns of ``X`` that hold the groups. Several mean their intersections.
         Otherwise pass ``sensitive_features`` or ``group_probabilities`` to :meth:`fit`.
     n_clusters : int, default=16

@@ -29,7 +29,7 @@ class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
         It gets ``X`` as you pass it, less ``sensitive_columns``. None means scikit-learn's boosted trees,
         which here take strings and missing values. A :class:`~sklearn.frozen.FrozenEstimator` is not
         refitted: give :meth:`fit` rows that it has never seen.
-    sensitive_columns : list of str or int, default=None
+    sensitive_columns : list of str or int, or callable, default=None
         Names or positions of the columns of ``X`` that hold the groups. Otherwise pass
         ``sensitive_features`` or ``group_probabilities`` to :meth:`fit`.
     max_gap : float, default=0.03

@@ -40,7 +40,7 @@ class SAENeutralizer(Eraser):
 
     Parameters
     ----------
-    sensitive_columns : list of str or int, default=None
+    sensitive_columns : list of str or int, or callable, default=None
         Columns of ``X`` that hold the groups, instead of ``sensitive_features``. The output lacks them.
     n_latents : int, default=64
         Width of the autoencoder.
@@ -114,7 +114,7 @@ class SAENeutralizer(Eraser):
         A summary of the fitted rows, by which ``transform`` notices rows far from them, and
         :func:`~sklearn_fairsift.audit_embedding` recognises them. None for under 50 rows.
     sensitive_indices_ : ndarray of int
-        Positions of ``sensitive_columns`` in ``X``.
+        Positions in ``X`` of ``sensitive_columns``, and of any other column that repeats the groups.
     n_features_in_ : int
         Number of columns of ``X``.
     feature_names_in_ : ndarray of str

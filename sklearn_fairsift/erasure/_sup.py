@@ -37,7 +37,7 @@ class SUPProjector(Eraser):
 
     Parameters
     ----------
-    sensitive_columns : list of str or int, default=None
+    sensitive_columns : list of str or int, or callable, default=None
         Names or positions of the sensitive columns of ``X``, which are left out of the output. If None,
         pass ``sensitive_features`` to ``fit``.
     constraint : str, default="demographic_parity"
@@ -109,7 +109,7 @@ class SUPProjector(Eraser):
         :func:`~sklearn_fairsift.audit_embedding` recognises them. None for under 50 rows in the first
         batch, and for a Dask array.
     sensitive_indices_ : ndarray of int
-        Positions of ``sensitive_columns`` in ``X``.
+        Positions in ``X`` of ``sensitive_columns``, and of any other column that repeats the groups.
     n_features_in_ : int
         The number of columns of ``X``.
     feature_names_in_ : ndarray of str

@@ -34,7 +34,7 @@ def make_fairness_scorer(
     measure : str
         The constraint whose gap is scored: "demographic_parity", "equalized_odds", "equal_opportunity" or
         "false_positive_rate". Or "impact_ratio".
-    sensitive_columns : list of str or int, default=None
+    sensitive_columns : list of str or int, or callable, default=None
         The columns of ``X`` that hold the groups. If None, the scorer takes ``sensitive_features``, which a
         search passes on only under ``sklearn.set_config(enable_metadata_routing=True)``.
     pos_label : label, default=None
@@ -97,7 +97,7 @@ def make_equalized_odds_scorer(
 
     Parameters
     ----------
-    sensitive_columns : list of str or int, default=None
+    sensitive_columns : list of str or int, or callable, default=None
         The columns of ``X`` that hold the groups. If None, the scorer takes ``sensitive_features``, which a
         search passes on only under ``sklearn.set_config(enable_metadata_routing=True)``.
     min_cell_size : int, default=1
@@ -160,7 +160,7 @@ def make_mutual_information_scorer(
 
     Parameters
     ----------
-    sensitive_columns : list of str or int, default=None
+    sensitive_columns : list of str or int, or callable, default=None
         The columns of ``X`` that hold the groups. If None, the scorer takes ``sensitive_features``, which a
         search passes on only under ``sklearn.set_config(enable_metadata_routing=True)``.
     conditional : bool, default=False

@@ -44,7 +44,7 @@ class IterativeSifting(
 
     Parameters
     ----------
-    sensitive_columns : list of str or int, default=None
+    sensitive_columns : list of str or int, or callable, default=None
         Names or positions of the columns of ``X`` that hold the groups. Several mean their intersections.
         Otherwise pass ``sensitive_features`` to :meth:`fit`.
     constraint : str, default="equalized_odds"
