@@ -60,7 +60,7 @@ def judge(cases, path):
     for case in cases:
         found = spread(case, path)
         recorded = read(path).loc[found.index]
-        table = found.join(recorded, rsuffix=" recorded").assign(worse=is_worse(found, recorded))
+        table = found.join(recorded.add_suffix(" recorded")).assign(worse=is_worse(found, recorded))
         print_table(case, table.reset_index().to_dict("records"), digits=4)
         n_worse += table["worse"].sum()
     return n_worse

@@ -10,13 +10,16 @@ _TRUTH = {"true": 1, "false": 0}
 #: What programs write for a missing value, and spreadsheets for an error. No class is called so.
 _BLANK = re.compile(r"|\?|n/a|n\.a\.|nan|<na>|null|#n/?[avd]|#\S+[!?]")
 
-_TELL = "( to)? (answer|say|state|specify|disclose|respond|report|provide|share|(self )?identify)( .*)?"
+#: "I do not identify as a veteran" is an answer.
+_IDENTIFY = "(self )?identify(?! as | with )"
+_TELL = f"( to)? (answer|say|state|specify|disclose|respond|report|provide|share|{_IDENTIFY})( .*)?"
 #: What forms write for no answer, once punctuation has become spaces. "None" and "Other" are answers.
 _PHRASE = (
     "n a|na|unk|missing|blank|withheld|dk|(do not|don t|dont) know"
     "|(un|not )(known|sure|specified|disclosed|reported|recorded|stated|answered|available|identified)"
     "|not (applicable|given|provided|collected|declared|indicated|obtained|listed|asked)|undeclared"
-    "|no (answer|response|data|information)|non ?response"
+    "|no (answer|response|data|information)( given| provided| available)?|non ?response"
+    "|not on file|undetermined|unable to (answer|determine|obtain)"
     f"|(declin|refus)(e|ed|es)({_TELL})?"
     f"|(i )?(would |d )?(prefers?|preferred|rather|chooses?|chose) (not|to not){_TELL}"
     f"|(i )?(do not|does not|did not|don t|dont)( wish| want)?{_TELL}"

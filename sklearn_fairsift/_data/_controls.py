@@ -4,6 +4,7 @@ Levels are right for a code and for a quantity alike, as long as they have rows 
 number only where its levels would be too small.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from ._columns import Column, ColumnError
 from ._groups import MAX_GROUPS, is_continuous
 from ._levels import MAX_NUMERIC_LEVELS, cross_codes
 from ._typed import (
+    PLAIN,
     UNSTATED,
     ColumnFormat,
     Conventions,
@@ -27,6 +29,8 @@ from ._typing import Codes, Floats
 _MIN_LEVEL_ROWS = 5
 #: A control may enter by its levels while at most this share of the rows are in such small ones.
 _MAX_SHARE_IN_SMALL_LEVELS = 0.05
+#: A float is saved as 15.2, so a file that has 15.20 may have held it as text.
+_TRAILING_ZERO = re.compile(r"\.\d+0$")
 
 
 def declare_controls(
@@ -61,7 +65,8 @@ def declare_controls(
         numbers = (
             to_numbers(column, column_format) if column_format.time else read_quantities(column, conventions)
         )
-        if may_have_levels and _may_be_codes(column, column_format, numbers, file_conventions is not None):
+        is_bare = may_have_levels and not column_format.unit
+        if is_bare and _may_be_codes(column, numbers, row_counts, is_from_file=file_conventions is not None):
             raise ColumnError(
                 f"{column} may hold codes or a quantity, and as levels its {codes.max() + 1:,} values would "
                 "have few rows each. Convert it to numbers, or to a categorical if it holds codes.",
@@ -74,21 +79,39 @@ def declare_controls(
 def _quantity_format(column: Column, conventions: Conventions) -> ColumnFormat | None:
     """The format of a control that may be a quantity, or None for one that has levels."""
     if column.declared == "numeric":
-        return infer_format(column, conventions) or ColumnFormat()
+        return infer_format(column, conventions) or PLAIN
     if holds_numbers(column):
-        return ColumnFormat() if is_continuous(column) else None
-    if len(column.distinct()[1]) <= MAX_NUMERIC_LEVELS:
+        return PLAIN if is_continuous(column) else None
+    codes, values = column.distinct()
+    if len(values) <= MAX_NUMERIC_LEVELS:
         return None
-    return infer_format(column, conventions)
+    try:
+        column_format = infer_format(column, conventions)
+    except ColumnError:
+        if _has_rows(codes + 1, None):  # then levels are right under every reading
+            return None
+        raise
+    if column_format is None or column_format.time or column_format.unit:
+        return column_format
+    numbers = replace(column, values=to_numbers(column, column_format))
+    return column_format if is_continuous(numbers) else None
 
 
 def _has_rows(levels: Codes, row_counts: Floats | None) -> bool:
+    return _share_in_small_levels(levels, row_counts) <= _MAX_SHARE_IN_SMALL_LEVELS
+
+
+def _share_in_small_levels(levels: Codes, row_counts: Floats | None) -> float:
     sizes = np.bincount(levels, row_counts)
-    return sizes[sizes < _MIN_LEVEL_ROWS].sum() <= _MAX_SHARE_IN_SMALL_LEVELS * sizes.sum()
+    return sizes[sizes < _MIN_LEVEL_ROWS].sum() / sizes.sum()
 
 
-def _may_be_codes(column: Column, column_format: ColumnFormat, numbers: Floats, is_from_file: bool) -> bool:
-    """In Python, codes are passed as text. In a file, any whole number may be one."""
-    if column_format.unit:
+def _may_be_codes(column: Column, numbers: Floats, row_counts: Floats | None, *, is_from_file: bool) -> bool:
+    """Whether bare numbers may be codes. In Python, codes are text. A file's types say less."""
+    is_text = not holds_numbers(column)
+    if not (numbers % 1 > 0).any():
+        return is_text or is_from_file
+    codes, values = column.distinct()
+    if not is_text or _share_in_small_levels(codes + 1, row_counts) > 0.5:  # codes would recur
         return False
-    return not (numbers % 1 > 0).any() if is_from_file else not holds_numbers(column)
+    return not is_from_file or any(_TRAILING_ZERO.search(str(value)) for value in values)

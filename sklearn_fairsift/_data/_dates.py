@@ -17,14 +17,14 @@ _DATE = re.compile(
     r"([a-z]+day,? |(mon|tue|wed|thu|fri|sat|sun),? )?"
     rf"((19|2\d)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](\d\d){{1,2}}|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d"
     rf"|\d\d?(st|nd|rd|th|\.)?[- ]{_MONTH}[-, ]+(\d\d){{1,2}}|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}}"
-    rf"|(19|20)\d\d[-/](0[1-9]|1[0-2])|(0?[1-9]|1[0-2])/(19|20)\d\d|{_MONTH}[- ]\d{{4}})"
+    rf"|\d\d{_MONTH}\d{{4}}|(19|20)\d\d[-/](0[1-9]|1[0-2])|(0?[1-9]|1[0-2])/(19|20)\d\d|{_MONTH}[- ]\d{{4}})"
     rf"([t, ]+\d\d?(:.*|{_MERIDIEM}))?",
     re.IGNORECASE,
 )
 #: Dates in which the day may come before or after the month.
 _THREE_NUMBERS = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<last>\d+)"
 _CLOCK_12 = rf"(?:0?[1-9]|1[0-2])(?::[0-5]\d){{0,2}}{_MERIDIEM}"
-_CLOCK = rf"\d+:\d\d(?::\d\d(?:\.\d+)?)?|{_CLOCK_12}"
+_CLOCK = rf"(?:-?\d+ days?,? \+?)?\d+:\d\d(?::\d\d(?:\.\d+)?)?|{_CLOCK_12}"
 _UTC_OFFSET = r"(?<=:\d\d)(\.\d+)?( ?[ap]m)? ?(?:utc|gmt)?[-+]\d\d(?::?\d\d)?$"
 #: In 31/01/24 either end may be the year. The day shows itself by taking more values than this.
 _MAX_YEARS = 20
@@ -54,7 +54,9 @@ def infer_day_first(texts: pd.Series, column: Column) -> bool | None:
     order_matters = (parts["first"] != parts["second"]).any()
     may_be_year_first = first_is_day and parts["last"].between(1, 31).all()
     shows_days = parts["first"].nunique() > _MAX_YEARS >= parts["last"].nunique()
-    if (first_is_day == second_is_day and order_matters) or (may_be_year_first and not shows_days):
+    day_is_unclear = first_is_day == second_is_day and order_matters
+    year_is_unclear = may_be_year_first and not shows_days
+    if day_is_unclear or year_is_unclear:
         culprits = texts[parts.index]
         raise ColumnError(
             f"{column} has dates such as {listing(culprits[:2])}, and their day, month and year cannot be "

@@ -1,6 +1,6 @@
 """Which rows are duplicates: one record that was entered, or resampled, more than once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -47,8 +47,9 @@ def find_duplicates(table: Table, cells: Codes) -> Codes:
     if _differ_as_strangers_would(row_codes, first_rows, cells):
         return own_codes
     if len(table.shape) == 2 and table.shape[1] <= _MAX_COLUMNS:
-        suspects = np.flatnonzero(is_duplicate)
-        is_duplicate[suspects] = _exceed_chance(table, suspects, sizes[suspects], first_rows)
+        is_duplicate = _exceed_chance(is_duplicate, sizes, table.columns(np.arange(table.shape[1])))
+        if is_duplicate.mean() > 0.5:  # columns that determine each other can make any row seem too common
+            is_duplicate = _exceed_chance(is_duplicate, sizes, _undetermined_columns(table, first_rows))
     return pd.factorize(np.where(is_duplicate, -1 - row_codes, own_codes))[0]
 
 
@@ -111,15 +112,15 @@ def _differ_as_strangers_would(row_codes: Codes, first_rows: Codes, cells: Codes
     return bool(is_mixed.any() and sizes[is_mixed].sum() > expected_rows / 2)
 
 
-def _exceed_chance(table: Table, rows: Codes, sizes: Codes, distinct_rows: Codes) -> Mask:
-    """Whether each of those rows, which occurs ``sizes`` times, is far commoner than its values explain."""
-    expected: Floats = np.full(len(rows), float(len(table)))
-    for column in _undetermined_columns(table, distinct_rows):
+def _exceed_chance(is_suspect: Mask, sizes: Codes, columns: Iterable[Column]) -> Mask:
+    """The suspect rows that occur far more often than they would if the columns were independent."""
+    expected: Floats = np.full(len(sizes), float(len(sizes)))
+    for column in columns:
         codes = pd.factorize(column.hashable(), use_na_sentinel=False)[0]
-        expected *= np.bincount(codes)[codes[rows]] / len(table)
-        if (sizes > _MIN_EXCESS_OVER_CHANCE * expected).all():  # more columns can only lower what is expected
+        expected *= np.bincount(codes)[codes] / len(sizes)
+        if (sizes > _MIN_EXCESS_OVER_CHANCE * expected)[is_suspect].all():  # further columns only lower it
             break
-    return sizes > _MIN_EXCESS_OVER_CHANCE * expected
+    return is_suspect & (sizes > _MIN_EXCESS_OVER_CHANCE * expected)
 
 
 def _undetermined_columns(table: Table, distinct_rows: Codes) -> Iterator[Column]:

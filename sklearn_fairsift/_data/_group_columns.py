@@ -22,6 +22,8 @@ _SCREENED_ROWS = 60
 _MIN_SCREENED_REDUCTION = 0.6
 #: A cross-fitted target encoding gives each group a value for each fold.
 _MAX_VALUES_PER_GROUP = 20
+#: With further values in more of the rows than this, a column says more than the groups do.
+_MAX_PLACEHOLDER_SHARE = 0.2
 
 
 def columns_repeating(table: Table, sensitive: Sequence[Column]) -> Codes:
@@ -77,7 +79,8 @@ def _associations(table: Table, positions: Codes, groups: Codes) -> Floats:
     for index, column in enumerate(table.columns(positions)):
         codes = _codes(column)
         # A missing value may be a gap in a copy, or stand for the other group.
-        reductions = [error_reduction(groups, codes), error_reduction(groups, codes - UNKNOWN)]
+        readings = [_without_placeholders(codes, groups), codes - UNKNOWN]
+        reductions = [error_reduction(groups, reading) for reading in readings]
         has_few_values = codes.max() < _MAX_VALUES_PER_GROUP * (groups.max() + 1)
         if (
             has_few_values
@@ -89,6 +92,18 @@ def _associations(table: Table, positions: Codes, groups: Codes) -> Floats:
             reductions.append(error_reduction(codes[distinct_rows], groups[distinct_rows]))
         associations[index] = max(reductions)
     return associations
+
+
+def _without_placeholders(codes: Codes, groups: Codes) -> Codes:
+    """Values that are no group's usual one, such as "U" or -1, as missing, if they are in few rows."""
+    is_known = (codes != UNKNOWN) & (groups != UNKNOWN)
+    pairs = cross_codes(groups, codes)
+    n_alike = np.bincount(pairs, is_known)[pairs]
+    most_alike = np.zeros(groups.max() + 2)
+    np.maximum.at(most_alike, groups, n_alike)
+    is_placeholder = is_known & ~np.isin(codes, codes[is_known & (n_alike == most_alike[groups])])
+    is_few = is_placeholder.sum() <= _MAX_PLACEHOLDER_SHARE * is_known.sum()
+    return np.where(is_placeholder & is_few, UNKNOWN, codes)
 
 
 def _discrete_columns(screened: Table, n_groups: int) -> Codes:

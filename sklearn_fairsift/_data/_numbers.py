@@ -15,7 +15,7 @@ _PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _CURRENCY = r"[a-z]{0,2}[$¢£¥\u20a0-\u20c0]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|kr\.?|rs\.?"
 _PARTS = re.compile(
     rf"^(?P<sign>[-+(]?) ?(?P<before>{_CURRENCY}|) ?(?P<inner_sign>[-+(]?)(?P<digits>[\d.,' ]*\d)"
-    rf" ?(?P<after>{_CURRENCY}|%|[a-z]{{0,8}}) ?\)?$"
+    rf" ?(?P<after>{_CURRENCY}|%|[a-z°/]{{0,8}}) ?\)?$"
 )
 #: For each decimal mark, the digits that are well formed. Groups of two are India's.
 _WELL_FORMED = {

@@ -54,7 +54,7 @@ def read_periods(column: Column, conventions: Conventions = UNSTATED) -> pd.Cate
             column.name,
             "period order",
         )
-    names = pd.Index([_plain(labels[position]) for position in order])
+    names = pd.Index([_period_name(labels[position]) for position in order])
     return pd.Categorical.from_codes(np.argsort(order)[levels.codes], names, ordered=True)
 
 
@@ -66,7 +66,7 @@ def _months_of(column: Column, conventions: Conventions) -> pd.Series | None:
     keys = pd.Series([category_key(value) for value in values], dtype=object)
     is_given = ~keys.map(is_blank).astype(bool)
     texts = _spell_out_dates(keys[is_given])
-    if texts.empty or _dates.text_time_kind(texts) != "date":
+    if texts.empty or texts.map(_spans_two_years).all() or _dates.text_time_kind(texts) != "date":
         return None
     dates = _dates.parse_local_dates(texts, conventions.day_first, column)
     if dates.isna().any():
@@ -74,6 +74,12 @@ def _months_of(column: Column, conventions: Conventions) -> pd.Series | None:
         message = f"{column} holds dates, and also {listing(odd, 3)}. Correct those values."
         raise ColumnError(message, column.name, "date", odd)
     return dates.dt.to_period("M").reindex(codes)
+
+
+def _spans_two_years(key: str) -> bool:
+    """As the school or fiscal year 2011-12 does."""
+    match = re.fullmatch(rf"({_YEAR})[-/](\d\d)", key)
+    return match is not None and (int(match[1]) + 1) % 100 == int(match[2])
 
 
 def _spell_out_dates(keys: pd.Series) -> pd.Series:
@@ -97,15 +103,16 @@ def _time_order(labels: list[Label]) -> list[int] | None:
         matches = [match for key in keys if (match := re.fullmatch(pattern, key))]
         if len(matches) == len(keys):
             return _argsort([(int(match["year"]), int(match["part"])) for match in matches])
-    if all(re.fullmatch(_COMPACT_IN_NO_ORDER, key) for key in keys):
+    if any(re.fullmatch(_COMPACT_IN_NO_ORDER, key) for key in keys):
         return None
     numbers = [value_key(label) for label in labels]
     by_fields = _order_by_fields(keys)
     if not all(isinstance(number, int | float) for number in numbers):
         return by_fields
-    # 2023.9 is before 2023.11 if they are months, and after it if they are fractions.
+    # 2023.9 is before 2023.11 if they are counts, and after it if they are fractions.
     has_months = all(re.fullmatch(rf"{_YEAR}\.(?:[1-9]|1[0-2])", key) for key in keys)
-    return None if has_months and by_fields != _argsort(numbers) else _argsort(numbers)
+    may_be_counts = has_months or (by_fields is not None and all(isinstance(label, str) for label in labels))
+    return None if may_be_counts and by_fields != _argsort(numbers) else _argsort(numbers)
 
 
 def _order_by_fields(keys: list[str]) -> list[int] | None:
@@ -113,7 +120,7 @@ def _order_by_fields(keys: list[str]) -> list[int] | None:
 
     The year counts most. Whatever the rank of the other fields, the order must be the same.
     """
-    tokens = [re.findall(r"\d+|[^\W\d_]+", key) for key in keys]
+    tokens = [re.findall(r"(?<!\S)-\d+|\d+|[^\W\d_]+", key) for key in keys]
     templates = {tuple(map(_token_kind, label)) for label in tokens}
     if len(templates) > 1:
         return None
@@ -138,7 +145,7 @@ def _order_by_fields(keys: list[str]) -> list[int] | None:
 
 
 def _token_kind(token: str) -> str:
-    if token.isdecimal():
+    if token[-1].isdecimal():
         return "<number>"
     return "<month>" if token in _MONTHS else token
 
@@ -153,7 +160,7 @@ def _argsort(keys: list[Label]) -> list[int]:
     return sorted(range(len(keys)), key=keys.__getitem__)
 
 
-def _plain(label: Label) -> Label:
+def _period_name(label: Label) -> Label:
     if isinstance(label, enum.Enum):
         return label.name
     if isinstance(label, str):

@@ -25,8 +25,9 @@ MIN_CATEGORY_ROWS = 20
 _MAX_LOST_SHARE = 0.1
 #: Surveys mark a missing number so, and the rows of fit may happen to lack one.
 MISSING_NUMBER_WORDS = ("n", "none")
-#: Digits that are no number: a leading zero marks a code, and a float cannot hold a long ID.
-_CODE = r"0\d+|\d{16,}"
+_LEADING_ZERO = r"0\d+"
+#: A float cannot tell two such IDs apart.
+_LONG_ID = r"\d{16,}"
 _NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
@@ -74,6 +75,8 @@ class DistinctValues:
     """A column's distinct values, sorted into kinds. Row ``i`` has the value ``codes[i]``, or -1 for a null.
 
     A *figure* is a number, or text with a digit. A *word* is other text, apart from that for no answer.
+    ``values`` are as they were written, and ``keys`` are without their spelling. ``own_numbers`` are those
+    whose type is already a number's, and ``plain_numbers`` add the text in Python's syntax.
     """
 
     def __init__(self, column: Column) -> None:
@@ -81,14 +84,14 @@ class DistinctValues:
         self.codes, index = column.distinct()
         self.counts = count_codes(self.codes, len(index))
         self.values = index.to_series(index=range(len(index)))
-        self.typed_numbers = np.full(len(index), np.nan)
+        self.own_numbers = np.full(len(index), np.nan)
         if pd.api.types.infer_dtype(index) != "string":
             objects = self.values.astype(object)
-            self.typed_numbers = objects.map(_own_number).to_numpy(np.float64)
+            self.own_numbers = objects.map(_own_number).to_numpy(np.float64)
             self.values = objects.map(category_key).astype(object)
-        self.is_typed = ~np.isnan(self.typed_numbers)
+        self.is_own_number = ~np.isnan(self.own_numbers)
         # Millions of scores are usually plain, so only the other values are visited one by one.
-        self.plain_numbers = np.where(self.is_typed, self.typed_numbers, _numbers.parse_plain(self.values))
+        self.plain_numbers = np.where(self.is_own_number, self.own_numbers, _numbers.parse_plain(self.values))
         self.other_keys = _keys(self.values[np.isnan(self.plain_numbers)])
         self.plain_numbers[self.other_keys.index] = _numbers.parse_plain(self.other_keys)  # such as " 5"
         self.is_missing = self._among_others(self.other_keys.map(is_no_answer))
@@ -98,6 +101,14 @@ class DistinctValues:
     @cached_property
     def keys(self) -> pd.Series:
         return _keys(self.values)
+
+    @property
+    def is_rare(self) -> Mask:
+        """The values that would be lost if they were read as categories."""
+        return self.counts < MIN_CATEGORY_ROWS
+
+    def share_of_rows(self, is_chosen: Mask) -> float:
+        return self.counts[is_chosen].sum() / self.counts.sum()
 
     def by_row(self, numbers: Floats) -> Floats:
         return np.append(numbers, np.nan)[self.codes]
@@ -127,7 +138,7 @@ def infer_format(column: Column, conventions: Conventions = FOR_FEATURES) -> Col
     values = DistinctValues(column)
     is_measurement = values.is_figure.sum() > MAX_NUMERIC_LEVELS
     words_are_missing = _words_are_missing(values, is_measurement)
-    if values.values.str.fullmatch(_CODE).any() or not (words_are_missing or is_measurement):
+    if _holds_codes(values, is_measurement) or not (words_are_missing or is_measurement):
         return None
     column_format, numbers = _read_in_likeliest_format(values, conventions)
     is_odd = values.is_figure & np.isnan(numbers)
@@ -135,8 +146,8 @@ def infer_format(column: Column, conventions: Conventions = FOR_FEATURES) -> Col
         is_odd |= values.is_word
     if not is_odd.any():
         return replace(column_format, has_words=bool(values.is_word.any()))
-    is_lost = ~np.isnan(numbers) & (values.counts < MIN_CATEGORY_ROWS)
-    if is_measurement and values.counts[is_lost].sum() > _MAX_LOST_SHARE * values.counts.sum():
+    is_quantity = values.is_figure if column_format.time else ~np.isnan(numbers)
+    if is_measurement and values.share_of_rows(is_quantity & values.is_rare) > _MAX_LOST_SHARE:
         raise ColumnError(
             f"{column} looks like numbers or dates, but they are not all written in one way: it has "
             f"{listing(values.keys[is_odd], 3)}. Convert it to numbers, or to a categorical if it holds "
@@ -149,7 +160,10 @@ def infer_format(column: Column, conventions: Conventions = FOR_FEATURES) -> Col
 
 
 def to_numbers(column: Column, column_format: ColumnFormat, missing_words: Collection[str] = ()) -> AnyArray:
-    """The values as numbers, with NaN for missing ones. Anything that is not in the format is refused."""
+    """The values as numbers, with NaN for missing ones. Anything that is not in the format is refused.
+
+    Plain numbers may also come with separators or a currency, which do not change their value.
+    """
     if column_format.is_plain and holds_numbers(column):
         if isinstance(column.values, np.ndarray) and column.values.dtype != object:
             return column.values
@@ -159,9 +173,8 @@ def to_numbers(column: Column, column_format: ColumnFormat, missing_words: Colle
     values = DistinctValues(column)
     numbers = _parse(values, column_format)
     if column_format.is_plain and not column_format.decimal and np.isnan(numbers[values.is_figure]).any():
-        # What were plain numbers may now come with separators or a currency.
         new_format, new_numbers = _read_in_likeliest_format(values, FOR_FEATURES)
-        if new_format.is_plain:
+        if new_format.is_plain and (not new_format.unit or _numbers.is_currency(new_format.unit)):
             numbers = new_numbers
     is_odd = np.isnan(numbers) & (values.is_figure if column_format.has_words else ~values.is_missing)
     odd = [key for key in _keys(values.values[is_odd]) if key not in (*MISSING_NUMBER_WORDS, *missing_words)]
@@ -214,10 +227,19 @@ def numbers_or_codes(column: Column) -> tuple[AnyArray, bool]:
     return pd.factorize(categories[codes])[0], True
 
 
+def _holds_codes(values: DistinctValues, is_measurement: bool) -> bool:
+    """A leading zero marks codes, provided that they recur enough to serve as categories."""
+    if values.values.str.fullmatch(_LONG_ID).any():
+        return True
+    would_be_lost = is_measurement and values.share_of_rows(values.is_rare) > 0.5
+    return not would_be_lost and bool(values.values.str.fullmatch(_LEADING_ZERO).any())
+
+
 def _words_are_missing(values: DistinctValues, is_measurement: bool) -> bool:
     """Whether the words among the figures can be read as missing values.
 
-    Missing values share one flag. That loses nothing of one word, and would merge several.
+    Missing values share one flag, which loses nothing of one word, however common it is. It would merge
+    several, so they must be a minority beside a measurement.
     """
     is_minority = values.counts[values.is_word].sum() < values.counts[values.is_figure].sum()
     n_words = values.other_keys[values.is_word[values.other_keys.index]].nunique()
@@ -230,7 +252,7 @@ def _read_in_likeliest_format(
     values: DistinctValues, conventions: Conventions
 ) -> tuple[ColumnFormat, Floats]:
     """The format that most figures have, and the values in it. Those in any other format are NaN."""
-    is_text = values.is_figure & ~values.is_typed
+    is_text = values.is_figure & ~values.is_own_number
     if (
         conventions.decimal != ","
         and not np.isnan(values.plain_numbers[is_text]).any()
@@ -280,7 +302,7 @@ def _parse(values: DistinctValues, column_format: ColumnFormat) -> Floats:
     if column_format.decimal is None:
         return values.plain_numbers
     numbers = _numbers.parse_numbers(values.keys, column_format.decimal, column_format.unit or "")
-    numbers = np.where(values.is_typed, values.typed_numbers, numbers)
+    numbers = np.where(values.is_own_number, values.own_numbers, numbers)
     return _require_unit(values, numbers, "%") if column_format.unit == "%" else numbers
 
 

@@ -161,15 +161,20 @@ def _refuse_swallowed_rows(
         data = column.buffers()[-1].to_pybytes()
         if b"\n" not in data and b"\r" not in data:
             continue
-        seen = {j: set(batch[j].unique().to_pylist()) - {""} for j in wanted}
+        column_values = {j: set(batch[j].unique().to_pylist()) - {""} for j in wanted}
         for row, value in enumerate(column.to_pylist()):
-            inner_rows = (line.split(delimiter) for line in value.splitlines()[1:])
-            for cells in (cells for cells in inner_rows if len(cells) > max(position, 1)):
-                if any(cell in seen.get(j, ()) for j, cell in enumerate(cells)):
-                    raise ValueError(
-                        f"Line {first_line + row}, column {position + 1}, opens a quote that takes in the "
-                        f"rows below it: {value[:40]!r}. Close the quote, or delete it."
-                    )
+            inner_rows = [line.split(delimiter) for line in value.splitlines()[1:] if delimiter in line]
+            n_in_place = sum(
+                cell in column_values.get(j, ())
+                for cells in inner_rows
+                if len(cells) > position  # a swallowed row reaches at least as far as the quote's column
+                for j, cell in enumerate(cells)
+            )
+            if n_in_place > 1:  # a note may match one by chance
+                raise ValueError(
+                    f"Line {first_line + row}, column {position + 1}, opens a quote that takes in the "
+                    f"rows below it: {value[:40]!r}. Close the quote, or delete it."
+                )
 
 
 def _rows_like(batch: pa.RecordBatch, cells: Sequence[str]) -> Mask:

@@ -51,10 +51,12 @@ def _read_parquet(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
 
     metadata = pyarrow.parquet.read_metadata(path)
     _check_rows(metadata.num_rows)
-    header = metadata.schema.to_arrow_schema().names
-    names = {name: header[position] for name, position in find_columns(header, wanted).items()}
+    schema = metadata.schema.to_arrow_schema()
+    names = {name: schema.names[position] for name, position in find_columns(schema.names, wanted).items()}
     distinct_names = list(set(names.values()))
-    table = pyarrow.parquet.ParquetFile(path, read_dictionary=distinct_names).read(distinct_names)
+    # Asking for a dictionary saves memory, but would lose the order of one that is there.
+    plain_names = [name for name in distinct_names if not pa.types.is_dictionary(schema.field(name).type)]
+    table = pyarrow.parquet.ParquetFile(path, read_dictionary=plain_names).read(distinct_names)
     columns = pa.table({name: _as_printed(table[own_name]) for name, own_name in names.items()})
     frame = columns.to_pandas(date_as_object=False, integer_object_nulls=True)
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="Row"))

@@ -21,7 +21,13 @@ from .._data import (
 )
 from .._spelling import is_blank, is_no_answer
 from ._files import read_file
-from ._refusals import as_text, errors_by_line, refuse_measurements, refuse_unusable_values
+from ._refusals import (
+    as_text,
+    errors_by_line,
+    refuse_idle_threshold,
+    refuse_measurements,
+    refuse_unusable_values,
+)
 from ._selection import drop_incomplete, keep_rows, without_words
 
 
@@ -69,12 +75,15 @@ def read_log(flags: Namespace) -> Log:
         frame = pd.DataFrame(
             _typed_columns(answers, flags, conventions, is_regression), raw.index, copy=False
         )
+        if flags.na_values:  # again, now that "-999,0" is known to be -999
+            frame = frame.apply(without_words, words=flags.na_values)
         refuse_measurements(frame, flags)
         missing_texts = {
             name: as_text(raw[name][frame[name].isna()]) for name in frame if frame[name].hasnans
         }
         frame, dropped = drop_incomplete(frame, flags)
         refuse_unusable_values(raw, frame, flags)
+        refuse_idle_threshold(frame, flags)
         if flags.periods is not None:
             periods = read_periods(_column(frame[flags.periods]), conventions)
             frame = frame.assign(
@@ -87,8 +96,10 @@ def _is_regression(answers: dict[str, pd.Series], flags: Namespace, conventions:
     """A score is a prediction of a quantity, unless a flag or the label says who is selected."""
     if flags.task or flags.decision or flags.threshold is not None or flags.local_law_144 or flags.pos_label:
         return flags.task == "regression"
-    if flags.label is None or flags.label in flags.numeric + flags.categorical:
-        return flags.label not in flags.categorical
+    if flags.label is None or flags.label in flags.numeric:
+        return True
+    if flags.label in flags.categorical:
+        return False
     n_labels = len(_labels(answers[flags.label], is_no_answer).categories)
     return n_labels > 2 and infer_format(_column(answers[flags.label]), conventions) is not None
 

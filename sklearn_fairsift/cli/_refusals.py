@@ -65,6 +65,18 @@ def refuse_unusable_values(raw: pd.DataFrame, frame: pd.DataFrame, flags: Namesp
             _refuse(raw[name], values < 0, "is negative, and a weight cannot be. Correct it.")
 
 
+def refuse_idle_threshold(frame: pd.DataFrame, flags: Namespace) -> None:
+    """On another scale than the scores, it would treat all rows alike, and so pass."""
+    if flags.threshold in (None, "median"):
+        return
+    lowest, highest = frame[flags.score].agg(["min", "max"])
+    if not lowest < flags.threshold <= highest:
+        raise ValueError(
+            f"--threshold {flags.threshold:g} treats every row alike, since {flags.score!r} runs from "
+            f"{lowest:g} to {highest:g}. Pass a threshold in that range. A score of 85% is 0.85."
+        )
+
+
 @contextmanager
 def errors_by_line(raw: pd.DataFrame) -> Iterator[None]:
     try:

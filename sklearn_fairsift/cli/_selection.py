@@ -35,9 +35,12 @@ def without_words(values: pd.Series, words: Sequence[str]) -> pd.Series:
 def _is_among(values: pd.Series, words: Sequence[str]) -> pd.Series:
     """Whether each value is one of the words, in any spelling."""
     keys = set(map(value_key, words))
-    distinct = values.dropna().unique()
-    # A workbook gives a date the time of midnight.
-    found = [value for value in distinct if value_key(str(value).removesuffix(" 00:00:00")) in keys]
+    if values.dtype.kind == "f":
+        found = [key for key in keys if not isinstance(key, str)]
+    else:
+        distinct = values.dropna().unique()
+        # A workbook gives a date the time of midnight.
+        found = [value for value in distinct if value_key(str(value).removesuffix(" 00:00:00")) in keys]
     return values.isin(found) | (values.isna() & ("" in keys))
 
 

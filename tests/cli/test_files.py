@@ -33,6 +33,8 @@ COLUMNS = {
         lambda n: 110 + 310 * (n % 25),
         lambda n: np.char.add("1.", (n % 25 + 1).astype(str)),
         lambda n: n / 7,
+        lambda n: n % 60 / 10,
+        lambda n: n % 150,
         lambda n: pd.Timestamp("2020-01-01") + pd.to_timedelta(n, "D"),
     ],
     "periods": [
@@ -97,7 +99,7 @@ def test_a_stray_quote_is_named_with_its_line(run, n_rows, columns, closes):
 
 
 def test_quoted_notes_of_several_lines_are_read(run):
-    notes = ['first, second, third\nfourth, fifth, sixth\n"quoted"', "M\n1", ""]
+    notes = ['first, second, third\nfourth, fifth, sixth\n"quoted"', "M\n1", "Panel scores:\n3,1,4", ""]
     assert run(HIRES.assign(notes=np.resize(notes, 400)), *BASIC) == run(HIRES, *BASIC)
 
 
@@ -182,3 +184,32 @@ def test_percentages_and_single_precision_meet_the_threshold_that_they_equal(run
     assert [group["selected"] for group in expected.figures["by_group"]] == [60, 120]
     assert run(table.assign(score=table["score"].map("{:.1%}".format)), *flags) == expected
     assert run(table.astype({"score": "float32"}).to_parquet, *flags, name="log.parquet") == expected
+
+
+def test_an_ordered_dictionary_keeps_its_order(run):
+    stages = pd.Categorical(np.resize(["post", "pre"], 400), ["pre", "post"], ordered=True)
+    result = run(HIRES.assign(stage=stages).to_parquet, *BASIC, "--periods", "stage", name="log.parquet")
+    assert [next(iter(row.values())) for row in result.figures["by_period"]] == ["pre", "post"]
+
+
+def test_codes_with_a_dot_are_not_taken_for_a_quantity(run):
+    codes = np.where(HIRES.index % 5, HIRES.index % 25, 30 + HIRES.index)
+    log = HIRES.assign(job=[f"{11 + code / 100:.2f}" for code in codes])
+    assert "--numeric or --categorical" in run(log, *BASIC, "--controls", "job").error
+
+
+@pytest.mark.parametrize("threshold", ["70", "0", "nan"])
+def test_a_threshold_outside_the_scores_is_refused(run, threshold):
+    log = HIRES.assign(score=[f"{10 + i % 80}%" for i in HIRES.index])
+    result = run(log, "--groups", "sex", "--score", "score", "--threshold", threshold)
+    assert result.status == 2 and "runs from 0.1 to 0.89" in result.error
+
+
+@pytest.mark.parametrize(
+    "options", [{"sep": ";", "decimal": ","}, {"float_format": "%.2f"}], ids=["comma", "trailing zero"]
+)
+def test_a_number_for_no_answer_is_found_however_it_is_written(run, options):
+    log = HIRES.assign(score=np.where(HIRES.index % 4, HIRES.index / 8 % 7 // 0.5, 99.9))
+    flags = ["--groups", "sex", "--score", "score", "--threshold", "5", "--na-values", "99.9"]
+    result = run(log.to_csv(index=False, **options), *flags, "--drop-incomplete")
+    assert result.figures["n_rows"] == 300

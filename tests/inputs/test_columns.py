@@ -93,6 +93,10 @@ TYPED = {
     "one length": (["?", *(AMOUNT[1:] % 500 + 300).astype(int)], [np.nan, *(AMOUNT[1:] % 500 + 300)]),
     "k on some": ([f"{v / 1000:g}k" if v > 1500 else f"{v:.0f}" for v in AMOUNT], AMOUNT),
     "dollars and k": ([f"${v / 1000:g}K" if v > 500 else f"${v:.0f}" for v in AMOUNT], AMOUNT),
+    "padded": ([f"{v:06.0f}" for v in AMOUNT[:-1]] + ["?"], [*AMOUNT[:-1], np.nan]),
+    "a rate": ([f"${v:.2f}/hr" for v in CENTS], CENTS),
+    "degrees": ([f"{v / 10:.1f}°C" for v in AMOUNT], AMOUNT / 10),
+    "durations": (pd.to_timedelta(AMOUNT, unit="h"), AMOUNT / 24),
     "errors": (["#REF!", "#DIV/0!", *AMOUNT[2:]], [np.nan] * 2 + [*AMOUNT[2:]]),
     "am and pm": (pd.to_datetime(MINUTES, unit="m").strftime("%I:%M %p"), MINUTES / (24 * 60)),
     "clock": ([f"{m // 60}:{m % 60:02}" for m in MINUTES], MINUTES / (24 * 60)),
@@ -104,6 +108,7 @@ TYPED = {
         "%m/%d/%Y",
         "%d.%m.%Y",
         "%d-%b-%y",
+        "%d%b%Y",
         "%d/%m/%y",
         "%m/%d/%Y %I:%M %p",
         "%B %d, %Y",
@@ -199,6 +204,17 @@ def test_categories_that_determine_each_other_are_all_kept(model, noise):
     )
     model.set_params(sensitive_columns=["sex"], random_state=0).fit(X[:3000], y[:3000])
     assert model.score(X[3000:], y[3000:]) > 0.95 - noise
+
+
+@pytest.mark.parametrize("value", ["1.2m", "5 kg"])
+def test_a_unit_that_fit_never_saw_is_refused(value):
+    with pytest.raises(ValueError, match=f"held numbers in fit, and now it has '{value}'"):
+        encode(saved(AMOUNT), saved(AMOUNT).assign(value=value))
+
+
+def test_dates_that_cannot_be_parsed_are_refused_and_not_left_out():
+    with pytest.raises(ValueError, match="looks like numbers or dates"):
+        encode(saved(DATES.dt.strftime("%Y-%m-%d 25:61")))
 
 
 def test_an_amount_may_be_typed():

@@ -35,6 +35,8 @@ def shuffled(labels):
         [int(f"{month.year}{month.month}") for month in MONTHS],
         [int(f"{month.month}{month.year}") for month in MONTHS],
         ["2023-W51", "2023-W52", "2024-W1", "2024-W2", "2024-W10"],
+        ["Week -2", "Week -1", "Week 0", "Week 1"],
+        ["2009-10", "2010-11", "2011-12", "2012-13"],
         ["2021/22", "2022/23", "2023/24"],
         ["Year 1 term 3", "Year 2 term 1", "Year 2 term 2"],
         [-1, 0.25, 0.5, 2],
@@ -56,6 +58,8 @@ def test_labels_are_put_in_order_of_time(labels):
         ["0123", "0223", "0124"],
         [31012024, 1022024],
         ["2023.9", "2023.11"],
+        ["1.9", "1.11", "1.12"],
+        ["1123", "1223", "0124"],
     ],
     ids=lambda labels: str(labels[0]),
 )

@@ -167,6 +167,20 @@ def test_codes_are_levels_however_they_are_typed(code):
     assert (report.status, report.numeric_controls) == ("fail", [])
 
 
+def test_codes_that_look_like_dates_are_levels():
+    log = jobs()
+    report = run(log.assign(grade=[f"{1 + j % 10}-{1 + j // 10}-10" for j in log["grade"]]))
+    np.testing.assert_allclose(report.by_group["adjusted_selection_rate"], standardised(log))
+
+
+def test_text_with_decimals_is_a_number_only_if_its_values_seldom_recur():
+    log = jobs()
+    assert run(log.assign(grade=[f"{i / 100:.2f}" for i in log.index])).numeric_controls == ["grade"]
+    codes = np.where(log.index % 10, log["grade"], 30 + log.index // 10)
+    with pytest.raises(ValueError, match="'grade' may hold codes or a quantity"):
+        run(log.assign(grade=[f"{11 + code / 100:.2f}" for code in codes]))
+
+
 def test_a_control_is_a_number_only_where_its_levels_would_be_too_small():
     log = staff(2000).assign(
         salary=lambda log: log["pay"].round(), start=pd.date_range("2020", periods=50).repeat(40)
