@@ -63,7 +63,9 @@ def _read_parquet(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
 
 
 def _as_printed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Single precision as the decimals that it prints as. Widened directly, 0.7 would fall short of 0.7."""
+    """Low precision as the decimals that it prints as. Widened directly, 0.7 would fall short of 0.7."""
+    if column.type == pa.float16():  # of which pyarrow would print every digit
+        return pa.chunked_array([column.to_numpy().astype(str).astype(float)])
     return column.cast(pa.string()).cast(pa.float64()) if column.type == pa.float32() else column
 
 

@@ -213,3 +213,9 @@ def test_a_number_for_no_answer_is_found_however_it_is_written(run, options):
     flags = ["--groups", "sex", "--score", "score", "--threshold", "5", "--na-values", "99.9"]
     result = run(log.to_csv(index=False, **options), *flags, "--drop-incomplete")
     assert result.figures["n_rows"] == 300
+
+
+def test_half_precision_meets_the_threshold_that_it_equals(run):
+    log = HIRES.assign(score=np.where(HIRES["hired"], 0.9, 0.1).astype(np.float16))
+    flags = ["--groups", "sex", "--score", "score", "--threshold", "0.9"]
+    assert run(log.to_parquet, *flags, name="log.parquet").figures["impact_ratio"] == pytest.approx(0.5)
