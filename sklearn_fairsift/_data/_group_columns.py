@@ -13,7 +13,7 @@ from ._duplicates import equal_rows
 from ._groups import is_continuous
 from ._levels import UNKNOWN, cross_codes, encode_levels
 from ._table import Table
-from ._typed import holds_numbers
+from ._typed import PLAIN, holds_numbers, to_numbers
 from ._typing import Codes, Floats
 
 #: Columns are screened on about this many rows of each group, so that a wide table costs little.
@@ -79,7 +79,7 @@ def _associations(table: Table, positions: Codes, groups: Codes) -> Floats:
     for index, column in enumerate(table.columns(positions)):
         codes = _codes(column)
         # A missing value may be a gap in a copy, or stand for the other group.
-        readings = [_without_placeholders(codes, groups), codes - UNKNOWN]
+        readings = [_without_placeholders(column, codes, groups), codes - UNKNOWN]
         reductions = [error_reduction(groups, reading) for reading in readings]
         has_few_values = codes.max() < _MAX_VALUES_PER_GROUP * (groups.max() + 1)
         if (
@@ -94,14 +94,18 @@ def _associations(table: Table, positions: Codes, groups: Codes) -> Floats:
     return associations
 
 
-def _without_placeholders(codes: Codes, groups: Codes) -> Codes:
+def _without_placeholders(column: Column, codes: Codes, groups: Codes) -> Codes:
     """Values that are no group's usual one, such as "U" or -1, as missing, if they are in few rows."""
     is_known = (codes != UNKNOWN) & (groups != UNKNOWN)
     pairs = cross_codes(groups, codes)
     n_alike = np.bincount(pairs, is_known)[pairs]
     most_alike = np.zeros(groups.max() + 2)
     np.maximum.at(most_alike, groups, n_alike)
-    is_placeholder = is_known & ~np.isin(codes, codes[is_known & (n_alike == most_alike[groups])])
+    is_usual = is_known & (n_alike == most_alike[groups])
+    is_placeholder = is_known & ~np.isin(codes, codes[is_usual])
+    if holds_numbers(column) and is_usual.any():  # a number between the usual ones is a count or a degree
+        numbers = to_numbers(column, PLAIN)
+        is_placeholder &= (numbers < numbers[is_usual].min()) | (numbers > numbers[is_usual].max())
     is_few = is_placeholder.sum() <= _MAX_PLACEHOLDER_SHARE * is_known.sum()
     return np.where(is_placeholder & is_few, UNKNOWN, codes)
 
