@@ -154,6 +154,15 @@ def quantized():
     return run
 
 
+def erasure_figures(X, Z, groups, train, test):
+    probes = probe_scores(Z, groups, train, test)
+    return {
+        "linear probe": probes["Linear"],
+        "best probe": probes["Best"],
+        "distortion": distortion(X[test], Z[test]),
+    }
+
+
 def erased_words(eraser, name, n_each):
     words, vectors = load_vectors(name)
     X, is_male, (fit, train, test) = gendered_ends(words, vectors, n_each)
@@ -161,13 +170,8 @@ def erased_words(eraser, name, n_each):
     def run(seed):
         fitted = seeded(eraser, seed).fit(X[fit], sensitive_features=is_male[fit])
         Z = fitted.transform(X)
-        probes = probe_scores(Z, is_male, train, test)
-        return {
-            "WordSim": similarity(dict(zip(words, fitted.transform(vectors), strict=True)), "wordsim353"),
-            "linear probe": probes["Linear"],
-            "best probe": probes["Best"],
-            "distortion": distortion(X[test], Z[test]),
-        }
+        word_sim = similarity(dict(zip(words, fitted.transform(vectors), strict=True)), "wordsim353")
+        return {"WordSim": word_sim} | erasure_figures(X, Z, is_male, train, test)
 
     return run
 
@@ -178,13 +182,8 @@ def erased_biographies(eraser):
 
     def run(seed):
         Z = seeded(eraser, seed).fit(X[fit], sensitive_features=gender[fit]).transform(X)
-        probes = probe_scores(Z, gender, train, test)
-        return {
-            "accuracy": task_scores(Z, y, gender, fit, test)["Accuracy"],
-            "linear probe": probes["Linear"],
-            "best probe": probes["Best"],
-            "distortion": distortion(X[test], Z[test]),
-        }
+        accuracy = task_scores(Z, y, gender, fit, test)["Accuracy"]
+        return {"accuracy": accuracy} | erasure_figures(X, Z, gender, train, test)
 
     return run
 

@@ -4,7 +4,7 @@ A step edits the state as it is saved, where a ``Saved`` dataclass is a dict tha
 uses nothing else in the package, so it keeps its meaning however the estimators change.
 
 A pickle finds a class by its module, so classes that it names under an earlier name have aliases there: in
-``metrics._scorers`` and ``erasure._torch_maps``.
+``metrics._scorers``, ``erasure._torch_maps`` and ``_data._typed``.
 """
 
 from collections.abc import Callable

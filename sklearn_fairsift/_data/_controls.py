@@ -46,6 +46,7 @@ def declare_controls(
     that come from a file have ``file_conventions``.
     """
     conventions = file_conventions or UNSTATED
+    is_from_file = file_conventions is not None
     formats = [_quantity_format(column, conventions) for column in columns]
     declared = [replace(column, declared="categorical") for column in columns]
     if not any(formats):
@@ -57,27 +58,32 @@ def declare_controls(
     for position, (column, column_format) in enumerate(zip(columns, formats, strict=True)):
         if column_format is None:
             continue
-        may_have_levels = column.declared is None and not column_format.time
-        codes = column.distinct()[0]
-        if may_have_levels and codes.max() < MAX_GROUPS and _has_rows(cross_codes(strata, codes), row_counts):
-            strata = cross_codes(strata, codes) if are_crossed else strata
-            continue
-        numbers = (
-            to_numbers(column, column_format) if column_format.time else read_quantities(column, conventions)
-        )
-        is_bare = may_have_levels and not column_format.unit
-        if is_bare and _may_be_codes(column, numbers, row_counts, is_from_file=file_conventions is not None):
-            raise ColumnError(
-                f"{column} may hold codes or a quantity, and as levels its {codes.max() + 1:,} values would "
-                "have few rows each. Convert it to numbers, or to a categorical if it holds codes.",
-                column.name,
-            )
+        if column_format.time:
+            numbers = to_numbers(column, column_format)
+        elif column.declared == "numeric":
+            numbers = read_quantities(column, conventions)
+        else:
+            codes, values = column.distinct()
+            if len(values) <= MAX_GROUPS and _has_rows(levels := cross_codes(strata, codes), row_counts):
+                strata = levels if are_crossed else strata
+                continue
+            numbers = read_quantities(column, conventions)
+            if not column_format.unit and _may_be_codes(
+                column, numbers, row_counts, is_from_file=is_from_file
+            ):
+                raise ColumnError(
+                    f"{column} may hold codes or a quantity, and as levels its {len(values):,} values would "
+                    "have few rows each. Convert it to numbers, or to a categorical if it holds codes.",
+                    column.name,
+                )
         declared[position] = replace(column, values=numbers, declared="numeric")
     return declared
 
 
 def _quantity_format(column: Column, conventions: Conventions) -> ColumnFormat | None:
     """The format of a control that may be a quantity, or None for one that has levels."""
+    if column.declared == "categorical":
+        return None
     if column.declared == "numeric":
         return infer_format(column, conventions) or PLAIN
     if holds_numbers(column):
@@ -111,7 +117,9 @@ def _may_be_codes(column: Column, numbers: Floats, row_counts: Floats | None, *,
     is_text = not holds_numbers(column)
     if not (numbers % 1 > 0).any():
         return is_text or is_from_file
+    if not is_text:
+        return False
     codes, values = column.distinct()
-    if not is_text or _share_in_small_levels(codes + 1, row_counts) > 0.5:  # codes would recur
+    if _share_in_small_levels(codes + 1, row_counts) > 0.5:  # codes would recur
         return False
     return not is_from_file or any(_TRAILING_ZERO.search(str(value)) for value in values)

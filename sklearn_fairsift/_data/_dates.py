@@ -10,7 +10,8 @@ from .._validation import listing
 from ._columns import Column, ColumnError
 from ._typing import Floats
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTH = rf"({'|'.join(name[:3] for name in MONTH_NAMES.split())})[a-z]*\.?"
 _MERIDIEM = r" ?[ap]\.?m\.?"
 #: pandas would also take "may", "18-24" or "1.5" for a date.
 _DATE = re.compile(

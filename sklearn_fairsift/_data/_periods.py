@@ -22,9 +22,10 @@ _SERIAL_DATE = r"[3-6]\d{4}(?:[.,]\d+)?"
 _COMPACT_DATE = rf"({_YEAR})(0[1-9]|1[0-2])([0-3]\d)"
 #: Digits such as 0124 or 31012024, which hold a year at one end or the other.
 _COMPACT_IN_NO_ORDER = rf"0\d{{3}}|\d{{3,4}}{_YEAR}"
-_MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
-    name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, None)
+    name[:length]: number
+    for number, name in enumerate(_dates.MONTH_NAMES.split(), 1)
+    for length in (3, 4, None)
 }
 _YEAR_WORDS = ("fy", "cy", "y", "yr", "year")
 #: Two-digit numbers are years only if they are fewer than the days of a month could be.

@@ -129,8 +129,9 @@ def _selections(frame: pd.DataFrame, flags: Namespace) -> tuple[Arguments, str]:
     """The decisions that follow from the scores, and the rule in words."""
     scores = frame[flags.score]
     if flags.threshold in (None, "median"):
-        selected = scores > scores.median()
-        rule = f"above the median, {scores.median():g}"
+        median = scores.median()
+        selected = scores > median
+        rule = f"above the median, {median:g}"
     else:
         selected = scores >= flags.threshold
         rule = f"at least {flags.threshold:g}"
@@ -162,7 +163,8 @@ def _local_law_section(
     if flags.score is None:
         return local_law_blocks(report, None, None)
     scores = frame[flags.score]
+    median = scores.median()
     if flags.decision is None and flags.threshold in (None, "median"):
-        return local_law_blocks(None, report, scores.median())
-    above_median = {"y_true": None, "y_pred": scores > scores.median(), "task": "classification"}
-    return local_law_blocks(report, _audit(shared | above_median | {"constraint": None}), scores.median())
+        return local_law_blocks(None, report, median)
+    above_median = {"y_true": None, "y_pred": scores > median, "task": "classification", "constraint": None}
+    return local_law_blocks(report, _audit(shared | above_median), median)

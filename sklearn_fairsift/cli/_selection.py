@@ -16,9 +16,10 @@ def keep_rows(frame: pd.DataFrame, keep: dict[str, list[str]]) -> pd.DataFrame:
         return frame
     is_kept = np.ones(len(frame), dtype=bool)
     for name, words in keep.items():
+        distinct = frame[name].drop_duplicates()
         for word in words:
-            if not _is_among(frame[name], [word]).any():
-                values = as_text(frame[name].drop_duplicates())
+            if not _is_among(distinct, [word]).any():
+                values = as_text(distinct)
                 raise ValueError(
                     f"Column {name!r} has no value {word!r}.{suggest(word, values)} It has {listing(values)}."
                 )

@@ -62,6 +62,7 @@ def overview(
         {"status": "status"} if has_limit else {}
     )
     reasons = {value: str(audit) for value, audit in audits.items() if isinstance(audit, ValueError)}
+    missing_values = log.missing_values()
     blocks: list[Block] = [
         Title(f"Audits by {flags.by}, on {len(log.frame):,} rows"),
         Verdict(
@@ -74,10 +75,8 @@ def overview(
         *(Note(f"{flags.by} {value} was not audited: {reason}") for value, reason in reasons.items()),
         *kept_rows(log, flags),
         *dropped_rows(log, flags),
-        *map(Note, missing_value_notes(log.missing_values())),
-        Values(
-            {"by": flags.by, "status": status, "not_audited": reasons, "missing_values": log.missing_values()}
-        ),
+        *map(Note, missing_value_notes(missing_values)),
+        Values({"by": flags.by, "status": status, "not_audited": reasons, "missing_values": missing_values}),
     ]
     return blocks, status
 
