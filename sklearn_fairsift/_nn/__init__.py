@@ -1,6 +1,7 @@
-"""Training, on skorch: batches, layers, the loop and its stopping rule. A fitted model needs none of it."""
+"""Training, on skorch: batches, layers, the MMD, the loop and early stopping. No fitted model needs it."""
 
 from ._batches import CellSampler, DeviceRows, as_tensors
+from ._mmd import FourierKernel, MatrixKernel, squared_mmd
 from ._modules import copy_module, floats, linear, load_weights, mlp, save_weights, uniform
 from ._runtime import isolated_rng, make_generator, resolve_device, standard_torch
 from ._trainer import EarlyStopping, StopTraining, Trainer
@@ -9,6 +10,8 @@ __all__ = [
     "CellSampler",
     "DeviceRows",
     "EarlyStopping",
+    "FourierKernel",
+    "MatrixKernel",
     "StopTraining",
     "Trainer",
     "as_tensors",
@@ -21,6 +24,7 @@ __all__ = [
     "mlp",
     "resolve_device",
     "save_weights",
+    "squared_mmd",
     "standard_torch",
     "uniform",
 ]
