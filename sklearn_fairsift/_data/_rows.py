@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array
 
 from ._columns import as_array, is_frame
@@ -76,23 +77,28 @@ class Rows:
 
 
 class NumericRows(Rows):
-    """Some columns of a dense matrix, as floats, without a copy of the whole.
+    """Some columns of a matrix, as dense floats, without a copy of the whole.
 
-    An array, memory-mapped or not, stays where it is: columns are picked and types converted only in the
-    rows asked for. float32 and float16 are read as float32, and anything else as float64.
+    An array, memory-mapped or not, and a sparse matrix stay as they are: columns are picked and types
+    converted only in the rows asked for. float32 and float16 are read as float32, and anything else as float64.
     """
 
     def __init__(self, X: UserData, columns: Codes | None = None) -> None:
-        X = X if is_frame(X) or isinstance(X, np.ndarray) else as_array(X)
-        is_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
-        dtype = None if is_array else [np.float64, np.float32, np.float16]
-        self.source = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
+        if not (is_frame(X) or sparse.issparse(X) or isinstance(X, np.ndarray)):
+            X = as_array(X)
+        is_numeric = not is_frame(X) and X.dtype.kind in "biuf"
+        dtype = None if is_numeric else [np.float64, np.float32, np.float16]
+        self.source = check_array(
+            X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X"
+        )
         self.columns = columns
-        self.shape = (len(self.source), self.source.shape[1] if columns is None else len(columns))
+        self.shape = (self.source.shape[0], self.source.shape[1] if columns is None else len(columns))
         self.dtype = np.dtype(np.float32 if self.source.dtype in (np.float32, np.float16) else np.float64)
 
     def __getitem__(self, rows: RowIndex) -> AnyArray:
         block = self.source[rows]
+        if sparse.issparse(block):
+            block = block.toarray()
         return np.asarray(block if self.columns is None else block[:, self.columns], dtype=self.dtype)
 
 

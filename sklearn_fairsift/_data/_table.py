@@ -141,14 +141,9 @@ class Table:
 
         ``formats`` are those that were inferred from the table of ``fit``, if this is a later one.
         """
-        if self.is_sparse:
-            raise TypeError(
-                f"{owner} does not support sparse X, because its output is dense. Pass X.toarray(), "
-                "or reduce X first, for example with TruncatedSVD."
-            )
         if self.is_dask:
             return DaskRows(self.native, positions)
-        if self.is_numeric_array:
+        if self.is_numeric_array or self.is_sparse:
             return NumericRows(self.native, positions if len(positions) < self.shape[1] else None)
         if not self.is_frame:
             return NumericRows(self.select(positions))

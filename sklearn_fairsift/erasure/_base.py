@@ -45,6 +45,11 @@ class Eraser(FairTransformer):
 
         return TorchEraser.of(self._maps(), self.n_features_in_, self._feature_indices().tolist())
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _maps(self) -> list[Any]:
         """The maps of ``sklearn_fairsift._maps`` that ``transform`` applies, in order."""
         return [self._linear_edit]

@@ -125,7 +125,7 @@ def check_width(n_features: int) -> None:
     if n_features > MAX_FEATURES:
         raise ValueError(
             f"X has {n_features} features, and the limit is {MAX_FEATURES}, because their covariance is "
-            "computed. Reduce X first, for example with PCA."
+            "computed. Reduce X first, for example with TruncatedSVD."
         )
 
 

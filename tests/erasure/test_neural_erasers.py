@@ -103,10 +103,11 @@ def test_values_that_are_not_finite_are_refused(eraser, value, message):
         eraser.fit(X, sensitive_features=groups)
 
 
-def test_sparse_input_is_refused(eraser):
+def test_sparse_rows_give_what_dense_ones_do(eraser):
     X, groups = shifted()
-    with pytest.raises(TypeError, match="sparse"):
-        eraser.fit(sparse.csr_array(X), sensitive_features=groups)
+    X[X < 0] = 0
+    expected = eraser.fit_transform(X, sensitive_features=groups)
+    np.testing.assert_allclose(eraser.fit_transform(sparse.csc_array(X), sensitive_features=groups), expected)
 
 
 def test_memory_mapped_input_is_read_in_blocks(eraser, tmp_path, monkeypatch):
