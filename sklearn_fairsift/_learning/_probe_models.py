@@ -1,51 +1,83 @@
-"""The kinds of classifier that try to read the groups from an embedding.
+"""The classifiers that try to read the groups from an embedding.
 
-A probe takes one :class:`Trial`, and yields scores of shape (test rows, groups) for each of its settings.
+A probe takes one :class:`Split`, and returns scores of shape (test rows, groups) for each of its settings.
+The scores are calibrated afterwards, so their scale and offset do not matter.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.ensemble import ExtraTreesClassifier
+from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
+from sklearn.base import ClassifierMixin
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
-from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
-from sklearn.preprocessing import normalize
-from sklearn.svm import SVC
 
-from .._data import Floats, capped_sample
-from ._probe_views import N_RANKS, NARROW, Matrix, Views, principal_axes, ranked, with_strata
-from ._trees import boosted_trees
-
-Scores = Iterator[NDArray[Any]]
+from .._data import Codes, Floats, Mask, capped_sample, row_slices
+from ._probe_views import N_COARSE_BINS, Matrix, Views, quantile_bins, with_strata
 
 #: A covariance takes cubic time in its columns.
-_MOST_GAUSSIAN_COMPONENTS = 1024
-#: A kernel is quadratic in the rows. On narrow rows the network and the trees, which see them all, do better.
-_KERNEL_ROWS, _NARROW_KERNEL_ROWS = 4000, 1200
-#: Boosting grows a tree for each group in each round, and looks at every column for each split.
-_MOST_BOOSTED_GROUPS, _BOOSTED_COLUMNS, _BOOSTED_COMPONENTS = 12, 64, 16
-#: Among many columns, a linear model is also tried on this many, as a lasso would choose them.
-_FEW_COLUMNS = (3, 16)
-#: The lowest probability, which keeps a logarithm finite.
-_FLOOR = 1e-4
+MAX_GAUSSIAN_COMPONENTS = 1024
+#: A kernel takes cubic time in its rows.
+MAX_KERNEL_ROWS = 4000
+#: On a narrow embedding the network and the trees, which see all the rows, read more than a kernel does.
+MAX_NARROW_KERNEL_ROWS = 1200
+#: Half as sharp again as scikit-learn's default: what an eraser leaves lies mostly between near rows.
+KERNEL_GAMMA = 1.5
+#: The kernel's diagonal is 1, so this ridge lets it come close to its training rows.
+KERNEL_RIDGE = 0.1
+#: With a vote that falls with the rank, farther neighbours would add little.
+N_NEIGHBORS = 30
+#: A linear model on this many columns finds a sparse difference that the noise of the others would bury.
+N_LINEAR_COLUMNS = 3
+#: Trees look at every column for each split, so they are given only this many.
+N_TREE_COLUMNS = 64
+#: With half as many bins, the trees miss the edges of a chequerboard.
+N_TREE_BINS = 64
+#: Boosting grows a tree for each group in each round. With more groups than this, one forest serves them all.
+MAX_BOOSTED_GROUPS = 12
+#: The trees of a round share this many leaves, which keeps the time about the same for any number of groups.
+LEAVES_PER_ROUND = 48
+#: Each step of scikit-learn's network has a fixed cost, so it takes a few large ones.
+BATCH_SIZE = 256
+#: This is added to a probability, so that its logarithm is finite.
+MIN_PROBABILITY = 1e-4
+#: This is added to a share of a few votes, which is often 0 by chance.
+MIN_VOTE_SHARE = 0.02
+
+
+class Gaussian(NamedTuple):
+    mean: Matrix
+    covariance: Matrix
+
+
+class KernelRows(NamedTuple):
+    """Some training rows and the test rows, at a total variance of 1. The groups have equal weight."""
+
+    train: Matrix
+    test: Matrix
+    groups: Codes
+    weights: Floats
+    #: The dot product of each test row with each training row.
+    products: Matrix
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One fold. ``groups`` and ``weights`` are those of the rows ``train``, and the codes have no gaps."""
+class Split:
+    """Rows to train on and rows to score, with the statistics that several probes share.
+
+    ``groups`` and ``weights`` are those of the training rows. The groups' codes have no gaps.
+    """
 
     views: Views
-    strata: NDArray[np.intp]
-    train: NDArray[np.intp]
-    test: NDArray[np.intp]
-    groups: NDArray[np.intp]
+    strata: Codes
+    train: Codes
+    test: Codes
+    groups: Codes
     weights: Floats
     seed: int
 
@@ -53,182 +85,237 @@ class Trial:
     def n_groups(self) -> int:
         return int(self.groups.max()) + 1
 
-    @property
-    def whitened(self) -> Matrix:
-        """The whitened view. With about as many components as rows, all rows would be equally far apart."""
-        view = self.views.whitened
-        return view if view.shape[1] < 0.9 * len(self.train) else view[:, : len(self.train) // 3 + 1]
-
-    def split(self, view: NDArray[Any]) -> tuple[Matrix, Matrix]:
-        """The training rows and the test rows, with each one's stratum appended, if there are several."""
+    def features(self, view: NDArray[np.number]) -> tuple[Matrix, Matrix]:
+        """The training rows and the test rows of a view, with each row's stratum appended."""
         view = with_strata(view, self.strata)
         return view[self.train], view[self.test]
 
     @cached_property
-    def histograms(self) -> tuple[sparse.csr_array, Floats]:
-        """Each row's eighth of each column, one-hot, and each group's weight in each of those."""
-        ranks = self.views.ranks.astype(np.intp)
-        places = 8 * ranks // (ranks.max(axis=0) + 1) + 8 * np.arange(ranks.shape[1])
-        starts = ranks.shape[1] * np.arange(len(ranks) + 1)
-        shape = len(ranks), 8 * ranks.shape[1]
-        marks = sparse.csr_array((np.ones(places.size), places.ravel(), starts), shape=shape)
-        return marks, (np.eye(self.n_groups)[self.groups].T * self.weights) @ marks[self.train]
+    def memberships(self) -> Matrix:
+        """The weight of each training row in each group: (groups, rows)."""
+        is_member = self.groups == np.arange(self.n_groups)[:, None]
+        return np.where(is_member, self.weights, 0).astype(np.float32)
 
     @cached_property
-    def telling(self) -> NDArray[np.intp]:
-        """The columns, from the one whose histogram differs most by group."""
-        totals = self.histograms[1]
-        expected = np.outer(totals.sum(axis=1), totals.sum(axis=0)) / totals.sum()
-        contrasts = ((totals - expected) ** 2 / (expected + 1)).sum(axis=0).reshape(-1, 8).sum(axis=1)
-        return np.argsort(-contrasts, kind="stable")
+    def histograms(self) -> Matrix:
+        """Each group's weight in each bin of each column: (bins, groups, columns)."""
+        bins = self.views.coarse_bins[self.train]
+        return np.stack([self.memberships @ (bins == code) for code in range(N_COARSE_BINS)])
+
+    @cached_property
+    def best_columns(self) -> Codes:
+        """The columns, in falling order of the chi-squared statistic of their histograms."""
+        shares = self.memberships.sum(axis=1, keepdims=True) / self.memberships.sum()
+        expected = shares * self.histograms.sum(axis=1, keepdims=True)
+        statistics = (np.square(self.histograms - expected) / (expected + 1)).sum(axis=(0, 1))
+        return np.argsort(-statistics, kind="stable")
+
+    @cached_property
+    def kernel_rows(self) -> KernelRows:
+        max_rows = MAX_NARROW_KERNEL_ROWS if self.views.is_narrow else MAX_KERNEL_ROWS
+        rows = capped_sample(self.groups, max_rows, np.random.default_rng(self.seed))
+        groups = self.groups[rows]
+        weights = self.weights[rows] / np.bincount(groups, self.weights[rows])[groups]
+        train, test = self.features(self.views.components / np.sqrt(self.views.variances.sum()))
+        train = train[rows]
+        return KernelRows(train, test, groups, weights / weights.mean(), test @ train.T)
 
 
-def logistic_regression(trial: Trial) -> Scores:
-    train, test = trial.split(trial.views.components)
-    model = LogisticRegression(warm_start=True, max_iter=50)
-    for C in (0.01, 1):
-        yield _logs(model.set_params(C=C).fit(train, trial.groups, trial.weights), test)
-    for count in _FEW_COLUMNS if trial.views.columns.shape[1] > NARROW else ():
-        train, test = trial.split(trial.views.columns[:, trial.telling[:count]])
-        yield _logs(LogisticRegression(C=0.1, max_iter=50).fit(train, trial.groups, trial.weights), test)
+def linear_discriminant(split: Split) -> list[Floats]:
+    """Gaussians with one covariance. Hardly shrunk, it finds a direction that an edit only made faint."""
+    shrinkages = [_toward_whitened(split, 0.001), _toward_columns(split, 0.5)]
+    scores = np.full((len(shrinkages), len(split.test), split.n_groups), -np.inf)
+    for is_tested, points, gaussians in _gaussians_by_stratum(split):
+        means = np.column_stack([gaussian.mean for gaussian in gaussians.values()])
+        pooled = np.mean([gaussian.covariance for gaussian in gaussians.values()], axis=0)
+        for setting, shrinkage in zip(scores, shrinkages, strict=True):
+            coefficients = cho_solve((shrinkage.cholesky(pooled), True), means, check_finite=False)
+            intercepts = -(means * coefficients).sum(axis=0) / 2
+            setting[np.ix_(is_tested, np.array(list(gaussians)))] = points @ coefficients + intercepts
+    return list(scores)
 
 
-def linear_discriminant(trial: Trial) -> Scores:
-    yield from _gaussians(trial, trial.whitened, (0.001, 0.5), pooled=True)
+def quadratic_discriminant(split: Split) -> list[Floats]:
+    """Gaussians with a covariance for each group."""
+    shrinkages = [_toward_whitened(split, 0.02), _toward_whitened(split, 0.5), _toward_columns(split, 0.6)]
+    scores = np.full((len(shrinkages), len(split.test), split.n_groups), -np.inf)
+    for is_tested, points, gaussians in _gaussians_by_stratum(split):
+        for group, gaussian in gaussians.items():
+            centered = points - gaussian.mean
+            for setting, shrinkage in zip(scores, shrinkages, strict=True):
+                factor = shrinkage.cholesky(gaussian.covariance)
+                whitened = solve_triangular(factor, centered.T, lower=True, check_finite=False)
+                setting[is_tested, group] = (
+                    -np.square(whitened).sum(axis=0) / 2 - np.log(factor.diagonal()).sum()
+                )
+    return list(scores)
 
 
-def quadratic_discriminant(trial: Trial) -> Scores:
-    yield from _gaussians(trial, trial.views.components, (0.05, 0.3, 0.7), pooled=False)
+def naive_bayes(split: Split) -> list[Floats]:
+    """The sum of what single columns say: by their means and variances, and by their histograms."""
+    train = split.views.columns[split.train]
+    test = split.views.columns[split.test]
+    shares = split.memberships / split.memberships.sum(axis=1, keepdims=True)
+    means = shares @ train
+    variances = np.maximum(shares @ np.square(train) - np.square(means), 1e-3)
+    gaussian = test @ (means / variances).T - np.square(test) @ (0.5 / variances).T
+    gaussian -= (np.square(means) / variances + np.log(variances)).sum(axis=1) / 2
+
+    counts = split.histograms + 1
+    log_shares = np.log(counts / counts.sum(axis=0))
+    bins = split.views.coarse_bins[split.test]
+    categorical = np.sum([(bins == code) @ log_shares[code].T for code in range(N_COARSE_BINS)], axis=0)
+    return [gaussian, categorical]
 
 
-def whitened_quadratic(trial: Trial) -> Scores:
-    yield from _gaussians(trial, trial.whitened, (0.01, 0.5), pooled=False)
-
-
-def naive_bayes(trial: Trial) -> Scores:
-    """It adds up what single columns say, by their means and variances, and then by their histograms."""
-    columns = trial.views.columns
-    model = GaussianNB(var_smoothing=1e-3).fit(columns[trial.train], trial.groups, trial.weights)
-    yield model.predict_joint_log_proba(columns[trial.test])
-    marks, totals = trial.histograms
-    yield marks[trial.test] @ np.log((totals + 1) / (totals + 1).sum(axis=1, keepdims=True)).T
-
-
-def kernel_machine(trial: Trial, sharpness: float = 1.0) -> Scores:
-    """The distances are in units of the total variance, so a sharpness of 1 is scikit-learn's default."""
-    rows, train, test = _kernel_rows(trial)
-    model = SVC(kernel="precomputed", random_state=trial.seed)
-    model.fit(rbf_kernel(train, gamma=sharpness), trial.groups[rows], trial.weights[rows])
-    scores = model.decision_function(rbf_kernel(test, train, gamma=sharpness))
-    yield np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-
-
-def nearest_neighbors(trial: Trial) -> Scores:
-    """Votes of the nearest rows, by distance and by cosine."""
-    rows, train, test = _kernel_rows(trial)
-    groups, weights, most = trial.groups[rows], trial.weights[rows], min(30, len(rows))
-    votes = np.eye(trial.n_groups)[groups] * (weights / np.bincount(groups, weights)[groups])[:, None]
-    for distances in euclidean_distances(test, train, squared=True), -test @ normalize(train).T:
-        nearest = np.argpartition(distances, most - 1, axis=1)[:, :most]
-        nearest = np.take_along_axis(nearest, np.take_along_axis(distances, nearest, 1).argsort(axis=1), 1)
-        for power in (0.5, 2.0):  # how fast a neighbour's vote falls with its rank
-            shares = sum(votes[neighbor] / rank**power for rank, neighbor in enumerate(nearest.T, 1))
-            yield np.log(shares / np.sum(shares, axis=1, keepdims=True) + 0.02)
-
-
-def neural_network(trial: Trial) -> Scores:
-    train, test = trial.split(trial.views.whitened if trial.views.is_narrow else trial.views.components)
-    rng, known = np.random.RandomState(trial.seed), np.arange(trial.n_groups)
-    rate, layers = (0.01, (48, 32)) if train.shape[1] <= 2 * NARROW else (0.003, (128,))
-    model = MLPClassifier(layers, alpha=0.05, batch_size=128, learning_rate_init=rate, random_state=rng)
-    n_steps = int(np.clip(len(train) // (3 if trial.views.is_narrow else 6), 60, 700))
-    for share in (1 / 3, 2 / 3):
-        rows = rng.choice(len(train), 128 * round(share * n_steps), p=trial.weights / trial.weights.sum())
-        for part in np.array_split(rows, rows.size * train.shape[1] // 2**22 + 1):
-            model.partial_fit(train[part], trial.groups[part], classes=known)
-        yield _logs(model, test)
-
-
-def boosting(trial: Trial) -> Scores:
-    """Trees on a few columns, or among many on the most telling ones and the first components."""
-    if trial.n_groups > _MOST_BOOSTED_GROUPS:
-        return
-    columns, n_rows = trial.views.ranks, len(trial.train)
-    n_trees, leaves = 30, int(np.clip(n_rows // 100, 8, 24))
-    if columns.shape[1] > NARROW:
-        components = ranked(trial.views.components[:, :_BOOSTED_COMPONENTS])
-        columns = np.hstack([columns[:, trial.telling[:_BOOSTED_COLUMNS]], components])
-    elif trial.n_groups == 2:  # these trees are cheap, and larger ones find what columns say only together
-        n_trees, leaves = 60, 31
-    train, test = trial.split(columns)
-    model = boosted_trees("classes", n_rows, np.zeros(train.shape[1], dtype=bool), trial.seed)
-    model.set_params(max_iter=n_trees, learning_rate=0.25, max_leaf_nodes=leaves, max_bins=N_RANKS)
-    yield _logs(model.fit(train, trial.groups, trial.weights), test)
-
-
-def forest(trial: Trial) -> Scores:
-    """Randomised trees on all the columns."""
-    train, test = trial.split(trial.views.ranks)
-    model = ExtraTreesClassifier(30, min_samples_leaf=max(len(train) // 500, 2), random_state=trial.seed)
-    yield np.log(model.fit(train, trial.groups, trial.weights).predict_proba(test) + 0.02)
-
-
-#: The probes under their names in a report, the quickest first.
-PROBES: dict[str, Callable[[Trial], Scores]] = {
-    "quadratic discriminant": quadratic_discriminant,
-    "linear discriminant": linear_discriminant,
-    "logistic regression": logistic_regression,
-    "whitened quadratic": whitened_quadratic,
-    "naive Bayes": naive_bayes,
-    "nearest neighbours": nearest_neighbors,
-    "RBF SVM": kernel_machine,
-    "sharp RBF SVM": partial(kernel_machine, sharpness=2.5),
-    "neural network": neural_network,
-    "trees": boosting,
-    "forest": forest,
-}
-QUICK = list(PROBES)[:6]
-#: These look up the rows that are most like a new one, and the others learn a rule.
-LOCAL = ["nearest neighbours", "sharp RBF SVM"]
-LINEAR = ["linear discriminant", "logistic regression"]
-
-
-def _logs(model: Any, rows: Matrix) -> Floats:
-    return np.log(model.predict_proba(rows).astype(np.float64) + _FLOOR)
-
-
-def _gaussians(trial: Trial, view: Matrix, shrinkages: tuple[float, ...], *, pooled: bool) -> Floats:
-    """Log-densities under a Gaussian for each group of each stratum, its covariance shrunk to the identity.
-
-    scikit-learn's discriminant analyses take no weights, and would decompose again for each shrinkage.
-    """
-    view = view[:, :_MOST_GAUSSIAN_COMPONENTS]
-    scores = np.full((len(shrinkages), len(trial.test), trial.n_groups), -np.inf)
-    for stratum in np.intersect1d(trial.strata[trial.train], trial.strata[trial.test]):
-        within, tested = trial.strata[trial.train] == stratum, trial.strata[trial.test] == stratum
-        rows, groups, weights = view[trial.train[within]], trial.groups[within], trial.weights[within]
-        means = np.zeros((trial.n_groups, view.shape[1]), dtype=np.float32)
-        for group in (present := np.unique(groups)):
-            means[group] = np.average(rows[groups == group], axis=0, weights=weights[groups == group])
-        for sharing in [present] if pooled else present[:, None]:
-            own = np.isin(groups, sharing)
-            roots = np.sqrt(weights[own] / weights[own].sum(), dtype=np.float32)[:, None]
-            variances, axes = principal_axes(roots * (rows[own] - means[groups[own]]), 1e-6)
-            points = view[trial.test[tested]]
-            turned = points @ axes
-            for group in sharing:
-                inside = np.square(turned - means[group] @ axes, dtype=np.float64)
-                outside = np.square(points - means[group], dtype=np.float64).sum(axis=1) - inside.sum(axis=1)
-                for setting, share in enumerate(shrinkages):
-                    shrunk = (1 - share) * variances + share
-                    costs = inside @ (1 / shrunk) + outside / share + np.log(shrunk / share).sum()
-                    scores[setting, tested, group] = -costs / 2
+def logistic_regression(split: Split) -> list[Floats]:
+    """On all the components, and on the few columns that differ most by group."""
+    model = LogisticRegression(C=0.1, max_iter=30, tol=1e-3)
+    few_columns = split.views.columns[:, split.best_columns[:N_LINEAR_COLUMNS]]
+    scores = []
+    for view in (split.views.components, few_columns):
+        train, test = split.features(view)
+        scores.append(_log_probabilities(model.fit(train, split.groups, split.weights), test))
     return scores
 
 
-def _kernel_rows(trial: Trial) -> tuple[NDArray[np.intp], Matrix, Matrix]:
-    """The places of some training rows, those rows and the test rows, at a total variance of 1."""
-    most = _NARROW_KERNEL_ROWS if trial.views.is_narrow else _KERNEL_ROWS
-    rows = capped_sample(trial.groups, most, np.random.default_rng(trial.seed))
-    train, test = trial.split(trial.views.components / np.sqrt(trial.views.columns.shape[1]))
-    return rows, train[rows], test
+def nearest_neighbors(split: Split) -> list[Floats]:
+    """Votes of the nearest rows by cosine, which fall slowly with the rank, or fast."""
+    rows = split.kernel_rows
+    n_neighbors = min(N_NEIGHBORS, len(rows.train))
+    distances = rows.products / -np.linalg.norm(rows.train, axis=1).clip(np.finfo(np.float32).tiny)
+    nearest = np.argpartition(distances, n_neighbors - 1, axis=1)[:, :n_neighbors]
+    order = np.take_along_axis(distances, nearest, axis=1).argsort(axis=1)
+    nearest = np.take_along_axis(nearest, order, axis=1)
+    scores = []
+    for power in (0.5, 2):
+        votes = np.zeros((len(nearest), split.n_groups))
+        for rank, neighbors in enumerate(nearest.T, start=1):
+            votes[np.arange(len(votes)), rows.groups[neighbors]] += rows.weights[neighbors] / rank**power
+        scores.append(np.log(votes / votes.sum(axis=1, keepdims=True) + MIN_VOTE_SHARE))
+    return scores
+
+
+def kernel_ridge(split: Split) -> list[Floats]:
+    """RBF kernel ridge regression on the groups' indicators, also known as a least-squares SVM."""
+    rows = split.kernel_rows
+    indicators = np.eye(split.n_groups, dtype=np.float32)[rows.groups] - 1 / split.n_groups
+    kernel = _rbf_kernel(rows.train, rows.train, rows.train @ rows.train.T)
+    # A heavier row would leave too little ridge to outweigh the rounding of float32.
+    kernel[np.diag_indices_from(kernel)] += KERNEL_RIDGE / rows.weights.clip(1e-6, 10)
+    factor = cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+    coefficients = cho_solve(factor, indicators, check_finite=False)
+    return [_rbf_kernel(rows.test, rows.train, rows.products.copy()) @ coefficients]
+
+
+def neural_network(split: Split) -> list[Floats]:
+    """A multilayer perceptron. A narrow embedding gets a deeper one, since its steps are cheap."""
+    rng = np.random.RandomState(split.seed)
+    model = MLPClassifier(alpha=0.05, batch_size=BATCH_SIZE, shuffle=False, random_state=rng)
+    if split.views.is_narrow:
+        train, test = split.features(split.views.whitened)
+        model.set_params(hidden_layer_sizes=(48, 32), learning_rate_init=0.02)
+        n_epochs = 30
+    else:
+        train, test = split.features(split.views.components)
+        model.set_params(hidden_layer_sizes=(64,), learning_rate_init=0.01)
+        n_epochs = 10
+    n_steps = np.clip(n_epochs * len(train) // BATCH_SIZE, 20, 300)
+    drawn = rng.choice(len(train), n_steps * BATCH_SIZE, p=split.weights / split.weights.sum())
+    batches = drawn.reshape(n_steps, BATCH_SIZE)
+    for steps in row_slices(n_steps, BATCH_SIZE * train.shape[1]):
+        rows = batches[steps].ravel()
+        model.partial_fit(train[rows], split.groups[rows], classes=np.arange(split.n_groups))
+    return [_log_probabilities(model, test)]
+
+
+def trees(split: Split) -> list[Floats]:
+    """Boosted trees, or a forest for many groups, on the columns that differ most by group."""
+    columns = split.views.columns[:, split.best_columns[:N_TREE_COLUMNS]]
+    train, test = split.features(quantile_bins(columns, N_TREE_BINS))
+    if split.n_groups > MAX_BOOSTED_GROUPS:
+        model = ExtraTreesClassifier(30, min_samples_leaf=max(len(train) // 500, 2), random_state=split.seed)
+    else:
+        model = HistGradientBoostingClassifier(
+            max_iter=25,
+            learning_rate=0.35,
+            max_leaf_nodes=LEAVES_PER_ROUND // split.n_groups,
+            min_samples_leaf=min(len(train) // 20 + 1, 20),
+            l2_regularization=1.0,
+            early_stopping=False,
+            random_state=split.seed,
+        )
+    return [_log_probabilities(model.fit(train, split.groups, split.weights), test)]
+
+
+#: The probes under their names in a report, the quickest first.
+PROBES: dict[str, Callable[[Split], list[Floats]]] = {
+    "linear discriminant": linear_discriminant,
+    "quadratic discriminant": quadratic_discriminant,
+    "naive Bayes": naive_bayes,
+    "logistic regression": logistic_regression,
+    "nearest neighbours": nearest_neighbors,
+    "RBF kernel": kernel_ridge,
+    "neural network": neural_network,
+    "trees": trees,
+}
+SLOW = ["RBF kernel", "neural network", "trees"]
+QUICK = [name for name in PROBES if name not in SLOW]
+LINEAR = ["linear discriminant", "logistic regression"]
+
+
+class _Shrinkage(NamedTuple):
+    """A covariance of the whitened components is moved this ``share`` of the way to a diagonal ``target``.
+
+    scikit-learn's discriminant analyses take no weights, and would find the covariance again for each share.
+    """
+
+    share: float
+    target: Matrix
+
+    def cholesky(self, covariance: Matrix) -> Matrix:
+        """The lower Cholesky factor of the shrunk covariance."""
+        shrunk = (1 - self.share) * covariance
+        shrunk[np.diag_indices_from(shrunk)] += self.share * self.target
+        return cholesky(shrunk.T, lower=True, overwrite_a=True, check_finite=False)
+
+
+def _toward_whitened(split: Split, share: float) -> _Shrinkage:
+    """Toward the covariance of all the rows, which treats faint and strong directions alike."""
+    return _Shrinkage(share, np.ones_like(split.views.variances[:MAX_GAUSSIAN_COMPONENTS]))
+
+
+def _toward_columns(split: Split, share: float) -> _Shrinkage:
+    """Toward independent columns of variance 1, which discounts the faint directions."""
+    return _Shrinkage(share, 1 / split.views.variances[:MAX_GAUSSIAN_COMPONENTS])
+
+
+def _gaussians_by_stratum(split: Split) -> Iterator[tuple[Mask, Matrix, dict[int, Gaussian]]]:
+    """For each stratum: which test rows are in it, their whitened components, and each group's Gaussian."""
+    view = split.views.whitened[:, :MAX_GAUSSIAN_COMPONENTS]
+    train_strata = split.strata[split.train]
+    test_strata = split.strata[split.test]
+    for stratum in np.intersect1d(train_strata, test_strata):
+        gaussians = {}
+        for group in np.unique(split.groups[train_strata == stratum]):
+            is_own = (train_strata == stratum) & (split.groups == group)
+            shares = (split.weights[is_own] / split.weights[is_own].sum()).astype(np.float32)
+            rows = view[split.train[is_own]]
+            mean = shares @ rows
+            rows -= mean
+            rows *= np.sqrt(shares)[:, None]
+            gaussians[group] = Gaussian(mean, rows.T @ rows)
+        is_tested = test_strata == stratum
+        yield is_tested, view[split.test[is_tested]], gaussians
+
+
+def _rbf_kernel(left: Matrix, right: Matrix, products: Matrix) -> Matrix:
+    """``exp(-gamma |left - right|^2)``, written over ``products``. scikit-learn's would work in float64."""
+    products -= np.square(left).sum(axis=1, keepdims=True) / 2
+    products -= np.square(right).sum(axis=1) / 2
+    products *= 2 * KERNEL_GAMMA
+    return np.exp(products, out=products)
+
+
+def _log_probabilities(model: ClassifierMixin, rows: Matrix) -> Floats:
+    return np.log(model.predict_proba(rows).astype(np.float64) + MIN_PROBABILITY)

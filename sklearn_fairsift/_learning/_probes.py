@@ -1,230 +1,222 @@
-"""How well fresh classifiers read the groups from an embedding, on rows that they did not see."""
+"""How well fresh classifiers read the groups from an embedding, on rows that they did not see.
 
+A :class:`ProbeTask` says which rows train the probes and which test them. :func:`run_probes` and
+:func:`best_probe` give balanced accuracies, and :func:`probe_information` gives nats. All three calibrate the
+probes' scores on the test rows, with a slope for each setting and a bias for each group, so that a probe is
+not charged for being overconfident.
+"""
+
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
+from scipy.optimize import minimize
+from scipy.special import log_softmax, xlogy
 from sklearn.exceptions import ConvergenceWarning
 
 from .._criteria import UNCOMPARED
 from .._data import UNKNOWN, Cells, Codes, Floats, Sample, capped_sample
-from ._calibration import calibrated_logs, fit_log_calibration
 from ._folds import deal_folds
-from ._probe_models import PROBES, QUICK, Trial
-from ._probe_views import Views
+from ._probe_models import PROBES, SLOW, Split
+from ._probe_views import Matrix, Views
 
 #: A group with fewer rows, in a stratum, cannot be both learnt and tested.
-LEAST_CELL_ROWS = 12
-#: Standard errors that make a 95% margin for the best of the probes.
+MIN_CELL_ROWS = 12
+#: Each probe trains on three quarters of the rows. More folds would add little, and each costs a fit.
+N_FOLDS = 4
+#: This many standard errors make a 95% margin for the best of the probes.
 MARGIN = 2.5
-#: The steepest slope of a calibration, on scores of unit spread.
-_STEEPEST = 50.0
-#: With less than this left to read, in nats, the groups are given away and no other probe is tried.
-_GIVEN_AWAY = 5e-3
+#: This ridge keeps a calibration finite where the scores separate the groups.
+CALIBRATION_RIDGE = 1e-5
+#: A slow probe is worth its other folds if it reads this many times as much as any other on the first.
+MIN_SLOW_GAIN = 1.03
+#: A row's gap between two scores is cut at twice this quantile, so that outliers do not set the calibration.
+GAP_QUANTILE = 0.9
 
 
-class Reading(NamedTuple):
-    """A probe's balanced accuracy, its standard error, and its scores for the tested rows."""
+class ProbeResult(NamedTuple):
+    """What one probe read on the test rows."""
 
-    probe: str
+    name: str
+    #: The balanced accuracy.
     accuracy: float
-    error: float
+    #: The balanced accuracy above chance.
+    advantage: float
+    standard_error: float
+    #: The calibrated scores of the test rows: (rows, groups).
     scores: Floats
 
 
 @dataclass(frozen=True)
 class ProbeTask:
-    """Groups to be told apart within strata, both as codes without gaps, on the ``rows`` of a sample.
+    """Groups to be told apart within strata, on the ``rows`` of a sample. The codes have no gaps.
 
-    A row is scored by probes that were trained on the other ``folds``. Only the first ``n_tested`` are.
+    The first ``n_test_folds`` folds are tested, each by probes that were trained on all the other folds.
     """
 
     rows: Codes
     groups: Codes
     strata: Codes
     weights: Floats
-    units: Codes
+    cv_groups: Codes
     folds: Codes
-    n_tested: int
+    n_test_folds: int
     seed: int
 
     @classmethod
-    def of(
-        cls, sample: Sample, strata: Codes, rows: Codes, rng: np.random.Generator, *, most: int, enough: int
+    def from_sample(
+        cls,
+        sample: Sample,
+        strata: Codes,
+        rows: Codes,
+        rng: np.random.Generator,
+        *,
+        max_rows: int,
+        min_test_rows: int,
     ) -> Self:
-        """The task on at most ``most`` of ``rows``. Folds are scored until ``enough`` rows have been.
+        """Cross-validation on at most ``max_rows`` of ``rows``, until ``min_test_rows`` have been tested.
 
-        The largest cells are sampled first, and weighted up to make good for it.
+        The largest cells lose rows first, and are weighted up to make good for it.
         """
-        weights = sample.row_weights
         cells = Cells.from_codes(strata[rows], sample.groups.codes[rows]).occupied().codes
-        totals, chosen = np.bincount(cells, weights[rows]), np.sort(capped_sample(cells, most, rng))
-        rows, cells = rows[chosen], cells[chosen]
-        weights = weights[rows] * totals[cells] / np.bincount(cells, weights[rows])[cells]
-        units = sample.take(rows).cv_groups
-        groups, strata, units = (
-            np.unique(codes, return_inverse=True)[1]
-            for codes in (sample.groups.codes[rows], strata[rows], units)
+        totals = np.bincount(cells, sample.row_weights[rows])
+        kept = np.sort(capped_sample(cells, max_rows, rng))
+        rows = rows[kept]
+        cells = cells[kept]
+        weights = sample.row_weights[rows]
+        weights = weights * totals[cells] / np.bincount(cells, weights)[cells]
+        cv_groups = _without_gaps(sample.take(rows).cv_groups)
+        return cls(
+            rows=rows,
+            groups=_without_gaps(sample.groups.codes[rows]),
+            strata=_without_gaps(strata[rows]),
+            weights=weights / weights.mean(),
+            cv_groups=cv_groups,
+            folds=deal_folds(cells, cv_groups, N_FOLDS, rng),
+            n_test_folds=min(math.ceil(N_FOLDS * min_test_rows / len(rows)), N_FOLDS),
+            seed=int(rng.integers(2**31 - 1)),
         )
-        n_folds = 5 if len(rows) < 1000 else 4
-        folds, n_tested = deal_folds(cells, units, n_folds, rng), -(-n_folds * enough // len(rows))
-        seed = int(rng.integers(2**31 - 1))
-        return cls(rows, groups, strata, weights / weights.mean(), units, folds, min(n_tested, n_folds), seed)
+
+    @classmethod
+    def from_split(
+        cls, sample: Sample, strata: Codes, train: Codes, test: Codes, rng: np.random.Generator
+    ) -> Self:
+        """Training on the rows ``train`` of the sample, and testing on its rows ``test``."""
+        rows = np.concatenate([test, train])
+        weights = sample.row_weights[rows]
+        return cls(
+            rows=rows,
+            groups=_without_gaps(sample.groups.codes[rows]),
+            strata=_without_gaps(strata[rows]),
+            weights=weights / weights.mean(),
+            cv_groups=_without_gaps(sample.cv_groups[rows]),
+            folds=np.repeat([0, 1], [len(test), len(train)]),
+            n_test_folds=1,
+            seed=int(rng.integers(2**31 - 1)),
+        )
 
     @cached_property
-    def tested(self) -> NDArray[np.bool_]:
-        return self.folds < self.n_tested
+    def test(self) -> Codes:
+        """The positions, among ``rows``, of those that are tested, fold by fold."""
+        return np.concatenate([np.flatnonzero(self.folds == fold) for fold in range(self.n_test_folds)])
+
+    @cached_property
+    def test_weights(self) -> Floats:
+        """The test rows' shares in a balanced accuracy."""
+        return self.balanced_weights(self.test) / len(self.test)
 
     @property
     def chance(self) -> float:
         """The balanced accuracy of a guess that knows only the stratum."""
-        totals = self._totals(self.tested, self._balanced(self.tested))
-        return float(totals.max(axis=1).sum() / totals.sum())
+        return float(self.cells(self.test, self.test_weights).totals().max(axis=1).sum())
 
     @property
     def error_at_chance(self) -> float:
         """The standard error of a probe that reads nothing, if the rows were independent."""
-        weights = self._balanced(self.tested) / self.tested.sum()
-        return self._error(weights * np.sqrt(self.chance * (1 - self.chance)))
+        return self.standard_error(self.test_weights * np.sqrt(self.chance * (1 - self.chance)))
 
-    def accuracy(self, scores: Floats) -> tuple[float, float]:
-        """The balanced accuracy of the tested rows' scores, and its standard error."""
-        weights = self._balanced(self.tested) / self.tested.sum()
-        is_right = self._calibrated(scores, weights)[0].argmax(axis=0) == self.groups[self.tested]
-        accuracy = float(weights @ is_right)
-        return accuracy, self._error(np.bincount(self.units[self.tested], weights * (is_right - accuracy)))
+    def standard_error(self, residuals: NDArray[np.number]) -> float:
+        """That of a sum of independent residuals, widened because the folds train on one another."""
+        correlation = (self.n_test_folds - 1) / (N_FOLDS - 1) / 2
+        return float(np.sqrt(residuals @ residuals * (1 + correlation)))
 
-    def saving(self, scores: Floats) -> float:
-        """The log-loss, in nats, that the tested rows' scores save on a guess from the stratum alone."""
-        weights = self.weights[self.tested] / self.weights[self.tested].sum()
-        logs, prior = self._calibrated(scores, weights)
-        truth = self.groups[self.tested], np.arange(len(weights))
-        return float(weights @ (logs[truth] - prior[truth]))
+    def cells(self, rows: Codes, weights: Floats | None = None) -> Cells:
+        """The cells of some rows, on the grid of all strata and groups."""
+        shape = (self.strata.max() + 1, self.groups.max() + 1)
+        return Cells(self.strata[rows], self.groups[rows], shape, weights)
 
-    def attempt(self, probe: str, views: Views, fold: int) -> list[Floats]:
-        """For each of the probe's settings, its scores for the rows of one fold: (rows, groups)."""
-        train, test = np.flatnonzero(self.folds != fold), np.flatnonzero(self.folds == fold)
-        known, groups = np.unique(self.groups[train], return_inverse=True)
-        if views.is_constant or len(known) < 2:
-            return [np.zeros((len(test), self.groups.max() + 1))]
-        weights = self._balanced(self.folds != fold, least=LEAST_CELL_ROWS / 2)
-        with warnings.catch_warnings():
-            # Neither matters: a stopped probe is still a probe, and the groups were checked to be groups.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            found = list(PROBES[probe](Trial(views, self.strata, train, test, groups, weights, self.seed)))
-        scores = np.full((len(found), len(test), self.groups.max() + 1), -np.inf)
-        scores[..., known] = np.reshape(found, (len(found), len(test), len(known)))
-        return list(scores)
-
-    def _error(self, sums: NDArray[Any]) -> float:
-        """From independent sums of residuals. Folds train on one another, so their errors are correlated."""
-        return float(np.sqrt(sums @ sums * (1 + (self.n_tested - 1) / self.folds.max() / 2)))
-
-    def _calibrated(self, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """The log-probabilities of the groups, (groups, rows), and those that the stratum alone gives.
-
-        With a slope of 0 they are the same, so a probe is not charged for being too sure or off its centre.
-        """
-        strata, totals = self.strata[self.tested], self._totals(self.tested, weights)
-        shares = totals / totals.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-        prior = np.log(shares, out=np.full(shares.shape, -np.inf), where=shares > 0)[strata].T
-        means = Cells(strata, 0 * strata, (len(totals), 1), weights).totals(scores)[:, 0]
-        logs = (scores - means[strata] / totals.sum(axis=1)[strata, None]).T
-        logs = (logs - logs.mean(axis=0)) / ((logs - logs.mean(axis=0)).std() or 1)
-        observed = self.groups[self.tested] == np.arange(len(logs))[:, None]
-        coefficients = fit_log_calibration(logs, observed, weights, prior=prior, slopes=(0, _STEEPEST))
-        return calibrated_logs(logs, coefficients, prior), prior
-
-    def _totals(self, rows: NDArray[np.bool_], weights: Floats) -> Floats:
-        shape = self.strata.max() + 1, self.groups.max() + 1
-        return Cells(self.strata[rows], self.groups[rows], shape, weights).totals()
-
-    def _balanced(self, rows: NDArray[np.bool_], least: float = 0) -> Floats:
+    def balanced_weights(self, rows: Codes, min_rows: float = 0) -> Floats:
         """Weights of mean 1 that give the groups of a stratum equal parts of its weight.
 
-        A cell of under ``least`` rows gets less, so that a single row cannot rule a fit.
+        A cell of under ``min_rows`` rows gets less, so that a single row cannot rule a fit.
         """
-        strata, cells, weights = self.strata[rows], (self.strata[rows], self.groups[rows]), self.weights[rows]
-        counts = self._totals(rows, np.ones(len(weights)))[cells]
-        parts = weights / self._totals(rows, weights)[cells] * counts / np.maximum(counts, least)
-        parts *= np.bincount(strata, weights)[strata] / np.bincount(strata, parts)[strata]
-        return parts / parts.mean()
+        strata = self.strata[rows]
+        weights = self.weights[rows]
+        cells = self.cells(rows).codes
+        counts = np.bincount(cells)[cells]
+        balanced = weights / np.bincount(cells, weights)[cells] * counts / np.maximum(counts, min_rows)
+        balanced *= np.bincount(strata, weights)[strata] / np.bincount(strata, balanced)[strata]
+        return balanced / balanced.mean()
 
 
-class Probes:
-    """The probes, set to one task on one embedding, which has a row for each of the task's."""
+def run_probes(task: ProbeTask, Z: Matrix, names: Iterable[str] = PROBES) -> Iterator[ProbeResult]:
+    """Each named probe's result. ``Z`` has a row for each of ``task.rows``.
 
-    def __init__(self, task: ProbeTask, Z: NDArray[Any]) -> None:
-        self.task, self.views = task, Views(Z)
-        self._attempts: dict[tuple[str, int], list[Floats]] = {}
-
-    def readings(self, probes: Iterable[str] = PROBES) -> Iterator[Reading]:
-        """Each probe's reading, at its best setting."""
-        for probe in probes:
-            settings = self._scores(self.task, probe)
-            if found := [Reading(probe, *self.task.accuracy(scores), scores) for scores in settings]:
-                yield max(found, key=lambda reading: reading.accuracy)
-
-    def best(self, enough: float = 1.0, probes: Iterable[str] = PROBES) -> Reading:
-        """The best reading, or else the first that is above ``enough``."""
-        found = []
-        for reading in self.readings(self._contenders(probes, lambda task, scores: task.accuracy(scores)[0])):
-            found.append(reading)
-            if reading.accuracy > enough:
-                break
-        return max(found, key=lambda reading: reading.accuracy)
-
-    def information(self) -> float:
-        """The most log-loss, in nats, that any probe saves on a guess from the stratum alone."""
-        task, savings = self.task, [0.0]
-        groups, strata, weights = (
-            task.groups[task.tested],
-            task.strata[task.tested],
-            task.weights[task.tested],
-        )
-        for probe in self._contenders(PROBES, ProbeTask.saving):
-            savings += map(task.saving, self._scores(task, probe))
-            if max(savings) > conditional_entropy(groups, strata, weights) - _GIVEN_AWAY:
-                return max(savings)
-        # This takes back what choosing the best of them gains by luck.
-        size = 1 / np.square(np.bincount(task.units[task.tested], weights / weights.sum())).sum()
-        return max(max(savings) - float(np.log(len(savings)) / (2 * size)), 0.0)
-
-    def _contenders(
-        self, probes: Iterable[str], measure: Callable[[ProbeTask, Floats], float]
-    ) -> Iterator[str]:
-        """The probes, less the slow ones that do not take the lead on the first fold."""
-        heat, lead = replace(self.task, n_tested=1), -np.inf
-        for probe in probes:
-            result = max((measure(heat, scores) for scores in self._scores(heat, probe)), default=-np.inf)
-            if probe in QUICK or result > lead:
-                yield probe
-            lead = max(lead, result)
-
-    def _scores(self, task: ProbeTask, probe: str) -> list[Floats]:
-        """For each of the probe's settings, the tested rows' scores. The likeliest group has 0."""
-        for fold in range(task.n_tested):
-            if (probe, fold) not in self._attempts:
-                self._attempts[probe, fold] = task.attempt(probe, self.views, fold)
-        places = np.argsort(np.argsort(task.folds[task.tested], kind="stable"))
-        by_setting = zip(*(self._attempts[probe, fold] for fold in range(task.n_tested)), strict=False)
-        return [_bounded(np.vstack(parts)[places]) for parts in by_setting]
+    A probe is trained only when its result is asked for, so a caller may stop early.
+    """
+    for name, scores in _test_scores(task, Z, names, screen_by=None):
+        yield _result(task, name, scores)
 
 
-def comparable_rows(sample: Sample, strata: Codes, least: int = LEAST_CELL_ROWS) -> Codes:
-    """The rows that count, in cells that have ``least`` of them and another such cell in their stratum."""
-    counts = (strata != UNCOMPARED) & (sample.groups.codes != UNKNOWN)
-    rows = np.flatnonzero(counts & (sample.row_weights > 0))
+def best_probe(
+    task: ProbeTask, Z: Matrix, names: Iterable[str] = PROBES, *, stop_above: float = 1.0
+) -> ProbeResult:
+    """The result with the highest accuracy, or the first whose advantage is above ``stop_above``.
+
+    A slow probe goes past the first fold only if it clearly leads there.
+    """
+    results = []
+    for name, scores in _test_scores(task, Z, names, screen_by=_advantage):
+        results.append(_result(task, name, scores))
+        if results[-1].advantage > stop_above:
+            break
+    return max(results, key=lambda result: result.accuracy)
+
+
+def probe_information(task: ProbeTask, Z: Matrix) -> float:
+    """The log-loss, in nats, that the probes together save on a guess from the stratum alone.
+
+    This is the Barber-Agakov lower bound on I(Z; S | Y). The probes' scores are stacked by one calibration,
+    which finds more than the best of them where they read different things.
+    """
+    weights = task.weights[task.test] / task.weights[task.test].sum()
+    stacked = []
+    for _, scores in _test_scores(task, Z, PROBES, screen_by=_log_loss_saved):
+        if (scores.argmax(axis=1) == task.groups[task.test]).all(axis=1).any():
+            return _log_loss_saved(task, scores)  # the groups are given away, and no probe can add to that
+        stacked.append(scores)
+    calibration = _calibrate(task, np.concatenate(stacked), weights)
+    if not calibration.slopes.any():
+        return 0.0
+    # By Wilks's theorem, each slope that is fitted on n rows saves 1 / 2n by chance.
+    effective_size = 1 / np.square(np.bincount(task.cv_groups[task.test], weights)).sum()
+    optimism = np.count_nonzero(calibration.slopes) / (2 * effective_size)
+    return max(float(calibration.log_loss_saved - optimism), 0.0)
+
+
+def comparable_rows(sample: Sample, strata: Codes) -> Codes:
+    """The rows with a group and a weight, in cells that are large enough to probe against another."""
+    is_counted = (strata != UNCOMPARED) & (sample.groups.codes != UNKNOWN) & (sample.row_weights > 0)
+    rows = np.flatnonzero(is_counted)
     if len(rows) == 0:
         return rows
     cells = Cells.from_codes(strata[rows], sample.groups.codes[rows])
-    is_probed = cells.sizes() >= least
+    is_probed = cells.sizes() >= MIN_CELL_ROWS
     is_probed &= is_probed.sum(axis=1, keepdims=True) > 1
     return rows[is_probed[cells.labels, cells.groups]]
 
@@ -232,14 +224,143 @@ def comparable_rows(sample: Sample, strata: Codes, least: int = LEAST_CELL_ROWS)
 def conditional_entropy(groups: Codes, classes: Codes, weights: Floats | None = None) -> float:
     """H(S | Y) in nats, from the shares in these rows."""
     totals = Cells(classes, groups, (classes.max() + 1, groups.max() + 1), weights).totals()
-    shares = totals / totals.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-    return float(np.abs(xlogy(totals, shares).sum()) / totals.sum())
+    return float(np.abs(xlogy(totals, _row_shares(totals)).sum()) / totals.sum())
 
 
-def _bounded(scores: Floats) -> Floats:
-    """The scores less each row's highest, with the few far behind it drawn in, which would set the scale."""
-    is_scored = np.isfinite(scores)
-    best = np.where(is_scored.any(axis=1), scores.max(axis=1), 0)
-    gaps = best[:, None] - scores
-    behind = gaps[is_scored & (gaps > 0)]
-    return -np.minimum(gaps, 2 * np.quantile(behind, 0.9) if len(behind) else 0)
+def _test_scores(
+    task: ProbeTask, Z: Matrix, names: Iterable[str], screen_by: Callable[[ProbeTask, Floats], float] | None
+) -> Iterator[tuple[str, Floats]]:
+    """Each probe's name, and its scores for the test rows: (settings, groups, rows).
+
+    A slow probe is left out unless its ``screen_by`` on the first fold is clearly the highest so far.
+    """
+    views = Views(Z)
+    splits = [_split(task, views, fold) for fold in range(task.n_test_folds)]
+    first_fold = replace(task, n_test_folds=1)
+    highest = -np.inf
+    for name in names:
+        first = _fold_scores(task, name, splits[0])
+        if screen_by is not None and len(splits) > 1:
+            figure = screen_by(first_fold, _clip_gaps(first))
+            if name in SLOW and figure <= MIN_SLOW_GAIN * highest:
+                continue
+            highest = max(highest, figure)
+        others = [_fold_scores(task, name, split) for split in splits[1:]]
+        # A fold that had nothing to learn from gives one setting, which stands for all.
+        n_settings = max(len(scores) for scores in [first, *others])
+        folds = [np.broadcast_to(scores, (n_settings, *scores.shape[1:])) for scores in [first, *others]]
+        yield name, _clip_gaps(np.concatenate(folds, axis=2))
+
+
+def _split(task: ProbeTask, views: Views, fold: int) -> Split:
+    train = np.flatnonzero(task.folds != fold)
+    return Split(
+        views=views,
+        strata=task.strata,
+        train=train,
+        test=np.flatnonzero(task.folds == fold),
+        groups=_without_gaps(task.groups[train]),
+        weights=task.balanced_weights(train, min_rows=MIN_CELL_ROWS / 2),
+        seed=task.seed,
+    )
+
+
+def _fold_scores(task: ProbeTask, name: str, split: Split) -> Floats:
+    """One probe's scores on one fold. A group that it was not trained on gets minus infinity."""
+    shape = (task.groups.max() + 1, len(split.test))
+    if split.views.is_constant or split.n_groups < 2:
+        return np.zeros((1, *shape))
+    with warnings.catch_warnings():
+        # Neither matters: a stopped probe is still a probe, and the groups were checked to be groups.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        settings = np.array(PROBES[name](split))
+    scores = np.full((len(settings), *shape), -np.inf)
+    scores[:, np.unique(task.groups[split.train])] = settings.transpose(0, 2, 1)
+    return scores
+
+
+def _clip_gaps(scores: Floats) -> Floats:
+    """The scores less each row's highest, with those that are far behind it drawn in."""
+    highest = scores.max(axis=1, keepdims=True)
+    gaps = np.where(np.isfinite(highest), highest, 0) - scores
+    for setting in gaps:
+        behind = setting[np.isfinite(setting) & (setting > 0)]
+        limit = 2 * np.quantile(behind, GAP_QUANTILE) if len(behind) else 0
+        np.minimum(setting, limit, out=setting)
+    return -gaps
+
+
+class _Calibration(NamedTuple):
+    slopes: Floats
+    #: What the scores add to the log-probabilities that the stratum alone gives: (groups, rows).
+    logits: Floats
+    predicted: Codes
+    log_loss_saved: float
+
+
+def _calibrate(task: ProbeTask, scores: Floats, weights: Floats) -> _Calibration:
+    """Fit ``softmax(log P(group | stratum) + slopes @ scores + biases)`` to the test rows' groups.
+
+    ``weights`` sum to 1. No slope is negative: cross-validated scores of noise lean against the truth.
+    """
+    strata = task.strata[task.test]
+    truth = (task.groups[task.test], np.arange(len(strata)))
+    with np.errstate(divide="ignore"):
+        prior = np.log(_row_shares(task.cells(task.test, weights).totals()))[strata].T
+    scores = _center_and_scale(scores, strata, weights)
+    n_settings, n_groups, _ = scores.shape
+
+    def logits_at(coefficients: Floats) -> Floats:
+        return np.tensordot(coefficients[:n_settings], scores, axes=1) + coefficients[n_settings:, None]
+
+    def loss(coefficients: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(prior + logits_at(coefficients), axis=0)
+        residuals = np.exp(logs) * weights
+        residuals[truth] -= weights
+        gradient = np.concatenate([np.tensordot(scores, residuals), residuals.sum(axis=1)])
+        penalty = CALIBRATION_RIDGE * coefficients
+        return penalty @ coefficients / 2 - weights @ logs[truth], gradient + penalty
+
+    bounds = [(0, None)] * n_settings + [(None, None)] * n_groups
+    start = np.zeros(n_settings + n_groups)
+    coefficients = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6).x
+    logits = logits_at(coefficients)
+    logs = log_softmax(prior + logits, axis=0)
+    saved = float(weights @ (logs[truth] - prior[truth]))
+    return _Calibration(coefficients[:n_settings], logits, logs.argmax(axis=0), saved)
+
+
+def _center_and_scale(scores: Floats, strata: Codes, weights: Floats) -> Floats:
+    """Each setting's scores at mean 0 in each stratum and each row, and at variance 1."""
+    scores = scores - scores.mean(axis=1, keepdims=True)
+    shares = _row_shares(np.where(strata == np.arange(strata.max() + 1)[:, None], weights, 0))
+    scores -= (scores @ shares.T)[:, :, strata]
+    spreads = scores.std(axis=(1, 2), keepdims=True)
+    return scores / np.where(spreads > 0, spreads, 1)
+
+
+def _result(task: ProbeTask, name: str, scores: Floats) -> ProbeResult:
+    calibration = _calibrate(task, scores, task.test_weights)
+    is_right = calibration.predicted == task.groups[task.test]
+    accuracy = float(task.test_weights @ is_right)
+    residuals = np.bincount(task.cv_groups[task.test], task.test_weights * (is_right - accuracy))
+    error = task.standard_error(residuals)
+    return ProbeResult(name, accuracy, accuracy - task.chance, error, calibration.logits.T)
+
+
+def _advantage(task: ProbeTask, scores: Floats) -> float:
+    return _result(task, "", scores).advantage
+
+
+def _log_loss_saved(task: ProbeTask, scores: Floats) -> float:
+    weights = task.weights[task.test]
+    return _calibrate(task, scores, weights / weights.sum()).log_loss_saved
+
+
+def _row_shares(totals: Floats) -> Floats:
+    return totals / totals.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+
+
+def _without_gaps(codes: Codes) -> Codes:
+    return np.unique(codes, return_inverse=True)[1]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from .._data import Floats, Rows, Sample
 from .._learning._folds import hold_out
-from .._learning._probe_models import LOCAL, PROBES, QUICK
-from .._learning._probes import Probes, ProbeTask, Reading, comparable_rows
+from .._learning._probe_models import PROBES, QUICK
+from .._learning._probes import ProbeResult, ProbeTask, best_probe, comparable_rows
 from ..exceptions import ToleranceError
 
 #: This share of the rows is held out, and up to the greater share while that gives fewer than the first of
@@ -19,6 +19,7 @@ _HELD_SHARES, _HELD_COUNTS = (0.15, 0.4), (1200, 6000)
 #: Near-copies, such as the forms of one word, stay near under any mild edit. So a vote of the nearest rows
 #: may keep this many times ``max_advantage``.
 _LOCAL_ALLOWANCE = 1.5
+_LOCAL = ["nearest neighbours"]
 #: Folds are scored until this many rows have been, and the probes need this many clusters for their folds.
 _ENOUGH_ROWS, _LEAST_UNITS = 1500, 10
 #: Once a quick probe gets this far from chance to certainty, the slow ones are spared, which is stricter.
@@ -40,7 +41,7 @@ class Check:
     task: ProbeTask
     block: Floats
     max_advantage: float
-    before: Reading
+    before: ProbeResult
     #: The share of that lead which the last edit left, and the probe that read it.
     advantage: float = np.inf
     probe: str = QUICK[0]
@@ -67,13 +68,15 @@ class Check:
             probed = held[comparable_rows(sample.take(held), strata[held])] if len(held) else held
             if len(np.unique(sample.cv_groups[probed])) < _LEAST_UNITS:
                 return None
-            task = ProbeTask.of(sample, strata, probed, rng, most=_HELD_COUNTS[1], enough=enough)
-            probes = Probes(task, block := np.asarray(rows[task.rows], dtype=np.float64))
-            check = cls(held, task, block, max_advantage, probes.best(probes=QUICK))
+            task = ProbeTask.from_sample(
+                sample, strata, probed, rng, max_rows=_HELD_COUNTS[1], min_test_rows=enough
+            )
+            block = np.asarray(rows[task.rows], dtype=np.float64)
+            check = cls(held, task, block, max_advantage, best_probe(task, block, QUICK))
             if count == most or not check.is_coarse:
                 break
         if check.lead < _PLAIN * (1 - task.chance):
-            check.before = probes.best()
+            check.before = best_probe(task, block)
         if max_advantage < (finest := min(task.error_at_chance / (1 - task.chance), _COARSE)):
             raise ToleranceError(
                 f"max_advantage={max_advantage:.3g} is less than {len(task.rows)} held-out rows can show. "
@@ -98,19 +101,18 @@ class Check:
     @property
     def is_readable(self) -> bool:
         """Whether the probes surely read the groups from the unedited rows."""
-        return self.lead > _SURE * self.before.error
+        return self.lead > _SURE * self.before.standard_error
 
     def passes(self, edited: Floats) -> bool:
         """Whether these edited rows keep little enough, or are too few to show that they do not."""
         chance = self.task.chance
         allowed = max(self.max_advantage * self.lead, self.noise if self.is_coarse else 0)
-        probes = Probes(self.task, edited)
-        order = dict.fromkeys(name for name in (self.probe, *PROBES) if name not in LOCAL)
-        after = probes.best(chance + allowed, order)
-        self.probe, left = after.probe, max(after.accuracy - chance, 0)
+        order = dict.fromkeys(name for name in (self.probe, *PROBES) if name not in _LOCAL)
+        after = best_probe(self.task, edited, order, stop_above=allowed)
+        self.probe, left = after.name, max(after.accuracy - chance, 0)
         if (
             left <= allowed
-            and (local := probes.best(probes=LOCAL[:1]).accuracy - chance) > _LOCAL_ALLOWANCE * allowed
+            and (local := best_probe(self.task, edited, _LOCAL).advantage) > _LOCAL_ALLOWANCE * allowed
         ):
             left = local
         self.advantage, self.least = left / self.lead, min(self.least, left / self.lead)

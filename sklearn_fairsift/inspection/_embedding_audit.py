@@ -14,8 +14,8 @@ from sklearn.utils import check_array
 from .._criteria import DEMOGRAPHIC_PARITY, UNCOMPARED, get_criterion
 from .._data import UNKNOWN, Floats, Sample, Table, read_sample
 from .._learning._folds import deal_folds
-from .._learning._probe_views import Views, principal_axes
-from .._learning._probes import LEAST_CELL_ROWS, Probes, ProbeTask, comparable_rows
+from .._learning._probe_views import principal_axes, standardize
+from .._learning._probes import MIN_CELL_ROWS, ProbeTask, best_probe, comparable_rows, run_probes
 from .._validation import draw_seed
 from ._embedding_report import N_NEIGHBORS, EmbeddingReport
 from ._plot._shared import group_names
@@ -122,18 +122,18 @@ def audit_embedding(
 
     before, after = take("before", typical), take("after", typical)
     fitted_share = _fitted_share(eraser, before)
-    readings = {when: list(Probes(task, take(when, task.rows)).readings()) for when in embeddings}
+    readings = {when: list(run_probes(task, take(when, task.rows))) for when in embeddings}
     best = {when: max(found, key=lambda each: each.accuracy) for when, found in readings.items()}
-    unaided = Probes(overall, take("after", overall.rows)).best() if within_classes else best["after"]
-    drawn = rng.permutation(task.tested.sum())[:_POINTS_DRAWN]
-    drawn_rows, names = task.rows[task.tested][drawn], group_names(sample.groups)
+    unaided = best_probe(overall, take("after", overall.rows)) if within_classes else best["after"]
+    drawn = rng.permutation(len(task.test))[:_POINTS_DRAWN]
+    drawn_rows, names = task.rows[task.test][drawn], group_names(sample.groups)
     accuracy_before, accuracy_after, majority_rate = _task_accuracies(before, after, sample, typical, rng)
     return EmbeddingReport(
         eraser_name=type(eraser).__name__,
         n_rows=len(sample),
         missing_values=sample.groups.missing_values,
-        probes=pd.DataFrame({when: {r.probe: r.accuracy for r in found} for when, found in readings.items()}),
-        standard_error=max(each.error for each in best.values()),
+        probes=pd.DataFrame({when: {r.name: r.accuracy for r in found} for when, found in readings.items()}),
+        standard_error=max(each.standard_error for each in best.values()),
         chance=task.chance,
         overall_after=unaided.accuracy,
         overall_chance=overall.chance,
@@ -159,7 +159,7 @@ def _probe_task(
     groups, rows = sample.groups.codes, comparable_rows(sample, strata)
     if len(rows) == 0:
         raise ValueError(
-            f"The probes need two groups with at least {LEAST_CELL_ROWS} rows each, in one class if groups "
+            f"The probes need two groups with at least {MIN_CELL_ROWS} rows each, in one class if groups "
             "are compared within classes. Pass more rows: a few thousand give a close estimate."
         )
     if (n_groups := len(np.unique(groups[rows]))) > MAX_PROBED_GROUPS:
@@ -170,7 +170,9 @@ def _probe_task(
     is_lost = (strata != UNCOMPARED) & (groups != UNKNOWN) & (sample.weights is None or sample.weights > 0)
     is_lost[rows] = False
     left_out = np.union1d(groups[is_lost], np.setdiff1d(np.arange(sample.groups.n_groups), groups[rows]))
-    return ProbeTask.of(sample, strata, rows, rng, most=MAX_ROWS, enough=_ENOUGH_ROWS), left_out
+    return ProbeTask.from_sample(
+        sample, strata, rows, rng, max_rows=MAX_ROWS, min_test_rows=_ENOUGH_ROWS
+    ), left_out
 
 
 def _embeddings(eraser: Any, X: Any) -> tuple[Floats, Floats]:
@@ -225,7 +227,7 @@ def _task_accuracies(
         raise ValueError("y needs two classes with several rows each. Leave it out if there is no task.")
     model, predicted, accuracies = LogisticRegression(C=0.1, max_iter=200), np.empty_like(labels), []
     for embedding in before, after:
-        Z = np.pad(Views(embedding).columns, ((0, 0), (0, 1)))  # a constant embedding leaves no column
+        Z = np.pad(standardize(embedding), ((0, 0), (0, 1)))  # a constant embedding leaves no column
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             for test in (folds == fold for fold in range(3)):
                 predicted[test] = model.fit(Z[~test], labels[~test], weights[~test]).predict(Z[test])

@@ -28,14 +28,14 @@ def mine_information(task: ProbeTask, views: Views, rng: np.random.Generator) ->
     def bound(view: Any, fold: int) -> float:
         rest = np.flatnonzero(task.folds != fold)
         train, stop = (
-            rest[part] for part in hold_out(task.groups[rest], task.units[rest], _STOPPING_SHARE, rng)
+            rest[part] for part in hold_out(task.groups[rest], task.cv_groups[rest], _STOPPING_SHARE, rng)
         )
         generator = make_generator(int(rng.integers(2**31 - 1)))
         critic = _Critic(task, view, train, stop if len(stop) else train, generator)
         return critic.train().bound(np.flatnonzero(task.folds == fold))
 
     tried = [views.whitened] if views.is_narrow else [views.whitened, views.components]
-    return max(float(np.mean([bound(view, fold) for fold in range(task.n_tested)])) for view in tried)
+    return max(float(np.mean([bound(view, fold) for fold in range(task.n_test_folds)])) for view in tried)
 
 
 class _Critic(Trainer):

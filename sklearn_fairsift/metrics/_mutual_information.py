@@ -7,7 +7,8 @@ from scipy import sparse
 
 from .._data import UNKNOWN, Sample, Table, read_sample
 from .._learning._folds import hold_out
-from .._learning._probes import Probes, ProbeTask, conditional_entropy
+from .._learning._probe_views import Matrix, Views
+from .._learning._probes import ProbeTask, conditional_entropy, probe_information
 from .._validation import check_number, check_option, draw_seed
 from ._probe_data import MAX_WIDTH, as_embedding, narrowed
 
@@ -111,25 +112,28 @@ def mutual_information(
         )
     ceiling = conditional_entropy(sample.groups.codes[rows], sample.labels[rows], weights[rows])
     rng = np.random.default_rng(draw_seed(random_state))
-    probes = _prepare(embedding, sample, np.sort(rng.permutation(rows)[:max_samples]), rng)
-    if probes.views.is_constant or ceiling == 0:
+    task, Z = _prepare(embedding, sample, np.sort(rng.permutation(rows)[:max_samples]), rng)
+    if ceiling == 0:
         return 0.0
     if method == "mine":
         from ._mine import mine_information
 
-        return float(np.clip(mine_information(probes.task, probes.views, rng), 0, ceiling))
-    return min(probes.information(), ceiling)
+        views = Views(Z)
+        return 0.0 if views.is_constant else float(np.clip(mine_information(task, views, rng), 0, ceiling))
+    return min(probe_information(task, Z), ceiling)
 
 
-def _prepare(embedding: Any, sample: Sample, rows: Any, rng: np.random.Generator) -> Probes:
+def _prepare(embedding: Any, sample: Sample, rows: Any, rng: np.random.Generator) -> tuple[ProbeTask, Matrix]:
     screening = rows[:0]
     if embedding.shape[1] > MAX_WIDTH:
         some = sample.take(rows)
         rows, screening = (
             rows[part] for part in hold_out(some.cells.codes, some.cv_groups, _SCREENING_SHARE, rng)
         )
-    task = ProbeTask.of(sample, sample.labels, rows, rng, most=len(rows), enough=_ENOUGH_ROWS)
+    task = ProbeTask.from_sample(
+        sample, sample.labels, rows, rng, max_rows=len(rows), min_test_rows=_ENOUGH_ROWS
+    )
     Z = embedding[task.rows]
     if len(screening):
         Z = narrowed(Z, embedding[screening], sample.groups.codes[screening], task.seed)
-    return Probes(task, Z.toarray() if sparse.issparse(Z) else Z)
+    return task, Z.toarray() if sparse.issparse(Z) else Z
