@@ -1,59 +1,81 @@
 """An audit of an eraser: what is left to read, and what the edit cost."""
 
 import warnings
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
 from .._criteria import DEMOGRAPHIC_PARITY, UNCOMPARED, get_criterion
-from .._data import UNKNOWN, Floats, Sample, Table, read_sample
+from .._data import UNKNOWN, Codes, Floats, Sample, Table, UserData, read_sample, row_slices
 from .._learning._folds import deal_folds
-from .._learning._probe_views import principal_axes, standardize
-from .._learning._probes import MIN_CELL_ROWS, ProbeTask, best_probe, comparable_rows, run_probes
+from .._learning._probe_views import MIN_VARIANCE_SHARE, principal_axes, standardize
+from .._learning._probes import MIN_CELL_ROWS, ProbeResult, ProbeTask, best_probe, comparable_rows, run_probes
 from .._validation import draw_seed
+from ..metrics._probe_data import dense
 from ._embedding_report import N_NEIGHBORS, EmbeddingReport
 from ._plot._shared import group_names
 
-#: The most rows that the probes use, and that the cost is measured on. A kernel machine is quadratic in them.
+#: The probes and the costs use at most this many rows. The search for neighbours is quadratic in them.
 MAX_ROWS = 6000
 #: The principal components take cubic time in the columns.
 MAX_COLUMNS = 4096
-#: The kernel machine is fitted for each pair of groups.
+#: The quadratic discriminant factors a covariance for each group.
 MAX_PROBED_GROUPS = 100
-#: Folds are scored until this many rows have been, which leaves a standard error near 0.015.
-_ENOUGH_ROWS = 1500
-#: Real data holds some repeats, so a smaller share of fitted rows is let pass.
-_MOST_FITTED_SHARE = 0.05
-_POINTS_DRAWN = 600
+#: With this many test rows, the standard error is near 0.015.
+MIN_TEST_ROWS = 1500
+#: Real data holds some duplicate rows, so a smaller share of fitted rows is let pass.
+MAX_FITTED_SHARE = 0.05
+#: More points would hide each other in the picture.
+MAX_POINTS = 600
+#: The task's accuracy is tested on every row, so more folds would only add training rows.
+N_TASK_FOLDS = 3
+
+
+class _Embeddings(NamedTuple):
+    """Some ``rows`` of a sample, in order, before and after the edit."""
+
+    rows: Codes
+    before: Floats
+    after: Floats
+
+    def take(self, rows: Codes) -> "_Embeddings":
+        places = np.searchsorted(self.rows, rows)
+        return _Embeddings(rows, self.before[places], self.after[places])
+
+
+class _TaskAccuracy(NamedTuple):
+    before: float | None = None
+    after: float | None = None
+    majority_rate: float | None = None
 
 
 def audit_embedding(
-    eraser: Any,
-    X: Any,
+    eraser: BaseEstimator,
+    X: UserData,
     *,
-    sensitive_features: Any,
-    y: Any = None,
-    sample_weight: Any = None,
-    clusters: Any = None,
+    sensitive_features: UserData,
+    y: UserData = None,
+    sample_weight: UserData = None,
+    clusters: UserData = None,
     missing_groups: str = "error",
-    random_state: Any = None,
+    random_state: int | np.random.RandomState | None = None,
 ) -> EmbeddingReport:
     """Measure how well fresh probes read the groups before and after an eraser, and what its edit costs.
 
-    Eleven kinds of classifier, from linear and quadratic discriminants to a neural network and trees, are
+    Eight kinds of classifier, from linear and quadratic discriminants to a neural network and trees, are
     cross-validated on the rows. See :doc:`/erasing`.
 
     Parameters
     ----------
     eraser : fitted transformer
         One of this package's erasers, or anything with ``transform``.
-    X : array-like or DataFrame of shape (n_samples, n_features)
+    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         Rows that the eraser was not fitted on; those that it recognises are refused. A few thousand give a
         close estimate, and at most 6,000 are used. The limit is 4,096 columns.
     sensitive_features : array-like, DataFrame or dict of columns
@@ -102,145 +124,176 @@ def audit_embedding(
         needs_labels=y is not None,
     )
     if sample.X.shape[1] > MAX_COLUMNS:
-        raise ValueError(f"X has {sample.X.shape[1]} columns, and audit_embedding's limit is {MAX_COLUMNS}.")
+        raise ValueError(
+            f"X has {sample.X.shape[1]} columns, and audit_embedding's limit is {MAX_COLUMNS}. Reduce them "
+            "before the eraser, for example with TruncatedSVD."
+        )
     rng = np.random.default_rng(draw_seed(random_state))
     criterion = get_criterion(getattr(eraser, "constraint", DEMOGRAPHIC_PARITY.name))
-    of_class = (DEMOGRAPHIC_PARITY if y is None else criterion).strata(
-        sample.classes.tolist(), getattr(eraser, "pos_label", None)
-    )
-    strata = of_class[sample.labels]
     within_classes = criterion.needs_labels and y is not None
-    task, left_out = _probe_task(sample, strata, rng)
-    overall = _probe_task(sample, np.zeros_like(strata), rng)[0] if within_classes else task
-    weights = sample.row_weights
-    typical = np.sort(rng.permutation(np.flatnonzero(weights))[:MAX_ROWS])
-    rows = np.unique(np.concatenate([task.rows, overall.rows, typical]))
-    embeddings = dict(zip(("before", "after"), _embeddings(eraser, sample.X.take(rows)), strict=True))
+    strata = one_stratum = np.zeros(len(sample), dtype=np.intp)
+    if within_classes:
+        strata = criterion.strata(sample.classes.tolist(), getattr(eraser, "pos_label", None))[sample.labels]
 
-    def take(when: str, some: NDArray[np.intp]) -> Floats:
-        return embeddings[when][np.searchsorted(rows, some)]
+    task = _probe_task(sample, strata, rng)
+    overall_task = _probe_task(sample, one_stratum, rng) if within_classes else task
+    typical_rows = np.sort(rng.permutation(np.flatnonzero(sample.row_weights))[:MAX_ROWS])
+    embeddings = _embed(
+        eraser, sample.X, np.unique(np.concatenate([task.rows, overall_task.rows, typical_rows]))
+    )
+    typical = embeddings.take(typical_rows)
+    fitted_share = _fitted_share(eraser, typical.before)
 
-    before, after = take("before", typical), take("after", typical)
-    fitted_share = _fitted_share(eraser, before)
-    readings = {when: list(run_probes(task, take(when, task.rows))) for when in embeddings}
-    best = {when: max(found, key=lambda each: each.accuracy) for when, found in readings.items()}
-    unaided = best_probe(overall, take("after", overall.rows)) if within_classes else best["after"]
-    drawn = rng.permutation(len(task.test))[:_POINTS_DRAWN]
-    drawn_rows, names = task.rows[task.test][drawn], group_names(sample.groups)
-    accuracy_before, accuracy_after, majority_rate = _task_accuracies(before, after, sample, typical, rng)
+    probed = embeddings.take(task.rows)
+    before = list(run_probes(task, probed.before))
+    after = list(run_probes(task, probed.after))
+    best_before = max(before, key=lambda result: result.accuracy)
+    overall = best_after = max(after, key=lambda result: result.accuracy)
+    if within_classes:
+        overall = best_probe(overall_task, embeddings.take(overall_task.rows).after)
+    drawn = rng.permutation(len(task.test))[:MAX_POINTS]
+    accuracy = _TaskAccuracy() if y is None else _task_accuracy(typical, sample.take(typical_rows), rng)
+    names = group_names(sample.groups)
     return EmbeddingReport(
         eraser_name=type(eraser).__name__,
         n_rows=len(sample),
         missing_values=sample.groups.missing_values,
-        probes=pd.DataFrame({when: {r.name: r.accuracy for r in found} for when, found in readings.items()}),
-        standard_error=max(each.standard_error for each in best.values()),
+        probes=pd.DataFrame({"before": _accuracies(before), "after": _accuracies(after)}),
+        standard_error=max(best_before.standard_error, best_after.standard_error),
         chance=task.chance,
-        overall_after=unaided.accuracy,
-        overall_chance=overall.chance,
-        distortion=_distortion(before, after, weights[typical]),
-        neighbors_kept=_neighbors_kept(before, after, weights[typical]),
-        accuracy_before=accuracy_before,
-        accuracy_after=accuracy_after,
-        majority_rate=majority_rate,
+        overall_after=overall.accuracy,
+        overall_chance=overall_task.chance,
+        distortion=_distortion(typical, sample.row_weights[typical_rows]),
+        neighbors_kept=_neighbors_kept(typical, sample.row_weights[typical_rows]),
+        accuracy_before=accuracy.before,
+        accuracy_after=accuracy.after,
+        majority_rate=accuracy.majority_rate,
         fitted_share=fitted_share,
         constraint=criterion.name,
         within_classes=within_classes,
         group_names=names,
-        left_out=[names[code] for code in left_out],
-        points={when: _picture(best[when].scores[drawn], take(when, drawn_rows)) for when in embeddings},
-        point_groups=sample.groups.codes[drawn_rows],
+        left_out=[names[code] for code in _left_out(sample, strata)],
+        points={
+            "before": _picture(best_before.scores[drawn], probed.before[task.test[drawn]]),
+            "after": _picture(best_after.scores[drawn], probed.after[task.test[drawn]]),
+        },
+        point_groups=sample.groups.codes[task.rows[task.test[drawn]]],
     )
 
 
-def _probe_task(
-    sample: Sample, strata: NDArray[np.intp], rng: np.random.Generator
-) -> tuple[ProbeTask, NDArray[np.intp]]:
-    """The task on the cells that are large enough to probe against another, and the groups that lose rows."""
-    groups, rows = sample.groups.codes, comparable_rows(sample, strata)
+def _probe_task(sample: Sample, strata: Codes, rng: np.random.Generator) -> ProbeTask:
+    """The task on the cells that are large enough to probe against another."""
+    rows = comparable_rows(sample, strata)
     if len(rows) == 0:
         raise ValueError(
             f"The probes need two groups with at least {MIN_CELL_ROWS} rows each, in one class if groups "
             "are compared within classes. Pass more rows: a few thousand give a close estimate."
         )
-    if (n_groups := len(np.unique(groups[rows]))) > MAX_PROBED_GROUPS:
+    if (n_groups := len(np.unique(sample.groups.codes[rows]))) > MAX_PROBED_GROUPS:
         raise ValueError(
             f"sensitive_features makes {n_groups} groups to probe, and the limit is {MAX_PROBED_GROUPS}. "
             "Audit one column at a time."
         )
-    is_lost = (strata != UNCOMPARED) & (groups != UNKNOWN) & (sample.weights is None or sample.weights > 0)
-    is_lost[rows] = False
-    left_out = np.union1d(groups[is_lost], np.setdiff1d(np.arange(sample.groups.n_groups), groups[rows]))
-    return ProbeTask.from_sample(
-        sample, strata, rows, rng, max_rows=MAX_ROWS, min_test_rows=_ENOUGH_ROWS
-    ), left_out
+    return ProbeTask.from_sample(sample, strata, rows, rng, max_rows=MAX_ROWS, min_test_rows=MIN_TEST_ROWS)
 
 
-def _embeddings(eraser: Any, X: Any) -> tuple[Floats, Floats]:
+def _left_out(sample: Sample, strata: Codes) -> Codes:
+    """The groups that are not probed, in some stratum or in all."""
+    groups = sample.groups.codes
+    probed = comparable_rows(sample, strata)
+    is_lost = (strata != UNCOMPARED) & (groups != UNKNOWN) & (sample.row_weights > 0)
+    is_lost[probed] = False
+    return np.union1d(groups[is_lost], np.setdiff1d(np.arange(sample.groups.n_groups), groups[probed]))
+
+
+def _accuracies(results: list[ProbeResult]) -> dict[str, float]:
+    return {result.name: result.accuracy for result in results}
+
+
+def _embed(eraser: BaseEstimator, table: Table, rows: Codes) -> _Embeddings:
     """The eraser's input, less its sensitive columns, and its output."""
-    after, table = check_array(eraser.transform(X), dtype=np.float64, input_name="the output"), Table(X)
-    kept = np.arange(table.shape[1])
-    if len(sensitive := getattr(eraser, "sensitive_indices_", ())):
-        table = eraser._read_table(X)
-        kept = np.delete(np.arange(table.shape[1]), sensitive)
-    rows = table.numeric_rows(kept, "audit_embedding")
-    rows.check_finite()
-    return rows.to_array(np.float64), after
+    X = table.take(rows)
+    after = check_array(eraser.transform(X), accept_sparse=True, dtype=np.float64, input_name="the output")
+    sensitive = getattr(eraser, "sensitive_indices_", [])
+    table = eraser._read_table(X) if len(sensitive) else Table(X)
+    before = table.numeric_rows(np.setdiff1d(np.arange(table.shape[1]), sensitive), "audit_embedding")
+    before.check_finite()
+    return _Embeddings(rows, before.to_array(np.float64), np.asarray(dense(after)))
+
+
+def _fitted_share(eraser: BaseEstimator, rows: Floats) -> float | None:
+    reference = getattr(eraser, "reference_", None)
+    share = None if reference is None else reference.fitted_share(rows)
+    if share is not None and share >= MAX_FITTED_SHARE:
+        raise ValueError(
+            f"About {share:.0%} of the rows of X were among those that the eraser was fitted on, where it "
+            "hides more than on new rows. Audit it on rows that were held out."
+        )
+    return share
 
 
 def _picture(scores: Floats, Z: Floats) -> Floats:
     """Where a probe puts the rows. Two groups need one axis, and the other is the rows' main one."""
     scores = scores - scores.mean(axis=1, keepdims=True)
     if scores.shape[1] > 2:
-        return _leading(scores, 2)
-    return np.column_stack([scores[:, 1], _leading(Z, 1)])
+        return _leading_components(scores, 2)
+    return np.column_stack([scores[:, 1], _leading_components(Z, 1)])
 
 
-def _leading(rows: Floats, count: int) -> Floats:
+def _leading_components(rows: Floats, count: int) -> Floats:
     """The first principal components, which are zero where the rows have fewer."""
-    rows = rows - rows.mean(axis=0)
-    return np.pad(rows @ principal_axes(rows, 1e-12)[1][:, :count], ((0, 0), (0, count)))[:, :count]
+    centered = rows - rows.mean(axis=0)
+    _, axes = principal_axes(centered, MIN_VARIANCE_SHARE)
+    components = centered @ axes[:, :count]
+    return np.pad(components, ((0, 0), (0, count - components.shape[1])))
 
 
-def _distortion(before: Floats, after: Floats, weights: Floats) -> float:
-    total = weights @ np.square(before - np.average(before, axis=0, weights=weights)).sum(axis=1)
+def _distortion(embeddings: _Embeddings, weights: Floats) -> float:
+    """The mean squared change over the total variance."""
+    _, before, after = embeddings
     if before.shape != after.shape or not np.ptp(before, axis=0).any():
         return np.nan
-    return float(weights @ np.square(after - before).sum(axis=1) / total)
+    variance = weights @ np.square(before - np.average(before, axis=0, weights=weights)).sum(axis=1)
+    return float(weights @ np.square(after - before).sum(axis=1) / variance)
 
 
-def _neighbors_kept(before: Floats, after: Floats, weights: Floats) -> float:
-    search = NearestNeighbors(n_neighbors=N_NEIGHBORS, metric="cosine")
-    old, new = (search.fit(Z).kneighbors(return_distance=False) for Z in (before, after))
-    return float(np.average((old[:, :, None] == new[:, None, :]).any(axis=2).mean(axis=1), weights=weights))
+def _neighbors_kept(embeddings: _Embeddings, weights: Floats) -> float:
+    """The mean share of a row's nearest rows that are still so after the edit."""
+    before = _nearest_by_cosine(embeddings.before)
+    after = _nearest_by_cosine(embeddings.after)
+    is_kept = (before[:, :, None] == after[:, None, :]).any(axis=2)
+    return float(np.average(is_kept.mean(axis=1), weights=weights))
 
 
-def _task_accuracies(
-    before: Floats, after: Floats, sample: Sample, rows: NDArray[np.intp], rng: np.random.Generator
-) -> list[Any]:
+def _nearest_by_cosine(Z: Floats) -> Codes:
+    """Each row's nearest other rows, in no order. ``NearestNeighbors`` takes twice as long for cosines."""
+    unit = normalize(Z)
+    nearest = np.empty((len(Z), N_NEIGHBORS), dtype=np.intp)
+    for rows in row_slices(len(Z), len(Z)):
+        distances = -unit[rows] @ unit.T
+        np.fill_diagonal(distances[:, rows], np.inf)
+        nearest[rows] = np.argpartition(distances, N_NEIGHBORS - 1, axis=1)[:, :N_NEIGHBORS]
+    return nearest
+
+
+def _task_accuracy(embeddings: _Embeddings, sample: Sample, rng: np.random.Generator) -> _TaskAccuracy:
     """A logistic regression's cross-validated accuracy on each embedding, and that of the commonest class."""
-    if len(sample.classes) == 0:
-        return [None, None, None]
-    sample = sample.take(rows)
+    labels = sample.labels
     weights = sample.row_weights / sample.row_weights.mean()
-    labels, folds = sample.labels, deal_folds(sample.labels, sample.cv_groups, 3, rng)
-    if any(np.ptp(labels[folds != fold]) == 0 for fold in range(3)):
+    folds = deal_folds(labels, sample.cv_groups, N_TASK_FOLDS, rng)
+    tests = [folds == fold for fold in range(N_TASK_FOLDS)]
+    if any(np.ptp(labels[~test]) == 0 for test in tests):
         raise ValueError("y needs two classes with several rows each. Leave it out if there is no task.")
-    model, predicted, accuracies = LogisticRegression(C=0.1, max_iter=200), np.empty_like(labels), []
-    for embedding in before, after:
-        Z = np.pad(standardize(embedding), ((0, 0), (0, 1)))  # a constant embedding leaves no column
+
+    def cross_validated(embedding: Floats) -> float:
+        # A constant embedding leaves no column, so one of zeros is added.
+        Z = np.pad(standardize(embedding).astype(np.float32), ((0, 0), (0, 1)))
+        model = LogisticRegression(C=0.1, max_iter=200)
+        predicted = np.empty_like(labels)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            for test in (folds == fold for fold in range(3)):
+            for test in tests:
                 predicted[test] = model.fit(Z[~test], labels[~test], weights[~test]).predict(Z[test])
-        accuracies.append(float(np.average(predicted == labels, weights=weights)))
-    return [*accuracies, float(np.bincount(labels, weights).max() / weights.sum())]
+        return float(np.average(predicted == labels, weights=weights))
 
-
-def _fitted_share(eraser: Any, rows: Floats) -> float | None:
-    reference = getattr(eraser, "reference_", None)
-    share = None if reference is None else reference.fitted_share(rows)
-    if share is not None and share >= _MOST_FITTED_SHARE:
-        raise ValueError(
-            f"About {share:.0%} of the rows of X were among those that the eraser was fitted on, where it "
-            "hides more than on new rows. Audit it on rows that were held out."
-        )
-    return share
+    majority_rate = float(np.bincount(labels, weights).max() / weights.sum())
+    return _TaskAccuracy(cross_validated(embeddings.before), cross_validated(embeddings.after), majority_rate)

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from .._criteria import get_criterion
-from .._data import Floats
+from .._data import Codes, Floats, Label
 from .._learning._probe_models import LINEAR
 from .._learning._probes import MARGIN
 from .._report import (
@@ -32,11 +31,15 @@ from .._report import (
 from ._plot._embedding import EmbeddingDisplay
 from ._wording import criterion_name, missing_value_notes
 
+#: A page of search results holds about this many rows.
 N_NEIGHBORS = 10
-#: The shares of the best probe's lead over chance under which the groups are mostly, and partly, hidden.
-_MOSTLY, _PARTLY = 1 / 3, 2 / 3
+#: With under this share of the best probe's accuracy above chance left, the groups are "mostly hidden". It is
+#: the default ``max_advantage`` of ``EARTransformer``.
+MOSTLY_HIDDEN = 1 / 3
+#: Under this share they are "partly hidden", which halves the range that remains.
+PARTLY_HIDDEN = 2 / 3
 #: With a wider margin, a probe that reads nothing is no evidence.
-_WIDEST_MARGIN = 0.1
+MAX_MARGIN = 0.1
 _METHOD = (
     "A probe is a fresh classifier that is trained to tell the groups apart, and scored on rows that it did "
     "not see. Its balanced accuracy is the mean over the groups of the share that it gets right. A probe "
@@ -106,9 +109,9 @@ class EmbeddingReport(Report):
     within_classes: bool
     group_names: list[str]
     left_out: list[str]
-    missing_values: Mapping[Any, Mapping[str, int]]
+    missing_values: Mapping[Label, Mapping[str, int]]
     points: dict[str, Floats]
-    point_groups: NDArray[np.intp]
+    point_groups: Codes
 
     @property
     def probe_before(self) -> float:
@@ -149,7 +152,6 @@ class EmbeddingReport(Report):
         axes = "the best probe's two main scores"
         if len(np.unique(self.point_groups)) == 2:
             axes = "the best probe's score (across) and the embedding's first principal component (up)"
-        groups = self.point_groups, self.group_names
         return [
             Title(f"Audit of {self.eraser_name} on {self.n_rows:,} rows in {len(self.group_names)} groups"),
             self._verdict(),
@@ -157,12 +159,14 @@ class EmbeddingReport(Report):
             Heading("What the probes read"),
             Charts(
                 [
-                    ScatterChart(title, f"Held-out rows, placed by {axes}.", xy, *groups)
+                    ScatterChart(
+                        title, f"Held-out rows, placed by {axes}.", xy, self.point_groups, self.group_names
+                    )
                     for title, xy in self._panels().items()
                 ]
             ),
             Table(
-                "Balanced accuracy of each fresh probe" + self._within,
+                f"Balanced accuracy of each fresh probe{self._within}",
                 self.probes.rename_axis("probe"),
                 {column: column for column in self.probes},
             ),
@@ -182,7 +186,7 @@ class EmbeddingReport(Report):
 
     def _figures(self) -> list[Figure]:
         before = f"{self.probe_before:.3f} before; chance is {self.chance:.3f}"
-        figures = [Figure("Best probe" + self._within, number(self.probe_after), before)]
+        figures = [Figure(f"Best probe{self._within}", number(self.probe_after), before)]
         if self.within_classes:
             chance = f"chance is {self.overall_chance:.3f}"
             figures.append(Figure("Best probe over all rows", number(self.overall_after), chance))
@@ -203,8 +207,9 @@ class EmbeddingReport(Report):
     def _within(self) -> str:
         if not self.within_classes:
             return ""
-        is_one = get_criterion(self.constraint).positive_only
-        return " within each class" + " that the constraint compares" * is_one
+        if get_criterion(self.constraint).positive_only:
+            return " within each class that the constraint compares"
+        return " within each class"
 
     def _scope(self) -> list[str]:
         if self.within_classes:
@@ -220,21 +225,29 @@ class EmbeddingReport(Report):
         return []
 
     def _removal(self) -> str:
-        margin, best = MARGIN * self.standard_error, self.probes["after"].idxmax()
-        before, after, within = self.probe_before - self.chance, self.probe_after - self.chance, self._within
+        margin = MARGIN * self.standard_error
+        before = self.probe_before - self.chance
+        after = self.probe_after - self.chance
+        within = self._within
         if after <= margin:
-            if margin > _WIDEST_MARGIN or (before > margin and after > _MOSTLY * before):
+            if margin > MAX_MARGIN or (before > margin and after > MOSTLY_HIDDEN * before):
                 return f"There are too few rows to tell whether the groups are hidden{within}."
             if before <= margin:
                 return f"No probe reads the groups{within}, but none did before the edit either."
             return f"The groups are hidden from these probes{within}: none does clearly better than chance."
         left = after / max(before, after)
-        state = "mostly hidden" if left < _MOSTLY else "partly hidden" if left < _PARTLY else "still readable"
+        if left < MOSTLY_HIDDEN:
+            state = "mostly hidden"
+        elif left < PARTLY_HIDDEN:
+            state = "partly hidden"
+        else:
+            state = "still readable"
+        best = self.probes["after"].idxmax()
         sentence = (
             f"The groups are {state}{within}: the best probe ({best}) scores {self.probe_after:.2f}, against "
             f"{self.probe_before:.2f} before and {self.chance:.2f} by chance."
         )
-        if left >= _MOSTLY and self.probes.loc[LINEAR, "after"].max() - self.chance < after / 2:
+        if left >= MOSTLY_HIDDEN and self.probes.loc[LINEAR, "after"].max() - self.chance < after / 2:
             sentence += " A linear model reads much less, so what is left is mainly nonlinear."
         return sentence
 

@@ -6,19 +6,22 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.stats import permutation_test
 
+from .._data import Floats, UserData
 from .._validation import check_number, check_option, listing
 from ._word_vectors import as_floats, look_up, unit_rows
 
-_SETS = ("targ1", "targ2", "attr1", "attr2")
-#: Enough for two sets of ten words.
-_MAX_EXACT_PARTITIONS = 200_000
+Seed = int | np.random.RandomState | np.random.Generator | None
+
+SET_NAMES = ("targ1", "targ2", "attr1", "attr2")
+#: Two sets of ten words have 184,756 partitions, so their p-value is exact.
+MAX_EXACT_PARTITIONS = 200_000
+#: Associations are differences of cosines, so a spread under this is rounding error.
+MIN_SPREAD = 1e-14
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class AssociationResult:
 
 
 def weat(
-    X: Any, Y: Any, A: Any, B: Any, *, n_resamples: int = 9999, random_state: Any = None
+    X: UserData, Y: UserData, A: UserData, B: UserData, *, n_resamples: int = 9999, random_state: Seed = None
 ) -> AssociationResult:
     """Run the word embedding association test of Caliskan, Bryson and Narayanan (2017).
 
@@ -96,12 +99,19 @@ def weat(
     if len({vectors.shape[1] for vectors in sets.values()}) > 1:
         widths = ", ".join(f"{name} has {vectors.shape[1]}" for name, vectors in sets.items())
         raise ValueError(f"X, Y, A and B need the same number of columns: {widths}.")
-    units = [unit_rows(v, [f"row {i}" for i in range(len(v))], name) for name, v in sets.items()]
-    return _association_test(units, n_resamples, random_state)
+    normalized = [
+        unit_rows(vectors, [f"row {i}" for i in range(len(vectors))], name) for name, vectors in sets.items()
+    ]
+    return _association_test(normalized, n_resamples, random_state)
 
 
 def seat(
-    test: Any, embed: Any, *, missing: str = "raise", n_resamples: int = 9999, random_state: Any = None
+    test: UserData,
+    embed: UserData,
+    *,
+    missing: str = "raise",
+    n_resamples: int = 9999,
+    random_state: Seed = None,
 ) -> AssociationResult:
     """Embed the words or sentences of a test and run :func:`weat` on them, as May et al. (2019) do.
 
@@ -158,49 +168,58 @@ def seat(
     kept = {name: [text for text in examples if text in vectors] for name, examples in sets.items()}
     if emptied := [name for name, examples in kept.items() if not examples]:
         raise ValueError(f"No example of {listing(emptied)} is left: embed lacks {listing(absent, 100)}.")
-    units = dict(zip(vectors, unit_rows(np.array([*vectors.values()]), [*vectors], "embed"), strict=True))
-    matrices = [np.array([units[text] for text in examples]) for examples in kept.values()]
+    normalized = unit_rows(np.array(list(vectors.values())), list(vectors), "embed")
+    by_text = dict(zip(vectors, normalized, strict=True))
+    matrices = [np.array([by_text[text] for text in examples]) for examples in kept.values()]
     dropped = tuple(text for text in texts if text not in vectors)
     return _association_test(matrices, n_resamples, random_state, dropped)
 
 
 def _association_test(
-    units: list[NDArray[np.float64]], n_resamples: int, random_state: Any, dropped: tuple[str, ...] = ()
+    normalized: list[Floats], n_resamples: int, random_state: Seed, dropped: tuple[str, ...] = ()
 ) -> AssociationResult:
+    """The test of Caliskan et al. (2017) on the unit vectors of X, Y, A and B."""
     check_number("n_resamples", n_resamples, low=1, integer=True)
-    X, Y, A, B = units
+    X, Y, A, B = normalized
+    # s(w, A, B) is summed row by row, so that equal vectors get equal associations to the last bit, and tie.
     axis = A.mean(axis=0) - B.mean(axis=0)
-    # Row by row, so that equal vectors get equal associations to the last bit, and tie.
-    first, second = (X * axis).sum(axis=1), (Y * axis).sum(axis=1)
-    both = np.concatenate([first, second])
-    spread = both.std(ddof=1)
-    statistic = float(first.sum() - second.sum())
-    if spread < 1e-14:  # every target leans the same way, up to rounding
+    s_x = (X * axis).sum(axis=1)
+    s_y = (Y * axis).sum(axis=1)
+    statistic = float(s_x.sum() - s_y.sum())
+    spread = np.concatenate([s_x, s_y]).std(ddof=1)
+    if spread < MIN_SPREAD:
         return AssociationResult(0.0, statistic, 1.0, True, dropped)
+    effect_size = float((s_x.mean() - s_y.mean()) / spread)
+    pvalue, is_exact = _permutation_pvalue(s_x, s_y, n_resamples, random_state)
+    return AssociationResult(effect_size, statistic, pvalue, is_exact, dropped)
 
-    n_partitions = math.comb(len(both), len(first))
-    is_exact = n_partitions <= max(_MAX_EXACT_PARTITIONS, n_resamples)
+
+def _permutation_pvalue(s_x: Floats, s_y: Floats, n_resamples: int, random_state: Seed) -> tuple[float, bool]:
+    """The share of the partitions whose statistic is at least as large, and whether all were counted."""
+    both = np.concatenate([s_x, s_y])
+    # SciPy wants two values in each set.
+    if len(s_x) == 1:
+        return float(np.mean(both >= s_x)), True
+    if len(s_y) == 1:
+        return float(np.mean(both <= s_y)), True
+    n_partitions = math.comb(len(both), len(s_x))
+    is_exact = n_partitions <= max(MAX_EXACT_PARTITIONS, n_resamples)
     # The first set's sum orders the partitions as the statistic does. SciPy's tolerance for ties is
     # relative, so the sum is kept away from zero.
-    scores = both - both.min() + spread
-    if min(len(first), len(second)) == 1:  # SciPy wants two values in each set
-        is_exact = True
-        pvalue = np.mean(both >= first[0] if len(first) == 1 else both <= second[0])
-    else:
-        pvalue = permutation_test(
-            np.split(scores, [len(first)]),
-            lambda ours, theirs, axis: ours.sum(axis=axis),
-            vectorized=True,
-            n_resamples=n_partitions if is_exact else n_resamples,
-            batch=max(1, 2**20 // len(both)),
-            alternative="greater",
-            random_state=np.random.default_rng() if random_state is None else random_state,
-        ).pvalue
-    effect_size = float((first.mean() - second.mean()) / spread)
-    return AssociationResult(effect_size, statistic, float(pvalue), is_exact, dropped)
+    shifted = both - both.min() + both.std(ddof=1)
+    result = permutation_test(
+        np.split(shifted, [len(s_x)]),
+        lambda first, second, axis: first.sum(axis=axis),
+        vectorized=True,
+        n_resamples=n_partitions if is_exact else n_resamples,
+        batch=max(1, 2**20 // len(both)),
+        alternative="greater",
+        random_state=np.random.default_rng() if random_state is None else random_state,
+    )
+    return float(result.pvalue), is_exact
 
 
-def _matrix(vectors: Any, name: str) -> NDArray[np.float64]:
+def _matrix(vectors: UserData, name: str) -> Floats:
     try:
         matrix = as_floats(vectors)
     except (TypeError, ValueError) as error:
@@ -210,20 +229,21 @@ def _matrix(vectors: Any, name: str) -> NDArray[np.float64]:
     return matrix
 
 
-def _read_test(test: Any) -> dict[str, list[str]]:
+def _read_test(test: UserData) -> dict[str, list[str]]:
     """The four lists of examples."""
-    source, is_file = "test", isinstance(test, str | os.PathLike)
+    source = "test"
+    is_file = isinstance(test, str | os.PathLike)
     if is_file:
         source = f"The file {os.fspath(test)!r}"
         try:
             test = json.loads(Path(test).read_bytes(), object_pairs_hook=_without_repeats)
         except ValueError as error:
             raise ValueError(f"{source} must hold one JSON object, in UTF-8: {error}.") from error
-    if not isinstance(test, Mapping) or any(name not in test for name in _SETS):
+    if not isinstance(test, Mapping) or any(name not in test for name in SET_NAMES):
         found = f"the keys {listing(test)}" if isinstance(test, Mapping) else f"a {type(test).__name__}"
-        raise ValueError(f"{source} must have the keys {listing(_SETS)}; got {found}.")
+        raise ValueError(f"{source} must have the keys {listing(SET_NAMES)}; got {found}.")
     sets = {}
-    for name in _SETS:
+    for name in SET_NAMES:
         examples = test[name].get("examples") if isinstance(test[name], Mapping) else test[name]
         is_list = isinstance(examples, Iterable) and not isinstance(examples, str)
         examples = list(examples) if is_list else []
@@ -233,14 +253,14 @@ def _read_test(test: Any) -> dict[str, list[str]]:
     return sets
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     keys = [key for key, _ in pairs]
     if len(set(keys)) < len(keys):
         raise ValueError(f"a key is repeated among {listing(keys)}")
     return dict(pairs)
 
 
-def _embed(texts: list[str], embed: Any) -> tuple[dict[str, NDArray[np.float64]], list[str]]:
+def _embed(texts: list[str], embed: UserData) -> tuple[dict[str, Floats], list[str]]:
     """The vector of each text that has one, and the words that have none."""
     # A sentence-transformers model is also callable and indexable, so encode comes first.
     function = getattr(embed, "encode", embed)

@@ -2,40 +2,60 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._criteria import EQUALIZED_ODDS, IMPACT_RATIO, Criterion, get_criterion, with_absent_class
-from .._data import SMALL_CELL, Codes, Floats, Sample, match_predictions, read_sample
+from .._data import (
+    SMALL_CELL,
+    Codes,
+    Floats,
+    Groups,
+    Label,
+    Mask,
+    Sample,
+    UserData,
+    match_predictions,
+    read_sample,
+)
 from .._stats import Measures, Tally, gap_of, ratio_of
 from .._validation import check_number, check_option, listing, warn
 from ..exceptions import SmallCellWarning, UndefinedRateWarning
 
-#: The most rates that one warning names.
-_MOST_NAMED = 10
+#: A warning that named more rates than this would not be read.
+MAX_NAMED_RATES = 10
 
 
 class Grouping(NamedTuple):
     """The user's arguments of these names."""
 
-    sensitive_features: Any
-    group_probabilities: Any
+    sensitive_features: UserData
+    group_probabilities: UserData
     missing_groups: str
     intersectional: bool
 
 
+class _Rates(NamedTuple):
+    """Groups that are compared among themselves. The arrays are (rates, groups)."""
+
+    #: NaN where a rate is left out.
+    values: Floats
+    counts: Floats
+    group_labels: list[Label]
+
+
 def fairness_gap(
-    y_true: Any,
-    y_pred: Any,
+    y_true: UserData,
+    y_pred: UserData,
     *,
-    sensitive_features: Any = None,
+    sensitive_features: UserData = None,
     constraint: str = "equalized_odds",
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label = None,
+    sample_weight: UserData = None,
     min_cell_size: int = 1,
     missing_groups: str = "error",
-    group_probabilities: Any = None,
+    group_probabilities: UserData = None,
     intersectional: bool = True,
 ) -> float:
     """Compute the largest difference between any two groups in a rate that the constraint makes equal.
@@ -93,21 +113,21 @@ def fairness_gap(
     >>> fairness_gap(None, hired, sensitive_features=groups, constraint="demographic_parity")
     0.25
     """
-    groups = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
+    grouping = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
     return disparity(
-        get_criterion(constraint), y_true, y_pred, groups, pos_label, sample_weight, min_cell_size
+        get_criterion(constraint), y_true, y_pred, grouping, pos_label, sample_weight, min_cell_size
     )
 
 
 def impact_ratio(
-    y_pred: Any,
+    y_pred: UserData,
     *,
-    sensitive_features: Any = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    sensitive_features: UserData = None,
+    pos_label: Label = None,
+    sample_weight: UserData = None,
     min_cell_size: int = 1,
     missing_groups: str = "error",
-    group_probabilities: Any = None,
+    group_probabilities: UserData = None,
     intersectional: bool = True,
 ) -> float:
     """Compute the lowest of the groups' selection rates over the highest.
@@ -154,19 +174,19 @@ def impact_ratio(
     >>> impact_ratio([1, 1, 0, 0, 1, 0, 0, 0] * 20, sensitive_features=list("aaaabbbb") * 20)
     0.5
     """
-    groups = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
-    return disparity(IMPACT_RATIO, None, y_pred, groups, pos_label, sample_weight, min_cell_size)
+    grouping = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
+    return disparity(IMPACT_RATIO, None, y_pred, grouping, pos_label, sample_weight, min_cell_size)
 
 
 def max_equalized_odds_difference(
-    y_true: Any,
-    y_pred: Any,
+    y_true: UserData,
+    y_pred: UserData,
     *,
-    sensitive_features: Any = None,
-    sample_weight: Any = None,
+    sensitive_features: UserData = None,
+    sample_weight: UserData = None,
     min_cell_size: int = 1,
     missing_groups: str = "error",
-    group_probabilities: Any = None,
+    group_probabilities: UserData = None,
     intersectional: bool = True,
 ) -> float:
     """Compute the largest difference in true or false positive rate between any two groups.
@@ -220,31 +240,33 @@ def max_equalized_odds_difference(
     >>> max_equalized_odds_difference(y_true, y_pred, sensitive_features=list("aaaabbbb") * 20)
     0.5
     """
-    groups = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
-    return disparity(EQUALIZED_ODDS, y_true, y_pred, groups, None, sample_weight, min_cell_size)
+    grouping = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
+    return disparity(EQUALIZED_ODDS, y_true, y_pred, grouping, None, sample_weight, min_cell_size)
 
 
 def read_decisions(
-    y_true: Any,
-    y_pred: Any,
-    sensitive_features: Any,
+    y_true: UserData,
+    y_pred: UserData,
+    sensitive_features: UserData,
     *,
-    known_classes: Sequence[Any] = (),
+    known_classes: Sequence[Label] = (),
     y_name: str = "y_true",
-    aligned_with: dict[str, Any] | None = None,
-    **options: Any,
+    aligned_with: dict[str, UserData] | None = None,
+    **options: UserData,
 ) -> tuple[Sample, Codes]:
     """The rows, and their decisions as codes of the same classes. Without labels, the decisions stand in.
 
     ``known_classes`` are a model's, or the positive one: rows that are all alike do not show them.
     ``options`` go to ``read_sample``.
     """
-    y, y_name = (y_pred, "y_pred") if y_true is None else (y_true, y_name)
-    aligned_with = {"y_pred": y_pred} | (aligned_with or {})
-    sample = read_sample(None, y, sensitive_features, y_name=y_name, aligned_with=aligned_with, **options)
-    true, predicted, seen = sample.labels, sample.labels, sample.classes.tolist()
-    if y_true is not None:
-        true, predicted, seen = match_predictions(true, sample.classes, y_pred)
+    options["aligned_with"] = {"y_pred": y_pred} | (aligned_with or {})
+    if y_true is None:
+        sample = read_sample(None, y_pred, sensitive_features, y_name="y_pred", **options)
+        true = predicted = sample.labels
+        seen = sample.classes.tolist()
+    else:
+        sample = read_sample(None, y_true, sensitive_features, y_name=y_name, **options)
+        true, predicted, seen = match_predictions(sample.labels, sample.classes, y_pred)
     classes = with_absent_class(seen, known_classes)
     if classes != seen:
         true = predicted = predicted + classes.index(seen[0])
@@ -254,74 +276,94 @@ def read_decisions(
 
 def disparity(
     criterion: Criterion,
-    y_true: Any,
-    y_pred: Any,
-    groups: Grouping,
-    pos_label: Any,
-    sample_weight: Any,
+    y_true: UserData,
+    y_pred: UserData,
+    grouping: Grouping,
+    pos_label: Label,
+    sample_weight: UserData,
     min_cell_size: int,
 ) -> float:
-    """The gap or the ratio under any criterion."""
-    check_option("intersectional", groups.intersectional, (True, False))
+    """The gap or the ratio under any criterion. Of several sensitive columns taken apart, the worst."""
+    check_option("intersectional", grouping.intersectional, (True, False))
     check_number("min_cell_size", min_cell_size, low=1, integer=True)
     if y_true is None and criterion.needs_labels:
         raise ValueError(f"{criterion.name} compares errors, so it needs the labels, but y_true is None.")
     sample, predicted = read_decisions(
         y_true,
         y_pred,
-        groups.sensitive_features,
-        group_probabilities=groups.group_probabilities,
-        missing_groups=groups.missing_groups,
-        overlapping=not groups.intersectional,
+        grouping.sensitive_features,
+        group_probabilities=grouping.group_probabilities,
+        missing_groups=grouping.missing_groups,
+        overlapping=not grouping.intersectional,
         sample_weight=sample_weight,
         known_classes=[pos_label],
     )
-    classes, columns = sample.classes.tolist(), sample.groups.compared(groups.intersectional)
+    classes = sample.classes.tolist()
     measures = Measures.of(criterion, classes, pos_label)
+    columns = sample.groups.compared(grouping.intersectional)
+
+    def rates_of(groups: Groups) -> _Rates:
+        table = Tally.of(replace(sample, groups=groups), predicted, len(classes))
+        _, counts = table.sums(measures, table.amounts.counts)
+        values = np.where(counts >= min_cell_size, table.values(measures), np.nan)
+        if len(columns) == 1:
+            return _Rates(values, counts, groups.labels)
+        return _Rates(values, counts, [(groups.names[0], label) for label in groups.labels])
+
+    tables = [rates_of(groups) for groups in columns]
     figure_of = ratio_of if criterion.by_ratio else gap_of
-    tables = []
-    for own in columns:
-        tally = Tally.of(replace(sample, groups=own), predicted, len(classes))
-        counts = tally.sums(measures, tally.amounts.counts)[1]
-        rates = np.where(counts >= min_cell_size, tally.values(measures), np.nan)
-        labels = [(own.names[0], label) for label in own.labels] if len(columns) > 1 else own.labels
-        tables.append((figure_of(rates), rates, counts, labels))
-    sign = -1 if criterion.by_ratio else 1
-    figure, rates, counts, labels = max(tables, key=lambda table: np.nan_to_num(sign * table[0], nan=-np.inf))
-    if np.isnan(figure):
+    figures = np.array([figure_of(table.values) for table in tables])
+    if np.isnan(figures).all():
         cause = f"No two groups both have min_cell_size={min_cell_size} rows in a class, so the gap is NaN."
-        if criterion.by_ratio and np.isfinite(rates).sum() > 1:
+        if criterion.by_ratio and np.isfinite(tables[0].values).sum() > 1:
             cause = "Nobody is selected, so the ratio is NaN. Check pos_label."
         warn(cause, UndefinedRateWarning)
-        return figure
-    for _, own_rates, _, own_labels in tables:
-        _warn_of_left_out(np.isnan(own_rates), measures, classes, own_labels, min_cell_size)
-    if figure != criterion.by_ratio:
-        worst = next(m for m in range(len(rates)) if figure_of(rates[[m]]) == figure)
-        _warn_of_small_cells(rates[worst], counts[worst], labels, "ratio" if criterion.by_ratio else "gap")
-    return figure
+        return np.nan
+    for table in tables:
+        _warn_of_left_out(np.isnan(table.values), table.group_labels, measures, classes, min_cell_size)
+
+    worst = np.nanargmin(figures) if criterion.by_ratio else np.nanargmax(figures)
+    parity = 1 if criterion.by_ratio else 0
+    if figures[worst] != parity:
+        table = tables[worst]
+        rate = [figure_of(values[None]) for values in table.values].index(figures[worst])
+        name = "ratio" if criterion.by_ratio else "gap"
+        _warn_of_small_cells(table.values[rate], table.counts[rate], table.group_labels, name)
+    return float(figures[worst])
 
 
 def _warn_of_left_out(
-    is_left_out: Any, measures: Measures, classes: list[Any], labels: list[Any], min_cell_size: int
+    is_left_out: Mask, group_labels: list[Label], measures: Measures, classes: list[Label], min_cell_size: int
 ) -> None:
-    few, phrases = "no rows" if min_cell_size == 1 else f"under min_cell_size={min_cell_size} rows", {}
-    for m in np.flatnonzero(is_left_out.any(axis=1))[:_MOST_NAMED]:
-        kind, c = measures.names[m]
-        kind, c = ("tpr", 1 - c) if kind == "fpr" and len(classes) == 2 else (kind, c)
-        scope = {"selection_rate": "", "tpr": f" of class {classes[c]!r}"}.get(
-            kind, f" outside {classes[c]!r}"
-        )
-        phrases[scope] = f"{few}{scope} in group {listing(labels[g] for g in np.flatnonzero(is_left_out[m]))}"
+    few = "no rows" if min_cell_size == 1 else f"under min_cell_size={min_cell_size} rows"
+    phrases = {}
+    for rate in np.flatnonzero(is_left_out.any(axis=1))[:MAX_NAMED_RATES]:
+        kind, positive = measures.names[rate]
+        scope = _scope_of_rate(kind, positive, classes)
+        groups = listing(group_labels[group] for group in np.flatnonzero(is_left_out[rate]))
+        phrases[scope] = f"{few}{scope} in group {groups}"
     if phrases:
         message = f"Undefined rates were left out of the comparison: {'; '.join(phrases.values())}."
         warn(message, UndefinedRateWarning)
 
 
-def _warn_of_small_cells(rates: Floats, counts: Floats, labels: list[Any], name: str) -> None:
+def _scope_of_rate(kind: str, positive: int, classes: list[Label]) -> str:
+    """Which rows a rate rests on, as words that follow "rows"."""
+    if kind == "selection_rate":
+        return ""
+    if kind == "tpr":
+        return f" of class {classes[positive]!r}"
+    if len(classes) == 2:
+        return f" of class {classes[1 - positive]!r}"
+    return f" outside {classes[positive]!r}"
+
+
+def _warn_of_small_cells(rates: Floats, counts: Floats, group_labels: list[Label], name: str) -> None:
     # Where groups tie for an end of the range, the largest of them vouches for it.
     ends = [np.argmax(np.where(rates == end, counts, 0)) for end in (np.nanmin(rates), np.nanmax(rates))]
-    if small := [f"{labels[g]!r} ({counts[g]:.0f} rows)" for g in ends if counts[g] < SMALL_CELL]:
+    if small := [
+        f"{group_labels[end]!r} ({counts[end]:.0f} rows)" for end in ends if counts[end] < SMALL_CELL
+    ]:
         warn(
             f"The {name} is set by a rate that rests on few rows, in group {' and '.join(small)}, so it is "
             f"mostly noise. Pass min_cell_size={SMALL_CELL} to leave such rates out.",

@@ -1,11 +1,12 @@
 """Looking inside a fitted model: its representation, and what its ``predict`` needs."""
 
 import inspect
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn import ensemble, multiclass
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
@@ -15,6 +16,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
+
+from .._data import Codes, UserData
 
 #: Ensembles that give their whole input to each of ``estimators_``.
 _COMMITTEES = (
@@ -34,11 +37,11 @@ _BAGS = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 class _Member(NamedTuple):
     """A model in an ensemble, and the columns of the ensemble's input that it reads. None means all."""
 
-    model: Any
-    columns: Any = None
+    model: BaseEstimator
+    columns: Codes | None = None
 
 
-def layers_of(estimator: Any) -> list[Any]:
+def layers_of(estimator: BaseEstimator) -> list[BaseEstimator]:
     """The estimator, then each model that it wraps alone, as a search or a moved threshold does."""
     if isinstance(estimator, FrozenEstimator):
         inner = estimator.estimator
@@ -55,27 +58,30 @@ def layers_of(estimator: Any) -> list[Any]:
     return [estimator, *layers_of(inner)]
 
 
-def unwrap(estimator: Any) -> Any:
+def unwrap(estimator: BaseEstimator) -> BaseEstimator:
     """The model inside a search, a frozen estimator or a classifier with a moved threshold."""
     return layers_of(estimator)[-1]
 
 
 def predict_with_groups(
-    estimator: Any, X: Any, sensitive_features: Any, seed: int, method: str = "predict"
-) -> Any:
+    estimator: BaseEstimator, X: UserData, sensitive_features: UserData, seed: int, method: str = "predict"
+) -> UserData:
     """``predict`` or another method, given the groups and a seed if it asks for them, as fairlearn's do."""
-    before, last = _split(estimator)
     offered = {"sensitive_features": sensitive_features, "random_state": seed}
-    for steps, model in (([], estimator), (before, last)):
-        asked = inspect.signature(getattr(model, method)).parameters if hasattr(model, method) else {}
-        if extra := {name: value for name, value in offered.items() if name in asked}:
-            for step in steps:
-                X = step.transform(X)
-            return getattr(model, method)(X, **extra)
-    return getattr(estimator, method)(X)
+
+    def asked_by(model: BaseEstimator) -> dict[str, UserData]:
+        parameters = inspect.signature(getattr(model, method)).parameters if hasattr(model, method) else {}
+        return {name: value for name, value in offered.items() if name in parameters}
+
+    before, last = _split(estimator)
+    if asked_by(estimator) or not asked_by(last):
+        return getattr(estimator, method)(X, **asked_by(estimator))
+    for step in before:
+        X = step.transform(X)
+    return getattr(last, method)(X, **asked_by(last))
 
 
-def transformers_in(estimator: Any) -> list[Any]:
+def transformers_in(estimator: BaseEstimator) -> list[BaseEstimator]:
     """The steps that transform, in order, through any nesting. A plain classifier has none."""
     before, last = _split(estimator)
     members = _members(last)
@@ -84,7 +90,7 @@ def transformers_in(estimator: Any) -> list[Any]:
     return before + [step for member in members for step in transformers_in(member.model)]
 
 
-def embedding_of(estimator: Any, X: Any) -> Any:
+def embedding_of(estimator: BaseEstimator, X: UserData) -> UserData:
     """``X`` after every step that transforms: the model's embedding, or what a plain classifier receives.
 
     An ensemble's embedding is those of its members side by side. Its own ``transform`` gives their votes,
@@ -105,7 +111,7 @@ def embedding_of(estimator: Any, X: Any) -> Any:
     return sparse.hstack(parts, format="csr") if any(map(sparse.issparse, parts)) else np.hstack(parts)
 
 
-def _split(estimator: Any) -> tuple[list[Any], Any]:
+def _split(estimator: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
     """The steps that feed the model's last one, and that one."""
     estimator = unwrap(estimator)
     if not isinstance(estimator, Pipeline):
@@ -117,7 +123,7 @@ def _split(estimator: Any) -> tuple[list[Any], Any]:
     return [step for step in steps if hasattr(step, "transform")] + before, last
 
 
-def _members(estimator: Any) -> list[_Member] | None:
+def _members(estimator: BaseEstimator) -> list[_Member] | None:
     """The models in an ensemble, or None if it is not one."""
     if not isinstance(estimator, (*_COMMITTEES, *_BAGS, CalibratedClassifierCV)):
         return None
@@ -131,7 +137,7 @@ def _members(estimator: Any) -> list[_Member] | None:
     return [*map(_Member, estimator.estimators_), *passed_through]
 
 
-def _take(X: Any, columns: Any) -> Any:
+def _take(X: UserData, columns: Codes | None) -> UserData:
     if columns is None:
         return X
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)[:, columns]

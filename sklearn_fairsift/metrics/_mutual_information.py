@@ -1,36 +1,34 @@
 """How much an embedding says about the groups."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
-from .._data import UNKNOWN, Sample, Table, read_sample
+from .._data import UNKNOWN, Codes, Sample, Table, UserData, read_sample
 from .._learning._folds import hold_out
-from .._learning._probe_views import Matrix, Views
+from .._learning._probe_views import Matrix
 from .._learning._probes import ProbeTask, conditional_entropy, probe_information
 from .._validation import check_number, check_option, draw_seed
-from ._probe_data import MAX_WIDTH, as_embedding, narrowed
+from ._probe_data import MAX_WIDTH, Embedding, as_embedding, dense, reduce_width
 
-#: The share of the rows that choose the columns of a very wide embedding. They are not probed.
-_SCREENING_SHARE = 0.25
-#: Folds are scored until this many rows have been, which leaves a standard error near 0.005 nats.
-_ENOUGH_ROWS = 5000
-#: Fewer rows cannot fill five folds with rows to train on and to score.
+#: This share of the rows choose the columns of a very wide embedding, which leaves most for the probes.
+SCREENING_SHARE = 0.25
+#: With this many test rows, the standard error is near 0.005 nats.
+MIN_TEST_ROWS = 5000
+#: Fewer rows cannot fill the folds with rows to train on and to score.
 MIN_ROWS = 20
 
 
 def mutual_information(
-    Z: Any,
-    sensitive_features: Any,
+    Z: UserData,
+    sensitive_features: UserData,
     *,
-    y: Any = None,
-    sample_weight: Any = None,
-    clusters: Any = None,
+    y: UserData = None,
+    sample_weight: UserData = None,
+    clusters: UserData = None,
     missing_groups: str = "error",
     method: str = "probe",
     max_samples: int | None = 20_000,
-    random_state: Any = None,
+    random_state: int | np.random.RandomState | None = None,
 ) -> float:
     """Estimate the mutual information between an embedding and the groups, in nats.
 
@@ -55,9 +53,9 @@ def mutual_information(
     missing_groups : {"error", "ignore"}, default="error"
         With "ignore", rows whose group is missing are left out.
     method : {"probe", "mine"}, default="probe"
-        ``"probe"`` is the groups' entropy less the best cross-fitted log-loss of the probes of
-        :func:`~sklearn_fairsift.audit_embedding`. ``"mine"`` is the mutual information neural estimator of
-        Belghazi et al. (2018), and imports torch.
+        ``"probe"`` is the groups' entropy less the cross-fitted log-loss of the probes of
+        :func:`~sklearn_fairsift.audit_embedding`, stacked into one classifier. ``"mine"`` is the mutual
+        information neural estimator of Belghazi et al. (2018), and imports torch.
     max_samples : int or None, default=20000
         Use a random sample of this many rows if there are more. None uses all.
     random_state : int, RandomState instance or None, default=None
@@ -112,28 +110,33 @@ def mutual_information(
         )
     ceiling = conditional_entropy(sample.groups.codes[rows], sample.labels[rows], weights[rows])
     rng = np.random.default_rng(draw_seed(random_state))
-    task, Z = _prepare(embedding, sample, np.sort(rng.permutation(rows)[:max_samples]), rng)
+    task, probed = _task_and_rows(embedding, sample, np.sort(rng.permutation(rows)[:max_samples]), rng)
     if ceiling == 0:
         return 0.0
     if method == "mine":
         from ._mine import mine_information
 
-        views = Views(Z)
-        return 0.0 if views.is_constant else float(np.clip(mine_information(task, views, rng), 0, ceiling))
-    return min(probe_information(task, Z), ceiling)
+        return float(np.clip(mine_information(task, probed, rng), 0, ceiling))
+    return min(probe_information(task, probed), ceiling)
 
 
-def _prepare(embedding: Any, sample: Sample, rows: Any, rng: np.random.Generator) -> tuple[ProbeTask, Matrix]:
-    screening = rows[:0]
-    if embedding.shape[1] > MAX_WIDTH:
-        some = sample.take(rows)
-        rows, screening = (
-            rows[part] for part in hold_out(some.cells.codes, some.cv_groups, _SCREENING_SHARE, rng)
+def _task_and_rows(
+    embedding: Embedding, sample: Sample, rows: Codes, rng: np.random.Generator
+) -> tuple[ProbeTask, Matrix]:
+    """The probes' task, and its rows of the embedding, in at most ``MAX_WIDTH`` columns."""
+
+    def task_on(rows: Codes) -> ProbeTask:
+        return ProbeTask.from_sample(
+            sample, sample.labels, rows, rng, max_rows=len(rows), min_test_rows=MIN_TEST_ROWS
         )
-    task = ProbeTask.from_sample(
-        sample, sample.labels, rows, rng, max_rows=len(rows), min_test_rows=_ENOUGH_ROWS
+
+    if embedding.shape[1] <= MAX_WIDTH:
+        task = task_on(rows)
+        return task, dense(embedding[task.rows])
+    sampled = sample.take(rows)
+    probed, held_out = hold_out(sampled.cells.codes, sampled.cv_groups, SCREENING_SHARE, rng)
+    task = task_on(rows[probed])
+    screening = rows[held_out]
+    return task, reduce_width(
+        embedding[task.rows], embedding[screening], sample.groups.codes[screening], task.seed
     )
-    Z = embedding[task.rows]
-    if len(screening):
-        Z = narrowed(Z, embedding[screening], sample.groups.codes[screening], task.seed)
-    return task, Z.toarray() if sparse.issparse(Z) else Z

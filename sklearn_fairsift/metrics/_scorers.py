@@ -1,13 +1,14 @@
 """Scorers that know each row's group."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import ClassVar, NoReturn, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._criteria import CONSTRAINTS, EQUALIZED_ODDS, IMPACT_RATIO
-from .._data import TWO_WAYS_IN, Table, check_alignment, columns_of
+from .._data import TWO_WAYS_IN, Label, Table, UserData, check_alignment, columns_of
 from .._validation import check_number, check_option, listing
 from ._disparity import Grouping, disparity
 from ._embedding import embedding_of, predict_with_groups
@@ -19,12 +20,12 @@ _MEASURES = CONSTRAINTS | {IMPACT_RATIO.name: IMPACT_RATIO}
 def make_fairness_scorer(
     measure: str,
     *,
-    sensitive_columns: Any = None,
-    pos_label: Any = None,
+    sensitive_columns: UserData = None,
+    pos_label: Label = None,
     min_cell_size: int = 1,
     missing_groups: str = "error",
     intersectional: bool = True,
-) -> Any:
+) -> "_FairnessScorer":
     """Make a scorer that returns the negative of a :func:`fairness_gap`, or the :func:`impact_ratio`.
 
     Either way, greater is better. A model whose ``predict`` needs the groups is given them.
@@ -88,11 +89,11 @@ def make_fairness_scorer(
 
 def make_equalized_odds_scorer(
     *,
-    sensitive_columns: Any = None,
+    sensitive_columns: UserData = None,
     min_cell_size: int = 1,
     missing_groups: str = "error",
     intersectional: bool = True,
-) -> Any:
+) -> "_FairnessScorer":
     """Make a scorer that returns the negative of :func:`max_equalized_odds_difference`.
 
     Parameters
@@ -148,11 +149,11 @@ def make_equalized_odds_scorer(
 
 def make_mutual_information_scorer(
     *,
-    sensitive_columns: Any = None,
+    sensitive_columns: UserData = None,
     conditional: bool = False,
     missing_groups: str = "error",
-    random_state: Any = 0,
-) -> Any:
+    random_state: int | np.random.RandomState | None = 0,
+) -> "_MutualInformationScorer":
     """Make a scorer that returns the negative of the :func:`mutual_information` in a model's embedding.
 
     The embedding is the output of ``transform``. If the model ends in a classifier that has no
@@ -205,11 +206,11 @@ class _NoScoreFunction(TypeError, AttributeError):
 class _GroupScorer:
     """An object, since scikit-learn routes no metadata to a plain function."""
 
-    sensitive_columns: Any
-    _requests: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    sensitive_columns: UserData
+    _requests: dict[str, bool | str | None] = field(default_factory=dict, init=False, repr=False)
     _metadata: ClassVar[tuple[str, ...]]
 
-    def set_score_request(self, **requests: Any) -> Self:
+    def set_score_request(self, **requests: bool | str | None) -> Self:
         """Set what is routed to the scorer: True, False, None or an alias for each name."""
         unknown = [name for name, request in requests.items() if request and name not in self._metadata]
         if unknown:
@@ -230,7 +231,7 @@ class _GroupScorer:
         return True
 
     @property
-    def _score_func(self) -> Any:
+    def _score_func(self) -> NoReturn:
         # Only scikit-learn's tools that score many thresholds at once ask for this.
         raise _NoScoreFunction(
             "This scorer cannot be used inside TunedThresholdClassifierCV, which scores "
@@ -242,7 +243,7 @@ class _GroupScorer:
     def _has_columns(self) -> bool:
         return self.sensitive_columns is not None and np.size(self.sensitive_columns) > 0
 
-    def _groups(self, X: Any, y: Any, sensitive_features: Any) -> Any:
+    def _groups(self, X: UserData, y: UserData, sensitive_features: UserData) -> UserData:
         if not self._has_columns():
             if sensitive_features is None:
                 raise ValueError(f"The scorer was given no groups. {TWO_WAYS_IN}")
@@ -263,30 +264,33 @@ class _GroupScorer:
 class _FairnessScorer(_GroupScorer):
     min_cell_size: int
     measure: str = EQUALIZED_ODDS.name
-    pos_label: Any = None
+    pos_label: Label = None
     missing_groups: str = "error"
     intersectional: bool = True
     _metadata = ("sensitive_features", "group_probabilities", "sample_weight")
 
     def __call__(
         self,
-        estimator: Any,
-        X: Any,
-        y: Any = None,
+        estimator: BaseEstimator,
+        X: UserData,
+        y: UserData = None,
         *,
-        sensitive_features: Any = None,
-        group_probabilities: Any = None,
-        sample_weight: Any = None,
+        sensitive_features: UserData = None,
+        group_probabilities: UserData = None,
+        sample_weight: UserData = None,
     ) -> float:
-        criterion, known = _MEASURES[self.measure], None
+        criterion = _MEASURES[self.measure]
+        known = None
         if group_probabilities is None or sensitive_features is not None or self._has_columns():
             known = self._groups(X, y, sensitive_features)
         check_alignment(
             {"X": X, "y": y, "group_probabilities": group_probabilities, "sample_weight": sample_weight}
         )
         predicted = predict_with_groups(estimator, X, known, seed=0)
-        groups = Grouping(known, group_probabilities, self.missing_groups, self.intersectional)
-        figure = disparity(criterion, y, predicted, groups, self.pos_label, sample_weight, self.min_cell_size)
+        grouping = Grouping(known, group_probabilities, self.missing_groups, self.intersectional)
+        figure = disparity(
+            criterion, y, predicted, grouping, self.pos_label, sample_weight, self.min_cell_size
+        )
         return figure if criterion.by_ratio else 0.0 - figure
 
 
@@ -297,19 +301,19 @@ _EqualizedOddsScorer = _FairnessScorer
 @dataclass(eq=False)
 class _MutualInformationScorer(_GroupScorer):
     conditional: bool
-    random_state: Any
+    random_state: int | np.random.RandomState | None
     missing_groups: str = "error"
     _metadata = ("sensitive_features", "sample_weight", "clusters")
 
     def __call__(
         self,
-        estimator: Any,
-        X: Any,
-        y: Any = None,
+        estimator: BaseEstimator,
+        X: UserData,
+        y: UserData = None,
         *,
-        sensitive_features: Any = None,
-        sample_weight: Any = None,
-        clusters: Any = None,
+        sensitive_features: UserData = None,
+        sample_weight: UserData = None,
+        clusters: UserData = None,
     ) -> float:
         groups = self._groups(X, y, sensitive_features)
         if self.conditional and y is None:

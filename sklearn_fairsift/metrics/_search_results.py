@@ -1,20 +1,19 @@
 """The scores of a search's candidates."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from .._data import TWO_WAYS_IN
+from .._data import TWO_WAYS_IN, Floats
 from .._validation import listing
 
 _PREFIX = "mean_test_"
 
 
 def accuracy_and_gap(
-    cv_results: Mapping[str, Any], accuracy: str, fairness: str, *, is_ratio: bool = False
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    cv_results: Mapping[str, ArrayLike], accuracy: str, fairness: str, *, is_ratio: bool = False
+) -> tuple[Floats, Floats]:
     """Each candidate's mean score and gap. Both are NaN where either is, and some candidate has both.
 
     With ``is_ratio``, the second is the impact ratio.
@@ -26,7 +25,8 @@ def accuracy_and_gap(
                 f"{argument}={name!r} is not among the search's scores, which are {listing(names)}. Give the "
                 f"search a scoring dict with the keys {accuracy!r} and {fairness!r}, or name yours."
             )
-    scores, negated = (np.asarray(cv_results[_PREFIX + name], dtype=float) for name in (accuracy, fairness))
+    scores = np.asarray(cv_results[_PREFIX + accuracy], dtype=float)
+    negated = np.asarray(cv_results[_PREFIX + fairness], dtype=float)
     usable = np.isfinite(scores) & np.isfinite(negated)
     if not usable.any():
         raise ValueError(

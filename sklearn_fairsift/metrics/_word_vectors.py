@@ -2,19 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._data import as_array
+from .._data import Floats, UserData, as_array
 from .._validation import listing
 
 _WORD = re.compile(r'[^\s.,;:!?"()\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}]+')
 _POSSESSIVE = re.compile(r"['\N{RIGHT SINGLE QUOTATION MARK}]s\b")
 
 
-def look_up(texts: Sequence[str], vectors: Any) -> tuple[dict[str, NDArray[np.float64]], list[str]]:
+def look_up(texts: Sequence[str], vectors: UserData) -> tuple[dict[str, Floats], list[str]]:
     """The vector of each text that has one in a mapping, and the words that the mapping lacks.
 
     A text that is not itself a key gets the mean of its words. A mapping that has none of the capitalised
@@ -36,12 +34,12 @@ def look_up(texts: Sequence[str], vectors: Any) -> tuple[dict[str, NDArray[np.fl
     }, absent
 
 
-def as_floats(vectors: Any) -> NDArray[np.float64]:
+def as_floats(vectors: UserData) -> Floats:
     """An array-like or a torch tensor as float64."""
     return np.asarray(as_array(vectors), dtype=np.float64)
 
 
-def unit_rows(vectors: NDArray[np.float64], names: Sequence[Any], owner: str) -> NDArray[np.float64]:
+def unit_rows(vectors: Floats, names: Sequence[str], owner: str) -> Floats:
     """The rows at length one. Those without a direction are refused by name."""
     largest = np.abs(vectors).max(axis=1, keepdims=True)
     bad = np.flatnonzero(~np.isfinite(largest) | (largest == 0))
@@ -54,7 +52,7 @@ def unit_rows(vectors: NDArray[np.float64], names: Sequence[Any], owner: str) ->
     return scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
 
 
-def _is_key(text: str, vectors: Any) -> bool:
+def _is_key(text: str, vectors: UserData) -> bool:
     return text in vectors or text.lower() in vectors
 
 
