@@ -17,6 +17,7 @@ from .._learning._folds import deal_folds
 from .._learning._probe_views import MIN_VARIANCE_SHARE, principal_axes, standardize
 from .._learning._probes import MIN_CELL_ROWS, ProbeResult, ProbeTask, best_probe, comparable_rows, run_probes
 from .._validation import draw_seed
+from ..metrics._disparity import classes_needed
 from ..metrics._probe_data import dense
 from ._embedding_report import N_NEIGHBORS, EmbeddingReport
 from ._plot._shared import group_names
@@ -114,22 +115,27 @@ def audit_embedding(
         raise TypeError(
             f"eraser must be a fitted transformer, and a {type(eraser).__name__} has no transform."
         )
-    sample = read_sample(
-        Table(X),
-        y,
-        sensitive_features,
-        sample_weight=sample_weight,
-        clusters=clusters,
-        missing_groups=missing_groups,
-        needs_labels=y is not None,
+    criterion = get_criterion(getattr(eraser, "constraint", DEMOGRAPHIC_PARITY.name))
+    reason = (
+        f"The audit measures a classifier's accuracy on y, and the eraser has constraint={criterion.name!r}. "
+        "Bin a continuous y, or leave it out."
     )
+    with classes_needed(y, "y", None if y is None else reason):
+        sample = read_sample(
+            Table(X),
+            y,
+            sensitive_features,
+            sample_weight=sample_weight,
+            clusters=clusters,
+            missing_groups=missing_groups,
+            needs_labels=y is not None,
+        )
     if sample.X.shape[1] > MAX_COLUMNS:
         raise ValueError(
             f"X has {sample.X.shape[1]} columns, and audit_embedding's limit is {MAX_COLUMNS}. Reduce them "
             "before the eraser, for example with TruncatedSVD."
         )
     rng = np.random.default_rng(draw_seed(random_state))
-    criterion = get_criterion(getattr(eraser, "constraint", DEMOGRAPHIC_PARITY.name))
     within_classes = criterion.needs_labels and y is not None
     strata = one_stratum = np.zeros(len(sample), dtype=np.intp)
     if within_classes:

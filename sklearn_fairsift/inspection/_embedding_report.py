@@ -40,6 +40,13 @@ MOSTLY_HIDDEN = 1 / 3
 PARTLY_HIDDEN = 2 / 3
 #: With a wider margin, a probe that reads nothing is no evidence.
 MAX_MARGIN = 0.1
+#: An edit that changes the rows by more than this share of their variance has done great damage. It is the
+#: default ``max_distortion`` of ``EARTransformer``.
+MAX_DISTORTION = 0.5
+#: So has one that loses this share of the task's accuracy above that of the commonest class.
+MAX_LOST_SHARE = 1 / 3
+#: A smaller loss of accuracy could be noise on a few hundred rows.
+MIN_LOST_ACCURACY = 0.05
 _METHOD = (
     "A probe is a fresh classifier that is trained to tell the groups apart, and scored on rows that it did "
     "not see. Its balanced accuracy is the mean over the groups of the share that it gets right. A probe "
@@ -124,7 +131,10 @@ class EmbeddingReport(Report):
         return float(self.probes["after"].max())
 
     def _verdict(self) -> Verdict:
-        sentences = [self._removal(), *self._scope(), self._cost()]
+        if damage := self._damage():
+            sentences = [damage, self._cost(), self._removal(), *self._scope()]
+        else:
+            sentences = [self._removal(), *self._scope(), self._cost()]
         if self.fitted_share is None:
             sentences.append("The audit cannot tell whether the eraser was fitted on these rows.")
         if self.left_out:
@@ -250,6 +260,23 @@ class EmbeddingReport(Report):
         if left >= MOSTLY_HIDDEN and self.probes.loc[LINEAR, "after"].max() - self.chance < after / 2:
             sentence += " A linear model reads much less, so what is left is mainly nonlinear."
         return sentence
+
+    def _damage(self) -> str:
+        """A sentence on what the edit destroyed, or nothing if that is not much."""
+        harms = []
+        if self.distortion > MAX_DISTORTION:
+            harms.append(
+                f"its distortion is {self.distortion:.2f}, where replacing every row by the mean gives 1"
+            )
+        if (
+            self.accuracy_before is not None
+            and self.accuracy_after is not None
+            and self.majority_rate is not None
+        ):
+            lost = self.accuracy_before - self.accuracy_after
+            if lost > max(MAX_LOST_SHARE * (self.accuracy_before - self.majority_rate), MIN_LOST_ACCURACY):
+                harms.append(f"the task loses {lost:.2f} of its accuracy")
+        return f"The edit does great damage: {', and '.join(harms)}." if harms else ""
 
     def _cost(self) -> str:
         sentence = f"The edit keeps {self.neighbors_kept:.0%} of each row's nearest neighbours"

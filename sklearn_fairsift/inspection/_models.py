@@ -21,7 +21,7 @@ from .._learning._folds import deal_folds
 from .._learning._probes import conditional_entropy
 from .._validation import check_number
 from ..exceptions import NoSensitiveFeaturesWarning
-from ..metrics._embedding import embedding_of, layers_of, predict_with_groups, transformers_in
+from ..metrics._embedding import embedding_of, layers_of, opaque_wrapper, predict_with_groups, transformers_in
 from ..metrics._mutual_information import MIN_ROWS, mutual_information
 from ..metrics._probe_data import as_embedding
 
@@ -134,6 +134,8 @@ def leakage_findings(
     found = {"max_leakage": conditional_entropy(groups, strata, own.weights) if len(rows) else np.nan}
     if estimator is None:
         return found | {"_why_no_leakage": "not measured"}
+    if (wrapper := opaque_wrapper(estimator)) is not None:
+        return found | {"_why_no_leakage": f"the embedding inside {type(wrapper).__name__} cannot be reached"}
     if not transformers_in(estimator):
         return found | {"_why_no_leakage": "the model has no embedding"}
     n_units = len(rows) if own.clusters is None else own.clusters.max(initial=0) + 1

@@ -1,6 +1,7 @@
 """How far the groups' rates differ: gaps under each constraint, and the impact ratio."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from .._data import (
     Mask,
     Sample,
     UserData,
+    encode_labels,
     match_predictions,
     read_sample,
 )
@@ -244,6 +246,21 @@ def max_equalized_odds_difference(
     return disparity(EQUALIZED_ODDS, y_true, y_pred, grouping, None, sample_weight, min_cell_size)
 
 
+@contextmanager
+def classes_needed(y: UserData, name: str, reason: str | None) -> Iterator[None]:
+    """Add ``reason`` to an error that arises in the block because ``y`` does not hold class labels."""
+    try:
+        yield
+    except ValueError:
+        if reason is None:
+            raise
+        try:
+            encode_labels(y, name)
+        except ValueError as error:
+            raise ValueError(f"{error} {reason}") from None
+        raise
+
+
 def read_decisions(
     y_true: UserData,
     y_pred: UserData,
@@ -288,16 +305,21 @@ def disparity(
     check_number("min_cell_size", min_cell_size, low=1, integer=True)
     if y_true is None and criterion.needs_labels:
         raise ValueError(f"{criterion.name} compares errors, so it needs the labels, but y_true is None.")
-    sample, predicted = read_decisions(
-        y_true,
-        y_pred,
-        grouping.sensitive_features,
-        group_probabilities=grouping.group_probabilities,
-        missing_groups=grouping.missing_groups,
-        overlapping=not grouping.intersectional,
-        sample_weight=sample_weight,
-        known_classes=[pos_label],
+    reason = (
+        f"The constraint {criterion.name!r} compares the groups within classes. For a continuous target, bin "
+        "it and the predictions, or use audit with task='regression'."
     )
+    with classes_needed(y_true, "y_true", reason if criterion.needs_labels else None):
+        sample, predicted = read_decisions(
+            y_true,
+            y_pred,
+            grouping.sensitive_features,
+            group_probabilities=grouping.group_probabilities,
+            missing_groups=grouping.missing_groups,
+            overlapping=not grouping.intersectional,
+            sample_weight=sample_weight,
+            known_classes=[pos_label],
+        )
     classes = sample.classes.tolist()
     measures = Measures.of(criterion, classes, pos_label)
     columns = sample.groups.compared(grouping.intersectional)

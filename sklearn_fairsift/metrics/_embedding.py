@@ -1,18 +1,21 @@
 """Looking inside a fitted model: its representation, and what its ``predict`` needs."""
 
 import inspect
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn import ensemble, multiclass
+from sklearn import ensemble, multiclass, multioutput
 from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import LabelBinarizer, LabelEncoder
 from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
@@ -30,6 +33,8 @@ _COMMITTEES = (
     multiclass.OneVsRestClassifier,
     multiclass.OneVsOneClassifier,
     multiclass.OutputCodeClassifier,
+    multioutput.MultiOutputClassifier,
+    multioutput.MultiOutputRegressor,
 )
 _BAGS = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 
@@ -96,6 +101,12 @@ def embedding_of(estimator: BaseEstimator, X: UserData) -> UserData:
     An ensemble's embedding is those of its members side by side. Its own ``transform`` gives their votes,
     which hide what the members read.
     """
+    if (wrapper := opaque_wrapper(estimator)) is not None:
+        raise ValueError(
+            f"{type(wrapper).__name__} holds a transformer and has no transform of its own, so its embedding "
+            "cannot be found. Put the transformer before it in a Pipeline, give it a transform method, or "
+            "pass the embedding to mutual_information."
+        )
     before, last = _split(estimator)
     for step in before:
         X = step.transform(X)
@@ -111,6 +122,49 @@ def embedding_of(estimator: BaseEstimator, X: UserData) -> UserData:
     return sparse.hstack(parts, format="csr") if any(map(sparse.issparse, parts)) else np.hstack(parts)
 
 
+def opaque_wrapper(estimator: BaseEstimator) -> BaseEstimator | None:
+    """The first model in ``estimator`` that holds a transformer, and is of no kind that can be seen into.
+
+    What such a model receives is not what its classifier reads, so it must not be taken for the embedding.
+    """
+    _, last = _split(estimator)
+    members = _members(last)
+    if members is not None:
+        wrappers = (opaque_wrapper(member.model) for member in members)
+        return next((wrapper for wrapper in wrappers if wrapper is not None), None)
+    if not hasattr(last, "transform") and _holds_transformer(last, seen=set()):
+        return last
+    return None
+
+
+def _holds_transformer(model: object, seen: set[int]) -> bool:
+    """Whether a transformer of features is among the model's parts, at any depth."""
+    for part in _parts(model):
+        if id(part) in seen or isinstance(part, LabelEncoder | LabelBinarizer):
+            continue
+        seen.add(id(part))
+        is_transformer = hasattr(part, "fit") and hasattr(part, "transform")
+        if is_transformer or _holds_transformer(part, seen):
+            return True
+    return False
+
+
+def _parts(model: object) -> Iterable[object]:
+    """What a container or a model holds."""
+    if isinstance(model, dict):
+        return model.values()
+    if isinstance(model, list | tuple):
+        return model
+    if isinstance(model, BaseEstimator) and type(model).__module__.startswith(
+        ("sklearn.", "sklearn_fairsift.")
+    ):
+        # What these fit for themselves, such as the bins of a booster, is part of the classifier.
+        return model.get_params(deep=False).values()
+    if hasattr(model, "predict") or hasattr(model, "fit"):
+        return getattr(model, "__dict__", {}).values()
+    return ()
+
+
 def _split(estimator: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
     """The steps that feed the model's last one, and that one."""
     estimator = unwrap(estimator)
@@ -124,12 +178,14 @@ def _split(estimator: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator
 
 
 def _members(estimator: BaseEstimator) -> list[_Member] | None:
-    """The models in an ensemble, or None if it is not one."""
-    if not isinstance(estimator, (*_COMMITTEES, *_BAGS, CalibratedClassifierCV)):
+    """The models in an ensemble, or the one whose output is changed afterwards. None for any other model."""
+    if not isinstance(estimator, (*_COMMITTEES, *_BAGS, CalibratedClassifierCV, TransformedTargetRegressor)):
         return None
     check_is_fitted(estimator)
     if isinstance(estimator, CalibratedClassifierCV):
         return [_Member(fold.estimator) for fold in estimator.calibrated_classifiers_]
+    if isinstance(estimator, TransformedTargetRegressor):
+        return [_Member(estimator.regressor_)]
     if isinstance(estimator, _BAGS):
         return list(map(_Member, estimator.estimators_, estimator.estimators_features_))
     # With passthrough, a stack's final model reads the input too, as a plain member does.

@@ -8,6 +8,7 @@ from .._learning._folds import hold_out
 from .._learning._probe_views import Matrix
 from .._learning._probes import ProbeTask, conditional_entropy, probe_information
 from .._validation import check_number, check_option, draw_seed
+from ._disparity import classes_needed
 from ._probe_data import MAX_WIDTH, Embedding, as_embedding, dense, reduce_width
 
 #: This share of the rows choose the columns of a very wide embedding, which leaves most for the probes.
@@ -91,16 +92,21 @@ def mutual_information(
     check_option("method", method, ("probe", "mine"))
     check_number("max_samples", max_samples, low=MIN_ROWS, integer=True, also=[None])
     embedding = as_embedding(Z)
-    sample = read_sample(
-        Table(embedding if sparse.issparse(embedding) else embedding.source),
-        y,
-        sensitive_features,
-        sample_weight=sample_weight,
-        clusters=clusters,
-        missing_groups=missing_groups,
-        needs_labels=y is not None,
-        aligned_with={"Z": Z},
+    reason = (
+        "The information is measured within its classes, as the constraint 'equalized_odds' asks. Bin a "
+        "continuous y, or leave it out, which in the scorer is conditional=False."
     )
+    with classes_needed(y, "y", None if y is None else reason):
+        sample = read_sample(
+            Table(embedding if sparse.issparse(embedding) else embedding.source),
+            y,
+            sensitive_features,
+            sample_weight=sample_weight,
+            clusters=clusters,
+            missing_groups=missing_groups,
+            needs_labels=y is not None,
+            aligned_with={"Z": Z},
+        )
     weights = sample.row_weights
     rows = np.flatnonzero((sample.groups.codes != UNKNOWN) & (weights > 0))
     if len(rows) < MIN_ROWS:

@@ -13,6 +13,7 @@ from .._validation import check_number, check_option, listing
 from ._disparity import Grouping, disparity
 from ._embedding import embedding_of, predict_with_groups
 from ._mutual_information import mutual_information
+from ._probe_data import as_embedding
 
 _MEASURES = CONSTRAINTS | {IMPACT_RATIO.name: IMPACT_RATIO}
 
@@ -157,7 +158,8 @@ def make_mutual_information_scorer(
     """Make a scorer that returns the negative of the :func:`mutual_information` in a model's embedding.
 
     The embedding is the output of ``transform``. If the model ends in a classifier that has no
-    ``transform``, it is what that classifier receives. Pipelines and searches are looked into.
+    ``transform``, it is what that classifier receives. Pipelines, searches and scikit-learn's ensembles are
+    looked into. Any other wrapper that holds a transformer is an error, unless it has ``transform``.
 
     Parameters
     ----------
@@ -318,8 +320,16 @@ class _MutualInformationScorer(_GroupScorer):
         groups = self._groups(X, y, sensitive_features)
         if self.conditional and y is None:
             raise ValueError("The scorer has conditional=True, which needs the labels. Pass y.")
+        Z = embedding_of(estimator, X)
+        try:
+            as_embedding(Z)
+        except ValueError as error:
+            raise ValueError(
+                f"The scorer cannot probe the model's embedding, Z. {error} In a Pipeline, put a step before "
+                "the classifier that makes it finite numbers, such as SimpleImputer or OneHotEncoder."
+            ) from error
         return 0.0 - mutual_information(
-            embedding_of(estimator, X),
+            Z,
             groups,
             y=y if self.conditional else None,
             sample_weight=sample_weight,

@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_fairsift import SUPProjector, audit_embedding
@@ -152,3 +153,46 @@ def test_a_small_group_is_named_and_sensitive_columns_are_not_probed():
     assert report.left_out == ["x"] and "Too few rows to probe: x." in report.verdict
     with pytest.raises(ValueError, match="at least 12 rows each"):
         audit_embedding(eraser, new[:15], sensitive_features=new["sex"][:15])
+
+
+@pytest.mark.parametrize(
+    ("kept", "y", "harm"),
+    [
+        ([0, 0, 0, 0, 0, 0, 0, 1], None, "distortion is"),
+        ([1, 0, 1, 1, 1, 1, 1, 1], Y[NEW], "task loses"),
+        ([0, 1, 1, 1, 1, 1, 1, 1], Y[NEW], None),
+    ],
+)
+def test_the_verdict_opens_with_great_damage(kept, y, harm):
+    eraser, rows = FunctionTransformer(lambda rows: rows * kept), (X - X.mean(axis=0))[NEW]
+    report = audit_embedding(eraser, rows, sensitive_features=GROUPS[NEW], y=y, random_state=0)
+    opening = report.verdict.split(". ")[0]
+    assert harm in opening if harm else "damage" not in report.verdict
+    assert "The groups are" in report.verdict
+
+
+def test_sparse_rows_give_the_figures_of_dense_ones():
+    rows, groups = np.maximum(X[:200], 0), GROUPS[:200]
+    eraser = SUPProjector().fit(np.maximum(X[200:], 0), sensitive_features=GROUPS[200:])
+    for each in (eraser, FunctionTransformer()):
+        dense, compressed = (
+            audit_embedding(each, given, sensitive_features=groups, random_state=0)
+            for given in (rows, sparse.csr_matrix(rows))
+        )
+        assert compressed.probe_before == dense.probe_before
+        assert compressed.distortion == pytest.approx(dense.distortion)
+    with pytest.raises(ValueError, match="TruncatedSVD"):
+        audit_embedding(FunctionTransformer(), sparse.eye_array(200, 5000), sensitive_features=groups)
+
+
+def test_the_neighbours_are_those_of_scikit_learn():
+    rows, shrink = X[:200], FunctionTransformer(lambda rows: rows[:, 2:])
+    before, after = (kneighbors_graph(Z, 10, metric="cosine") for Z in (rows, shrink.transform(rows)))
+    report = audit_embedding(shrink, rows, sensitive_features=GROUPS[:200], random_state=0)
+    assert report.neighbors_kept == pytest.approx(before.multiply(after).sum() / before.sum())
+
+
+def test_a_continuous_y_is_refused_with_the_constraint():
+    eraser = SUPProjector(constraint="equalized_odds").fit(X[FIT], Y[FIT], sensitive_features=GROUPS[FIT])
+    with pytest.raises(ValueError, match=r"continuous.*constraint='equalized_odds'"):
+        audit_embedding(eraser, X[NEW], sensitive_features=GROUPS[NEW], y=NOISE[NEW, 0])

@@ -9,10 +9,13 @@ from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, SplineTransformer, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_fairsift import SUPProjector
 from sklearn_fairsift.metrics import make_equalized_odds_scorer, make_mutual_information_scorer
@@ -161,3 +164,41 @@ def test_conditional_needs_labels(data):
         make_mutual_information_scorer(sensitive_columns=[2], conditional=True)(
             pipeline("clean").fit(X, y), X
         )
+
+
+@pytest.mark.parametrize(
+    "amounts", [np.linspace(0, 1, 1200), np.arange(1200) * 7], ids=["fractions", "whole"]
+)
+def test_a_continuous_target_is_refused_with_the_constraint(amounts):
+    X = np.column_stack([np.arange(1200) % 2, amounts])
+    model = Ridge().fit(X, amounts)
+    with pytest.raises(ValueError, match="constraint 'equalized_odds'"):
+        make_equalized_odds_scorer(sensitive_columns=[0])(model, X, amounts)
+    with pytest.raises(ValueError, match=r"constraint.*conditional=False"):
+        make_mutual_information_scorer(sensitive_columns=[0], conditional=True)(model, X, amounts)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.SmallCellWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize(
+    ("transformer", "column"),
+    [(OneHotEncoder(), "sex"), (KBinsDiscretizer(), "proxy"), (SplineTransformer(), "proxy")],
+)
+def test_both_scorers_on_150_rows_of_sparse_or_dense_output(data, transformer, column):
+    X, y = (part[:300] for part in data)
+    model = make_pipeline(
+        make_column_transformer((transformer, [column]), sparse_threshold=1), LogisticRegression()
+    )
+    scoring = {
+        "gap": make_equalized_odds_scorer(sensitive_columns=["sex"]),
+        "leak": make_mutual_information_scorer(sensitive_columns=["sex"], conditional=True),
+    }
+    scores = cross_validate(model, X, y, scoring=scoring, cv=CV, error_score="raise")
+    assert np.isfinite(scores["test_gap"]).all() and (scores["test_leak"] < -0.4).all()
+
+
+def test_missing_values_in_the_embedding_have_a_remedy(data):
+    X = np.column_stack([data[0]["sex"] == "m", np.where(np.arange(600) % 9, 1.0, np.nan)])
+    scorer = make_mutual_information_scorer(sensitive_columns=[0])
+    with pytest.raises(ValueError, match=r"contains NaN.*SimpleImputer"):
+        scorer(make_pipeline(StandardScaler(), DecisionTreeClassifier()).fit(X, data[1]), X)
+    assert scorer(make_pipeline(SimpleImputer(), DecisionTreeClassifier()).fit(X, data[1]), X) < -0.65
