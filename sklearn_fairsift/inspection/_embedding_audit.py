@@ -82,8 +82,8 @@ def audit_embedding(
     sensitive_features : array-like, DataFrame or dict of columns
         Each row's group. Several columns mean their intersections. The limit is 100 groups.
     y : array-like of shape (n_samples,), default=None
-        The class labels of a task, whose accuracy is then measured before and after. If the eraser's
-        ``constraint`` compares groups within classes, so do the probes.
+        The class labels of a task. Its accuracy, and the best probe within its classes, are then measured
+        before and after. If the eraser's ``constraint`` compares groups within classes, so do all the probes.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows. Only their proportions matter.
     clusters : array-like of shape (n_samples,), default=None
@@ -142,11 +142,18 @@ def audit_embedding(
         strata = criterion.strata(sample.classes.tolist(), getattr(eraser, "pos_label", None))[sample.labels]
 
     task = _probe_task(sample, strata, rng)
-    overall_task = _probe_task(sample, one_stratum, rng) if within_classes else task
+    if task is None:
+        raise ValueError(
+            f"The probes need two groups with at least {MIN_CELL_ROWS} rows each, in one class if groups "
+            "are compared within classes. Pass more rows: a few thousand give a close estimate."
+        )
+    overall_task = (_probe_task(sample, one_stratum, rng) if within_classes else None) or task
+    class_task = None if y is None else task
+    if y is not None and not np.array_equal(strata, sample.labels):
+        class_task = _probe_task(sample, sample.labels, rng)
     typical_rows = np.sort(rng.permutation(np.flatnonzero(sample.row_weights))[:MAX_ROWS])
-    embeddings = _embed(
-        eraser, sample.X, np.unique(np.concatenate([task.rows, overall_task.rows, typical_rows]))
-    )
+    rows = [each.rows for each in (task, overall_task, class_task) if each is not None]
+    embeddings = _embed(eraser, sample.X, np.unique(np.concatenate([typical_rows, *rows])))
     typical = embeddings.take(typical_rows)
     fitted_share = _fitted_share(eraser, typical.before)
 
@@ -157,6 +164,12 @@ def audit_embedding(
     overall = best_after = max(after, key=lambda result: result.accuracy)
     if within_classes:
         overall = best_probe(overall_task, embeddings.take(overall_task.rows).after)
+    within_before = within_after = within_chance = None
+    if class_task is not None:
+        own = embeddings.take(class_task.rows)
+        within_before = (best_before if class_task is task else best_probe(class_task, own.before)).accuracy
+        within_after = (best_after if class_task is task else best_probe(class_task, own.after)).accuracy
+        within_chance = class_task.chance
     drawn = rng.permutation(len(task.test))[:MAX_POINTS]
     accuracy = _TaskAccuracy() if y is None else _task_accuracy(typical, sample.take(typical_rows), rng)
     names = group_names(sample.groups)
@@ -169,6 +182,9 @@ def audit_embedding(
         chance=task.chance,
         overall_after=overall.accuracy,
         overall_chance=overall_task.chance,
+        within_before=within_before,
+        within_after=within_after,
+        within_chance=within_chance,
         distortion=_distortion(typical, sample.row_weights[typical_rows]),
         neighbors_kept=_neighbors_kept(typical, sample.row_weights[typical_rows]),
         accuracy_before=accuracy.before,
@@ -187,14 +203,11 @@ def audit_embedding(
     )
 
 
-def _probe_task(sample: Sample, strata: Codes, rng: np.random.Generator) -> ProbeTask:
-    """The task on the cells that are large enough to probe against another."""
+def _probe_task(sample: Sample, strata: Codes, rng: np.random.Generator) -> ProbeTask | None:
+    """The task on the cells that are large enough to probe against another, if there are any."""
     rows = comparable_rows(sample, strata)
     if len(rows) == 0:
-        raise ValueError(
-            f"The probes need two groups with at least {MIN_CELL_ROWS} rows each, in one class if groups "
-            "are compared within classes. Pass more rows: a few thousand give a close estimate."
-        )
+        return None
     if (n_groups := len(np.unique(sample.groups.codes[rows]))) > MAX_PROBED_GROUPS:
         raise ValueError(
             f"sensitive_features makes {n_groups} groups to probe, and the limit is {MAX_PROBED_GROUPS}. "

@@ -1,13 +1,13 @@
 """The result of ``audit_embedding``, in words and as a page."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._criteria import get_criterion
+from .._criteria import EQUALIZED_ODDS, get_criterion
 from .._data import Codes, Floats, Label
 from .._learning._probe_models import LINEAR
 from .._learning._probes import MARGIN
@@ -73,6 +73,9 @@ class EmbeddingReport(Report):
     overall_after, overall_chance : float
         The best probe on the output, and chance, over all rows and without the class. They are
         ``probe_after`` and ``chance`` unless ``within_classes``.
+    within_before, within_after, within_chance : float or None
+        The best probe on the input and on the output, and chance, within all the classes of ``y``, whatever
+        the constraint. None without ``y``, or if no class has two groups with enough rows to probe.
     distortion : float
         The mean squared change over the total variance. NaN if the output has other columns than the input.
     neighbors_kept : float
@@ -106,6 +109,9 @@ class EmbeddingReport(Report):
     chance: float
     overall_after: float
     overall_chance: float
+    within_before: float | None
+    within_after: float | None
+    within_chance: float | None
     distortion: float
     neighbors_kept: float
     accuracy_before: float | None
@@ -200,6 +206,9 @@ class EmbeddingReport(Report):
         if self.within_classes:
             chance = f"chance is {self.overall_chance:.3f}"
             figures.append(Figure("Best probe over all rows", number(self.overall_after), chance))
+        if self.within_after is not None and self._has_other_within:
+            context = f"{self.within_before:.3f} before; chance is {self.within_chance:.3f}"
+            figures.append(Figure("Best probe within the classes", number(self.within_after), context))
         figures += [
             Figure("Distortion", number(self.distortion), "mean squared change over total variance"),
             Figure(
@@ -221,18 +230,30 @@ class EmbeddingReport(Report):
             return " within each class that the constraint compares"
         return " within each class"
 
-    def _scope(self) -> list[str]:
+    @property
+    def _has_other_within(self) -> bool:
+        """Whether ``within_after`` was measured apart from ``probe_after``."""
+        return self.accuracy_after is not None and self.constraint != EQUALIZED_ODDS.name
+
+    def _scope(self) -> Iterator[str]:
+        """Sentences on what the probes read among other rows than those of the main figure."""
         if self.within_classes:
-            return [
+            yield (
                 "Over all rows, where the class itself says something of the group, the best probe scores "
                 f"{self.overall_after:.2f} against {self.overall_chance:.2f} by chance."
-            ]
-        if get_criterion(self.constraint).needs_labels:
-            return [
+            )
+        elif get_criterion(self.constraint).needs_labels:
+            yield (
                 f"That is over all rows. Under {criterion_name(self.constraint)} the eraser keeps what the "
                 "class says of the group: pass y to probe within the classes."
-            ]
-        return []
+            )
+        if self._has_other_within and self.within_after is None:
+            yield "No class of y has enough rows of two groups to probe within it."
+        elif self._has_other_within:
+            yield (
+                f"Within the classes of y, the best probe scores {self.within_after:.2f}, against "
+                f"{self.within_before:.2f} before and {self.within_chance:.2f} by chance."
+            )
 
     def _removal(self) -> str:
         margin = MARGIN * self.standard_error

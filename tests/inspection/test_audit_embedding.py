@@ -137,6 +137,27 @@ def test_under_equalized_odds_the_label_is_not_counted_as_a_leak():
     assert report.within_classes and report.chance == pytest.approx(0.5)
     assert report.probe_after < 0.6 < 0.7 < report.probe_before
     assert report.overall_after == pytest.approx(stats.norm.cdf(1), abs=0.04)
+    assert (report.within_before, report.within_after) == (report.probe_before, report.probe_after)
+
+
+@pytest.mark.parametrize("constraint", ["demographic_parity", "equal_opportunity"])
+def test_what_only_the_class_unlocks_is_reported_under_any_constraint(constraint):
+    # In class 0 the groups lie two deviations apart, and in class 1 they are alike.
+    rows, eraser = NOISE[:1500, :3] + np.outer(2 * GROUPS * (1 - Y), [1, 0, 0])[:1500], FunctionTransformer()
+    eraser.constraint = constraint
+    report = audit_embedding(eraser, rows, sensitive_features=GROUPS[:1500], y=Y[:1500], random_state=0)
+    assert report.within_after == pytest.approx((stats.norm.cdf(1) + 0.5) / 2, abs=0.04)
+    assert report.within_before == report.within_after == report.to_dict()["within_after"]
+    assert report.within_chance == pytest.approx(0.5)
+    assert f"classes of y, the best probe scores {report.within_after:.2f}" in report.verdict
+    assert all("Best probe within the classes" in page for page in (str(report), report.to_html()))
+
+
+def test_without_classes_that_hold_two_groups_there_is_no_figure_within_them():
+    for y in (None, GROUPS[:200]):
+        report = audit_embedding(FunctionTransformer(), X[:200], sensitive_features=GROUPS[:200], y=y)
+        assert report.within_before is report.within_after is report.to_dict()["within_after"] is None
+        assert ("No class of y" in report.verdict) == (y is not None)
 
 
 def test_repeated_rows_do_not_invent_a_leak():
