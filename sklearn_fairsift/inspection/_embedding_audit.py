@@ -1,6 +1,7 @@
 """An audit of an eraser: what is left to read, and what the edit cost."""
 
 import warnings
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +16,11 @@ from .._criteria import DEMOGRAPHIC_PARITY, UNCOMPARED, get_criterion
 from .._data import UNKNOWN, Codes, Floats, Sample, Table, UserData, read_sample, row_slices
 from .._learning._folds import deal_folds
 from .._learning._probe_views import MIN_VARIANCE_SHARE, principal_axes, standardize
-from .._learning._probes import MIN_CELL_ROWS, ProbeResult, ProbeTask, best_probe, comparable_rows, run_probes
-from .._validation import draw_seed
+from .._learning._probes import MIN_CELL_ROWS, ProbeTask, best_probe, comparable_rows, run_probes
+from .._validation import check_option, draw_seed
 from ..metrics._disparity import classes_needed
 from ..metrics._probe_data import dense
-from ._embedding_report import N_NEIGHBORS, EmbeddingReport
+from ._embedding_report import BY_GROUP_HEADINGS, N_NEIGHBORS, EmbeddingReport
 from ._plot._shared import group_names
 
 #: The probes and the costs use at most this many rows. The search for neighbours is quadratic in them.
@@ -49,6 +50,27 @@ class _Embeddings(NamedTuple):
         places = np.searchsorted(self.rows, rows)
         return _Embeddings(rows, self.before[places], self.after[places])
 
+    def at(self, when: str, rows: Codes) -> Floats:
+        embedding = self.before if when == "before" else self.after
+        return embedding[np.searchsorted(self.rows, rows)]
+
+
+class _Tasks(NamedTuple):
+    """Some groups to be told apart: as the eraser's constraint compares them, over all rows, and by class."""
+
+    main: ProbeTask
+    overall: ProbeTask
+    by_class: ProbeTask | None
+
+
+class _Reading(NamedTuple):
+    """What the probes read in one comparison, under the names of the report's attributes."""
+
+    figures: dict[str, float]
+    probes: pd.DataFrame
+    points: dict[str, Floats]
+    drawn_rows: Codes
+
 
 class _TaskAccuracy(NamedTuple):
     before: float | None = None
@@ -65,6 +87,7 @@ def audit_embedding(
     sample_weight: UserData = None,
     clusters: UserData = None,
     missing_groups: str = "error",
+    intersectional: bool = True,
     random_state: int | np.random.RandomState | None = None,
 ) -> EmbeddingReport:
     """Measure how well fresh probes read the groups before and after an eraser, and what its edit costs.
@@ -91,6 +114,9 @@ def audit_embedding(
         see, and its standard error allows for them.
     missing_groups : {"error", "ignore"}, default="error"
         With "ignore", a row whose group is missing counts in the costs, and is not probed.
+    intersectional : bool, default=True
+        If False, each yes-or-no column of ``sensitive_features`` is probed against its complement, and each
+        value of any other column against the rest. The report has the highest figures, and ``by_group``.
     random_state : int, RandomState instance or None, default=None
         Seeds the folds and the probes.
 
@@ -115,6 +141,7 @@ def audit_embedding(
         raise TypeError(
             f"eraser must be a fitted transformer, and a {type(eraser).__name__} has no transform."
         )
+    check_option("intersectional", intersectional, (True, False))
     criterion = get_criterion(getattr(eraser, "constraint", DEMOGRAPHIC_PARITY.name))
     reason = (
         f"The audit measures a classifier's accuracy on y, and the eraser has constraint={criterion.name!r}. "
@@ -129,6 +156,7 @@ def audit_embedding(
             clusters=clusters,
             missing_groups=missing_groups,
             needs_labels=y is not None,
+            overlapping=not intersectional,
         )
     if sample.X.shape[1] > MAX_COLUMNS:
         raise ValueError(
@@ -137,54 +165,47 @@ def audit_embedding(
         )
     rng = np.random.default_rng(draw_seed(random_state))
     within_classes = criterion.needs_labels and y is not None
-    strata = one_stratum = np.zeros(len(sample), dtype=np.intp)
+    strata = np.zeros(len(sample), dtype=np.intp)
     if within_classes:
         strata = criterion.strata(sample.classes.tolist(), getattr(eraser, "pos_label", None))[sample.labels]
-
-    task = _probe_task(sample, strata, rng)
-    if task is None:
+    is_overlapping = not intersectional and len(sample.groups.columns) > 1
+    comparisons = _each_against_the_rest(sample) if is_overlapping else {"all": sample}
+    tasks = {name: own for name, each in comparisons.items() if (own := _probe_tasks(each, strata, rng))}
+    if not tasks:
         raise ValueError(
             f"The probes need two groups with at least {MIN_CELL_ROWS} rows each, in one class if groups "
             "are compared within classes. Pass more rows: a few thousand give a close estimate."
         )
-    overall_task = (_probe_task(sample, one_stratum, rng) if within_classes else None) or task
-    class_task = None if y is None else task
-    if y is not None and not np.array_equal(strata, sample.labels):
-        class_task = _probe_task(sample, sample.labels, rng)
+
     typical_rows = np.sort(rng.permutation(np.flatnonzero(sample.row_weights))[:MAX_ROWS])
-    rows = [each.rows for each in (task, overall_task, class_task) if each is not None]
-    embeddings = _embed(eraser, sample.X, np.unique(np.concatenate([typical_rows, *rows])))
+    probed_rows = [task.rows for own in tasks.values() for task in own if task is not None]
+    embeddings = _embed(eraser, sample.X, np.unique(np.concatenate([typical_rows, *probed_rows])))
     typical = embeddings.take(typical_rows)
     fitted_share = _fitted_share(eraser, typical.before)
-
-    probed = embeddings.take(task.rows)
-    before = list(run_probes(task, probed.before))
-    after = list(run_probes(task, probed.after))
-    best_before = max(before, key=lambda result: result.accuracy)
-    overall = best_after = max(after, key=lambda result: result.accuracy)
-    if within_classes:
-        overall = best_probe(overall_task, embeddings.take(overall_task.rows).after)
-    within_before = within_after = within_chance = None
-    if class_task is not None:
-        own = embeddings.take(class_task.rows)
-        within_before = (best_before if class_task is task else best_probe(class_task, own.before)).accuracy
-        within_after = (best_after if class_task is task else best_probe(class_task, own.after)).accuracy
-        within_chance = class_task.chance
-    drawn = rng.permutation(len(task.test))[:MAX_POINTS]
     accuracy = _TaskAccuracy() if y is None else _task_accuracy(typical, sample.take(typical_rows), rng)
-    names = group_names(sample.groups)
+
+    readings = {name: _read(own, embeddings, rng) for name, own in tasks.items()}
+    figures = pd.DataFrame({name: reading.figures for name, reading in readings.items()}).T
+    highest = figures.max().to_dict()
+    worst = figures["probe_after"].idxmax()
+    names = group_names(comparisons[worst].groups)
+    if is_overlapping:
+        left_out = [name for name, each in comparisons.items() if len(_left_out(each, strata))]
+    else:
+        left_out = [names[code] for code in _left_out(sample, strata)]
     return EmbeddingReport(
         eraser_name=type(eraser).__name__,
         n_rows=len(sample),
         missing_values=sample.groups.missing_values,
-        probes=pd.DataFrame({"before": _accuracies(before), "after": _accuracies(after)}),
-        standard_error=max(best_before.standard_error, best_after.standard_error),
-        chance=task.chance,
-        overall_after=overall.accuracy,
-        overall_chance=overall_task.chance,
-        within_before=within_before,
-        within_after=within_after,
-        within_chance=within_chance,
+        probes=pd.concat(reading.probes for reading in readings.values()).groupby(level=0, sort=False).max(),
+        by_group=figures.filter(BY_GROUP_HEADINGS).dropna(axis=1, how="all") if is_overlapping else None,
+        chance=highest["chance"],
+        overall_after=highest["overall_after"],
+        overall_chance=highest["overall_chance"],
+        within_before=_or_none(highest["within_before"]),
+        within_after=_or_none(highest["within_after"]),
+        within_chance=_or_none(highest["within_chance"]),
+        standard_error=float(figures.loc[worst, "standard_error"]),
         distortion=_distortion(typical, sample.row_weights[typical_rows]),
         neighbors_kept=_neighbors_kept(typical, sample.row_weights[typical_rows]),
         accuracy_before=accuracy.before,
@@ -194,13 +215,50 @@ def audit_embedding(
         constraint=criterion.name,
         within_classes=within_classes,
         group_names=names,
-        left_out=[names[code] for code in _left_out(sample, strata)],
-        points={
-            "before": _picture(best_before.scores[drawn], probed.before[task.test[drawn]]),
-            "after": _picture(best_after.scores[drawn], probed.after[task.test[drawn]]),
-        },
-        point_groups=sample.groups.codes[task.rows[task.test[drawn]]],
+        left_out=left_out,
+        points=readings[worst].points,
+        point_groups=comparisons[worst].groups.codes[readings[worst].drawn_rows],
     )
+
+
+def _or_none(figure: float) -> float | None:
+    return None if np.isnan(figure) else figure
+
+
+def _each_against_the_rest(sample: Sample) -> dict[str, Sample]:
+    """The sample with two groups: those of each yes-or-no column, or one value of a column and its others."""
+    comparisons = {}
+    for column in sample.groups.columns:
+        [name] = column.names
+        labels = [f"{name}={label}" for label in column.labels]
+        if column.n_groups <= 2:
+            comparisons[str(name)] = replace(column, labels=labels)
+            continue
+        for code, label in enumerate(labels):
+            codes = np.where(column.codes == UNKNOWN, UNKNOWN, column.codes == code)
+            comparisons[label] = replace(column, codes=codes, labels=[f"not {label}", label])
+    if len(comparisons) > MAX_PROBED_GROUPS:
+        raise _too_many_groups(len(comparisons))
+    return {name: replace(sample, groups=groups) for name, groups in comparisons.items()}
+
+
+def _too_many_groups(n_groups: int) -> ValueError:
+    return ValueError(
+        f"sensitive_features makes {n_groups} groups to probe, and the limit is {MAX_PROBED_GROUPS}. "
+        "Audit fewer columns at a time, or pass intersectional=False if they overlap."
+    )
+
+
+def _probe_tasks(sample: Sample, strata: Codes, rng: np.random.Generator) -> _Tasks | None:
+    """The tasks of one comparison, which are one object where they coincide. None if the rows are too few."""
+    main = _probe_task(sample, strata, rng)
+    if main is None:
+        return None
+    overall = _probe_task(sample, np.zeros_like(strata), rng) if strata.any() else main
+    if len(sample.classes) == 0:
+        return _Tasks(main, main, None)
+    by_class = main if np.array_equal(strata, sample.labels) else _probe_task(sample, sample.labels, rng)
+    return _Tasks(main, overall or main, by_class)
 
 
 def _probe_task(sample: Sample, strata: Codes, rng: np.random.Generator) -> ProbeTask | None:
@@ -209,10 +267,7 @@ def _probe_task(sample: Sample, strata: Codes, rng: np.random.Generator) -> Prob
     if len(rows) == 0:
         return None
     if (n_groups := len(np.unique(sample.groups.codes[rows]))) > MAX_PROBED_GROUPS:
-        raise ValueError(
-            f"sensitive_features makes {n_groups} groups to probe, and the limit is {MAX_PROBED_GROUPS}. "
-            "Audit one column at a time."
-        )
+        raise _too_many_groups(n_groups)
     return ProbeTask.from_sample(sample, strata, rows, rng, max_rows=MAX_ROWS, min_test_rows=MIN_TEST_ROWS)
 
 
@@ -225,8 +280,33 @@ def _left_out(sample: Sample, strata: Codes) -> Codes:
     return np.union1d(groups[is_lost], np.setdiff1d(np.arange(sample.groups.n_groups), groups[probed]))
 
 
-def _accuracies(results: list[ProbeResult]) -> dict[str, float]:
-    return {result.name: result.accuracy for result in results}
+def _read(tasks: _Tasks, embeddings: _Embeddings, rng: np.random.Generator) -> _Reading:
+    """Train the probes of one comparison, before and after the edit."""
+    main, overall, by_class = tasks
+    drawn = rng.permutation(len(main.test))[:MAX_POINTS]
+    drawn_rows = main.rows[main.test[drawn]]
+    figures = {"chance": main.chance, "overall_chance": overall.chance, "standard_error": 0.0}
+    figures["within_chance"] = np.nan if by_class is None else by_class.chance
+    accuracies = {}
+    points = {}
+
+    def best_accuracy(task: ProbeTask | None, when: str) -> float:
+        if task is None:
+            return np.nan
+        if task is main:
+            return figures[f"probe_{when}"]
+        return best_probe(task, embeddings.at(when, task.rows)).accuracy
+
+    for when in ("before", "after"):
+        results = list(run_probes(main, embeddings.at(when, main.rows)))
+        best = max(results, key=lambda result: result.accuracy)
+        accuracies[when] = {result.name: result.accuracy for result in results}
+        points[when] = _picture(best.scores[drawn], embeddings.at(when, drawn_rows))
+        figures[f"probe_{when}"] = best.accuracy
+        figures[f"within_{when}"] = best_accuracy(by_class, when)
+        figures["standard_error"] = max(figures["standard_error"], best.standard_error)
+    figures["overall_after"] = best_accuracy(overall, "after")
+    return _Reading(figures, pd.DataFrame(accuracies), points, drawn_rows)
 
 
 def _embed(eraser: BaseEstimator, table: Table, rows: Codes) -> _Embeddings:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 from .._criteria import EQUALIZED_ODDS, get_criterion
 from .._data import Codes, Floats, Label
@@ -27,6 +28,7 @@ from .._report import (
     Values,
     Verdict,
     number,
+    printable,
 )
 from ._plot._embedding import EmbeddingDisplay
 from ._wording import criterion_name, missing_value_notes
@@ -47,6 +49,14 @@ MAX_DISTORTION = 0.5
 MAX_LOST_SHARE = 1 / 3
 #: A smaller loss of accuracy could be noise on a few hundred rows.
 MIN_LOST_ACCURACY = 0.05
+#: The columns of ``by_group``, with their headings on the page.
+BY_GROUP_HEADINGS = {
+    "probe_before": "before",
+    "probe_after": "after",
+    "standard_error": "standard error",
+    "within_before": "within classes, before",
+    "within_after": "within classes, after",
+}
 _METHOD = (
     "A probe is a fresh classifier that is trained to tell the groups apart, and scored on rows that it did "
     "not see. Its balanced accuracy is the mean over the groups of the share that it gets right. A probe "
@@ -66,8 +76,13 @@ class EmbeddingReport(Report):
         The number of rows given.
     probes : DataFrame
         Each probe's balanced accuracy on held-out rows, in the columns ``before`` and ``after``.
+    by_group : DataFrame or None
+        With ``intersectional=False`` and several columns, the best probe for each group against the other
+        rows: ``probe_before``, ``probe_after``, ``standard_error`` and, given ``y``, ``within_before`` and
+        ``within_after``. The report's own accuracies are then the highest over these groups.
     standard_error : float
-        That of ``probe_before`` or of ``probe_after``, whichever is larger.
+        That of ``probe_before`` or of ``probe_after``, whichever is larger. With ``by_group``, it is that of
+        the group with the highest ``probe_after``, as are ``group_names`` and ``points``.
     chance : float
         The balanced accuracy of guessing: one over the number of groups that were probed.
     overall_after, overall_chance : float
@@ -105,6 +120,7 @@ class EmbeddingReport(Report):
     eraser_name: str
     n_rows: int
     probes: pd.DataFrame
+    by_group: pd.DataFrame | None
     standard_error: float
     chance: float
     overall_after: float
@@ -144,9 +160,8 @@ class EmbeddingReport(Report):
         if self.fitted_share is None:
             sentences.append("The audit cannot tell whether the eraser was fitted on these rows.")
         if self.left_out:
-            more = f" and {len(self.left_out) - 5} more" if len(self.left_out) > 5 else ""
             where = " in at least one class" if self.within_classes else ""
-            sentences.append(f"Too few rows{where} to probe: {', '.join(self.left_out[:5])}{more}.")
+            sentences.append(f"Too few rows{where} to probe: {_first_few(self.left_out)}.")
         return Verdict(" ".join(sentences))
 
     def plot(self, ax: Any = None) -> EmbeddingDisplay:
@@ -168,8 +183,21 @@ class EmbeddingReport(Report):
         axes = "the best probe's two main scores"
         if len(np.unique(self.point_groups)) == 2:
             axes = "the best probe's score (across) and the embedding's first principal component (up)"
+        groups = self.group_names
+        title = f"Audit of {self.eraser_name} on {self.n_rows:,} rows in {len(groups)} groups"
+        caption = f"Balanced accuracy of each fresh probe{self._within}"
+        tables = []
+        if self.by_group is not None:
+            groups = list(map(printable, self.by_group.index))
+            title = f"Audit of {self.eraser_name} on {self.n_rows:,} rows in {len(groups)} overlapping groups"
+            caption += ", for the group that it reads best"
+            by_group = f"The best probe for each group against the other rows{self._within}"
+            tables.append(Table(by_group, self.by_group, BY_GROUP_HEADINGS))
+        tables.append(
+            Table(caption, self.probes.rename_axis("probe"), {"before": "before", "after": "after"})
+        )
         return [
-            Title(f"Audit of {self.eraser_name} on {self.n_rows:,} rows in {len(self.group_names)} groups"),
+            Title(title),
             self._verdict(),
             Figures(self._figures()),
             Heading("What the probes read"),
@@ -181,23 +209,22 @@ class EmbeddingReport(Report):
                     for title, xy in self._panels().items()
                 ]
             ),
-            Table(
-                f"Balanced accuracy of each fresh probe{self._within}",
-                self.probes.rename_axis("probe"),
-                {column: column for column in self.probes},
-            ),
+            *tables,
             Note(
-                f"The best probe's figure has a margin of {MARGIN * self.standard_error:.3f}. A probe that "
-                "is trained on more rows may read more."
+                f"The best probe's figure has a margin of {self._n_errors * self.standard_error:.3f}. "
+                "A probe that is trained on more rows may read more."
             ),
             *map(Note, missing_value_notes(self.missing_values)),
             Heading("Method"),
-            Facts({"constraint": self.constraint, "groups": ", ".join(self.group_names)}),
+            Facts({"constraint": self.constraint, "groups": ", ".join(groups)}),
             Method(_METHOD),
             Values({"probe_before": self.probe_before, "probe_after": self.probe_after} | vars(self)),
         ]
 
     def _panels(self) -> dict[str, Floats]:
+        if self.by_group is not None:
+            worst = printable(self.by_group["probe_after"].idxmax())
+            return {f"{when.title()}: {worst}": xy for when, xy in self.points.items()}
         return {f"{when.title()}: {self.probes[when].idxmax()}": xy for when, xy in self.points.items()}
 
     def _figures(self) -> list[Figure]:
@@ -207,8 +234,8 @@ class EmbeddingReport(Report):
             chance = f"chance is {self.overall_chance:.3f}"
             figures.append(Figure("Best probe over all rows", number(self.overall_after), chance))
         if self.within_after is not None and self._has_other_within:
-            context = f"{self.within_before:.3f} before; chance is {self.within_chance:.3f}"
-            figures.append(Figure("Best probe within the classes", number(self.within_after), context))
+            context = f"best probe; {self.within_before:.3f} before; chance is {self.within_chance:.3f}"
+            figures.append(Figure("Within the classes", number(self.within_after), context))
         figures += [
             Figure("Distortion", number(self.distortion), "mean squared change over total variance"),
             Figure(
@@ -231,12 +258,28 @@ class EmbeddingReport(Report):
         return " within each class"
 
     @property
+    def _n_errors(self) -> float:
+        """The standard errors in a margin, with Bonferroni's correction where several groups were probed."""
+        return MARGIN if self.by_group is None else float(norm.isf(norm.sf(MARGIN) / len(self.by_group)))
+
+    @property
+    def _readable_groups(self) -> list[str]:
+        """Those of ``by_group`` that are read clearly better than by chance, the most readable first."""
+        if self.by_group is None:
+            return []
+        table = self.by_group.sort_values("probe_after", ascending=False)
+        is_readable = table["probe_after"] - self.chance > self._n_errors * table["standard_error"]
+        return table.index[is_readable].tolist()
+
+    @property
     def _has_other_within(self) -> bool:
         """Whether ``within_after`` was measured apart from ``probe_after``."""
         return self.accuracy_after is not None and self.constraint != EQUALIZED_ODDS.name
 
     def _scope(self) -> Iterator[str]:
         """Sentences on what the probes read among other rows than those of the main figure."""
+        if self._readable_groups:
+            yield f"Against the other rows, a probe clearly reads {_first_few(self._readable_groups)}."
         if self.within_classes:
             yield (
                 "Over all rows, where the class itself says something of the group, the best probe scores "
@@ -256,11 +299,11 @@ class EmbeddingReport(Report):
             )
 
     def _removal(self) -> str:
-        margin = MARGIN * self.standard_error
+        margin = self._n_errors * self.standard_error
         before = self.probe_before - self.chance
         after = self.probe_after - self.chance
         within = self._within
-        if after <= margin:
+        if after <= margin and not self._readable_groups:
             if margin > MAX_MARGIN or (before > margin and after > MOSTLY_HIDDEN * before):
                 return f"There are too few rows to tell whether the groups are hidden{within}."
             if before <= margin:
@@ -305,3 +348,8 @@ class EmbeddingReport(Report):
             return f"{sentence}."
         change = f"from {self.accuracy_before:.2f} to {self.accuracy_after:.2f}"
         return f"{sentence}, and the task's accuracy goes {change}."
+
+
+def _first_few(names: list[str], count: int = 5) -> str:
+    listed = ", ".join(map(printable, names[:count]))
+    return listed if len(names) <= count else f"{listed} and {len(names) - count} more"

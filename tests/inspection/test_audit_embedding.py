@@ -150,7 +150,9 @@ def test_what_only_the_class_unlocks_is_reported_under_any_constraint(constraint
     assert report.within_before == report.within_after == report.to_dict()["within_after"]
     assert report.within_chance == pytest.approx(0.5)
     assert f"classes of y, the best probe scores {report.within_after:.2f}" in report.verdict
-    assert all("Best probe within the classes" in page for page in (str(report), report.to_html()))
+    assert all(
+        f"best probe; {report.within_before:.3f} before" in page for page in (str(report), report.to_html())
+    )
 
 
 def test_without_classes_that_hold_two_groups_there_is_no_figure_within_them():
@@ -217,3 +219,38 @@ def test_a_continuous_y_is_refused_with_the_constraint():
     eraser = SUPProjector(constraint="equalized_odds").fit(X[FIT], Y[FIT], sensitive_features=GROUPS[FIT])
     with pytest.raises(ValueError, match=r"continuous.*constraint='equalized_odds'"):
         audit_embedding(eraser, X[NEW], sensitive_features=GROUPS[NEW], y=NOISE[NEW, 0])
+
+
+def test_overlapping_columns_are_each_probed_against_their_complement():
+    rng = np.random.default_rng(1)
+    flags = pd.DataFrame(rng.random((900, 3)) < 0.4, columns=["erased", "<kept>", "absent"])
+    flags["rare"] = np.arange(900) < 3
+    rows = NOISE[:900, :3] + flags.to_numpy()[:, :3] * [3, 2, 0]
+    report = audit_embedding(
+        FunctionTransformer(lambda rows: rows * [0, 1, 1]),
+        rows,
+        sensitive_features=flags,
+        y=Y[:900],
+        intersectional=False,
+        random_state=0,
+    )
+    expected = stats.norm.cdf([[1.5, 0], [1, 1], [0, 0]])
+    for columns in (["probe_before", "probe_after"], ["within_before", "within_after"]):
+        np.testing.assert_allclose(report.by_group[columns], expected, atol=0.07)
+        assert [getattr(report, name) for name in columns] == report.by_group[columns].max().tolist()
+    assert report.chance == pytest.approx(0.5) and report.left_out == ["rare"]
+    assert report.group_names == ["<kept>=False", "<kept>=True"]
+    assert "a probe clearly reads <kept>." in report.verdict
+    assert [row["name"] for row in report.to_dict()["by_group"]] == ["erased", "<kept>", "absent"]
+    assert "absent" in str(report) and "absent" in report.to_html() and "<kept>" not in report.to_html()
+
+
+def test_each_value_of_a_column_with_several_is_probed_against_the_rest():
+    columns = {"race": np.array(["a", "b", "c", None])[np.arange(400) % 4], "sex": GROUPS[:400]}
+    options = {"missing_groups": "ignore", "intersectional": False, "random_state": 0}
+    rows = NOISE[:400, :2] + 8 * np.isin(np.arange(400) % 4, [0, 3])[:, None]
+    report = audit_embedding(FunctionTransformer(), rows, sensitive_features=columns, **options)
+    assert report.by_group.index.tolist() == ["race=a", "race=b", "race=c", "sex"]
+    assert report.by_group.loc["race=a", "probe_after"] > 0.99 and "within_after" not in report.by_group
+    alone = audit_embedding(FunctionTransformer(), rows, sensitive_features=columns["race"], **options)
+    assert alone.by_group is None and alone.group_names == ["a", "b", "c"]
