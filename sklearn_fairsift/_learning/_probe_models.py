@@ -22,13 +22,15 @@ from ._probe_views import N_COARSE_BINS, Matrix, Views, quantile_bins, with_stra
 
 #: A covariance takes cubic time in its columns.
 MAX_GAUSSIAN_COMPONENTS = 1024
+#: This is just enough to invert a covariance of fewer rows than columns.
+LINEAR_SHRINKAGE = 0.001
+#: A group's own covariance has many more terms than rows, and is mostly noise.
+QUADRATIC_SHRINKAGE = 0.6
 #: A kernel takes cubic time in its rows.
 MAX_KERNEL_ROWS = 4000
 #: On a narrow embedding the network and the trees, which see all the rows, read more than a kernel does.
 MAX_NARROW_KERNEL_ROWS = 1200
-#: Half as sharp again as scikit-learn's default: what an eraser leaves lies mostly between near rows.
-KERNEL_GAMMA = 1.5
-#: The kernel's diagonal is 1, so this ridge lets it come close to its training rows.
+#: This ridge is small beside the kernel's values, so the fit comes close to its training rows.
 KERNEL_RIDGE = 0.1
 #: With a vote that falls with the rank, farther neighbours would add little.
 N_NEIGHBORS = 30
@@ -122,32 +124,36 @@ class Split:
 
 
 def linear_discriminant(split: Split) -> list[Floats]:
-    """Gaussians with one covariance. Hardly shrunk, it finds a direction that an edit only made faint."""
-    shrinkages = [_toward_whitened(split, 0.001), _toward_columns(split, 0.5)]
-    scores = np.full((len(shrinkages), len(split.test), split.n_groups), -np.inf)
-    for is_tested, points, gaussians in _gaussians_by_stratum(split):
-        means = np.column_stack([gaussian.mean for gaussian in gaussians.values()])
-        pooled = np.mean([gaussian.covariance for gaussian in gaussians.values()], axis=0)
-        for setting, shrinkage in zip(scores, shrinkages, strict=True):
-            coefficients = cho_solve((shrinkage.cholesky(pooled), True), means, check_finite=False)
+    """Gaussians with one covariance: on all the components, however faint, and on the few best columns."""
+    views = [split.views.whitened, split.views.columns[:, split.best_columns[:N_LINEAR_COLUMNS]]]
+    scores = np.full((len(views), len(split.test), split.n_groups), -np.inf)
+    for setting, view in zip(scores, views, strict=True):
+        for is_tested, points, gaussians in _gaussians_by_stratum(split, view):
+            means = np.column_stack([gaussian.mean for gaussian in gaussians.values()])
+            pooled = np.mean([gaussian.covariance for gaussian in gaussians.values()], axis=0)
+            factor = _shrunk_cholesky(pooled, LINEAR_SHRINKAGE, target=1.0)
+            coefficients = cho_solve((factor, True), means, check_finite=False)
             intercepts = -(means * coefficients).sum(axis=0) / 2
             setting[np.ix_(is_tested, np.array(list(gaussians)))] = points @ coefficients + intercepts
     return list(scores)
 
 
 def quadratic_discriminant(split: Split) -> list[Floats]:
-    """Gaussians with a covariance for each group."""
-    shrinkages = [_toward_whitened(split, 0.02), _toward_whitened(split, 0.5), _toward_columns(split, 0.6)]
-    scores = np.full((len(shrinkages), len(split.test), split.n_groups), -np.inf)
-    for is_tested, points, gaussians in _gaussians_by_stratum(split):
+    """Gaussians with a covariance for each group.
+
+    It is shrunk toward the covariance of all the rows, which treats faint and strong directions alike, or
+    toward independent columns, which discounts the faint ones.
+    """
+    targets: list[Matrix | float] = [1.0, 1 / split.views.variances[:MAX_GAUSSIAN_COMPONENTS]]
+    scores = np.full((len(targets), len(split.test), split.n_groups), -np.inf)
+    for is_tested, points, gaussians in _gaussians_by_stratum(split, split.views.whitened):
         for group, gaussian in gaussians.items():
             centered = points - gaussian.mean
-            for setting, shrinkage in zip(scores, shrinkages, strict=True):
-                factor = shrinkage.cholesky(gaussian.covariance)
+            for setting, target in zip(scores, targets, strict=True):
+                factor = _shrunk_cholesky(gaussian.covariance, QUADRATIC_SHRINKAGE, target)
                 whitened = solve_triangular(factor, centered.T, lower=True, check_finite=False)
-                setting[is_tested, group] = (
-                    -np.square(whitened).sum(axis=0) / 2 - np.log(factor.diagonal()).sum()
-                )
+                distances = np.square(whitened).sum(axis=0)
+                setting[is_tested, group] = -distances / 2 - np.log(factor.diagonal()).sum()
     return list(scores)
 
 
@@ -169,14 +175,10 @@ def naive_bayes(split: Split) -> list[Floats]:
 
 
 def logistic_regression(split: Split) -> list[Floats]:
-    """On all the components, and on the few columns that differ most by group."""
-    model = LogisticRegression(C=0.1, max_iter=30, tol=1e-3)
-    few_columns = split.views.columns[:, split.best_columns[:N_LINEAR_COLUMNS]]
-    scores = []
-    for view in (split.views.components, few_columns):
-        train, test = split.features(view)
-        scores.append(_log_probabilities(model.fit(train, split.groups, split.weights), test))
-    return scores
+    """A regularised linear model, which holds up where there are about as many columns as rows."""
+    train, test = split.features(split.views.components)
+    model = LogisticRegression(C=0.1, max_iter=15).fit(train, split.groups, split.weights)
+    return [_log_probabilities(model, test)]
 
 
 def nearest_neighbors(split: Split) -> list[Floats]:
@@ -197,7 +199,10 @@ def nearest_neighbors(split: Split) -> list[Floats]:
 
 
 def kernel_ridge(split: Split) -> list[Floats]:
-    """RBF kernel ridge regression on the groups' indicators, also known as a least-squares SVM."""
+    """RBF kernel ridge regression on the groups' indicators, also known as a least-squares SVM.
+
+    Distances are in units of the total variance, which is scikit-learn's ``gamma="scale"``.
+    """
     rows = split.kernel_rows
     indicators = np.eye(split.n_groups, dtype=np.float32)[rows.groups] - 1 / split.n_groups
     kernel = _rbf_kernel(rows.train, rows.train, rows.train @ rows.train.T)
@@ -237,7 +242,7 @@ def trees(split: Split) -> list[Floats]:
         model = ExtraTreesClassifier(30, min_samples_leaf=max(len(train) // 500, 2), random_state=split.seed)
     else:
         model = HistGradientBoostingClassifier(
-            max_iter=25,
+            max_iter=45 if split.views.is_narrow and split.n_groups == 2 else 25,  # where rounds are cheap
             learning_rate=0.35,
             max_leaf_nodes=LEAVES_PER_ROUND // split.n_groups,
             min_samples_leaf=min(len(train) // 20 + 1, 20),
@@ -264,35 +269,19 @@ QUICK = [name for name in PROBES if name not in SLOW]
 LINEAR = ["linear discriminant", "logistic regression"]
 
 
-class _Shrinkage(NamedTuple):
-    """A covariance of the whitened components is moved this ``share`` of the way to a diagonal ``target``.
+def _shrunk_cholesky(covariance: Matrix, share: float, target: Matrix | float) -> Matrix:
+    """The lower Cholesky factor of a covariance, moved ``share`` of the way to a diagonal ``target``."""
+    shrunk = (1 - share) * covariance
+    shrunk[np.diag_indices_from(shrunk)] += share * target
+    return cholesky(shrunk.T, lower=True, overwrite_a=True, check_finite=False)
 
-    scikit-learn's discriminant analyses take no weights, and would find the covariance again for each share.
+
+def _gaussians_by_stratum(split: Split, view: Matrix) -> Iterator[tuple[Mask, Matrix, dict[int, Gaussian]]]:
+    """For each stratum: which test rows are in it, those rows of the view, and each group's Gaussian.
+
+    scikit-learn's discriminant analyses take no weights, and would find a covariance again for each target.
     """
-
-    share: float
-    target: Matrix
-
-    def cholesky(self, covariance: Matrix) -> Matrix:
-        """The lower Cholesky factor of the shrunk covariance."""
-        shrunk = (1 - self.share) * covariance
-        shrunk[np.diag_indices_from(shrunk)] += self.share * self.target
-        return cholesky(shrunk.T, lower=True, overwrite_a=True, check_finite=False)
-
-
-def _toward_whitened(split: Split, share: float) -> _Shrinkage:
-    """Toward the covariance of all the rows, which treats faint and strong directions alike."""
-    return _Shrinkage(share, np.ones_like(split.views.variances[:MAX_GAUSSIAN_COMPONENTS]))
-
-
-def _toward_columns(split: Split, share: float) -> _Shrinkage:
-    """Toward independent columns of variance 1, which discounts the faint directions."""
-    return _Shrinkage(share, 1 / split.views.variances[:MAX_GAUSSIAN_COMPONENTS])
-
-
-def _gaussians_by_stratum(split: Split) -> Iterator[tuple[Mask, Matrix, dict[int, Gaussian]]]:
-    """For each stratum: which test rows are in it, their whitened components, and each group's Gaussian."""
-    view = split.views.whitened[:, :MAX_GAUSSIAN_COMPONENTS]
+    view = view[:, :MAX_GAUSSIAN_COMPONENTS]
     train_strata = split.strata[split.train]
     test_strata = split.strata[split.test]
     for stratum in np.intersect1d(train_strata, test_strata):
@@ -310,11 +299,16 @@ def _gaussians_by_stratum(split: Split) -> Iterator[tuple[Mask, Matrix, dict[int
 
 
 def _rbf_kernel(left: Matrix, right: Matrix, products: Matrix) -> Matrix:
-    """``exp(-gamma |left - right|^2)``, written over ``products``. scikit-learn's would work in float64."""
+    """``exp(-|left - right|^2) + 1``, written over ``products``. The 1 gives the model an intercept.
+
+    scikit-learn's kernel would work in float64, and find the products again.
+    """
     products -= np.square(left).sum(axis=1, keepdims=True) / 2
     products -= np.square(right).sum(axis=1) / 2
-    products *= 2 * KERNEL_GAMMA
-    return np.exp(products, out=products)
+    products *= 2
+    np.exp(products, out=products)
+    products += 1
+    return products
 
 
 def _log_probabilities(model: ClassifierMixin, rows: Matrix) -> Floats:

@@ -33,9 +33,10 @@ N_FOLDS = 4
 MARGIN = 2.5
 #: This ridge keeps a calibration finite where the scores separate the groups.
 CALIBRATION_RIDGE = 1e-5
-#: A slow probe is worth its other folds if it reads this many times as much as any other on the first.
+#: A slow probe is worth its other folds if, on the first, it raises the figure by this factor.
 MIN_SLOW_GAIN = 1.03
-#: A row's gap between two scores is cut at twice this quantile, so that outliers do not set the calibration.
+#: Gaps between a row's scores are cut at twice this quantile. On a one-hot table, a few rows of a rare
+#: category would otherwise score a thousand times as far out as the rest, and set the calibration.
 GAP_QUANTILE = 0.9
 
 
@@ -169,7 +170,7 @@ def run_probes(task: ProbeTask, Z: Matrix, names: Iterable[str] = PROBES) -> Ite
 
     A probe is trained only when its result is asked for, so a caller may stop early.
     """
-    for name, scores in _test_scores(task, Z, names, screen_by=None):
+    for name, scores in _test_scores(task, Z, names):
         yield _result(task, name, scores)
 
 
@@ -181,7 +182,7 @@ def best_probe(
     A slow probe goes past the first fold only if it clearly leads there.
     """
     results = []
-    for name, scores in _test_scores(task, Z, names, screen_by=_advantage):
+    for name, scores in _test_scores(task, Z, names, is_worthwhile=_leads):
         results.append(_result(task, name, scores))
         if results[-1].advantage > stop_above:
             break
@@ -194,19 +195,13 @@ def probe_information(task: ProbeTask, Z: Matrix) -> float:
     This is the Barber-Agakov lower bound on I(Z; S | Y). The probes' scores are stacked by one calibration,
     which finds more than the best of them where they read different things.
     """
-    weights = task.weights[task.test] / task.weights[task.test].sum()
     stacked = []
-    for _, scores in _test_scores(task, Z, PROBES, screen_by=_log_loss_saved):
-        if (scores.argmax(axis=1) == task.groups[task.test]).all(axis=1).any():
-            return _log_loss_saved(task, scores)  # the groups are given away, and no probe can add to that
+    for _, scores in _test_scores(task, Z, PROBES, is_worthwhile=_adds_information):
         stacked.append(scores)
-    calibration = _calibrate(task, np.concatenate(stacked), weights)
-    if not calibration.slopes.any():
-        return 0.0
-    # By Wilks's theorem, each slope that is fitted on n rows saves 1 / 2n by chance.
-    effective_size = 1 / np.square(np.bincount(task.cv_groups[task.test], weights)).sum()
-    optimism = np.count_nonzero(calibration.slopes) / (2 * effective_size)
-    return max(float(calibration.log_loss_saved - optimism), 0.0)
+        if (scores.argmax(axis=1) == task.groups[task.test]).all(axis=1).any():
+            stacked = [scores]  # the groups are given away, and no probe can add to that
+            break
+    return _information(task, stacked)
 
 
 def comparable_rows(sample: Sample, strata: Codes) -> Codes:
@@ -228,23 +223,25 @@ def conditional_entropy(groups: Codes, classes: Codes, weights: Floats | None = 
 
 
 def _test_scores(
-    task: ProbeTask, Z: Matrix, names: Iterable[str], screen_by: Callable[[ProbeTask, Floats], float] | None
+    task: ProbeTask,
+    Z: Matrix,
+    names: Iterable[str],
+    is_worthwhile: Callable[[ProbeTask, Floats, list[Floats]], bool] | None = None,
 ) -> Iterator[tuple[str, Floats]]:
     """Each probe's name, and its scores for the test rows: (settings, groups, rows).
 
-    A slow probe is left out unless its ``screen_by`` on the first fold is clearly the highest so far.
+    A slow probe is left out unless, on the first fold, it ``is_worthwhile`` beside the earlier probes.
     """
     views = Views(Z)
     splits = [_split(task, views, fold) for fold in range(task.n_test_folds)]
     first_fold = replace(task, n_test_folds=1)
-    highest = -np.inf
+    earlier: list[Floats] = []
     for name in names:
         first = _fold_scores(task, name, splits[0])
-        if screen_by is not None and len(splits) > 1:
-            figure = screen_by(first_fold, _clip_gaps(first))
-            if name in SLOW and figure <= MIN_SLOW_GAIN * highest:
-                continue
-            highest = max(highest, figure)
+        may_be_spared = name in SLOW and len(splits) > 1 and len(earlier) > 0
+        if may_be_spared and is_worthwhile and not is_worthwhile(first_fold, _clip_gaps(first), earlier):
+            continue
+        earlier.append(_clip_gaps(first))
         others = [_fold_scores(task, name, split) for split in splits[1:]]
         # A fold that had nothing to learn from gives one setting, which stands for all.
         n_settings = max(len(scores) for scores in [first, *others])
@@ -324,7 +321,7 @@ def _calibrate(task: ProbeTask, scores: Floats, weights: Floats) -> _Calibration
 
     bounds = [(0, None)] * n_settings + [(None, None)] * n_groups
     start = np.zeros(n_settings + n_groups)
-    coefficients = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6).x
+    coefficients = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5).x
     logits = logits_at(coefficients)
     logs = log_softmax(prior + logits, axis=0)
     saved = float(weights @ (logs[truth] - prior[truth]))
@@ -349,13 +346,24 @@ def _result(task: ProbeTask, name: str, scores: Floats) -> ProbeResult:
     return ProbeResult(name, accuracy, accuracy - task.chance, error, calibration.logits.T)
 
 
-def _advantage(task: ProbeTask, scores: Floats) -> float:
-    return _result(task, "", scores).advantage
+def _information(task: ProbeTask, stacked: list[Floats]) -> float:
+    weights = task.weights[task.test] / task.weights[task.test].sum()
+    calibration = _calibrate(task, np.concatenate(stacked), weights)
+    if not calibration.slopes.any():
+        return 0.0
+    # By Wilks's theorem, each slope that is fitted on n rows saves 1 / 2n by chance.
+    effective_size = 1 / np.square(np.bincount(task.cv_groups[task.test], weights)).sum()
+    optimism = np.count_nonzero(calibration.slopes) / (2 * effective_size)
+    return max(float(calibration.log_loss_saved - optimism), 0.0)
 
 
-def _log_loss_saved(task: ProbeTask, scores: Floats) -> float:
-    weights = task.weights[task.test]
-    return _calibrate(task, scores, weights / weights.sum()).log_loss_saved
+def _leads(task: ProbeTask, scores: Floats, earlier: list[Floats]) -> bool:
+    own, *others = (_result(task, "", each).advantage for each in [scores, *earlier])
+    return own > MIN_SLOW_GAIN * max(others)
+
+
+def _adds_information(task: ProbeTask, scores: Floats, earlier: list[Floats]) -> bool:
+    return _information(task, [*earlier, scores]) > MIN_SLOW_GAIN * _information(task, earlier)
 
 
 def _row_shares(totals: Floats) -> Floats:
