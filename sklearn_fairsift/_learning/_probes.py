@@ -127,19 +127,24 @@ class ProbeTask:
         return np.concatenate([np.flatnonzero(self.folds == fold) for fold in range(self.n_test_folds)])
 
     @cached_property
-    def test_weights(self) -> Floats:
+    def test_shares(self) -> Floats:
+        """The test rows' weights, which sum to 1."""
+        return self.weights[self.test] / self.weights[self.test].sum()
+
+    @cached_property
+    def balanced_shares(self) -> Floats:
         """The test rows' shares in a balanced accuracy."""
         return self.balanced_weights(self.test) / len(self.test)
 
     @property
     def chance(self) -> float:
         """The balanced accuracy of a guess that knows only the stratum."""
-        return float(self.cells(self.test, self.test_weights).totals().max(axis=1).sum())
+        return float(self.cells(self.test, self.balanced_shares).totals().max(axis=1).sum())
 
     @property
     def error_at_chance(self) -> float:
         """The standard error of a probe that reads nothing, if the rows were independent."""
-        return self.standard_error(self.test_weights * np.sqrt(self.chance * (1 - self.chance)))
+        return self.standard_error(self.balanced_shares * np.sqrt(self.chance * (1 - self.chance)))
 
     def standard_error(self, residuals: NDArray[np.number]) -> float:
         """That of a sum of independent residuals, widened because the folds train on one another."""
@@ -197,10 +202,10 @@ def probe_information(task: ProbeTask, Z: Matrix) -> float:
     """
     stacked = []
     for _, scores in _test_scores(task, Z, PROBES, is_worthwhile=_adds_information):
-        stacked.append(scores)
         if (scores.argmax(axis=1) == task.groups[task.test]).all(axis=1).any():
-            stacked = [scores]  # the groups are given away, and no probe can add to that
-            break
+            # The groups are given away, and no other probe can add to that.
+            return _calibrate(task, scores, task.test_shares).log_loss_saved
+        stacked.append(scores)
     return _information(task, stacked)
 
 
@@ -338,22 +343,21 @@ def _center_and_scale(scores: Floats, strata: Codes, weights: Floats) -> Floats:
 
 
 def _result(task: ProbeTask, name: str, scores: Floats) -> ProbeResult:
-    calibration = _calibrate(task, scores, task.test_weights)
+    calibration = _calibrate(task, scores, task.balanced_shares)
     is_right = calibration.predicted == task.groups[task.test]
-    accuracy = float(task.test_weights @ is_right)
-    residuals = np.bincount(task.cv_groups[task.test], task.test_weights * (is_right - accuracy))
+    accuracy = float(task.balanced_shares @ is_right)
+    residuals = np.bincount(task.cv_groups[task.test], task.balanced_shares * (is_right - accuracy))
     error = task.standard_error(residuals)
     return ProbeResult(name, accuracy, accuracy - task.chance, error, calibration.logits.T)
 
 
 def _information(task: ProbeTask, stacked: list[Floats]) -> float:
-    weights = task.weights[task.test] / task.weights[task.test].sum()
-    calibration = _calibrate(task, np.concatenate(stacked), weights)
+    calibration = _calibrate(task, np.concatenate(stacked), task.test_shares)
     if not calibration.slopes.any():
         return 0.0
-    # By Wilks's theorem, each slope that is fitted on n rows saves 1 / 2n by chance.
-    effective_size = 1 / np.square(np.bincount(task.cv_groups[task.test], weights)).sum()
-    optimism = np.count_nonzero(calibration.slopes) / (2 * effective_size)
+    # Akaike's correction: a slope that is fitted on n rows saves 1 / n more on them than on new rows.
+    effective_size = 1 / np.square(np.bincount(task.cv_groups[task.test], task.test_shares)).sum()
+    optimism = np.count_nonzero(calibration.slopes) / effective_size
     return max(float(calibration.log_loss_saved - optimism), 0.0)
 
 
