@@ -38,6 +38,8 @@ N_NEIGHBORS = 30
 N_LINEAR_COLUMNS = 3
 #: Trees look at every column for each split, so they are given only this many.
 N_TREE_COLUMNS = 64
+#: Two columns that tell only together show faintly in the first components, which leads the trees to them.
+N_TREE_COMPONENTS = 16
 #: With half as many bins, the trees miss the edges of a chequerboard.
 N_TREE_BINS = 64
 #: Boosting grows a tree for each group in each round. With more groups than this, one forest serves them all.
@@ -237,14 +239,22 @@ def neural_network(split: Split) -> list[Floats]:
 def trees(split: Split) -> list[Floats]:
     """Boosted trees, or a forest for many groups, on the columns that differ most by group."""
     columns = split.views.columns[:, split.best_columns[:N_TREE_COLUMNS]]
+    n_leaves = LEAVES_PER_ROUND // split.n_groups
+    if split.views.is_narrow:
+        n_rounds = 45 if split.n_groups == 2 else 25  # two groups need only one tree a round
+    else:
+        columns = np.hstack([columns, split.views.components[:, :N_TREE_COMPONENTS]])
+        n_rounds = 30
+        # Among many columns, large trees fit the noise before they find an interaction.
+        n_leaves = min(n_leaves, max(len(split.train) // 100, 8))
     train, test = split.features(quantile_bins(columns, N_TREE_BINS))
     if split.n_groups > MAX_BOOSTED_GROUPS:
         model = ExtraTreesClassifier(30, min_samples_leaf=max(len(train) // 500, 2), random_state=split.seed)
     else:
         model = HistGradientBoostingClassifier(
-            max_iter=45 if split.views.is_narrow and split.n_groups == 2 else 25,  # where rounds are cheap
-            learning_rate=0.35,
-            max_leaf_nodes=LEAVES_PER_ROUND // split.n_groups,
+            max_iter=n_rounds,
+            learning_rate=0.3,
+            max_leaf_nodes=n_leaves,
             min_samples_leaf=min(len(train) // 20 + 1, 20),
             l2_regularization=1.0,
             early_stopping=False,
