@@ -103,24 +103,6 @@ class ProbeTask:
             seed=int(rng.integers(2**31 - 1)),
         )
 
-    @classmethod
-    def from_split(
-        cls, sample: Sample, strata: Codes, train: Codes, test: Codes, rng: np.random.Generator
-    ) -> Self:
-        """Training on the rows ``train`` of the sample, and testing on its rows ``test``."""
-        rows = np.concatenate([test, train])
-        weights = sample.row_weights[rows]
-        return cls(
-            rows=rows,
-            groups=_without_gaps(sample.groups.codes[rows]),
-            strata=_without_gaps(strata[rows]),
-            weights=weights / weights.mean(),
-            cv_groups=_without_gaps(sample.cv_groups[rows]),
-            folds=np.repeat([0, 1], [len(test), len(train)]),
-            n_test_folds=1,
-            seed=int(rng.integers(2**31 - 1)),
-        )
-
     @cached_property
     def test(self) -> Codes:
         """The positions, among ``rows``, of those that are tested, fold by fold."""
