@@ -16,14 +16,17 @@ from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from sklearn_fairsift import IterativeSifting
-from sklearn_fairsift.sifting._averaging import WeightAverage
-from sklearn_fairsift.sifting._phases import SiftingTrainer
+from sklearn_fairsift.sifting import _fitting
+from sklearn_fairsift.sifting._regularizers import WeightAverage
 from sklearn_fairsift.sifting._settings import RECIPES
 
 REPEATS = 5
 BATCH, STEPS = 512, 100
 PAPER = RECIPES["paper"]
-ROUNDS, ROUND_STEPS, INIT_STEPS = 80, PAPER.steps_per_round, PAPER.init_rounds * PAPER.steps_per_round
+#: Few enough rounds that the stopping rule cannot end the fit sooner.
+ROUNDS = PAPER.patience
+ROUND_STEPS = PAPER.steps_per_round
+INIT_STEPS = PAPER.init_rounds * PAPER.steps_per_round
 LIGHT_IMPORT = (
     "from sklearn_fairsift import SUPProjector, audit; "
     "from sklearn_fairsift.metrics import max_equalized_odds_difference, mutual_information, weat, "
@@ -59,15 +62,17 @@ def descend(optimizer, losses):
 def default_step():
     """The trainer's sifting steps on Adult, against the same loss and optimiser on ready batches."""
     X, y, sensitive = adult()
-    with patch.object(SiftingTrainer, "train", autospec=True, side_effect=SiftingTrainer.train) as train:
+    with patch.object(_fitting, "iterative_sifting", wraps=_fitting.iterative_sifting) as algorithm:
         IterativeSifting(sensitive_columns=sensitive, random_state=0).fit(X, y)
-    trainer, n_steps = train.call_args.args[0], 3 * STEPS
-    batches, objective = list(trainer.batches(n_steps)), trainer.objective
+    objective, trainer, _ = algorithm.call_args.args
+    n_steps = 3 * STEPS
+    batches = list(trainer.batches(n_steps))
+    objective.predictor.train()
     objective.codebook.requires_grad_(False)
     optimizer = torch.optim.AdamW(objective.predictor.parameters(), 1e-3, fused=True)
     return step_row(
         "default: a sifting step",
-        lambda: trainer.sift(n_steps),
+        lambda: trainer.descend(objective.sifting_loss, trainer.batches(n_steps)),
         lambda: descend(optimizer, map(objective.sifting_loss, batches)),
         n_steps,
     )
@@ -114,7 +119,7 @@ def whole_fit():
     shapes = {"encoder": (100, 64, 8), "head": (8, 16, 2), "projection_network": (8, 32, 8)}
     networks = {name: network(*shape) for name, shape in shapes.items()}
     model = IterativeSifting.from_paper(
-        **networks, n_components=8, filter_input=True, batch_size=BATCH, random_state=0
+        **networks, n_components=8, filter_input=True, batch_size=BATCH, max_iter=ROUNDS, random_state=0
     )
     tensors = [torch.from_numpy(array) for array in (X, y, groups)]
     return step_row(
@@ -131,7 +136,7 @@ def averaging():
     ours, theirs = WeightAverage(model), AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.99))
     return step_row(
         "averaging the weights",
-        lambda: [ours._step() for _ in range(10 * STEPS)],
+        lambda: [ours.update() for _ in range(10 * STEPS)],
         lambda: [theirs.update_parameters(model) for _ in range(10 * STEPS)],
         10 * STEPS,
     )

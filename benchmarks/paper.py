@@ -18,7 +18,7 @@ from sklearn_fairsift.metrics import max_equalized_odds_difference
 #: The settings were chosen with other seeds, and on other folds.
 SEEDS = range(10)
 #: The stronger ``lambda_sift`` that is also tried on ACSIncome.
-CENSUS_DIAL = 3
+STRONG_LAMBDA = 3
 STAGES = {"Before": {"max_iter": 0}, "After": {}, "Ordinary network": {"lambda_sift": 0}}
 
 
@@ -33,17 +33,24 @@ def figures(task, rows, predicted):
 
 
 def over_seeds(task, seeds, **params):
-    """The figures of the pooled test rows: their mean and their range over the seeds."""
+    """The figures of the pooled test rows, and the rounds of the fits: each one's mean and range."""
     runs = []
+    rounds = []
     for seed in seeds:
-        predicted = [
-            fitted(task, train, seed, **params).predict(task.X.iloc[test]) for train, test in task.splits
-        ]
+        predicted = []
+        for train, test in task.splits:
+            model = fitted(task, train, seed, **params)
+            predicted.append(model.predict(task.X.iloc[test]))
+            rounds.append(model.n_iter_)
         runs.append(figures(task, task.tested, np.concatenate(predicted)))
     spreads = {
         name: f"{v.mean():.3f} ({v.min():.3f} to {v.max():.3f})" for name, v in pd.DataFrame(runs).items()
     }
-    return {"seeds": len(runs), **spreads}
+    return {
+        "seeds": len(runs),
+        **spreads,
+        "rounds": f"{np.mean(rounds):.0f} ({min(rounds)} to {max(rounds)})",
+    }
 
 
 def adult():
@@ -56,9 +63,9 @@ def adult():
 
 def census():
     """Table 1, with sex and race among the inputs and without them, and with a stronger sifting loss."""
-    task, strong = acs_task(), {"lambda_sift": CENSUS_DIAL}
+    task, strong = acs_task(), {"lambda_sift": STRONG_LAMBDA}
     for is_filtered in (False, True):
-        for stage, params in (STAGES | {f"After, lambda_sift={CENSUS_DIAL}": strong}).items():
+        for stage, params in (STAGES | {f"After, lambda_sift={STRONG_LAMBDA}": strong}).items():
             row = over_seeds(task, SEEDS[:2], filter_input=is_filtered, **params)
             print_table("ACSIncome", [{"filter_input": is_filtered, "": stage, **row}])
 

@@ -111,13 +111,13 @@ def few_known():
         hidden = X.iloc[train].copy()
         hidden.loc[train[200:], names] = None
         rows.append({"draw": draw})
-        for dial in (0, 1):
+        for weight in (0, 1):
             model = IterativeSifting(
-                sensitive_columns=names, missing_groups="ignore", lambda_sift=dial, random_state=draw
+                sensitive_columns=names, missing_groups="ignore", lambda_sift=weight, random_state=draw
             )
             predicted = model.fit(hidden, y[train]).predict(X.iloc[test])
-            rows[-1][f"accuracy at {dial}"] = np.mean(predicted == y[test])
-            rows[-1][f"gap at {dial}"] = gap_of(y[test], predicted, X[names].iloc[test])
+            rows[-1][f"accuracy at {weight}"] = np.mean(predicted == y[test])
+            rows[-1][f"gap at {weight}"] = gap_of(y[test], predicted, X[names].iloc[test])
     print_table("200 known, by lambda_sift", [*rows, {**pd.DataFrame(rows).mean(), "draw": "mean"}])
 
 
@@ -137,23 +137,23 @@ def some_known():
 
 def terms():
     """What each term adds on Adult, with one seed. A row changes a parameter, or weights of the recipe."""
-    others = {"kernel": 0, "gap": 0, "steering": 0}
+    others = {"mmd_weight": 0, "gap_weight": 0, "correction_weight": 0}
     changes = {
         "the default": ({}, {}),
-        "no sifting loss": ({}, {"sift": 0}),
-        "no kernel term": ({}, {"kernel": 0}),
-        "no gap term": ({}, {"gap": 0}),
-        "no steering": ({}, {"steering": 0}),
+        "no sifting loss": ({}, {"sift_weight": 0}),
+        "no MMD": ({}, {"mmd_weight": 0}),
+        "no gap term": ({}, {"gap_weight": 0}),
+        "no last-layer correction": ({}, {"correction_weight": 0}),
         "bottleneck=0": ({"bottleneck": 0}, {}),
         "only the sifting loss": ({"bottleneck": 0}, others),
-        "none of them": ({"bottleneck": 0}, others | {"sift": 0}),
+        "none of them": ({"bottleneck": 0}, others | {"sift_weight": 0}),
     }
     for label, (params, weights) in changes.items():
         with patch.dict(RECIPES, default=replace(RECIPES["default"], **weights)):
             print_table("Adult, one seed", [{"": label, **on_adult(seeds=[0], **params)}])
 
 
-def dial():
+def parameters():
     """Adult over the parameters that a search would try, with one seed."""
     settings = [{"lambda_sift": value} for value in (0, 0.1, 3)]
     settings += [{"lambda_align": 0}, {"lambda_margin": 0}, {"constraint": "demographic_parity"}]
@@ -204,7 +204,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", FairsiftWarning)  # of small cells, which the figures show
     # The first fit in a process also imports torch's optimisers, about a second that no later fit pays.
     IterativeSifting(max_iter=1).fit(np.eye(2).repeat(20, axis=0), np.arange(40) // 20)
-    parts = (tables, census, text, few_known, some_known, terms, dial, small, reusable)
+    parts = (tables, census, text, few_known, some_known, terms, parameters, small, reusable)
     sections = {section.__name__: section for section in parts}
     for name in sys.argv[1:] or sections:
         sections[name]()

@@ -2,56 +2,46 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from .._data import SparseEncoding, TableEncoding
+from .._data import Floats, SparseEncoding, TableEncoding
+from .._data._typing import AnyArray
 from ._arrays import Array, cast, namespace, relu, sum_rows, sum_sparse
 
 #: Beside training noise of 1, the head can hardly use a direction this faint. A probe would rescale it.
-_LEAST_DEVIATION = 0.5
-#: The kernel term cannot see into a direction this much fainter than the first, so groups could hide there.
-_LEAST_RATIO = 0.1
+MIN_DEVIATION = 0.5
 
 
 class Pruning(NamedTuple):
     """``components`` has an orthonormal row for each direction kept, then a row of zeros for each other."""
 
-    center: NDArray[np.float64]
-    components: NDArray[np.float64]
+    center: Floats
+    components: Floats
 
     @classmethod
-    def none(cls, width: int) -> "Pruning":
+    def none(cls, width: int) -> Self:
         return cls(np.zeros(width), np.eye(width))
 
     @classmethod
-    def of(
-        cls, embedding: NDArray[Any], weights: NDArray[np.float64], n_classes: int, strength: float = 1.0
-    ) -> "Pruning":
-        """Keep the principal directions that stand out from the noise, and always the first.
-
-        A decision needs at most one fewer than the classes. Any more must also stand out beside the first.
-        ``strength`` scales both limits, and at 0 every direction is kept.
-        """
+    def from_embedding(cls, embedding: AnyArray, weights: Floats, noise: float = 1.0) -> Self:
+        """Keep the principal directions that stand out from the ``noise``, and always the first."""
         center = weights @ embedding
         centred = embedding - center
         variances, directions = np.linalg.eigh((centred.T * weights) @ centred)
-        deviations = np.sqrt(variances[::-1].clip(0))
-        keep = deviations >= strength * _LEAST_DEVIATION
-        keep[n_classes - 1 :] &= deviations[n_classes - 1 :] >= strength * _LEAST_RATIO * deviations[0]
-        keep[0] = True
-        return cls(center, directions.T[::-1] * keep[:, None])
+        is_kept = np.sqrt(variances[::-1].clip(0)) >= MIN_DEVIATION * noise
+        is_kept[0] = True
+        return cls(center, np.where(is_kept[:, None], directions.T[::-1], 0))
 
     def project(self, embedding: Array) -> Array:
         """What ``transform`` returns."""
         return (embedding - self.center) @ self.components.T
 
-    def restore(self, projected: Array) -> Array:
+    def prune(self, embedding: Array) -> Array:
         """What the head receives: that alone, back in the encoder's coordinates."""
-        return projected @ self.components + self.center
+        return self.project(embedding) @ self.components + self.center
 
 
 @dataclass(frozen=True)
@@ -62,7 +52,7 @@ class DenseNetwork:
     """
 
     encoding: TableEncoding | SparseEncoding
-    weights: Mapping[str, NDArray[Any]]
+    weights: Mapping[str, AnyArray]
 
     def embed(self, block: Array) -> Array:
         """The embedding, before pruning."""
@@ -75,12 +65,14 @@ class DenseNetwork:
         return self._layers("head", 0, embedding)
 
     def _first_layer(self, block: Array) -> Array:
-        tokens, bias = self.weights["encoder.0.tokens"], self.weights["encoder.0.bias"]
+        tokens = self.weights["encoder.0.tokens"]
+        bias = self.weights["encoder.0.bias"]
         if sparse.issparse(block):
             return sum_sparse(tokens, block.data, block.indices, block.indptr) + bias
         if isinstance(self.encoding, SparseEncoding):
             return block @ cast(tokens, block) + bias
-        xp, n_numbers = namespace(block), self.encoding.n_numbers
+        xp = namespace(block)
+        n_numbers = self.encoding.n_numbers
         numbers = block[:, :n_numbers]
         if self.encoding.numbers.binned:
             sources, limits = self.encoding.bins

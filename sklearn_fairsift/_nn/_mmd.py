@@ -8,7 +8,7 @@ With :math:`\\mu` for the mean of a kernel's features, and :math:`p_c` for a cel
    = \\sum_c p_c \\left( \\lVert \\mu_c \\rVert^2 - \\lVert \\mu_{s(c)} \\rVert^2 \\right),
 
 where the stratum :math:`s(c)` is the mixture of its cells. Each squared norm is estimated by the mean kernel
-between *distinct* rows (Gretton et al. 2012, Lemma 6), so the estimate averages 0 when the cells of each
+between *distinct* rows (Gretton et al. 2012), so the estimate averages 0 when the cells of each
 stratum have one distribution, and one batch can give less than 0.
 """
 

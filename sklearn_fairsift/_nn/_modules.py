@@ -3,14 +3,19 @@
 import copy
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TypeVar
 
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from torch import nn
 
+from .._data._typing import AnyArray
+from ._runtime import Device
 
-def floats(values: Any, device: Any = "cpu") -> torch.Tensor:
+Module = TypeVar("Module", bound=nn.Module)
+
+
+def floats(values: ArrayLike, device: Device = "cpu") -> torch.Tensor:
     """A float32 copy of an array, whatever torch's default dtype."""
     return torch.tensor(values, dtype=torch.float32, device=device)
 
@@ -36,9 +41,9 @@ def mlp(widths: Sequence[int], generator: torch.Generator) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
-def copy_module(module: nn.Module) -> nn.Module:
+def copy_module(module: Module) -> Module:
     """A deep copy, also of a module that holds computed tensors or something with no copy, such as a lock."""
-    memo: dict[int, Any] = {}
+    memo: dict[int, object] = {}
     for part in module.modules():
         for name, value in vars(part).items():
             if isinstance(value, torch.Tensor) and not value.is_leaf:
@@ -51,7 +56,7 @@ def copy_module(module: nn.Module) -> nn.Module:
     return copy.deepcopy(module, memo)
 
 
-def save_weights(module: nn.Module) -> dict[str, NDArray[Any]]:
+def save_weights(module: nn.Module) -> dict[str, AnyArray]:
     """A copy of the module's state, free of torch and of its device.
 
     Sparse tensors, such as a graph's adjacency, are constants that come with the module, and are left out.
@@ -60,7 +65,8 @@ def save_weights(module: nn.Module) -> dict[str, NDArray[Any]]:
     return {name: value.detach().cpu().numpy().copy() for name, value in dense.items()}
 
 
-def load_weights(module: nn.Module, weights: Mapping[str, NDArray[Any]]) -> None:
+def load_weights(module: nn.Module, weights: Mapping[str, AnyArray]) -> None:
     """Undo :func:`save_weights`."""
-    sparse = {name: v for name, v in module.state_dict(keep_vars=True).items() if v.layout != torch.strided}
+    state = module.state_dict(keep_vars=True)
+    sparse = {name: value for name, value in state.items() if value.layout != torch.strided}
     module.load_state_dict(sparse | {name: torch.tensor(value) for name, value in weights.items()})

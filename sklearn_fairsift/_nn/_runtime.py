@@ -4,15 +4,17 @@ import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import torch
 
+Device: TypeAlias = str | torch.device
+
 _GLOBAL_RNG_LOCK = threading.RLock()
 
 
-def resolve_device(device: Any) -> torch.device:
+def resolve_device(device: Device) -> torch.device:
     """The torch device to train on. ``"auto"`` is CUDA where there is one."""
     if device == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -27,7 +29,7 @@ def resolve_device(device: Any) -> torch.device:
     return resolved
 
 
-def make_generator(seed: int, device: Any = "cpu") -> torch.Generator:
+def make_generator(seed: int, device: Device = "cpu") -> torch.Generator:
     """A private stream of random numbers, so that fits in different threads do not disturb each other."""
     return torch.Generator(device).manual_seed(seed)
 
@@ -45,12 +47,13 @@ def standard_torch() -> Iterator[None]:
 
 
 @contextmanager
-def isolated_rng(seed: int, device: Any = "cpu") -> Iterator[None]:
+def isolated_rng(seed: int, device: Device = "cpu") -> Iterator[None]:
     """Seed the global generators for code that is not ours, such as a user's module, then restore them."""
     device = torch.device(device)
     gpus = [device] if device.type == "cuda" else []
     with _GLOBAL_RNG_LOCK, torch.random.fork_rng(devices=gpus):
-        python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+        python_state = random.getstate()
+        numpy_state = np.random.get_state()  # noqa: NPY002
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
         torch.default_generator.manual_seed(seed)

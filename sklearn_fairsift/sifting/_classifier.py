@@ -1,33 +1,41 @@
 """The IterativeSifting estimator: its parameters, and scikit-learn's methods."""
 
 import copy
-from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
 from .._base import CheckedClassifierMixin, FairEstimator, atomic_fit
-from .._data import Rows, Sample, Table, class_weights, row_slices
+from .._data import Label, RawEncoding, Rows, Sample, Table, UserData, class_weights, row_slices
+from .._data._typing import AnyArray
 from .._maps import DenseNetwork, Pruning
+from .._maps._arrays import Array
 from .._validation import draw_seed, warn
 from ..exceptions import CollapseWarning
-from ._design import Design, blocks_of
-from ._settings import PAPER, REUSABLE, Settings
+from ._settings import EMBEDDING_PARAMS, PAPER_PARAMS, RESOLUTION, Callbacks, Design, Network, Settings
 
 if TYPE_CHECKING:
-    from torch import nn
+    import torch
 
 #: The parameters that may hold a user's torch module.
-_NETWORKS = ("encoder", "head", "projection_network")
+NETWORK_PARAMS = ("encoder", "head", "projection_network")
 #: Blocks are sized as if a row held this many values for each of its inputs, which keeps them in the cache.
-_WORK_PER_INPUT = 16
+WORK_PER_INPUT = 16
 #: Every cell has two rows in each batch, so this bounds the size of a batch.
 MAX_BATCH_CELLS = 5000
+
+
+class FittedNetwork(Protocol):
+    """The encoder and the head, in NumPy, in torch, or on the symbolic arrays of an export."""
+
+    def embed(self, block: Array) -> Array: ...
+
+    def logits(self, embedding: Array) -> Array: ...
 
 
 class IterativeSifting(
@@ -55,8 +63,8 @@ class IterativeSifting(
         The positive, or favourable, class. It must be given where the result depends on it, unless the labels
         are True and False, 0 and 1, or -1 and 1.
     lambda_sift : float, default=1.0
-        The one dial: it scales the sifting loss and every other fairness term. 0 is an ordinary network,
-        and 0.1 to 3 is the range worth searching.
+        The fairness weight, which scales the sifting loss and every other fairness term. 0 is an ordinary
+        network, and 0.1 to 3 is the range worth searching.
     class_weight : dict or "balanced", default=None
         Weights of the classes in the task loss. The groups are made equal at the decision that results, so
         use this, and not a threshold on ``predict_proba``, when a class is rare.
@@ -64,8 +72,8 @@ class IterativeSifting(
         "ignore" trains on rows whose group is missing too, and infers their probable groups from the others.
     filter_input : bool, default=True
         Leave ``sensitive_columns`` out of the encoder's input. If False, ``predict`` needs them.
-    n_components : int, default=8
-        Width of the embedding.
+    n_components : int or "auto", default=8
+        Width of the embedding. "auto" is one less than the number of classes.
     categorical_features : "from_dtype", list of str or int, or boolean mask, default="from_dtype"
         Columns to treat as categories although they hold numbers. Categoricals always are, and so is text
         that is neither numbers nor dates.
@@ -108,11 +116,12 @@ class IterativeSifting(
     learning_rate : float, default=0.01
         AdamW's step size. It falls over the second half of the rounds.
     validation_fraction : float, None or "auto", default="auto"
-        The most rows to hold out, as a share. They steer the gap, calibrate the probabilities, and give
+        The most rows to hold out, as a share. They correct the gap, calibrate the probabilities, and give
         ``gap_`` and ``history_``. "auto" is 0.1, or 0.2 with a custom encoder or more inputs than rows. With
         None, training rows stand in for them, and ``gap_`` is NaN.
     max_iter : int, default=12
-        The most rounds of sifting and refinement. 0 leaves them out.
+        The most rounds of sifting and refinement. 0 leaves them out. :meth:`from_paper` usually stops
+        sooner, by the paper's rule.
     callbacks : list of skorch callbacks, default=None
         They run after the built-in ones, and an epoch is a round. See :doc:`/callbacks`.
     device : str or torch.device, default="cpu"
@@ -127,18 +136,18 @@ class IterativeSifting(
     groups_ : list
         The groups: values for one sensitive column, tuples for several.
     gap_ : float
-        The gap under ``constraint`` on the held-out rows, each judged under a last layer that it did not
-        steer. It is NaN without groups, or without such rows.
+        The gap under ``constraint`` on the held-out rows, each evaluated under a last layer that was
+        corrected without it. It is NaN without groups, or without such rows.
     gap_interval_ : tuple of float
         Its 95% interval, as in an audit. Few rows are held out, so read this before ``gap_``.
     history_ : list of dict
         A row for initialisation and one for each round, with ``round``, the held-out ``loss``,
         ``accuracy``, ``gap`` and ``code_accuracy``, and ``train_loss``. They describe the network before its
-        last layer is steered. Loss and accuracy use the weights of the rows and of the classes.
+        last layer is corrected. Loss and accuracy use the weights of the rows and of the classes.
     n_iter_ : int
         Rounds run.
     kept_round_ : int
-        The row of ``history_`` whose network was kept.
+        The row of ``history_`` whose network was kept: the last, unless a callback restored another.
     n_active_components_ : int
         Columns of the embedding that were not pruned. They come first.
     temperature_ : float
@@ -152,7 +161,7 @@ class IterativeSifting(
 
     See Also
     --------
-    sklearn_fairsift.audit : Judge the result on unseen rows.
+    sklearn_fairsift.audit : Evaluate the result on unseen rows.
 
     Notes
     -----
@@ -185,33 +194,33 @@ class IterativeSifting(
     def __init__(
         self,
         *,
-        sensitive_columns: Any = None,
+        sensitive_columns: UserData = None,
         constraint: str = "equalized_odds",
-        pos_label: Any = None,
+        pos_label: Label = None,
         lambda_sift: float = 1.0,
-        class_weight: Any = None,
+        class_weight: dict[Label, float] | str | None = None,
         missing_groups: str = "error",
         filter_input: bool = True,
-        n_components: int = 8,
-        categorical_features: Any = "from_dtype",
-        random_state: Any = None,
+        n_components: int | str = 8,
+        categorical_features: UserData = "from_dtype",
+        random_state: int | np.random.RandomState | None = None,
         recipe: str = "default",
         lambda_align: float = 0.1,
         lambda_margin: float = 0.1,
         margin: float = 1.0,
         bottleneck: float = 0.005,
         train_head: bool = True,
-        encoder: Any = None,
-        head: Any = None,
-        projection_network: Any = None,
-        hidden_layer_sizes: Any = (64,),
+        encoder: Network = None,
+        head: Network = None,
+        projection_network: Network = None,
+        hidden_layer_sizes: Sequence[int] = (64,),
         alpha: float | str = "auto",
         batch_size: int | str = "auto",
         learning_rate: float = 0.01,
         validation_fraction: float | str | None = "auto",
         max_iter: int = 12,
-        callbacks: Any = None,
-        device: Any = "cpu",
+        callbacks: Callbacks = None,
+        device: "str | torch.device" = "cpu",
         verbose: int = 0,
     ) -> None:
         self.sensitive_columns = sensitive_columns
@@ -244,7 +253,7 @@ class IterativeSifting(
         self.verbose = verbose
 
     @classmethod
-    def from_paper(cls, **params: Any) -> Self:
+    def from_paper(cls, **params: UserData) -> Self:
         """Make the estimator that runs the paper's Algorithm 1 and nothing more.
 
         It hides the groups from its own codebook, and a fresh probe still reads them: it is for research.
@@ -262,10 +271,10 @@ class IterativeSifting(
         IterativeSifting
             An unfitted estimator.
         """
-        return cls(**(PAPER | params))
+        return cls(**(PAPER_PARAMS | params))
 
     @classmethod
-    def for_embedding(cls, **params: Any) -> Self:
+    def for_embedding(cls, **params: UserData) -> Self:
         """Make the estimator whose embedding can be reused for other labels.
 
         The default keeps only what ``y`` needs, which for two classes is one column. This one keeps all
@@ -281,18 +290,18 @@ class IterativeSifting(
         IterativeSifting
             An unfitted estimator.
         """
-        return cls(**(REUSABLE | params))
+        return cls(**(EMBEDDING_PARAMS | params))
 
     @atomic_fit
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: UserData,
+        y: UserData,
         *,
-        sensitive_features: Any = None,
-        sample_weight: Any = None,
-        group_probabilities: Any = None,
-        clusters: Any = None,
+        sensitive_features: UserData = None,
+        sample_weight: UserData = None,
+        group_probabilities: UserData = None,
+        clusters: UserData = None,
     ) -> Self:
         """Train the networks.
 
@@ -318,10 +327,9 @@ class IterativeSifting(
         IterativeSifting
             This estimator.
         """
-        from ._fitting import fit
-        from ._reconstruction import DEVIATION
+        from ._fitting import fit_networks
 
-        settings = Settings.of(self.get_params(deep=False))
+        settings = Settings.from_params(self.get_params(deep=False))
         sample = self._read_sample(
             X,
             y,
@@ -330,24 +338,26 @@ class IterativeSifting(
             group_probabilities=group_probabilities,
             clusters=clusters,
         )
-        self._keep_labels(sample, y)
+        _check_sample(sample, y)
+        self.classes_ = sample.classes
+        self.groups_ = sample.groups.labels
         weights = class_weights(self.class_weight, sample.classes.tolist(), sample.class_totals)
         used = self._feature_indices() if self.filter_input else np.arange(self.n_features_in_)
-        self.design_ = Design.fit(
-            settings, sample, used, self.sensitive_indices_, draw_seed(self.random_state)
-        )
-        fitted = fit(settings, self.design_, sample, weights)
+        seed = draw_seed(self.random_state)
+        self.design_ = Design.fit(settings, sample, used, self.sensitive_indices_, seed)
 
-        self.weights_, (self.center_, self.components_) = fitted.weights, fitted.pruning
-        self.gap_, self.gap_interval_ = float(fitted.gap.value), tuple(map(float, fitted.gap.interval))
-        self.history_, self.n_iter_, self.kept_round_ = (
-            fitted.history,
-            len(fitted.history) - 1,
-            fitted.kept_round,
-        )
+        fitted = fit_networks(settings, self.design_, sample, weights)
+        self.weights_ = fitted.weights
+        self.center_ = fitted.pruning.center
+        self.components_ = fitted.pruning.components
         self.n_active_components_ = int(self.components_.any(axis=1).sum())
         self.temperature_ = fitted.temperature
-        self.resolution_ = DEVIATION if settings.recipe.reconstruction else 0.0
+        self.resolution_ = RESOLUTION if settings.recipe.reconstruction_weight else 0.0
+        self.gap_ = float(fitted.gap.value)
+        self.gap_interval_ = tuple(map(float, fitted.gap.interval))
+        self.history_ = fitted.history
+        self.n_iter_ = len(fitted.history) - 1
+        self.kept_round_ = fitted.kept_round
         self._build_custom_network()
         if fitted.is_constant:
             warn(
@@ -358,7 +368,7 @@ class IterativeSifting(
             )
         return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: UserData) -> AnyArray:
         """Predict each row's class.
 
         Parameters
@@ -371,10 +381,10 @@ class IterativeSifting(
         ndarray of shape (n_samples,)
             Labels, as they were given to ``fit``.
         """
-        chosen = self._forward(X, logits=True).argmax(axis=1)
+        chosen = self._forward(X, self._logits).argmax(axis=1)
         return self.classes_[chosen]
 
-    def predict_proba(self, X: Any) -> NDArray[Any]:
+    def predict_proba(self, X: UserData) -> AnyArray:
         """Predict the probability of each class.
 
         Parameters
@@ -387,9 +397,9 @@ class IterativeSifting(
         ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``. With ``class_weight``, they are those of the weighted classes.
         """
-        return softmax(self._forward(X, logits=True), axis=1)
+        return softmax(self._forward(X, self._logits), axis=1)
 
-    def decision_function(self, X: Any) -> NDArray[Any]:
+    def decision_function(self, X: UserData) -> AnyArray:
         """Compute the logits.
 
         Parameters
@@ -402,10 +412,10 @@ class IterativeSifting(
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             For two classes, the log-odds of ``classes_[1]``.
         """
-        logits = self._forward(X, logits=True)
+        logits = self._forward(X, self._logits)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
-    def transform(self, X: Any) -> NDArray[Any]:
+    def transform(self, X: UserData) -> AnyArray:
         """Compute the embedding from which ``predict`` decides.
 
         Parameters
@@ -418,9 +428,9 @@ class IterativeSifting(
         ndarray of shape (n_samples, n_components)
             Columns past ``n_active_components_`` are zero.
         """
-        return self._forward(X, logits=False)
+        return self._forward(X, self._embedding)
 
-    def to_torch(self) -> "nn.Module":
+    def to_torch(self) -> "torch.nn.Module":
         """Give the trained encoder and head as one torch module.
 
         Returns
@@ -434,80 +444,68 @@ class IterativeSifting(
         from ._networks import Predictor
 
         self._require_groups("to_torch")
-        predictor = Predictor.restored(self.design_, self.weights_, self.encoder, self.head)
-        read, pruning = copy.copy(self)._encode, Pruning(self.center_, self.components_)
-        encoding = self.design_.encoding
-        return SiftedNetwork(predictor, encoding, read, pruning, self.temperature_, self.resolution_).eval()
+        network = SiftedNetwork(
+            Predictor.from_weights(self.design_, self.weights_, self.encoder, self.head),
+            encoding=self.design_.encoding,
+            read=copy.copy(self)._encode,
+            pruning=Pruning(self.center_, self.components_),
+            temperature=self.temperature_,
+            resolution=self.resolution_,
+        )
+        return network.eval()
 
-    def _read(self, X: Any) -> Table:
+    def _read(self, X: UserData) -> Table:
         return self._read_table(X, needs_sensitive=hasattr(self, "design_") and self.design_.needs_sensitive)
 
-    def _encode(self, X: Any) -> Rows:
+    def _encode(self, X: UserData) -> Rows:
         return self.design_.encoding.rows(self._read(X))
 
-    def _forward(self, X: Any, *, logits: bool) -> NDArray[Any]:
-        """The calibrated logits of the rows, or their embedding."""
+    def _forward(self, X: UserData, method: Callable[[FittedNetwork, Array], Array]) -> AnyArray:
+        """``_embedding`` or ``_logits`` of the rows, a block at a time."""
         table = self._read(X)
-        rows, custom = self.design_.encoding.rows(table), self._custom_network
-        network, apply = custom or self._network(), self._logits if logits else self._embedding
-        if custom:
-            blocks = blocks_of(rows, len(rows))
-        else:
-            blocks = row_slices(
-                len(rows), _WORK_PER_INPUT * (rows.row_size + len(self.weights_["encoder.0.bias"]))
-            )
-        output = np.empty((len(rows), len(self.classes_ if logits else self.center_)), table.float_dtype)
-        with custom.running(rows) if custom else nullcontext():
-            for block in blocks:
-                output[block] = apply(network, rows[block])
-        return output
+        rows = self.design_.encoding.rows(table)
+        dtype = table.float_dtype
+
+        def apply(network: FittedNetwork, blocks: Iterable[slice]) -> AnyArray:
+            return np.concatenate([method(network, rows[block]) for block in blocks], dtype=dtype)
+
+        if self._custom_network is not None:
+            with self._custom_network.running(rows) as blocks:
+                return apply(self._custom_network, blocks)
+        work_per_row = WORK_PER_INPUT * (rows.row_size + len(self.weights_["encoder.0.bias"]))
+        return apply(self._network(), row_slices(len(rows), work_per_row))
 
     def _network(self) -> DenseNetwork:
-        return DenseNetwork(self.design_.encoding, self.weights_)  # type: ignore[arg-type]
+        assert not isinstance(self.design_.encoding, RawEncoding)
+        return DenseNetwork(self.design_.encoding, self.weights_)
 
-    def _embedding(self, network: Any, block: Any) -> Any:
-        """What ``transform`` gives for a block of encoded rows. ``network`` has ``embed`` and ``logits``."""
+    def _embedding(self, network: FittedNetwork, block: Array) -> Array:
+        """What ``transform`` gives for a block of encoded rows."""
         embedding = Pruning(self.center_, self.components_).project(network.embed(block))
         step = self.resolution_
         return step * np.round(embedding / step) if step else embedding
 
-    def _logits(self, network: Any, block: Any) -> Any:
-        """The same for the calibrated logits."""
-        pruning = Pruning(self.center_, self.components_)
-        return network.logits(pruning.restore(pruning.project(network.embed(block)))) / self.temperature_
+    def _logits(self, network: FittedNetwork, block: Array) -> Array:
+        """The calibrated logits of a block of encoded rows."""
+        embedding = Pruning(self.center_, self.components_).prune(network.embed(block))
+        return network.logits(embedding) / self.temperature_
 
-    def _keep_labels(self, sample: Sample, y: Any) -> None:
-        self.classes_, self.groups_ = sample.classes, sample.groups.labels
-        if len(self.classes_) < 2:
-            raise ValueError(f"y has only one class, {self.classes_[0]!r}. A classifier needs at least two.")
-        if isinstance(y, np.ndarray) and y.ndim == 2:
-            warn(
-                "A column-vector y was passed when a 1d array was expected. Use ravel.", DataConversionWarning
-            )
-        if sample.cells.n_cells > MAX_BATCH_CELLS:
-            n_classes, n_groups = sample.cells.shape
-            raise ValueError(
-                f"{n_classes} classes and {n_groups} groups make {n_classes * n_groups} cells, and the "
-                f"limit is {MAX_BATCH_CELLS}. Merge rare classes or groups."
-            )
-        sample.groups.warn_if_many()
-
-    def _as_table(self, X: Any) -> Table:
+    def _as_table(self, X: UserData) -> Table:
         return Table(X, allow_nd=self.encoder is not None)
 
     def _build_custom_network(self) -> None:
         self._custom_network = None
         if self.encoder is not None or self.head is not None:
-            from ._inference import CustomNetwork
+            from ._networks import CustomNetwork
 
             self._custom_network = CustomNetwork(
                 self.design_, self.weights_, self.encoder, self.head, self.device
             )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in super().__getstate__().items() if name != "_custom_network"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
         if hasattr(self, "weights_"):
             self._build_custom_network()
@@ -515,9 +513,9 @@ class IterativeSifting(
     def __sklearn_clone__(self) -> Self:
         """A user's modules are shared, since they are never changed, and some have no deep copy."""
         bare = copy.copy(self)
-        bare.__dict__.update(dict.fromkeys(_NETWORKS))
+        bare.__dict__.update(dict.fromkeys(NETWORK_PARAMS))
         twin = super(IterativeSifting, bare).__sklearn_clone__()
-        return twin.set_params(**{name: getattr(self, name) for name in _NETWORKS})
+        return twin.set_params(**{name: getattr(self, name) for name in NETWORK_PARAMS})
 
     @property
     def _n_features_out(self) -> int:
@@ -528,3 +526,18 @@ class IterativeSifting(
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _check_sample(sample: Sample, y: UserData) -> None:
+    """Refuse labels and groups that cannot be trained on, and warn of those that may be a mistake."""
+    if len(sample.classes) < 2:
+        raise ValueError(f"y has only one class, {sample.classes[0]!r}. A classifier needs at least two.")
+    if isinstance(y, np.ndarray) and y.ndim == 2:
+        warn("A column-vector y was passed when a 1d array was expected. Use ravel.", DataConversionWarning)
+    if sample.cells.n_cells > MAX_BATCH_CELLS:
+        n_classes, n_groups = sample.cells.shape
+        raise ValueError(
+            f"{n_classes} classes and {n_groups} groups make {n_classes * n_groups} cells, and the "
+            f"limit is {MAX_BATCH_CELLS}. Merge rare classes or groups."
+        )
+    sample.groups.warn_if_many()

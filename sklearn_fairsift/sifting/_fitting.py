@@ -1,43 +1,64 @@
-"""One fit, from the sample to the fitted state: hold rows out, train, steer, calibrate and measure."""
+"""One fit: hold rows out, run Algorithm 1, correct the last layer, calibrate and evaluate."""
 
+import math
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
+from scipy.special import log_softmax
+from skorch import NeuralNet
+from skorch.callbacks import Callback
+from torch import nn
 
-from .._data import Floats, Sample
-from .._learning._calibration import fit_log_calibration
+from .._data import Codes, Floats, Sample
+from .._data._typing import AnyArray
 from .._maps import Pruning
-from .._nn import isolated_rng, load_weights, resolve_device, standard_torch
-from .._stats import Disparity, Estimate, Tally
-from ._design import Design
-from ._entries import Entries
-from ._inference import Measured
-from ._membership import clues_of, evidence, memberships
-from ._monitor import Monitor
-from ._settings import Settings
-from ._steering import Steering
-from ._training import build_trainer
+from .._nn import (
+    DeviceRows,
+    Trainer,
+    floats,
+    isolated_rng,
+    make_generator,
+    resolve_device,
+    save_weights,
+    standard_torch,
+)
+from .._stats import Disparity, Estimate, Measures, Tally, gap_of
+from ..exceptions import DivergenceError
+from ._algorithm import Objective, iterative_sifting, nearest_codes
+from ._batches import Layout, Subset, choose_validation_rows, distinct_rows
+from ._first_layer import FirstLayer
+from ._membership import certainty, linear_features, support, with_inferred_groups
+from ._networks import (
+    Codebook,
+    Predictor,
+    check_predictor,
+    embed_rows,
+    embed_with_features,
+    find_last_layer,
+    head_logits,
+)
+from ._postprocess import CorrectionProblem, Outputs, correct_last_layer, fit_temperature
+from ._regularizers import (
+    AuxiliaryProbe,
+    RegularisedObjective,
+    SlowFirstLayer,
+    WeightAverage,
+    make_sketch,
+    regularisation_strength,
+)
+from ._settings import MAX_CORRECTION_ROWS, Design, Settings
 
-#: Under "auto", the first share of the rows is held out, or the second if they can be learned by heart.
-_HELD_OUT = (0.1, 0.2)
-#: Steering and the reported gap rest on at most this many training entries, and as many held-out ones.
-_MOST_ENTRIES = 20_000
-#: In calibration the training rows count as this many held-out ones, which matters only where there are
-#: hardly any. More would make the model too sure, since it fits its training rows too well.
-_CALIBRATION_PRIOR = 3
-#: This many rows with a random label join them, as in Platt scaling, so that a few lucky rows prove little.
-_CALIBRATION_DOUBT = 2
-#: The least and the most that the logits are multiplied by, so that separable classes leave them finite.
-_SLOPES = (0.1, 10.0)
-_HISTORY = ("loss", "accuracy", "gap", "code_accuracy", "train_loss")
+#: This many rows give a round's principal directions, and its accuracy to a point, and cost little.
+MAX_EVALUATION_ROWS = 2000
+HISTORY_COLUMNS = ("loss", "accuracy", "gap", "code_accuracy", "train_loss")
 
 
-@dataclass(frozen=True)
-class Fitted:
-    weights: dict[str, NDArray[Any]]
+class FitResult(NamedTuple):
+    weights: dict[str, AnyArray]
     pruning: Pruning
     temperature: float
     gap: Estimate
@@ -46,90 +67,284 @@ class Fitted:
     is_constant: bool
 
 
-def fit(settings: Settings, design: Design, sample: Sample, class_weights: Floats) -> Fitted:
-    """Train and measure the networks of a design."""
+@dataclass(frozen=True)
+class TrainingData:
+    """The encoded rows ``X``, the ``sample`` as it was given, and its parts, with any groups inferred."""
+
+    X: DeviceRows
+    sample: Sample
+    training: Subset
+    validation: Subset
+    class_weights: Floats
+    strata: Codes
+    measures: Measures
+
+    def contingency_table(self, rows: Subset, predicted: Codes) -> Tally | None:
+        """Of these decisions, by the groups as they were given. None if the rows cannot compare them."""
+        if not len(rows) or self.sample.groups.n_groups < 2:
+            return None
+        given = replace(rows.sample, groups=self.sample.groups.take(rows.positions))
+        table = Tally.of(given, predicted, len(given.classes))
+        try:
+            table.check_groups()
+        except ValueError:  # too few rows to tell probable groups apart
+            return None
+        return table
+
+
+def fit_networks(settings: Settings, design: Design, sample: Sample, class_weights: Floats) -> FitResult:
+    """Train and evaluate the networks of a design."""
     device = resolve_device(settings.device)
+    Tally.of_rows(sample).check_groups()
     # A user's modules draw on the global random states, so those are seeded and then restored.
-    is_custom = any(
-        part is not None for part in (settings.encoder, settings.head, settings.projection_network)
-    )
+    networks = (settings.encoder, settings.head, settings.projection_network)
+    is_custom = any(network is not None for network in networks)
     with standard_torch(), isolated_rng(design.seed, device) if is_custom else nullcontext():
-        Tally.of_rows(sample).check_groups()
-        encoded = design.encoding.rows(sample.X)
-        entries = Entries.of(sample, encoded)
-        share = _held_out_share(settings, design, len(entries))
-        training, held_out = entries.split(share, balance=settings.recipe.is_guarded)
-        held_out = held_out.thinned(_MOST_ENTRIES)
-        probabilities = memberships(sample, training, clues_of(settings, design, encoded, device))
-        strata = settings.criterion.strata(sample.classes.tolist(), settings.pos_label)
-        strength = evidence(training, strata) if sample.groups.n_groups > 1 else 0.0
-        settings = replace(settings, lambda_sift=strength * settings.lambda_sift)
-        parts = training.spread(probabilities), held_out.spread(probabilities)
-        trainer, monitor, layer = build_trainer(
-            settings,
-            design,
-            encoded,
-            parts,
-            sample,
-            class_weights,
-            device,
+        init_generator = make_generator(design.seed)
+        predictor = Predictor(design, settings.encoder, settings.head, init_generator).to(device)
+        X = DeviceRows(design.encoding.rows(sample.X), device, predictor.input_dtype)
+        rows = distinct_rows(sample, X.source)
+        first_rows = X[torch.as_tensor(rows.positions[:2], device=device)]
+        first_embeddings = check_predictor(predictor, first_rows, design.n_classes)
+        last_layer = find_last_layer(predictor, first_rows)
+
+        fraction = settings.choose_validation_fraction(design.encoding, len(rows))
+        is_held = choose_validation_rows(rows, fraction, balance=settings.recipe.is_regularised)
+        features = partial(linear_features, design.encoding, X, predictor, last_layer)
+        rows = with_inferred_groups(rows, ~is_held, features)
+        classes = sample.classes.tolist()
+        data = TrainingData(
+            X=X,
+            sample=sample,
+            training=rows.take_reweighted(~is_held),
+            validation=rows.take_reweighted(is_held).subsample(MAX_CORRECTION_ROWS),
+            class_weights=class_weights,
+            strata=settings.criterion.strata(classes, settings.pos_label),
+            measures=Measures.of(settings.criterion, classes, settings.pos_label),
         )
-        monitor.honour_restored_weights(trainer.train())
-        history = [{"round": i, **{k: row[k] for k in _HISTORY}} for i, row in enumerate(trainer.history)]
-        return _finish(monitor, layer, parts, held_out, history)
+
+        # Without two groups there is nothing to sift, and with few known ones little to sift by.
+        scale = support(data.training, data.strata) if sample.groups.n_groups > 1 else 0.0
+        settings = replace(settings, lambda_sift=scale * settings.lambda_sift)
+        if not settings.lambda_sift * settings.recipe.correction_weight:
+            last_layer = None
+        elif last_layer is None:
+            predictor.add_mixer(device)
+            last_layer = "mixer"
+
+        layout = Layout.from_cells(
+            data.training.sizes + data.validation.sizes,
+            data.training.totals,
+            data.strata,
+            class_weights,
+            balance=settings.recipe.is_regularised,
+            batch_size=settings.choose_batch_size(design.encoding),
+            device=device,
+        )
+        n_strata, n_groups = layout.group_weights.shape
+        codebook = Codebook(settings.projection_network, first_embeddings, n_strata, n_groups, init_generator)
+        objective = Objective(predictor, codebook.to(device), layout, settings)
+        evaluation, history = _train(objective, design, data, last_layer, init_generator)
+        return _finish(evaluation, history, last_layer)
 
 
-def _held_out_share(settings: Settings, design: Design, n_rows: int) -> float:
-    if isinstance(settings.validation_fraction, str):
-        share = _HELD_OUT[settings.encoder is not None or design.encoding.width > n_rows]
-        return min(share, _MOST_ENTRIES / n_rows)
-    return settings.validation_fraction or 0.0
+def _train(
+    objective: Objective,
+    design: Design,
+    data: TrainingData,
+    last_layer: str | None,
+    init_generator: torch.Generator,
+) -> tuple["Evaluation", list[dict[str, float]]]:
+    """Add the recipe's regularisers to the paper's ``objective``, and run Algorithm 1."""
+    predictor = objective.predictor
+    layout = objective.layout
+    settings = objective.settings
+    recipe = settings.recipe
+    n_rows = data.training.effective_size(data.class_weights)
+    batch_size = settings.choose_batch_size(design.encoding)
+    steps_per_round = settings.choose_steps_per_round(n_rows, batch_size)
+    decay = settings.choose_decay(design.encoding, min(1, batch_size / n_rows), steps_per_round)
+    generator = make_generator(design.seed + 1, layout.device)
+    sampler = layout.sampler(data.training, generator)
 
+    # Every module is given to the trainer, so that a callback which restores weights restores them all.
+    modules: list[nn.Module] = [predictor, objective.codebook]
+    callbacks: list[Callback] = []
+    model = predictor
+    if recipe.is_regularised:
+        averaging = WeightAverage(predictor)
+        callbacks.append(averaging)
+        model = averaging.average
+        modules.append(model)
+    if recipe.is_regularised and settings.encoder is None:
+        # Unequal weights make the rows count as fewer, which calls for more noise.
+        strength = (len(data.training) / n_rows) ** 0.5
+        cast(FirstLayer, predictor.get_submodule("encoder.0")).add_noise(
+            strength, len(data.training), generator
+        )
+    param_groups = []
+    if recipe.slows_first_layer and settings.encoder is None:
+        param_groups.append(("0.encoder.0.*", {"lr": settings.learning_rate}))
+        callbacks.append(SlowFirstLayer(steps_per_round, regularisation_strength(settings)))
+    if recipe.is_regularised or settings.bottleneck:
+        sketch = None
+        if recipe.reconstruction_weight:
+            sketch = make_sketch(design.encoding, init_generator).to(layout.device)
+        probe = None
+        if last_layer is not None:
+            layer = cast(nn.Linear, predictor.get_submodule(last_layer))
+            probe = AuxiliaryProbe(layer, layout, init_generator)
+            modules.append(probe)
+        objective = RegularisedObjective(
+            **vars(objective),
+            steps_per_round=steps_per_round,
+            certainty=certainty(data.sample),
+            generator=make_generator(design.seed + 2, layout.device),
+            probe=probe,
+            sketch=sketch,
+        )
 
-def _finish(
-    monitor: Monitor,
-    layer: str,
-    parts: tuple[Entries, Entries],
-    held_out: Entries,
-    history: list[dict[str, float]],
-) -> Fitted:
-    """Steer the kept model, and judge it on ``held_out``, which has one entry for each row."""
-    model, kept, class_weights = monitor.model, monitor.kept, monitor.class_weights
-    load_weights(model, kept.weights)
-
-    def measure(entries: Entries) -> Measured:
-        measured = Measured.of(entries, model, monitor.rows, layer)
-        return measured.pruned(model, kept.pruning, monitor.rows.device)
-
-    seen = measure(parts[0].thinned(_MOST_ENTRIES) if layer else monitor.training)
-    judged, weights = measure(held_out) if len(held_out) else seen.take(slice(0)), dict(kept.weights)
-    if layer:
-        temperature = _temperature(seen, judged, class_weights)
-        steering = Steering.of(model, monitor.objective, kept.pruning, seen, temperature, class_weights)
-        move, logits = steering.cross_fit(seen, judged, parts[1].thinned(_MOST_ENTRIES), parts[0].sizes)
-        seen, judged = replace(seen, logits=steering.logits(seen, move)), replace(judged, logits=logits)
-        for name, change in zip((f"{layer}.weight", f"{layer}.bias"), steering.change(move), strict=True):
-            weights[name] = (weights[name] + change).astype(weights[name].dtype)
-
-    predicted = judged.logits.argmax(axis=1)
-    tally = monitor.tally(held_out, predicted)
-    gap = Estimate() if tally is None else Disparity.of(tally, monitor.measures).gap()
-    is_constant = len(np.union1d(predicted, seen.logits.argmax(axis=1))) == 1
-    temperature = _temperature(seen, judged, class_weights)
-    return Fitted(weights, kept.pruning, temperature, gap, history, kept.round, is_constant)
-
-
-def _temperature(seen: Measured, unseen: Measured, class_weights: Floats) -> float:
-    """What the logits must be divided by for the least log-loss, mostly on held-out rows."""
-    seen = seen.take(slice(None, None, len(seen.entries) // 500 + 1))
-    n_unseen = unseen.entries.effective_size(class_weights)
-    counts = (_CALIBRATION_PRIOR, n_unseen) if n_unseen else (len(seen.entries), 0)
-    parts = (seen, unseen)
-    weights = np.concatenate(
-        [n * p.entries.task_weights(class_weights) for n, p in zip(counts, parts, strict=True)]
+    evaluation = Evaluation(objective, model, data)
+    trainer = Trainer(
+        nn.ModuleList(modules),
+        lambda n_steps: (data.X[batch] for batch in sampler(n_steps)),
+        max_epochs=settings.max_iter + 1,
+        steps_per_epoch=steps_per_round,
+        lr=settings.learning_rate,
+        weight_decay=-math.expm1(-decay) / settings.learning_rate,
+        device=layout.device,
+        verbose=settings.verbose,
+        callbacks=[*callbacks, evaluation],
+        user_callbacks=settings.callbacks,
     )
-    logits = np.concatenate([part.logits for part in parts], dtype=np.float64).T
-    is_own = np.concatenate([part.entries.labels for part in parts]) == np.arange(len(logits))[:, None]
-    doubt = _CALIBRATION_DOUBT / (_CALIBRATION_DOUBT + sum(counts))
-    observed = (1 - doubt) * is_own + doubt / len(logits)
-    return 1 / float(fit_log_calibration(logits, observed, weights, slopes=_SLOPES, biased=False)[0])
+    trainer.optimizer__param_groups = param_groups
+    with trainer.fitting():
+        iterative_sifting(objective, trainer, steps_per_round)
+    history = [
+        {"round": index} | {name: row[name] for name in HISTORY_COLUMNS}
+        for index, row in enumerate(trainer.history)
+    ]
+    return evaluation, history
+
+
+def _finish(evaluation: "Evaluation", history: list[dict[str, float]], last_layer: str | None) -> FitResult:
+    """Prune the trained model, correct its last layer, calibrate it, and measure its gap."""
+    data = evaluation.data
+    settings = evaluation.objective.settings
+    weights = save_weights(evaluation.model)
+    pruning = evaluation.prune()
+    # A user's callback may have restored an earlier round, whose loss tells which.
+    loss = evaluation.loss(evaluation.outputs(evaluation.history_rows, pruning))
+    kept_round = min(reversed(history), key=lambda row: abs(row["loss"] - loss))["round"]
+
+    training_rows = data.training.subsample(MAX_CORRECTION_ROWS if last_layer else MAX_EVALUATION_ROWS)
+    training = evaluation.outputs(training_rows, pruning, last_layer)
+    if len(data.validation):
+        validation = evaluation.outputs(data.validation, pruning, last_layer)
+    else:
+        validation = training.take(np.zeros(len(training_rows), dtype=bool))
+    if last_layer is not None:
+        problem = CorrectionProblem(
+            predictor=evaluation.model,
+            layout=evaluation.objective.layout,
+            weight=settings.lambda_sift * settings.recipe.correction_weight / certainty(data.sample) ** 2,
+            class_weights=data.class_weights,
+            temperature=fit_temperature(training, validation, data.class_weights),
+            directions=pruning.components[pruning.components.any(axis=1)],
+            training_sizes=data.training.sizes,
+        )
+        correction = correct_last_layer(problem, training, validation)
+        weights[f"{last_layer}.weight"] += correction.weight
+        weights[f"{last_layer}.bias"] += correction.bias
+        training = correction.training
+        validation = correction.validation
+
+    predicted = validation.logits.argmax(axis=1)
+    table = data.contingency_table(validation.rows, predicted)
+    return FitResult(
+        weights=weights,
+        pruning=pruning,
+        temperature=fit_temperature(training, validation, data.class_weights),
+        gap=Estimate() if table is None else Disparity.of(table, data.measures).gap(),
+        history=history,
+        kept_round=int(kept_round),
+        is_constant=len(np.union1d(predicted, training.logits.argmax(axis=1))) == 1,
+    )
+
+
+class Evaluation(Callback):
+    """After each round, adds figures on the validation rows to the history. ``model`` is what is kept."""
+
+    def __init__(self, objective: Objective, model: Predictor, data: TrainingData) -> None:
+        self.objective = objective
+        self.model = model
+        self.data = data
+        self.pruning_rows = data.training.subsample(MAX_EVALUATION_ROWS)
+        self.history_rows = data.validation.subsample(MAX_EVALUATION_ROWS) or self.pruning_rows
+
+    def on_epoch_end(self, net: NeuralNet, **kwargs: object) -> None:
+        net.module_.eval()
+        rows = self.history_rows
+        outputs = self.outputs(rows, self.prune())
+        predicted = outputs.logits.argmax(axis=1)
+        is_right = predicted == rows.sample.labels
+        table = self.data.contingency_table(rows, predicted)
+        loss = self.loss(outputs)
+        net.record_loss("valid_loss", loss)
+        net.history.record("loss", loss)
+        net.history.record("accuracy", float(rows.task_weights(self.data.class_weights)[is_right].sum()))
+        net.history.record("gap", np.nan if table is None else gap_of(table.values(self.data.measures)))
+        net.history.record("code_accuracy", self.code_accuracy(outputs))
+
+    def prune(self) -> Pruning:
+        """The directions of the embedding to keep, which without a bottleneck are all."""
+        settings = self.objective.settings
+        if not settings.bottleneck:
+            return Pruning.none(self.model.width)
+        rows = self.pruning_rows
+        embedding = _check_finite(embed_rows(self.model, self.data.X, rows.positions))
+        weights = rows.weights / rows.weights.sum()
+        return Pruning.from_embedding(embedding, weights, regularisation_strength(settings))
+
+    def outputs(self, rows: Subset, pruning: Pruning, layer: str | None = None) -> Outputs:
+        embedding, features = embed_with_features(self.model, self.data.X, rows.positions, layer)
+        pruned = pruning.prune(_check_finite(embedding))
+        return Outputs(rows, features, pruned, head_logits(self.model, pruned, self.data.X.device))
+
+    def loss(self, outputs: Outputs) -> float:
+        rows = outputs.rows
+        log_likelihoods = log_softmax(outputs.logits, axis=1)[np.arange(len(rows)), rows.sample.labels]
+        return float(-log_likelihoods @ rows.task_weights(self.data.class_weights))
+
+    def code_accuracy(self, outputs: Outputs) -> float:
+        """How often a row's nearest code is its own group's, with the groups counting equally."""
+        rows = outputs.rows
+        layout = self.objective.layout
+        n_strata, n_groups = layout.group_weights.shape
+        if n_groups < 2:
+            return np.nan
+        # The codebook follows the latest weights, and not their average.
+        if self.model is self.objective.predictor:
+            embedding = outputs.features
+        else:
+            embedding = embed_rows(self.objective.predictor, self.data.X, rows.positions)
+        strata = rows.sample.labels if n_strata > 1 else np.zeros_like(rows.sample.labels)
+        nearest = nearest_codes(
+            self.objective.codebook,
+            torch.as_tensor(embedding, device=layout.device),
+            torch.as_tensor(strata, device=layout.device),
+            has_code=layout.group_weights > 0,
+        )
+        members = rows.membership
+        is_right = nearest.cpu().numpy()[members.rows] == members.cells % n_groups
+        recalls = np.bincount(members.cells[is_right], members.shares[is_right], rows.totals.size)
+        # A cell with no validation row counts neither way.
+        by_cell = np.stack([recalls.reshape(rows.totals.shape), rows.totals > 0], axis=2)
+        right, present = layout.pool(floats(by_cell, layout.device)).unbind(dim=2)
+        return float(layout.mean(right) / layout.mean(present))
+
+
+def _check_finite(embedding: AnyArray) -> AnyArray:
+    if not np.isfinite(embedding).all():
+        raise DivergenceError("Training diverged: the embedding is not finite. Lower learning_rate.")
+    return embedding

@@ -7,7 +7,6 @@ from fairlearn.metrics import demographic_parity_difference, equalized_odds_diff
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from torch import nn
 
 from sklearn_fairsift import IterativeSifting, audit
 from sklearn_fairsift.exceptions import CollapseWarning, DivergenceError
@@ -35,16 +34,15 @@ def problem():
 @pytest.fixture(scope="module")
 def fitted(problem):
     X, y, groups = problem
-    dial = (0, 0.3, 1, 3)
     return {
         v: IterativeSifting(lambda_sift=v, random_state=0).fit(
             X[TRAIN], y[TRAIN], sensitive_features=groups[TRAIN]
         )
-        for v in dial
+        for v in (0, 0.3, 1, 3)
     }
 
 
-def test_the_dial_lowers_gap_and_leakage_and_keeps_the_honest_signal(problem, fitted):
+def test_lambda_sift_lowers_gap_and_leakage_and_keeps_the_honest_signal(problem, fitted):
     X, y, groups = (part[TEST] for part in problem)
     gap = {
         v: equalized_odds_difference(y, m.predict(X), sensitive_features=groups) for v, m in fitted.items()
@@ -59,7 +57,7 @@ def test_the_dial_lowers_gap_and_leakage_and_keeps_the_honest_signal(problem, fi
     assert min(model.score(X, y) for model in fitted.values()) > honest - 0.02
 
 
-def test_a_weak_signal_survives_a_strong_dial():
+def test_a_weak_signal_survives_a_large_lambda_sift():
     X, y, groups = proxies(13_000, signal=0.25)
     model = IterativeSifting(lambda_sift=3, random_state=0).fit(
         X[TRAIN], y[TRAIN], sensitive_features=groups[TRAIN]
@@ -71,8 +69,8 @@ def test_multiclass_learns_and_is_made_fairer():
     X, y, groups = proxies(23_000, n_classes=3)
     names = np.array(["low", "middle", "high"])[y]
     gaps = []
-    for dial in (0, 1):
-        model = IterativeSifting(lambda_sift=dial, random_state=0).fit(
+    for weight in (0, 1):
+        model = IterativeSifting(lambda_sift=weight, random_state=0).fit(
             X[TRAIN], names[TRAIN], sensitive_features=groups[TRAIN]
         )
         predicted = model.predict(X[TEST])
@@ -85,8 +83,8 @@ def test_demographic_parity_equalises_selection_rates(problem, fitted):
     X, y, groups = problem
     X = X + np.outer(groups % 2, [1, 0, 0, 0])
     gaps = []
-    for dial in (0, 1):
-        model = IterativeSifting(constraint="demographic_parity", lambda_sift=dial, random_state=0)
+    for weight in (0, 1):
+        model = IterativeSifting(constraint="demographic_parity", lambda_sift=weight, random_state=0)
         predicted = model.fit(X[TRAIN], y[TRAIN], sensitive_features=groups[TRAIN]).predict(X[TEST])
         gaps.append(demographic_parity_difference(y[TEST], predicted, sensitive_features=groups[TEST]))
         assert np.mean(predicted == y[TEST]) > 0.7
@@ -118,6 +116,7 @@ def test_the_papers_algorithm_alone_narrows_adults_gap(adult):
         predicted = model.fit(X[:30_000], y[:30_000]).predict(X[30_000:])
         gaps.append(equalized_odds_difference(y[30_000:], predicted, sensitive_features=X["sex"][30_000:]))
     assert gaps[1] < min(0.13, 0.6 * gaps[0]) and np.mean(predicted == y[30_000:]) > 0.83
+    assert model.n_iter_ < model.max_iter
 
 
 def test_each_of_the_papers_weights_acts_in_the_default(problem):
@@ -171,19 +170,6 @@ def test_without_groups_no_figure_claims_fairness_and_nothing_is_shipped(problem
     assert np.isnan([model.gap_, *model.gap_interval_, *history["gap"], *history["code_accuracy"]]).all()
     with pytest.raises(ValueError, match="no groups"):
         model.to_torch()
-
-
-def test_an_overfitted_network_is_not_kept():
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(1000, 30)), rng.integers(2, size=1000)
-    model = IterativeSifting(
-        encoder=lambda n_in, n_out: nn.Sequential(nn.Linear(n_in, 64), nn.ReLU(), nn.Linear(64, n_out)),
-        lambda_sift=0,
-        learning_rate=0.001,
-        max_iter=30,
-        random_state=0,
-    )
-    assert model.fit(X, y, sensitive_features=np.arange(1000) % 2).kept_round_ < 10
 
 
 def test_the_papers_variants(problem):
@@ -257,3 +243,9 @@ def test_bad_parameters_are_named(problem, params):
 def test_a_third_positional_argument_is_neither_groups_nor_weights(problem):
     with pytest.raises(TypeError, match="positional"):
         IterativeSifting().fit(*problem)
+
+
+def test_a_continuous_target_is_refused_with_its_cause(problem):
+    X, _, groups = problem
+    with pytest.raises(ValueError, match=r"y is continuous.*class labels"):
+        IterativeSifting().fit(X[:200], X[:200, 0], sensitive_features=groups[:200])

@@ -11,7 +11,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn import preprocessing
+from sklearn.decomposition import PCA
 from sklearn.exceptions import DataConversionWarning
+from sklearn.pipeline import make_pipeline
 
 from sklearn_fairsift import IterativeSifting
 from sklearn_fairsift._data import Table, TableEncoding
@@ -155,6 +158,27 @@ def test_float32_with_wild_scales_and_copies_stays_float32_and_learns():
     fitted = quick().fit(X[:400], SIGN[:400], sensitive_features=GROUPS[:400])
     assert fitted.transform(X).dtype == fitted.predict_proba(X).dtype == np.float32
     assert fitted.score(X[400:], SIGN[400:]) > 0.9
+
+
+@pytest.mark.parametrize(
+    "transformer",
+    [
+        preprocessing.OneHotEncoder(),
+        preprocessing.SplineTransformer(),
+        preprocessing.TargetEncoder(),
+        preprocessing.KBinsDiscretizer(),
+        preprocessing.PolynomialFeatures(),
+        PCA(),
+    ],
+    ids=lambda transformer: type(transformer).__name__,
+)
+@pytest.mark.filterwarnings("ignore::UserWarning:sklearn", "ignore::FutureWarning:sklearn")
+def test_it_learns_from_the_output_of_default_transformers_on_150_rows(transformer):
+    X = np.random.default_rng(0).integers(5, size=(N, 3)).astype(float)
+    y = X[:, 0] >= 2
+    pipeline = make_pipeline(transformer, quick())
+    pipeline.fit(X[:150], y[:150], iterativesifting__sensitive_features=GROUPS[:150])
+    assert pipeline.score(X[150:], y[150:]) > 0.9
 
 
 def test_more_columns_than_rows():

@@ -12,8 +12,8 @@ from torch import nn
 from sklearn_fairsift import IterativeSifting
 from sklearn_fairsift._data import Table, read_sample
 from sklearn_fairsift.metrics import fairness_gap
-from sklearn_fairsift.sifting._entries import Entries
-from sklearn_fairsift.sifting._membership import memberships
+from sklearn_fairsift.sifting._batches import distinct_rows
+from sklearn_fairsift.sifting._membership import with_inferred_groups
 
 TRAIN, TEST = slice(3000), slice(3000, None)
 SHORT = {"max_iter": 2, "random_state": 0}
@@ -38,10 +38,10 @@ def gap(model, y=Y):
 def test_the_gap_closes_at_the_decision_that_class_weight_gives():
     _, y, _ = problem(intercept=-2.5)
     plain, sifted = (
-        IterativeSifting(class_weight="balanced", lambda_sift=dial, random_state=0).fit(
+        IterativeSifting(class_weight="balanced", lambda_sift=weight, random_state=0).fit(
             X[TRAIN], y[TRAIN], sensitive_features=GROUPS[TRAIN]
         )
-        for dial in (0, 1)
+        for weight in (0, 1)
     )
     assert gap(plain, y) > 0.25 and gap(sifted, y) < 0.08
     assert sifted.predict(X[TEST]).mean() > 2 * y.mean()
@@ -97,8 +97,9 @@ def test_unknown_groups_are_refused_or_inferred_from_the_row_and_its_label():
     assert model.groups_ == [0, 1] and gap(model) < 0.1 and model.score(X[TEST], Y[TEST]) > 0.69
 
     sample = read_sample(Table(X[TRAIN]), Y[TRAIN], hidden, missing_groups="ignore")
-    rows = sample.X.numeric_rows(np.arange(4), "test")
-    inferred = memberships(sample, Entries.of(sample, rows), rows.__getitem__)[:, 1]
+    encoded = sample.X.numeric_rows(np.arange(4), "test")
+    rows = with_inferred_groups(distinct_rows(sample, encoded), np.full(3000, True), encoded.__getitem__)
+    inferred = rows.sample.groups.probabilities[np.argsort(rows.positions), 1]
     sign = 2 * Y[TRAIN] - 1
     of_label = np.log(expit(sign * (1.5 * X[TRAIN, 0] + 1)) / expit(sign * (1.5 * X[TRAIN, 0] - 1)))
     assert np.abs(inferred - expit(3 * X[TRAIN, 1] - 4.5 + of_label))[np.isnan(hidden)].mean() < 0.07
@@ -108,10 +109,10 @@ def test_unknown_groups_are_refused_or_inferred_from_the_row_and_its_label():
 def test_a_handful_of_known_groups_leaves_nearly_an_ordinary_network():
     hidden = np.where(np.arange(1000) < 12, GROUPS[:1000], np.nan)
     plain, sifted = (
-        IterativeSifting(missing_groups="ignore", lambda_sift=dial, random_state=0)
+        IterativeSifting(missing_groups="ignore", lambda_sift=weight, random_state=0)
         .fit(X[:1000], Y[:1000], sensitive_features=hidden)
         .predict(X[TEST])
-        for dial in (0, 1)
+        for weight in (0, 1)
     )
     assert np.mean(plain != sifted) < 0.05
 
@@ -129,7 +130,7 @@ def test_certain_probabilities_are_groups():
     assert first.predict_proba(X[:50]) == pytest.approx(second.predict_proba(X[:50]), abs=1e-6)
 
 
-def test_calibration_mends_an_overfitted_model():
+def test_an_overfitted_model_is_recalibrated():
     wide = np.c_[X, np.random.default_rng(1).normal(size=(len(X), 40))]
     model = IterativeSifting(
         encoder=lambda n_in, n_out: nn.Sequential(nn.Linear(n_in, 64), nn.ReLU(), nn.Linear(64, n_out)),
@@ -142,10 +143,10 @@ def test_calibration_mends_an_overfitted_model():
     )
 
 
-def test_the_dial_is_continuous_at_zero():
+def test_lambda_sift_is_continuous_at_zero():
     off, faint = (
-        IterativeSifting(lambda_sift=dial, **SHORT).fit(X[:500], Y[:500], sensitive_features=GROUPS[:500])
-        for dial in (0, 1e-14)
+        IterativeSifting(lambda_sift=weight, **SHORT).fit(X[:500], Y[:500], sensitive_features=GROUPS[:500])
+        for weight in (0, 1e-14)
     )
     assert faint.n_active_components_ == off.n_active_components_ == 8
     assert faint.predict_proba(X[:500]) == pytest.approx(off.predict_proba(X[:500]), abs=0.01)

@@ -1,4 +1,4 @@
-"""The gap on new rows when the training rows are learned by heart, dicts of tensors, and to_torch."""
+"""The gap on new rows when the training rows are overfitted, dicts of tensors, and to_torch."""
 
 import pickle
 
@@ -74,7 +74,7 @@ def text_model():
 
 @pytest.mark.parametrize("hidden", [(64,), ()])
 def test_the_gap_holds_on_new_rows_and_is_reported_honestly(hidden):
-    plain, sifted = (fit(COUNTS[TRAIN], lambda_sift=dial, hidden_layer_sizes=hidden) for dial in (0, 1))
+    plain, sifted = (fit(COUNTS[TRAIN], lambda_sift=weight, hidden_layer_sizes=hidden) for weight in (0, 1))
     assert gap(plain, COUNTS[TEST]) > 0.25 and gap(sifted, COUNTS[TEST]) < 0.12
     assert sifted.score(COUNTS[TEST], Y[TEST]) > 0.73
     for model in (plain, sifted):
