@@ -48,9 +48,7 @@ docs: $(VENV)/.all
 	$(BIN)/sphinx-build -W --keep-going -b html docs docs/_build/html
 
 bench: $(VENV)/.all
-	set -e; for script in $(BENCHMARKS); do \
-		case $$script in *sup_speed.py) $(BIN)/python $$script;; *) $(ONE_THREAD) $(BIN)/python $$script;; esac; \
-	done
+	set -e; for script in $(BENCHMARKS); do $(ONE_THREAD) $(BIN)/python $$script; done
 
 # Pins the newest versions that suit every supported Python and platform. Run the tests before you commit them.
 constraints: $(VENV)/.core

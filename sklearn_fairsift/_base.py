@@ -241,10 +241,11 @@ class FairTransformer(TransformerMixin, FairEstimator):
             self._forms = list(formats.values())
         return sample
 
-    def _rows(self, table: Table) -> Rows:
-        """The features, not yet checked as finite."""
+    def _rows(self, table: Table, columns: Codes | None = None) -> Rows:
+        """The features, or else those ``columns``, not yet checked as finite."""
         formats = dict(zip(self._typed, self._forms, strict=True))
-        return table.numeric_rows(self._feature_indices(), type(self).__name__, formats)
+        columns = self._feature_indices() if columns is None else columns
+        return table.numeric_rows(columns, type(self).__name__, formats)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Get the names of the output columns: those of the input, less ``sensitive_columns``.

@@ -128,6 +128,50 @@ def _evenly_spaced_checksums(n_rows: float, total_weight: float) -> State:
     return _saved("distinct_rows", keys=keys[weights > 0], weights=weights[weights > 0])
 
 
+def _eraser_3(state: State) -> None:
+    """Format 3 has the furthest row's distance, which bounds each column, and the size of a large edit."""
+    old = state.setdefault("reference_", None)
+    if old is None:
+        return
+    furthest, _ = old["largest"]
+    _, large_edit = old["ordinary"]
+    reach = np.divide(
+        furthest, old["inverse_scale"], out=np.zeros(len(old["center"])), where=old["inverse_scale"] > 0
+    )
+    state["reference_"] = _saved(
+        "reference",
+        low=old["center"] - reach,
+        high=old["center"] + reach,
+        edit_size=large_edit / 2,
+        **_pick(old, "center", "inverse_scale", "checksums", "n_rows"),
+    )
+
+
+def _projector_3(state: State) -> None:
+    """Format 3 nests the moments in four records, and has no range of the columns."""
+    state["_unmeasured_indices"] = state["sensitive_indices_"]
+    running = state["moments_"]
+    if running is None:
+        return
+    old = running["moments"]
+    unbounded = np.full(old["scatter"].shape[1], np.inf)
+    bounds = state["reference_"] or {"low": -unbounded, "high": unbounded}
+    state["moments_"] = _saved(
+        "cell_moments",
+        keys=old["distinct"]["keys"],
+        key_weights=old["distinct"]["weights"],
+        **_pick(running, "classes", "groups", "cell_classes", "cell_groups"),
+        **_pick(old["cells"], "weights", "means"),
+        **_pick(old, "scatter", "resolution"),
+        **_pick(bounds, "low", "high"),
+    )
+
+
+def _editor_3(state: State) -> None:
+    state["max_distortion"] = None
+    state["distortion_"] = np.nan
+
+
 def _name_positive_class(state: State, classes: list[Any]) -> None:
     """Format 2 takes the last class as the positive one, where format 3 asks for it."""
     needs_one = state.get("constraint") in ("equal_opportunity", "false_positive_rate")
@@ -230,4 +274,7 @@ _STEPS: list[tuple[int, str, Callable[[State], None]]] = [
     (2, "FairClassifier", _classifier_2),
     (2, "FairRegressor", _regressor_2),
     (2, "FairQuantizer", _quantizer_2),
+    (3, "Eraser", _eraser_3),
+    (3, "SUPProjector", _projector_3),
+    (3, "EARTransformer", _editor_3),
 ]

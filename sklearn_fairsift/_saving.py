@@ -11,7 +11,7 @@ from ._migrations import is_fitted, migrate
 from .exceptions import ModelFormatError
 
 #: Raise it when fitted state changes its layout or meaning, and add a step to ``_migrations``.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _KINDS: dict[str, type] = {}
 

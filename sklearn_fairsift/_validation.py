@@ -12,6 +12,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
+#: What a ``random_state`` parameter takes.
+RandomState = int | np.random.RandomState | None
+
 _LIBRARIES = ("sklearn_fairsift", "sklearn", "skorch", "joblib", "contextlib")
 
 

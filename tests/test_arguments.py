@@ -24,19 +24,17 @@ POINT = {CLUSTERS: "It has no interval, and splits no rows."}
 PROBED = {PROBABLE: "It is scored against each row's true group."}
 DRAWN = POINT | {PROBABLE: "Each row is drawn in one group."}
 ONE_BY_ONE = DRAWN | {WEIGHTS: "Rows are drawn one by one."}
-PROJECTED = POINT | {PROBABLE: "The probabilities are passed as continuous sensitive_features."}
 
 #: What each public name does not take, and why.
 LACKS = {
     "AdjustmentDisplay.from_estimator": DRAWN,
     "AdjustmentDisplay.from_explanation": DRAWN,
-    "EARTransformer.fit": PROBED,
     "EmbeddingDisplay.from_embeddings": ONE_BY_ONE,
     "EmbeddingDisplay.from_estimator": ONE_BY_ONE,
     "LatentActivationDisplay.from_estimator": ONE_BY_ONE,
-    "SAENeutralizer.fit": POINT | {PROBABLE: "It contrasts rows of different groups."},
-    "SUPProjector.fit": PROJECTED,
-    "SUPProjector.partial_fit": PROJECTED,
+    "SAENeutralizer.fit": POINT,
+    "SUPProjector.fit": POINT,
+    "SUPProjector.partial_fit": POINT,
     "audit_embedding": PROBED,
     "fairness_gap": POINT,
     "find_proxies": PROBED,

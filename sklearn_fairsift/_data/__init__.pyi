@@ -1,7 +1,8 @@
 from ._alignment import check_alignment as check_alignment
+from ._association import MIN_ERROR_REDUCTION as MIN_ERROR_REDUCTION
+from ._association import MIN_REPEATS as MIN_REPEATS
 from ._cells import MAX_OCCUPIED_CELLS as MAX_OCCUPIED_CELLS
 from ._cells import Cells as Cells
-from ._cells import Occupied as Occupied
 from ._cells import cross as cross
 from ._columns import Column as Column
 from ._columns import ColumnError as ColumnError
@@ -51,6 +52,7 @@ from ._rows import NumericRows as NumericRows
 from ._rows import PickedRows as PickedRows
 from ._rows import Rows as Rows
 from ._rows import concatenate as concatenate
+from ._rows import evenly_spaced as evenly_spaced
 from ._rows import row_slices as row_slices
 from ._sample import Sample as Sample
 from ._sample import read_clusters as read_clusters
@@ -72,6 +74,7 @@ from ._typing import Codes as Codes
 from ._typing import Floats as Floats
 from ._typing import Label as Label
 from ._typing import Mask as Mask
+from ._typing import Singles as Singles
 from ._typing import UserData as UserData
 from ._weights import check_weights as check_weights
 from ._weights import class_weights as class_weights

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._criteria import UNCOMPARED
 from ._levels import UNKNOWN
 from ._typing import AnyArray, Codes, Floats
 
@@ -29,12 +28,6 @@ class Occupied(NamedTuple):
     @property
     def n_cells(self) -> int:
         return len(self.classes)
-
-    def strata(self, of_class: Codes) -> Codes:
-        """Each cell's stratum, given those of the classes. A cell that is compared with none has its own."""
-        strata = of_class[self.classes]
-        is_alone = (strata == UNCOMPARED) | (self.groups == UNKNOWN)
-        return np.where(is_alone, len(of_class) + np.arange(len(strata)), strata)
 
 
 @dataclass(frozen=True)
@@ -64,6 +57,11 @@ class Cells:
     @property
     def n_cells(self) -> int:
         return self.shape[0] * self.shape[1]
+
+    @property
+    def row_weights(self) -> Floats:
+        """The weights, or ones."""
+        return np.ones(len(self.labels)) if self.weights is None else self.weights
 
     def sizes(self) -> AnyArray:
         """The rows in each cell, without those of weight 0. With probabilities, their expected number."""

@@ -14,7 +14,7 @@ from ..exceptions import ManyGroupsWarning, MergedSpellingsWarning
 from ._columns import Column
 from ._levels import MAX_NUMERIC_LEVELS, UNKNOWN, Levels, encode_levels, label_order
 from ._numbers import parse_plain
-from ._typing import Codes, Floats, Label, RowIndex
+from ._typing import Codes, Floats, Label, Mask, RowIndex
 
 #: Far above any real set of groups, and far below most IDs.
 MAX_GROUPS = 1000
@@ -81,6 +81,11 @@ class Groups:
         probabilities = None if self.probabilities is None else self.probabilities[rows]
         attributes = tuple(attribute.take(rows) for attribute in self.attributes)
         return replace(self, codes=self.codes[rows], probabilities=probabilities, attributes=attributes)
+
+    def without(self, rows: Mask) -> "Groups":
+        """The same groups, with those of some rows unknown."""
+        probabilities = None if self.probabilities is None else np.where(rows[:, None], 0, self.probabilities)
+        return replace(self, codes=np.where(rows, UNKNOWN, self.codes), probabilities=probabilities)
 
     def warn_if_many(self, n_directions: int | None = None) -> None:
         """Give the ``caution``, with the number of directions that an eraser spent on the groups."""

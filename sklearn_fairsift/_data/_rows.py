@@ -80,7 +80,8 @@ class NumericRows(Rows):
     """Some columns of a matrix, as dense floats, without a copy of the whole.
 
     An array, memory-mapped or not, and a sparse matrix stay as they are: columns are picked and types
-    converted only in the rows asked for. float32 and float16 are read as float32, and anything else as float64.
+    converted only in the rows asked for. float32 and float16 are read as float32, and anything else as
+    float64.
     """
 
     def __init__(self, X: UserData, columns: Codes | None = None) -> None:
@@ -118,8 +119,8 @@ class PickedRows(Rows):
 class MappedRows(Rows):
     """``function`` of the rows, which is never held for all of them at once.
 
-    It receives finite float64 blocks, so that a row's result does not depend on the rows beside it.
-    ``work_width`` is the most values that it holds for one row, and sets the size of a block.
+    It receives finite float64 blocks. ``work_width`` is the most values that it holds for one row, and sets
+    the size of a block.
     """
 
     def __init__(self, rows: Rows, function: Callable[[Floats], AnyArray], work_width: int = 0) -> None:

@@ -14,6 +14,7 @@ from sklearn.model_selection import check_cv
 from .._data import Codes, Floats, Groups, Sample, Table, label_order
 from .._validation import listing
 from ._folds import deal_folds
+from ._group_model import tree_group_model
 from ._inputs import Inputs
 from ._routing import for_rows, weight_argument
 from ._trees import default_model
@@ -122,6 +123,9 @@ def _fit_default(role: str, inputs: Inputs, y: NDArray[Any], weights: Floats, se
         codes = np.zeros(len(y), dtype=np.intp) if role == "values" else pd.factorize(y, sort=True)[0]
         merged, first = Sample(Table(X), codes, np.empty(0), Groups.none(len(y)), weights).merged(y)
         X, y, weights = merged.X.native, y[first], merged.row_weights
-    model = default_model(role, X, y, is_category, seed)
+    if role == "groups" and is_category is not None:
+        model = tree_group_model(len(y), len(np.unique(y)), is_category, seed)
+    else:
+        model = default_model(role, X, is_category, seed)
     params = {str(weight_argument(model)): weights / weights.mean()} if np.ptp(weights) else {}
     return model.fit(X, y, **params)

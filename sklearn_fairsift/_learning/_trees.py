@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
-    RandomForestClassifier,
 )
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -26,12 +25,7 @@ _ROWS_PER_TREE, _TREES = 10, (20, 100)
 #: Fewer trees take longer steps, so that the steps add up to at least this.
 _LEAST_TRAVEL = 6.0
 #: The penalty on a leaf's value grows by 1 for this many rows, up to the model's own limit.
-_ROWS_PER_PENALTY = 200
-#: The group model grows a tree for each group at each step, so it is kept small. The rule would take its
-#: noise for a way to move the groups' rates, so it is strongly regularised.
-_GROUP_TREES, _GROUP_LEAVES, _GROUP_STEP, _GROUP_PENALTY, _GROUP_FEATURES = 40, 15, 0.2, 20.0, 0.4
-#: With more groups than this, boosting is too slow, and one forest serves them all.
-_MOST_BOOSTED_GROUPS = 12
+ROWS_PER_PENALTY = 200
 
 
 def tree_columns(table: Table, encoding: TableEncoding) -> tuple[Floats, NDArray[np.bool_]]:
@@ -54,45 +48,24 @@ def tree_matrix(numbers: Any, tokens: list[Any], encoding: TableEncoding) -> Any
     return np.concat(blocks, axis=1)
 
 
-def default_model(
-    role: str, X: Any, y: NDArray[Any], is_category: NDArray[np.bool_] | None, seed: int
-) -> Any:
-    """An unfitted model of ``y``: trees for their own matrix, or a logistic regression for a sparse one."""
+def default_model(role: str, X: Any, is_category: NDArray[np.bool_] | None, seed: int) -> Any:
+    """An unfitted model: trees for their own matrix, or a logistic regression for a sparse one."""
     if is_category is None:
         linear = LogisticRegression(max_iter=300)
         return linear if abs(X).max() == 1 else make_pipeline(MaxAbsScaler(), linear)
-    if role == "groups" and len(np.unique(y)) > _MOST_BOOSTED_GROUPS:
-        return RandomForestClassifier(
-            20,
-            max_samples=0.5,
-            min_samples_leaf=10,
-            max_leaf_nodes=128,
-            max_features=_GROUP_FEATURES,
-            random_state=seed,
-        )
-    return boosted_trees(role, len(y), is_category, seed)
+    return boosted_trees(role, len(X), is_category, seed)
 
 
 def boosted_trees(role: str, n_rows: int, is_category: NDArray[np.bool_], seed: int) -> Any:
-    """An unfitted model for ``role``: "classes", "values" or "groups"."""
+    """An unfitted model for ``role``: a regressor for "values", and otherwise a classifier."""
     n_trees = int(np.clip(n_rows // _ROWS_PER_TREE, *_TREES))
-    leaves, step = int(np.clip(n_rows // _ROWS_PER_LEAF, *_LEAVES)), max(0.1, _LEAST_TRAVEL / n_trees)
-    model = (HistGradientBoostingRegressor if role == "values" else HistGradientBoostingClassifier)(
+    return (HistGradientBoostingRegressor if role == "values" else HistGradientBoostingClassifier)(
         max_iter=n_trees,
-        learning_rate=step,
-        max_leaf_nodes=leaves,
+        learning_rate=max(0.1, _LEAST_TRAVEL / n_trees),
+        max_leaf_nodes=int(np.clip(n_rows // _ROWS_PER_LEAF, *_LEAVES)),
         min_samples_leaf=int(np.clip(n_rows * _LEAF_SHARE, 1, 20)),
-        l2_regularization=min(n_rows / _ROWS_PER_PENALTY, 1.0),
+        l2_regularization=min(n_rows / ROWS_PER_PENALTY, 1.0),
         categorical_features=is_category if is_category.any() else None,
         early_stopping=False,
         random_state=seed,
-    )
-    if role != "groups":
-        return model
-    return model.set_params(
-        max_iter=min(n_trees, _GROUP_TREES),
-        learning_rate=max(step, _GROUP_STEP),
-        max_leaf_nodes=min(leaves, _GROUP_LEAVES),
-        l2_regularization=min(n_rows / _ROWS_PER_PENALTY, _GROUP_PENALTY),
-        max_features=_GROUP_FEATURES,
     )

@@ -7,9 +7,13 @@ from ._low_rank import LowRankEdit
 from ._prototypes import PrototypeEdit
 from ._transport import Transport
 
+#: The maps that an eraser's ``transform`` may apply.
+EraserMap = LowRankEdit | Transport | NetworkEdit | PrototypeEdit | AutoencoderEdit
+
 __all__ = [
     "AutoencoderEdit",
     "DenseNetwork",
+    "EraserMap",
     "LowRankEdit",
     "NetworkEdit",
     "PrototypeEdit",

@@ -1,10 +1,7 @@
-"""The edit that a network makes, steered by its guess of a row's cell."""
+"""The edit that a network makes, given its estimate of a row's cell."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
-
-from numpy.typing import NDArray
 
 from .._data import Floats
 from .._saving import Saved
@@ -22,7 +19,7 @@ class NetworkEdit(Saved, kind="network"):
     center: Floats
     filters: Floats
     patterns: Floats
-    editor: Mapping[str, NDArray[Any]]
+    editor: Mapping[str, Floats]
 
     @property
     def work_width(self) -> int:
@@ -30,14 +27,17 @@ class NetworkEdit(Saved, kind="network"):
         return 4 * self.editor["output.weight"].shape[1]
 
     def __call__(self, block: Array) -> Array:
-        xp, weights = namespace(block), self.editor
+        xp = namespace(block)
+        weights = self.editor
         whitened = (block - self.center) @ self.filters.T
         rows = whitened * weights["spreads"]
         features = xp.concat([rows, relu(affine(rows, weights, "auxiliary.hidden"))], axis=1)
-        guess = 2 * (softmax(affine(features, weights, "auxiliary.output")) - 1 / weights["gains"].shape[0])
-        inputs = xp.concat([rows, guess], axis=1)
+        estimate = 2 * (
+            softmax(affine(features, weights, "auxiliary.output")) - 1 / weights["gains"].shape[0]
+        )
+        inputs = xp.concat([rows, estimate], axis=1)
         hidden = affine(inputs, weights, "hidden")
-        hidden = hidden * sigmoid(hidden) * (1 + guess @ weights["gains"] / 2)
+        hidden = hidden * sigmoid(hidden) * (1 + estimate @ weights["gains"] / 2)
         change = affine(xp.concat([inputs, hidden], axis=1), weights, "output")
         change = change - (whitened + change) @ weights["erased"].T @ weights["erased"]
         return block + change @ self.patterns

@@ -10,9 +10,9 @@ from ._transport import cell_probabilities
 
 @dataclass(frozen=True)
 class PrototypeEdit(Saved, kind="prototypes"):
-    """Sends a row to the best of ``prototypes``, by its nearness and by a network's guess of its cell.
+    """Sends a row to the best of ``prototypes``, by its nearness and by a network's estimate of its cell.
 
-    The gains are linear in the row, by ``slopes``, and in the cells' probabilities, by ``rewards``.
+    The utilities are linear in the row, by ``slopes``, and in the cells' probabilities, by ``rewards``.
     """
 
     center: Floats
@@ -31,8 +31,8 @@ class PrototypeEdit(Saved, kind="prototypes"):
 
     def __call__(self, block: Array) -> Array:
         centered = block - self.center
-        shares = cell_probabilities(
+        probabilities = cell_probabilities(
             centered, self.hidden_weights, self.hidden_bias, self.output_weights, self.output_bias
         )
-        gains = centered @ self.slopes.T + shares @ self.rewards
-        return look_up(self.prototypes, namespace(block).argmax(gains, axis=1))
+        utilities = centered @ self.slopes.T + probabilities @ self.rewards
+        return look_up(self.prototypes, namespace(block).argmax(utilities, axis=1))

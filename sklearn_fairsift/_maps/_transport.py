@@ -1,37 +1,14 @@
-"""The transport edit: guess a row's cell, and move the row as that cell's rows were moved."""
+"""The transport edit: estimate a row's cell, and move the row as that cell's rows were moved."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
+from .._data import Codes, Floats, Singles
 from .._saving import Saved
 from ._arrays import Array, cast, namespace, pick, relu, softmax, with_leading
-
-Floats = NDArray[np.floating[Any]]
-
-
-def locate(positions: Array, n_knots: int) -> tuple[Array, Array]:
-    """For positions counted in knots, the knot below each and the share of the way to the next one."""
-    xp, positions = namespace(positions), positions.clip(0, n_knots - 1)
-    below = xp.astype(positions, xp.int64).clip(0, n_knots - 2)
-    return below, positions - cast(below, positions)
-
-
-def sliced_move(
-    points: Array, shares: Array, directions: Array, starts: Array, steps: Array, moves: Array
-) -> Array:
-    """The displacement of the points in one round of quantile matching.
-
-    Along orthonormal direction ``j``, cell ``c`` moves by ``moves[c, j, k]`` at ``starts[j] + k * steps[j]``.
-    The move is linear between those knots and constant beyond them. ``shares`` mixes the cells for a point.
-    """
-    xp, (n_cells, n_directions, n_knots) = namespace(points), moves.shape
-    below, fraction = locate((points @ directions.T - starts) / steps, n_knots)
-    mixed = shares @ xp.reshape(moves, (n_cells, -1))
-    below = below + n_knots * xp.arange(n_directions, device=points.device)
-    return (pick(mixed, below) * (1 - fraction) + pick(mixed, below + 1) * fraction) @ directions
 
 
 @dataclass(frozen=True)
@@ -39,9 +16,9 @@ class Transport(Saved, kind="transport"):
     """A continuous edit of the coordinates ``(x - center) @ filters.T``, which ``patterns`` maps back.
 
     A network with one hidden layer and a direct connection gives each cell's probability, and a row's move is
-    the cells' moves weighted by those. Every cell has a shift. The ``shaped`` cells also have a linear map of
-    the first coordinates, and then a round of :func:`sliced_move` for each entry of ``directions``. Without
-    ``keeps_rest``, whatever a row has outside these coordinates is dropped.
+    the cells' moves weighted by those. Every cell has one of ``shifts``. The ``shaped`` cells also have one
+    of ``stretches``, a linear map of the first coordinates, and then a round of :func:`sliced_move` for each
+    entry of ``directions``. Without ``keeps_rest``, whatever a row has outside these coordinates is dropped.
     """
 
     center: Floats
@@ -52,12 +29,12 @@ class Transport(Saved, kind="transport"):
     output_weights: Floats
     output_bias: Floats
     shifts: Floats
-    shaped: NDArray[np.intp]
+    shaped: Codes
     stretches: Floats
-    directions: Floats
-    starts: Floats
-    steps: Floats
-    moves: Floats
+    directions: Floats | Singles
+    starts: Floats | Singles
+    steps: Floats | Singles
+    moves: Floats | Singles
     keeps_rest: bool = True
 
     @property
@@ -65,17 +42,31 @@ class Transport(Saved, kind="transport"):
         """About how many values it holds for one row."""
         return 4 * max(*self.output_weights.shape, int(np.prod(self.moves.shape[2:])))
 
+    def astype(self, dtype: DTypeLike) -> Self:
+        """The same edit, computed in that type."""
+        fields = vars(self).copy()
+        for name, value in fields.items():
+            if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+                fields[name] = value.astype(dtype)
+        return type(self)(**fields)
+
+    def truncated(self, count: int) -> Self:
+        """The same edit, of which only the first ``count`` coordinates are kept."""
+        patterns = self.patterns.copy()
+        patterns[count:] = 0
+        return replace(self, patterns=patterns, keeps_rest=False)
+
     def __call__(self, block: Array) -> Array:
-        centered = block - self.center
-        shares = cell_probabilities(
+        centered = cast(block - self.center, self.filters)
+        probabilities = cell_probabilities(
             centered, self.hidden_weights, self.hidden_bias, self.output_weights, self.output_bias
         )
         before = centered @ self.filters.T
-        points = before + affine_move(before, shares, self.shifts, self.shaped, self.stretches)
+        points = before + affine_move(before, probabilities, self.shifts, self.shaped, self.stretches)
         leading = points[:, : self.directions.shape[-1]]
-        shares = shares[:, self.shaped]
+        probabilities = probabilities[:, self.shaped]
         for parameters in zip(self.directions, self.starts, self.steps, self.moves, strict=True):
-            leading = leading + sliced_move(leading, shares, *parameters)
+            leading = leading + sliced_move(leading, probabilities, *parameters)
         points = with_leading(points, leading)
         if self.keeps_rest:
             return block + (points - before) @ self.patterns
@@ -85,14 +76,38 @@ class Transport(Saved, kind="transport"):
 def cell_probabilities(
     centered: Array, hidden_weights: Array, hidden_bias: Array, output_weights: Array, output_bias: Array
 ) -> Array:
+    width = hidden_weights.shape[1]
     hidden = relu(centered @ hidden_weights.T + hidden_bias)
-    return softmax(namespace(centered).concat([centered, hidden], axis=1) @ output_weights.T + output_bias)
+    return softmax(
+        centered @ output_weights[:, :width].T + hidden @ output_weights[:, width:].T + output_bias
+    )
 
 
-def affine_move(points: Array, shares: Array, shifts: Array, shaped: Array, stretches: Array) -> Array:
+def affine_move(points: Array, probabilities: Array, shifts: Array, shaped: Array, stretches: Array) -> Array:
     """The displacement of the points by the cells' shifts and linear maps."""
-    move, width = shares @ shifts, stretches.shape[-1]
-    leading, shares = move[:, :width], shares[:, shaped]
+    n_in, n_out = stretches.shape[-2:]
+    move = probabilities @ shifts
+    leading = move[:, :n_out]
+    probabilities = probabilities[:, shaped]
     for index, stretch in enumerate(stretches):
-        leading = leading + shares[:, index : index + 1] * (points[:, :width] @ stretch)
+        leading = leading + probabilities[:, index : index + 1] * (points[:, :n_in] @ stretch)
     return with_leading(move, leading)
+
+
+def sliced_move(
+    points: Array, probabilities: Array, directions: Array, starts: Array, steps: Array, moves: Array
+) -> Array:
+    """The displacement of the points in one round of quantile matching.
+
+    Along orthonormal direction ``j``, cell ``c`` moves by ``moves[c, j, k]`` at ``starts[j] + k * steps[j]``.
+    The move is linear between those knots and constant beyond them. A point mixes the cells by its
+    ``probabilities``.
+    """
+    xp = namespace(points)
+    n_cells, n_directions, n_knots = moves.shape
+    positions = ((points @ directions.T - starts) / steps).clip(0, n_knots - 1)
+    below = xp.floor(positions).clip(0, n_knots - 2)
+    places = xp.astype(below, xp.int64) + n_knots * xp.arange(n_directions, device=points.device)
+    mixed = probabilities @ xp.reshape(moves, (n_cells, -1))
+    at_below = pick(mixed, places)
+    return (at_below + (positions - below) * (pick(mixed, places + 1) - at_below)) @ directions

@@ -1,32 +1,65 @@
 """What the three erasers share."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from sklearn.utils import Tags, assert_all_finite
 
 from .._base import FairTransformer
-from .._data import Codes, Floats, MappedRows, NumericRows, PickedRows, Rows, Sample, Table
-from .._maps import LowRankEdit
-from .._validation import warn
-from ..exceptions import OutOfRangeWarning
-from ._extremes import Extremes
-from ._reference import Reference
+from .._data import (
+    Codes,
+    Floats,
+    Label,
+    NumericRows,
+    Rows,
+    Sample,
+    Table,
+    UserData,
+    evenly_spaced,
+    looks_continuous,
+    row_slices,
+)
+from .._maps import EraserMap, LowRankEdit
+from ..metrics._disparity import classes_needed
+from ._moments import ColumnSummary
+from ._reference import N_REMEMBERED_ROWS, Reference
 
-#: Under this share of copies changes no fit by much, so the rows are then read in their own order.
-_FEW_COPIES = 0.01
+if TYPE_CHECKING:
+    import torch
+
+#: The output is dense, and the covariance is a square of this side whose eigenvectors take cubic time.
+MAX_FEATURES = 10_000
 
 
 class Eraser(FairTransformer):
-    """Base of the erasers. One whose map ends in a low-rank edit keeps that in ``_linear_edit``.
+    """Base of the erasers. A subclass fits some maps, and lists them in ``_maps``."""
 
-    A subclass with other maps lists them in ``_maps``, and its ``fit`` ends with ``_remember``.
-    """
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"group_probabilities": True}
 
-    #: None also for a model that was saved without one.
-    reference_: Reference | None = None
+    reference_: Reference | None
 
-    def to_torch(self) -> Any:
+    def transform(self, X: UserData) -> UserData:
+        """Edit the rows. The sensitive attributes are not needed.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows. A DataFrame may lack ``sensitive_columns``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out)
+            The edited columns of ``X``, less ``sensitive_columns``. ``SUPProjector`` turns a Dask array into
+            another, lazily.
+        """
+        rows = self._rows(self._read_table(X))
+        edited = apply_maps(self._maps(), rows)
+        if self.reference_ is not None and isinstance(edited, np.ndarray):
+            self.reference_.check_range(rows, edited)
+        return edited
+
+    def to_torch(self) -> "torch.nn.Module":
         """Get the fitted edit as a torch module.
 
         Returns
@@ -40,78 +73,71 @@ class Eraser(FairTransformer):
         --------
         sklearn_fairsift.text.with_eraser : Put the module inside a model.
         """
-        self._require_groups("to_torch")
         from ._torch_maps import TorchEraser
 
-        return TorchEraser.of(self._maps(), self.n_features_in_, self._feature_indices().tolist())
+        self._require_groups("to_torch")
+        return TorchEraser.from_maps(self._maps(), self.n_features_in_, self._feature_indices().tolist())
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _maps(self) -> list[Any]:
-        """The maps of ``sklearn_fairsift._maps`` that ``transform`` applies, in order."""
-        return [self._linear_edit]
+    def _maps(self) -> list[EraserMap]:
+        """The maps that ``transform`` applies, in order."""
+        raise NotImplementedError
 
-    def _apply(self, rows: Rows) -> Any:
-        """The edited rows."""
-        maps = self._maps()
-        if isinstance(maps[0], LowRankEdit):
-            return rows.apply(maps[0])
-
-        def edit(block: Floats) -> Floats:
-            for each in maps:
-                block = each(block)
-            return block
-
-        return MappedRows(rows, edit, maps[0].work_width).to_array(rows.dtype)
-
-    def _apply_and_check(self, rows: Rows) -> Any:
-        """The edited rows, unless most are out of range. A lazy result is not checked."""
-        edited = self._apply(rows)
-        reference = self.reference_ if isinstance(edited, np.ndarray) else None
-        if excess := reference and reference.excess(rows, edited):
-            message = (
-                f"About {excess.share:.0%} of these rows lie far from the rows of fit, and their edit is "
-                f"{excess.factor:.3g} times as large as a large one was there. Check that they come from the "
-                "same encoder and scaling, with no code such as -999, or fit on rows like them."
+    def _read_sample(self, X: UserData, y: UserData, sensitive_features: UserData, **options: Any) -> Sample:
+        reason = None
+        if self._criterion.needs_labels:
+            reason = (
+                f"constraint={self._criterion.name!r} compares the groups within the classes of y. Bin a "
+                "continuous y, or use constraint='demographic_parity'."
             )
-            if excess.is_general:
-                raise ValueError(message)
-            warn(message, OutOfRangeWarning)
-        return edited
+        with classes_needed(y, "y", reason):
+            sample = super()._read_sample(X, y, sensitive_features, **options)
+        if looks_continuous(sample.labels, sample.classes) and not options.get("partial"):
+            raise ValueError(
+                f"y has {len(sample.classes)} distinct whole numbers, and looks continuous. {reason} If "
+                "they are classes, pass them as text."
+            )
+        return sample
 
-    def _remember(self, rows: Rows, earlier: Reference | None = None) -> None:
-        """Summarise the fitted rows. Distributed ones are not read again for that."""
-        self.reference_ = None
-        if isinstance(rows, NumericRows):
-            self.reference_ = Reference.measure(rows, lambda block: self._apply(NumericRows(block)), earlier)
+    def _rows(self, table: Table, columns: Codes | None = None) -> Rows:
+        rows = super()._rows(table, columns)
+        if rows.shape[1] > MAX_FEATURES:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, and the limit is {MAX_FEATURES}, because the output is "
+                f"dense. Put TruncatedSVD before {type(self).__name__}, to reduce them."
+            )
+        return rows
 
-    @property
-    def _linear_edit(self) -> LowRankEdit:
-        return LowRankEdit(self.center_, self.components_, self.patterns_, self.erased_features_)
+    def _feature_names(self, table: Table) -> list[Label]:
+        """What a message calls each feature."""
+        return [table.name(position) for position in self._feature_indices()]
 
-    @_linear_edit.setter
-    def _linear_edit(self, edit: LowRankEdit) -> None:
-        self.center_, self.erased_features_ = edit.center, edit.erased
-        self.components_, self.patterns_ = edit.filters, edit.patterns
-
-    def _find_extremes(
-        self, table: Table, rows: Rows, variances: Floats, weights: Floats | None = None
-    ) -> Extremes | None:
-        positions = self._feature_indices()
-        return Extremes.find(rows, variances, weights, lambda j: table.name(positions[j]))
+    def _measure_reference(self, rows: Rows, columns: ColumnSummary) -> Reference | None:
+        """The summary of the fitted rows, once the maps are fitted."""
+        block = np.asarray(rows[evenly_spaced(len(rows), N_REMEMBERED_ROWS)], dtype=np.float64)
+        changes = apply_maps(self._maps(), NumericRows(block)) - block
+        return Reference.from_rows(rows, columns, float(np.sqrt(np.square(changes).sum(axis=1).mean())))
 
 
-def distinct_rows(sample: Sample, rows: Rows, *per_row: Any) -> tuple[Sample, Rows, Codes]:
-    """The sample and its features with copies as weights, so that the two train alike, and their positions.
+def apply_maps(maps: Sequence[EraserMap], rows: Rows) -> UserData:
+    """The edited rows, in their own float type. NaN and infinity are refused."""
+    first = maps[0]
+    if isinstance(first, LowRankEdit):
+        return rows.apply(first)
+    edited = np.empty(rows.shape, dtype=rows.dtype)
+    for part in row_slices(len(rows), max(first.work_width, rows.shape[1])):
+        block = rows[part]
+        if not np.isfinite(block).all():
+            assert_all_finite(block, input_name="X")
+        edited[part] = edit_block(maps, block)
+    return edited
 
-    The weights add up to the number of unweighted rows that they are worth.
-    """
-    if sample.weights is None and sample.duplicates.max() + 1 > (1 - _FEW_COPIES) * len(sample):
-        return sample, rows, np.arange(len(sample))
-    rows.check_finite()
-    first, weights = sample.distinct(*per_row)
-    merged = replace(sample, table=None, clusters=sample.cv_groups).take(first)
-    return replace(merged, weights=weights / np.mean(weights**2)), PickedRows(rows, first), first
+
+def edit_block(maps: Sequence[EraserMap], block: Floats) -> Floats:
+    for each in maps:
+        block = each(block)
+    return block

@@ -2,37 +2,47 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from .._base import atomic_fit
 from .._criteria import get_criterion
-from .._data import MappedRows, Rows, Sample
-from .._learning._probe_views import NARROW
-from .._maps import LowRankEdit, NetworkEdit, PrototypeEdit, Transport
-from .._validation import check_number, check_option, draw_seed, warn
-from ..exceptions import CollapseWarning, WeakRemovalWarning
-from ._base import Eraser, distinct_rows
-from ._ear_axes import PrincipalAxes
-from ._ear_check import Check
+from .._data import UNKNOWN, Floats, Label, Mask, NumericRows, Rows, Sample, UserData, evenly_spaced
+from .._maps import EraserMap, LowRankEdit, NetworkEdit, PrototypeEdit, Transport
+from .._validation import RandomState, check_number, check_option, draw_seed, warn
+from ..exceptions import CollapseWarning, ToleranceError, WeakRemovalWarning
+from ._base import Eraser, apply_maps
+from ._ear_check import MIN_VALIDATION_ROWS, Check, distortion
+from ._ear_linear import regression_edit
 from ._ear_prototypes import read_task
-from ._ear_rows import CellRows
-from ._ear_stages import Edit, TaskReader, checked_edit
-from ._ear_transport import fit_transport
-from ._moments import measure_moments
-from ._projection import check_shrinkage, exact_in, group_directions, oblique, require_contrasts
-from ._training import Training
+from ._ear_rows import FitData
+from ._ear_stages import TaskReader, Trials, checked_edit, gentle_edit
+from ._ear_transport import Edit
+from ._outliers import set_outliers_aside
+from ._projection import Shrinkage, check_shrinkage, exact_in
+from ._samples import draw_groups, infer_unknown_groups, merge_duplicates
+from ._sir import require_contrasts
+from ._training import Callbacks, Device, Training
 
+#: Rows that are too few to check are refused if they are also fewer than the columns, and those over this
+#: many.
+MAX_UNCHECKED_COLUMNS = 32
 #: The auxiliary has an output for each combination of a class and a group.
 MAX_EDITED_CELLS = 2000
+
+TOO_FEW_ROWS = (
+    "The rows are too few to tell whether max_advantage holds, so advantage_ is NaN. Pass more rows, or "
+    "check the edit on others with audit_embedding."
+)
 
 
 class EARTransformer(Eraser):
     """Edit rows, as little as possible, until fresh classifiers can hardly tell their group.
 
     The default also removes what a nonlinear model reads, which a projection leaves in place. It checks
-    itself on held-out rows, and goes on until at most ``max_advantage`` is left. See :doc:`/methods/ear`.
+    itself on held-out rows, and goes on until at most ``max_advantage`` is left, at a cost of at most
+    ``max_distortion``. See :doc:`/methods/ear`.
 
     Parameters
     ----------
@@ -43,6 +53,10 @@ class EARTransformer(Eraser):
         more, ``fit`` drops the faintest principal components, or replaces each row by one of a few
         prototypes. If that fails too, it raises :class:`~sklearn_fairsift.exceptions.ToleranceError`. None
         makes only the gentle edit, as do the auxiliaries other than the default.
+    max_distortion : float or None, default=0.5
+        The most that the default auxiliary's edit may cost: the mean squared change over the total variance.
+        If no edit meets both limits, the :class:`~sklearn_fairsift.exceptions.ToleranceError` lists the pairs
+        that can be had. An unchecked edit that costs more only warns. None lifts the limit.
     constraint : str, default="demographic_parity"
         Hide the groups over all rows. "equalized_odds" hides them within each class of ``y``,
         "equal_opportunity" within the class ``pos_label``, and "false_positive_rate" within the others.
@@ -50,19 +64,19 @@ class EARTransformer(Eraser):
         The positive, or favourable, class. It must be given where the result depends on it, unless the labels
         are True and False, 0 and 1, or -1 and 1.
     auxiliary : {"transport", "mlp", "linear"}, default="transport"
-        With ``"transport"``, a network guesses each row's group, and the row is moved as optimal transport
-        moves that group to a common distribution. With ``"mlp"``, the guess steers a second network that
-        learns the edit, which is slower and changes the rows more. ``"linear"`` edits until a linear
+        With ``"transport"``, a network estimates each row's group, and the row is moved as optimal transport
+        moves that group to a common distribution. With ``"mlp"``, a second network learns the edit from
+        that estimate, which is slower and changes the rows more. ``"linear"`` edits until a linear
         regression predicts the group shares for every row, and ignores the parameters of training.
     strength : float, default=1.0
         How far the gentle edit goes. 0 leaves the input as it is, and 0.3 to 3 is the useful range. Above 1,
         transport also drops the faintest principal components. The linear edit is complete at 1. Below that
         it goes part of the way, which affects a trained model, but which a new one can undo.
     missing_groups : {"error", "ignore"}, default="error"
-        With "ignore", a row whose group is missing still describes the features, and is compared with none.
+        With "ignore", the probabilities of a missing group are inferred from the rows whose group is known.
     max_iter : int, default=40
-        Rounds of quantile matching, and the most rounds of training for each network. A round of training is
-        50 steps, or fewer on under 10,000 rows.
+        The most rounds of quantile matching, and of training for each network. A round of training is
+        25 steps for the auxiliary and 50 for the editing network, or fewer on few rows.
     random_state : int, RandomState instance or None, default=None
         Seeds the held-out rows, the networks, the probes and the directions of matching.
 
@@ -78,8 +92,8 @@ class EARTransformer(Eraser):
     learning_rate : float, default=0.0015
         AdamW's step size, which falls over the second half of the training.
     callbacks : list of skorch callbacks, default=None
-        They follow the training of the guessing network, or under ``"mlp"`` of the editing one. An epoch is a
-        round. See :doc:`/callbacks`.
+        They follow the training of the auxiliary network, or under ``"mlp"`` of the editing one. An epoch is
+        a round. See :doc:`/callbacks`.
     device : str or torch.device, default="cpu"
         Where to train the networks: ``"cpu"``, ``"cuda"`` or ``"auto"``. The rest runs on the CPU.
     verbose : int, default=0
@@ -88,8 +102,12 @@ class EARTransformer(Eraser):
     Attributes
     ----------
     advantage_ : float
-        The share of the best probe's advantage that was left on the held-out rows. NaN if there was no check,
-        if no probe read the groups before the edit, or if the rows were too few to tell.
+        The share of the best probe's advantage that was left on the held-out rows. NaN if no check was asked
+        for. Also NaN, with a warning that gives the reason, if no probe read the groups before the edit, or
+        if the rows were too few to tell.
+    distortion_ : float
+        The mean squared change over the total variance, on the held-out rows. An edit that was not checked
+        holds no rows out, and is measured on the fitted ones.
     stage_ : {"gentle", "narrowed", "prototypes"}
         How far the edit had to go.
     groups_ : list
@@ -160,25 +178,27 @@ class EARTransformer(Eraser):
     def __init__(
         self,
         *,
-        sensitive_columns: Any = None,
+        sensitive_columns: UserData = None,
         max_advantage: float | None = 1 / 3,
+        max_distortion: float | None = 0.5,
         constraint: str = "demographic_parity",
-        pos_label: Any = None,
+        pos_label: Label = None,
         auxiliary: str = "transport",
         strength: float = 1.0,
-        shrinkage: float | str | None = "auto",
+        shrinkage: Shrinkage = "auto",
         missing_groups: str = "error",
         n_hidden: int = 256,
         batch_size: int = 512,
         learning_rate: float = 1.5e-3,
         max_iter: int = 40,
-        callbacks: Any = None,
-        device: Any = "cpu",
+        callbacks: Callbacks = None,
+        device: Device = "cpu",
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.sensitive_columns = sensitive_columns
         self.max_advantage = max_advantage
+        self.max_distortion = max_distortion
         self.constraint = constraint
         self.pos_label = pos_label
         self.auxiliary = auxiliary
@@ -197,24 +217,27 @@ class EARTransformer(Eraser):
     @atomic_fit
     def fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: UserData,
+        y: UserData = None,
         *,
-        sensitive_features: Any = None,
-        sample_weight: Any = None,
-        clusters: Any = None,
+        sensitive_features: UserData = None,
+        group_probabilities: UserData = None,
+        sample_weight: UserData = None,
+        clusters: UserData = None,
     ) -> Self:
         """Learn the edit.
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             Numeric features, and ``sensitive_columns`` of any type.
         y : array-like of shape (n_samples,), default=None
             Class labels. Under demographic parity only prototypes read it, to keep it predictable, and it may
-            then be an amount too.
+            then be continuous too.
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's group. Several columns mean their intersections.
+        group_probabilities : array-like or DataFrame of shape (n_samples, n_groups), default=None
+            Each row's probability of each group. The networks and the check see a group drawn from them.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows. Only their proportions matter.
         clusters : array-like of shape (n_samples,), default=None
@@ -226,152 +249,169 @@ class EARTransformer(Eraser):
             The fitted transformer.
         """
         self._check_parameters()
-        sample = self._read_sample(X, y, sensitive_features, sample_weight=sample_weight, clusters=clusters)
-        rows = self._rows(sample.X)
-        self.groups_, self.n_iter_ = sample.groups.labels, 1
+        sample = self._read_sample(
+            X,
+            y,
+            sensitive_features,
+            group_probabilities=group_probabilities,
+            sample_weight=sample_weight,
+            clusters=clusters,
+        )
+        self.groups_ = sample.groups.labels
         self.advantage_ = np.nan
-        self.network_: dict[str, Any] | None = None
-        self.loss_curve_: list[float] = []
-        self._linear_edit = LowRankEdit.identity(rows.shape[1])
+        self.distortion_ = np.nan
+        names = self._feature_names(sample.X)
+        all_rows = self._rows(sample.X)
+        sample, rows, positions = merge_duplicates(sample, all_rows)
+        data = FitData(
+            sample, rows, self._strata(sample.classes), self.shrinkage, np.zeros(len(names), dtype=bool)
+        )
         if self.groups_ and self.strength:
-            self._fit_edit(sample, rows, y)
+            task = partial(read_task, None if len(sample.classes) else y, len(all_rows), positions)
+            edit = self._fit_edit(data, names, task)
         else:
-            rows.check_finite()
-        self._remember(rows)
+            edit = Edit(None, LowRankEdit.identity(len(names)), [])
+
+        linear = exact_in(rows.dtype, edit.linear)
+        self.network_ = None if edit.network is None else vars(edit.network)
+        self.center_ = linear.center
+        self.components_ = linear.filters
+        self.patterns_ = linear.patterns
+        self.erased_features_ = linear.erased
+        self.loss_curve_ = edit.losses
+        self.n_iter_ = max(len(edit.losses), 1)
+        self.reference_ = self._measure_reference(all_rows, data.moments.columns)
+        if np.isnan(self.distortion_):
+            self._measure_unchecked_distortion(data)
         return self
-
-    def transform(self, X: Any) -> Any:
-        """Edit the rows. The sensitive attributes are not needed.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
-            The rows. A DataFrame may lack ``sensitive_columns``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_features_out)
-            The edited columns of ``X``, less ``sensitive_columns``.
-        """
-        return self._apply_and_check(self._rows(self._read_table(X)))
 
     @property
     def stage_(self) -> str:
         """How far the edit had to go."""
-        network = self.network_ or {}
-        return (
-            "prototypes"
-            if "prototypes" in network
-            else "gentle"
-            if network.get("keeps_rest", True)
-            else "narrowed"
-        )
+        first = self._maps()[0]
+        if isinstance(first, PrototypeEdit):
+            return "prototypes"
+        if isinstance(first, Transport) and not first.keeps_rest:
+            return "narrowed"
+        return "gentle"
 
-    def _maps(self) -> list[Any]:
-        if (network := self.network_) is None:
-            return [self._linear_edit]
-        kind = NetworkEdit if "editor" in network else PrototypeEdit if "prototypes" in network else Transport
-        return [kind(**network), self._linear_edit]
+    def _maps(self) -> list[EraserMap]:
+        linear = LowRankEdit(self.center_, self.components_, self.patterns_, self.erased_features_)
+        if self.network_ is None:
+            return [linear]
+        if "editor" in self.network_:
+            return [NetworkEdit(**self.network_), linear]
+        if "prototypes" in self.network_:
+            return [PrototypeEdit(**self.network_), linear]
+        return [Transport(**self.network_), linear]
 
     def _check_parameters(self) -> None:
         get_criterion(self.constraint)
         check_shrinkage(self.shrinkage)
         check_option("auxiliary", self.auxiliary, ("transport", "mlp", "linear"))
         check_number("max_advantage", self.max_advantage, high=1, strict=True, also=(None,))
+        check_number("max_distortion", self.max_distortion, strict=True, also=(None,))
         check_number("strength", self.strength)
         check_number("n_hidden", self.n_hidden, low=1, integer=True)
         check_number("batch_size", self.batch_size, low=8, integer=True)
         check_number("learning_rate", self.learning_rate, strict=True)
         check_number("max_iter", self.max_iter, low=1, integer=True)
 
-    def _fit_edit(self, whole: Sample, rows: Rows, y: Any) -> None:
-        sample, rows, first = distinct_rows(whole, rows)
-        cells = sample.cells.occupied()
-        if self.auxiliary != "linear" and cells.n_cells > MAX_EDITED_CELLS:
+    def _fit_edit(self, data: FitData, names: list[Label], read_task: TaskReader) -> Edit:
+        n_cells = len(data.moments.weights)
+        if self.auxiliary != "linear" and n_cells > MAX_EDITED_CELLS:
             raise ValueError(
-                f"The classes and groups make {cells.n_cells} combinations, and the limit is "
-                f"{MAX_EDITED_CELLS}. Use fewer sensitive columns, fewer classes, or auxiliary='linear'."
+                f"The classes and groups make {n_cells} combinations, and the limit is {MAX_EDITED_CELLS}. "
+                "Use fewer sensitive columns, fewer classes, or auxiliary='linear'."
             )
-        data = CellRows(sample, rows, cells, cells.strata(self._strata(sample.classes)), self.shrinkage)
-        extremes = self._find_extremes(whole.X, rows, data.whitening.moments.variances)
-        if extremes and not extremes.is_mild:
-            raise extremes.error
-        require_contrasts(data.whitening.moments, data.strata)
+        require_contrasts(data.moments, data.strata)
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        is_known = data.sample.groups.codes != UNKNOWN
+        sample = draw_groups(infer_unknown_groups(data.sample, data.rows), rng)
+        is_checked = self.auxiliary == "transport" and self.max_advantage is not None
+        ordinary, is_dominated = set_outliers_aside(
+            sample, data.rows, data.moments.columns, names, is_checked=is_checked
+        )
+        if ordinary is not data.sample:
+            data = replace(data, sample=ordinary, is_dominated=is_dominated)
         if data.whitening.rank == 0:
             warn("X is constant, so nothing is removed.", WeakRemovalWarning)
-            return
-        rng = np.random.default_rng(draw_seed(self.random_state))
+            return Edit(None, LowRankEdit.identity(len(names)), [])
+
+        training = Training.from_estimator(self)
         if self.auxiliary == "linear":
-            edit = self._fit_linear(data)
+            edit = Edit(None, regression_edit(data, self.strength), [])
         elif self.auxiliary == "mlp":
-            edit = self._fit_network(data, rng)
+            from ._ear_network import fit_network
+
+            edit = fit_network(data, self.strength, int(self.n_hidden), training, rng)
+        elif check := self._make_check(sample, data.rows, is_known, rng):
+            trials = Trials(check, self.max_advantage or 1, self.max_distortion)
+            edit, result = checked_edit(data, sample, trials, self.strength, read_task, training, rng)
+            self.distortion_ = result.distortion
+            if result.advantage <= trials.max_advantage:
+                self.advantage_ = result.advantage
+            else:
+                warn(TOO_FEW_ROWS, WeakRemovalWarning)
         else:
-            task = partial(read_task, None if len(sample.classes) else y, len(whole), first)
-            edit = self._fit_transport(data, task, rng)
-        if extremes and np.isnan(self.advantage_):  # no probe has shown that the ordinary rows are erased
-            raise extremes.error
-        self.network_ = vars(edit.network) if edit.network else None
-        self._linear_edit, self.loss_curve_, self.n_iter_ = edit.linear, edit.losses, max(len(edit.losses), 1)
-        sample.groups.warn_if_many(len(self.components_) if self.auxiliary == "linear" else None)
-        if len(self.components_) >= data.whitening.rank and (
-            self.auxiliary != "linear" or self.strength >= 1
-        ):
+            edit = gentle_edit(data, self.strength, training, rng)
+
+        n_removed = len(edit.linear.filters)
+        sample.groups.warn_if_many(n_removed if self.auxiliary == "linear" else None)
+        is_partial = self.auxiliary == "linear" and self.strength < 1
+        if n_removed >= data.whitening.rank and not is_partial:
             warn(
                 "The edit removes every direction in which X varies, so nothing is left of the rows. "
                 "Use more features, fewer groups or a lower strength.",
                 CollapseWarning,
             )
+        return edit
 
-    @property
-    def _training(self) -> Training:
-        return Training(
-            int(self.batch_size),
-            self.learning_rate,
-            int(self.max_iter),
-            self.callbacks,
-            self.device,
-            self.verbose,
-        )
-
-    def _fit_linear(self, data: CellRows) -> Edit:
-        before = data.whitening
-        edit = exact_in(
-            data.rows.dtype, oblique(group_directions(before.moments, data.strata, before), before)
-        )
-        if self.strength < 1:
-            edit = replace(edit, patterns=self.strength * edit.patterns, erased=np.flatnonzero(before.dead))
-        return Edit(None, edit, [])
-
-    def _fit_network(self, data: CellRows, rng: np.random.Generator) -> Edit:
-        from ._ear_network import train_editor
-
-        axes = PrincipalAxes(data.whitening, data.strata, self.strength)
-        network, losses = train_editor(data, axes, int(self.n_hidden), self._training, rng)
-        edited = MappedRows(data.rows, network, network.work_width)
-        moments = measure_moments(edited, data.cells.codes, data.sample.weights, n_cells=data.cells.n_cells)
-        return Edit(network, axes.finish(moments), losses)
-
-    def _fit_transport(self, data: CellRows, task: TaskReader, rng: np.random.Generator) -> Edit:
+    def _make_check(
+        self, sample: Sample, rows: Rows, is_known: Mask, rng: np.random.Generator
+    ) -> Check | None:
+        """The check, if one is asked for. If none can be made, a warning says why."""
         if self.max_advantage is None:
-            return Edit(*fit_transport(data, self.strength, self._training, rng))
-        sample = data.sample
-        check = Check.of(
-            sample, data.rows, self._strata(sample.classes)[sample.labels], self.max_advantage, rng
-        )
-        if check is None and data.rows.shape[1] > max(len(sample), NARROW):
-            raise ValueError(
-                f"{len(sample)} rows are too few to hide the groups in {data.rows.shape[1]} columns, or to "
-                "check it. Pass a few thousand, or set max_advantage=None for an unchecked edit."
+            return None
+        check = Check.from_sample(sample, rows, self._strata(sample.classes)[sample.labels], is_known, rng)
+        if check is None:
+            if rows.shape[1] > max(len(sample), MAX_UNCHECKED_COLUMNS):
+                raise ValueError(
+                    f"{len(sample)} rows are too few to hide the groups in {rows.shape[1]} columns, or to "
+                    "check it. Pass a few thousand, or set max_advantage=None for an unchecked edit."
+                )
+            warn(TOO_FEW_ROWS, WeakRemovalWarning)
+            return None
+        if self.max_advantage < check.finest_advantage:
+            raise ToleranceError(
+                f"max_advantage={self.max_advantage:.3g} is less than {len(check.block)} held-out rows can "
+                f"show. Pass more rows, or raise it above {check.finest_advantage:.2g}."
             )
-        if check is None or not check.is_readable:
-            edit = Edit(*fit_transport(data, self.strength, self._training, rng))
-        else:
-            edit = checked_edit(data, check, self.strength, task, self._training, rng)
-            self.advantage_ = check.advantage if check.advantage <= check.max_advantage else np.nan
-        if np.isnan(self.advantage_) and (check is None or check.is_readable):
+        if not check.is_readable:
             warn(
-                "The rows are too few to tell whether max_advantage holds, so advantage_ is NaN. Pass more "
-                "rows, or check the edit on others with audit_embedding.",
+                f"No probe reads the groups from {len(check.block)} held-out rows before the edit, so there "
+                "is no advantage to reduce, and advantage_ is NaN. More rows may show one.",
                 WeakRemovalWarning,
             )
-        return edit
+            return None
+        if not is_known[check.task.rows].all():
+            warn(
+                f"Only {is_known.sum()} rows have a known group, so advantage_ rests on inferred groups. "
+                "Check the edit with audit_embedding, on other rows whose group is known.",
+                WeakRemovalWarning,
+            )
+        return check
+
+    def _measure_unchecked_distortion(self, data: FitData) -> None:
+        """Without held-out rows the fitted ones serve, which if anything understate it."""
+        positions = evenly_spaced(len(data.rows), MIN_VALIDATION_ROWS)
+        block: Floats = data.rows[positions]
+        self.distortion_ = distortion(
+            block, apply_maps(self._maps(), NumericRows(block)), data.sample.row_weights[positions]
+        )
+        if self.auxiliary == "transport" and self.distortion_ > (self.max_distortion or np.inf):
+            warn(
+                f"The unchecked edit has a distortion of {self.distortion_:.2f}, which is over "
+                f"max_distortion={self.max_distortion}. Use more features or a lower strength.",
+                CollapseWarning,
+            )

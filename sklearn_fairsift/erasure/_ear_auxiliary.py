@@ -1,22 +1,25 @@
-"""``EARTransformer``'s auxiliary: a network that guesses a row's cell."""
+"""``EARTransformer``'s auxiliary regression: a small network that gives each row's probability of each cell.
+
+It is a network, and not the package's group model, because it must read groups whose means are equal, and run
+inside the edit, which is continuous and passes gradients.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
-from .._data import Floats, NumericRows
+from .._data import Codes, Floats, NumericRows, Singles, capped_sample
 from .._learning._folds import hold_out
+from .._maps._transport import cell_probabilities
 from .._nn import (
     CellSampler,
     DeviceRows,
     EarlyStopping,
     Trainer,
-    floats,
     linear,
     make_generator,
     resolve_device,
@@ -24,97 +27,126 @@ from .._nn import (
     standard_torch,
 )
 from .._stopping import Stopper
+from ._ear_rows import FitData
 from ._training import Training
 
-#: The auxiliary only steers, so it is small, and stops early: a memorised guess fails on new rows.
-_AUXILIARY_UNITS, _MOST_VALIDATION_ROWS, _PATIENCE = 64, 4096, 3
-#: The auxiliary's gradients are far less noisy than the editor's, so its steps are this many times longer.
-_AUXILIARY_PACE = 3
-#: The most steps in a round. Few rows get fewer, which they would only be memorised by.
-_MOST_STEPS = 50
+#: The network is small, and stops early, since probabilities that overfit fail on new rows.
+N_HIDDEN = 64
+PATIENCE = 3
+VALIDATION_SHARE = 0.1
+#: In nats. Where the cells are separable, the loss would otherwise fall for ever.
+MIN_LOSS_GAIN = 0.002
+#: A round has a step for this many rows, up to ``MAX_STEPS``.
+ROWS_PER_STEP = 30
+MAX_STEPS = 25
+#: The auxiliary's gradients are far less noisy than the editing network's, so its steps are this much longer.
+LEARNING_RATE_FACTOR = 3
+#: It learns from this many rows, or from more while they make ``MAX_VALUES``.
+MAX_ROWS = 20_000
+MAX_VALUES = 2**24
 
 
-class Auxiliary(nn.Module):
-    """A linear regression plus an MLP, from coordinates times ``spreads`` to the logits of the cells."""
+class Auxiliary(NamedTuple):
+    """The fitted network, on rows less ``center``. Its outputs stand for the ``cells`` that it was given."""
 
-    def __init__(self, spreads: torch.Tensor, n_cells: int, generator: torch.Generator) -> None:
+    center: Floats
+    hidden_weights: Floats
+    hidden_bias: Floats
+    output_weights: Floats
+    output_bias: Floats
+    cells: Codes
+
+    @property
+    def layers(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self.hidden_weights, self.hidden_bias, self.output_weights, self.output_bias
+
+    def probabilities(self, block: Floats) -> Floats:
+        return cell_probabilities(block - self.center, *self.layers)
+
+
+class AuxiliaryNetwork(nn.Module):
+    """A linear regression plus an MLP, from features to the logits of the cells."""
+
+    def __init__(self, width: int, n_cells: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.spreads = nn.Buffer(spreads.clone())
-        self.hidden = linear(len(spreads), _AUXILIARY_UNITS, generator)
-        self.output = zero_layer(len(spreads) + _AUXILIARY_UNITS, n_cells)
+        self.hidden = linear(width, N_HIDDEN, generator)
+        self.output = zero_layer(width + N_HIDDEN, n_cells)
 
-    def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        rows = rows * self.spreads
-        return self.output(torch.cat([rows, self.hidden(rows).relu()], dim=1))
+    def forward(self, x: Tensor) -> Tensor:
+        return self.output(torch.cat([x, self.hidden(x).relu()], dim=1))
 
 
 class AuxiliaryTrainer(Trainer):
-    """Fits the auxiliary to the cells."""
+    """Minimises the cross-entropy of the cells."""
 
-    def __init__(self, module: Auxiliary, data: DeviceRows, codes: torch.Tensor, **settings: Any) -> None:
+    def __init__(
+        self, module: AuxiliaryNetwork, features: DeviceRows, cells: Tensor, **settings: Any
+    ) -> None:
         super().__init__(module, **settings)
-        self.data, self.codes = data, codes
+        self.features = features
+        self.cells = cells
 
-    def batch_loss(self, batch: torch.Tensor) -> torch.Tensor:
-        return functional.cross_entropy(self.module_(self.data[batch]), self.codes[batch])
-
-
-def training_settings(training: Training, data: DeviceRows) -> tuple[int, dict[str, Any]]:
-    """The batch size, and a ``Trainer``'s other settings."""
-    return min(training.batch_size, max(len(data) // 2, 32)), {
-        "max_epochs": training.max_iter,
-        "steps_per_epoch": math.ceil(min(_MOST_STEPS, math.sqrt(len(data)) / 2, len(data) / 30)),
-        "weight_decay": 0.01,
-        "device": data.device,
-        "verbose": training.verbose,
-        "user_callbacks": training.callbacks,
-    }
+    def batch_loss(self, batch: Tensor) -> Tensor:
+        return functional.cross_entropy(self.module_(self.features[batch]), self.cells[batch])
 
 
-def train_auxiliary(
-    auxiliary: Auxiliary,
-    data: DeviceRows,
-    cells: NDArray[np.intp],
-    units: NDArray[np.intp],
-    training: Training,
-    rng: np.random.Generator,
-) -> None:
-    """Fit the auxiliary to the cells. A tenth of the units says when to stop, if there are that many."""
-    batch_size, settings = training_settings(training, data)
-    train, stop = hold_out(cells, units, min(0.1, _MOST_VALIDATION_ROWS / len(data)), rng)
-    codes, kept, held = (
-        torch.tensor(each, device=data.device) for each in (cells, train, stop if len(stop) else train)
+def fit_auxiliary(
+    data: FitData, cells: Codes, filters: Floats, training: Training, rng: np.random.Generator
+) -> Auxiliary:
+    """Learn ``cells``, which has a code for each row, from what the ``filters`` read of the rows."""
+    present, codes, sizes = np.unique(cells[data.drawn], return_inverse=True, return_counts=True)
+    chosen = sample_for_auxiliary(codes, len(filters), rng)
+    center = data.whitening.mean
+    features = data.coordinates(data.drawn[chosen], center, filters)
+    weights = train_auxiliary(
+        features, codes[chosen], data.sample.cv_groups[data.drawn[chosen]], training, rng
     )
-    AuxiliaryTrainer(
-        auxiliary,
-        data,
-        codes,
-        batches=CellSampler.uniform(kept, batch_size, make_generator(int(rng.integers(2**31)), data.device)),
-        lr=_AUXILIARY_PACE * training.learning_rate,
-        callbacks=[EarlyStopping(lambda net: net.batch_loss(held), Stopper(_PATIENCE), restore=True)],
-        **settings,
-    ).train()
+
+    direct, from_hidden = np.split(weights["output.weight"], [len(filters)], axis=1)
+    # The sample keeps the small cells whole, so the cells' shares are put back.
+    log_ratios = np.log(sizes / np.bincount(codes[chosen]))
+    return Auxiliary(
+        center=center,
+        hidden_weights=weights["hidden.weight"] @ filters,
+        hidden_bias=weights["hidden.bias"].astype(np.float64),
+        output_weights=np.hstack([direct @ filters, from_hidden]),
+        output_bias=weights["output.bias"] + log_ratios,
+        cells=present,
+    )
+
+
+def sample_for_auxiliary(cells: Codes, width: int, rng: np.random.Generator) -> Codes:
+    """The positions of as many rows of that width as it learns from, in random order."""
+    return capped_sample(cells, max(MAX_ROWS, MAX_VALUES // width), rng)
 
 
 @standard_torch()
-def fit_auxiliary(
-    features: NDArray[Any],
-    cells: NDArray[np.intp],
-    units: NDArray[np.intp],
-    training: Training,
-    rng: np.random.Generator,
-) -> list[Floats]:
-    """An auxiliary that is fitted by itself, as the arguments of ``cell_probabilities``."""
-    generator = make_generator(int(rng.integers(2**31)))
-    auxiliary = Auxiliary(floats(np.ones(features.shape[1])), int(cells.max()) + 1, generator)
-    data = DeviceRows(NumericRows(features), resolve_device(training.device))
-    train_auxiliary(auxiliary, data, cells, units, training, rng)
-    weights = save_weights(auxiliary)
-    return [
-        weights[f"{layer}.{part}"].astype(np.float64)
-        for layer in ("hidden", "output")
-        for part in ("weight", "bias")
-    ]
+def train_auxiliary(
+    features: Singles, cells: Codes, cv_groups: Codes, training: Training, rng: np.random.Generator
+) -> dict[str, Floats]:
+    """The weights of an ``AuxiliaryNetwork``. Held-out rows say when to stop, if any can be spared."""
+    device = resolve_device(training.device)
+    seed = int(rng.integers(2**31))
+    train, validation = hold_out(cells, cv_groups, VALIDATION_SHARE, rng)
+    scored = torch.as_tensor(validation if len(validation) else train, device=device)
+    trainer = AuxiliaryTrainer(
+        AuxiliaryNetwork(features.shape[1], int(cells.max()) + 1, make_generator(seed)),
+        DeviceRows(NumericRows(features), device),
+        torch.as_tensor(cells, device=device),
+        batches=CellSampler.uniform(
+            train, min(training.batch_size, len(train)), make_generator(seed, device)
+        ),
+        max_epochs=training.max_iter,
+        steps_per_epoch=min(MAX_STEPS, math.ceil(len(cells) / ROWS_PER_STEP)),
+        lr=LEARNING_RATE_FACTOR * training.learning_rate,
+        device=device,
+        verbose=training.verbose,
+        callbacks=[
+            EarlyStopping(lambda net: net.batch_loss(scored), Stopper(PATIENCE, MIN_LOSS_GAIN), restore=True)
+        ],
+        user_callbacks=training.callbacks,
+    ).train()
+    return save_weights(trainer.module_)
 
 
 def zero_layer(n_in: int, n_out: int) -> nn.Linear:

@@ -1,102 +1,111 @@
 """``EARTransformer``'s many-to-one edit: each row becomes a prototype that all groups choose alike."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from .._data import Cells, Floats, columns_of, encode_labels, holds_numbers, read_continuous
+from .._criteria import UNCOMPARED
+from .._data import (
+    MAX_NUMERIC_LEVELS,
+    Cells,
+    Codes,
+    Floats,
+    Mask,
+    UserData,
+    columns_of,
+    encode_labels,
+    holds_numbers,
+    read_continuous,
+)
 from .._learning._prototypes import fit_prototypes
 from .._maps import PrototypeEdit
-from .._maps._transport import cell_probabilities
-from ._ear_rows import CellRows
+from ._ear_rows import FitData
 from ._training import Training
 
-#: The rule is fitted on at most this many rows, and on fewer if they hold more than this many values.
-_MOST_ROWS, _MOST_VALUES = 30_000, 2**24
+#: The rule is fitted on at most this many rows, and on fewer if they hold more than ``MAX_VALUES``.
+MAX_ROWS = 30_000
+MAX_VALUES = 2**24
 #: Each prototype's shares have a sampling error, so the first try has one for this many rows of a cell.
-_ROWS_PER_PROTOTYPE, _MOST_PROTOTYPES = 30, 64
-#: A task with more numbers than this is an amount, and is cut into this many ranges.
-_MOST_CLASSES, _N_RANGES = 20, 5
+ROWS_PER_PROTOTYPE = 30
+MAX_PROTOTYPES = 64
+#: A continuous target is cut into this many ranges.
+N_TARGET_RANGES = 5
 
 
-def has_many_flags(block: NDArray[np.floating]) -> bool:
+def has_many_flags(block: Floats) -> bool:
     """Whether most of the columns that vary take two values, as in a one-hot table."""
     return bool(_is_flag(block).sum() > np.count_nonzero(np.ptp(block, axis=0)) / 2)
 
 
-def read_task(y: Any, n_rows: int, rows: NDArray[np.intp]) -> NDArray[np.intp] | None:
-    """The class of each of those rows, or for an amount its range."""
+def read_task(y: UserData, n_rows: int, positions: Codes) -> Codes | None:
+    """The class of each of the rows at those positions, or for a continuous target its range."""
     if y is None:
         return None
-    column = columns_of(y, "y")[0]
-    if holds_numbers(column) and (
-        len(column.factorize()[1]) > _MOST_CLASSES or column.values.dtype.kind == "f"
-    ):
-        amounts = read_continuous(y, "y", n_rows)[rows]
-        cuts = np.unique(amounts)
-        if len(cuts) > _MOST_CLASSES:
-            cuts = np.unique(np.quantile(amounts, np.linspace(0, 1, _N_RANGES + 1)[1:]))
-        return np.searchsorted(cuts, amounts)
-    return encode_labels(y, "y", n_rows)[0][rows]
+    if not holds_numbers(columns_of(y, "y")[0]):
+        labels, _ = encode_labels(y, "y", n_rows)
+        return labels[positions]
+    values = read_continuous(y, "y", n_rows)[positions]
+    cuts = np.unique(values)
+    if len(cuts) > MAX_NUMERIC_LEVELS:
+        cuts = np.unique(np.quantile(values, np.linspace(0, 1, N_TARGET_RANGES + 1)[1:]))
+    return np.searchsorted(cuts, values)
 
 
 def prototype_edits(
-    data: CellRows, task: NDArray[np.intp] | None, training: Training, rng: np.random.Generator
+    data: FitData, task: Codes | None, training: Training, rng: np.random.Generator
 ) -> Iterator[PrototypeEdit]:
-    """Edits with ever fewer prototypes. They keep ``task``, a class for each row, if it is given.
+    """Edits with ever fewer prototypes. They keep ``task``, a class for each row, predictable if it is given.
 
     Where groups are compared within classes, those classes are the task.
     """
     from ._ear_auxiliary import fit_auxiliary
 
-    whitening, sample = data.whitening, data.sample
-    chosen = np.sort(rng.permutation(data.known)[: min(_MOST_ROWS, _MOST_VALUES // data.rows.shape[1])])
+    sample = data.sample
+    chosen = np.sort(rng.permutation(data.drawn)[: min(MAX_ROWS, MAX_VALUES // data.rows.shape[1])])
     block = data.rows[chosen]
     # A category counts as much as a standard deviation, however rare it is.
-    scale = np.where(_is_flag(block), np.ptp(block, axis=0), np.sqrt(whitening.moments.variances))
-    inverse = whitening.varying / np.where(whitening.varying & (scale > 0), scale, np.inf)
-    centered = block - whitening.mean
-    features, groups = centered * inverse, sample.groups.codes[chosen]
+    scale = np.where(_is_flag(block), np.ptp(block, axis=0), np.sqrt(data.moments.variances))
+    inverse_scale = np.divide(1, scale, out=np.zeros_like(scale), where=data.whitening.varying & (scale > 0))
 
-    classes = (sample.labels if task is None else task)[chosen]
-    guessed = Cells.from_codes(classes, groups).occupied()
-    layers = fit_auxiliary(
-        features.astype(np.float32), guessed.codes, sample.cv_groups[chosen], training, rng
+    # One auxiliary gives the probabilities of the task's classes, and those of the constraint's cells.
+    n_groups = sample.groups.n_groups
+    classes = sample.labels if task is None else task
+    auxiliary = fit_auxiliary(
+        data, classes * n_groups + sample.groups.codes, np.diag(inverse_scale), training, rng
     )
-    shares = cell_probabilities(features, *layers).T
-    of_class = np.eye(classes.max() + 1)[guessed.classes].T[: None if classes.any() else 0]
-    cells = Cells.from_codes(sample.labels[chosen], groups)
-    of_cell = np.zeros((*cells.shape, guessed.n_cells))
-    of_cell[guessed.classes if task is None else 0, guessed.groups, np.arange(guessed.n_cells)] = 1
+    output_classes, output_groups = np.divmod(auxiliary.cells, n_groups)
+    n_task_classes = classes.max() + 1 if classes.any() else 0
+    of_class = (output_classes == np.arange(n_task_classes)[:, None]).astype(np.float64)
+    cells = Cells(sample.labels[chosen], sample.groups.codes[chosen], sample.cells.shape)
+    of_cell = np.zeros((*cells.shape, len(auxiliary.cells)))
+    of_cell[output_classes if task is None else 0, output_groups, np.arange(len(auxiliary.cells))] = 1
+    probabilities = auxiliary.probabilities(block).T
 
-    hidden, hidden_bias, output, output_bias = layers
-    output = output * np.r_[inverse, np.ones(len(hidden))]
-    compared = _compared_classes(data)[:, : cells.shape[0]]
-    count = int(np.clip(len(chosen) / cells.n_cells / _ROWS_PER_PROTOTYPE, 2, _MOST_PROTOTYPES))
+    centered = block - auxiliary.center
+    features = centered * inverse_scale
+    has_two_groups = (cells.sizes() > 0).sum(axis=1) > 1
+    compared = np.eye(cells.shape[0])[(data.class_strata != UNCOMPARED) & has_two_groups]
+    count = int(np.clip(len(chosen) / cells.n_cells / ROWS_PER_PROTOTYPE, 2, MAX_PROTOTYPES))
     while count > 1:
-        found = fit_prototypes(features, of_class @ shares, of_cell @ shares, cells, count, rng, compared)
-        on_classes, on_features = np.split(found.slopes, [len(of_class)], axis=1)
+        rule = fit_prototypes(
+            features, of_class @ probabilities, of_cell @ probabilities, cells, count, rng, compared
+        )
+        on_classes, on_features = np.split(rule.slopes, [n_task_classes], axis=1)
         # The probabilities add up to 1, so the rewards can carry the intercepts.
         rewards = (
-            (on_classes @ of_class).T + found.intercepts - np.einsum("cgj,cgk->jk", of_cell, found.penalty)
+            (on_classes @ of_class).T + rule.intercepts - np.einsum("cgj,cgk->jk", of_cell, rule.penalty)
         )
-        means = whitening.mean + pd.DataFrame(centered).groupby(found.chosen).mean().to_numpy() * (
-            inverse > 0
-        )
-        network = hidden * inverse, hidden_bias, output, output_bias
-        yield PrototypeEdit(whitening.mean, *network, on_features * inverse, rewards, means)
+        offsets = pd.DataFrame(centered).groupby(rule.chosen).mean().to_numpy()
+        prototypes = auxiliary.center + np.where(inverse_scale > 0, offsets, 0)
+        if len(prototypes) > 1:
+            yield PrototypeEdit(
+                auxiliary.center, *auxiliary.layers, on_features * inverse_scale, rewards, prototypes
+            )
         count //= 2
 
 
-def _is_flag(block: NDArray[np.floating]) -> NDArray[np.bool_]:
-    low, high = block.min(axis=0), block.max(axis=0)
+def _is_flag(block: Floats) -> Mask:
+    low = block.min(axis=0)
+    high = block.max(axis=0)
     return ((block == low) | (block == high)).all(axis=0) & (low < high)
-
-
-def _compared_classes(data: CellRows) -> Floats:
-    """A row for each class within which groups are compared, which marks that class."""
-    is_shared = np.bincount(data.strata)[data.strata] > 1
-    return np.eye(data.cells.classes.max() + 1)[np.unique(data.cells.classes[is_shared])]

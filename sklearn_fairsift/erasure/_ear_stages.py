@@ -1,81 +1,153 @@
-"""How ``EARTransformer`` goes on until its check passes: a gentle edit, a narrowed one, then prototypes."""
+"""``EARTransformer``'s stages, from the gentlest edit to the strongest, until one passes the check."""
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._data import Floats
-from .._maps import LowRankEdit, NetworkEdit, PrototypeEdit, Transport
+from .._data import Codes, Sample
+from .._maps import LowRankEdit, Transport
 from ..exceptions import ToleranceError
-from ._ear_check import Check
+from ._ear_check import Check, Result
+from ._ear_linear import auxiliary_filters, cheap_projection, remaining_components
 from ._ear_prototypes import has_many_flags, prototype_edits
-from ._ear_rows import CellRows
-from ._ear_transport import TransportFit, fit_transport
+from ._ear_rows import FitData
+from ._ear_transport import Edit, count_rounds, fit_transport
 from ._training import Training
+
+if TYPE_CHECKING:
+    from ._ear_auxiliary import Auxiliary
 
 #: With fewer rows for each component, the sampling error of the means alone gives the groups away, and the
 #: held-out rows are too few to show it.
-_ROWS_PER_COMPONENT = 8
-#: Narrowing ends when it keeps less than this share of the variance. Prototypes then do better.
-_LEAST_KEPT_VARIANCE = 0.25
+ROWS_PER_COMPONENT = 8
+#: Truncation ends when it would keep less than this share of the variance. Prototypes then do better.
+MIN_KEPT_VARIANCE = 0.25
+#: A step of truncation keeps between these shares of the components.
+MIN_KEPT_PER_STEP = 0.6
+MAX_KEPT_PER_STEP = 0.93
+#: The first of many truncations to pass is partly lucky, by about this many standard errors.
+TRUNCATION_OPTIMISM = 0.75
 
 #: Gives each row's class in the task, if there is one. Only prototypes read ``y``, so it may be anything.
-TaskReader = Callable[[], NDArray[np.intp] | None]
+TaskReader = Callable[[], Codes | None]
 
 
-class Edit(NamedTuple):
-    """A nonlinear map, the linear one that follows it, and the loss in each round."""
+@dataclass
+class Trials:
+    """The edits that were checked against the two limits, with their results."""
 
-    network: Transport | NetworkEdit | PrototypeEdit | None
-    linear: LowRankEdit
-    losses: list[float]
+    check: Check
+    max_advantage: float
+    max_distortion: float | None
+    tried: list[tuple[Edit, float]] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+
+    def run(self, edit: Edit, optimism: float = 0.0) -> Result:
+        self.tried.append((edit, optimism))
+        self.results.append(self.check.evaluate(edit.maps, self.max_advantage, optimism))
+        return self.results[-1]
+
+    def accepts(self, result: Result) -> bool:
+        return result.hides and (self.max_distortion is None or result.distortion <= self.max_distortion)
+
+    def error(self) -> ToleranceError:
+        """The error for when none was accepted. It lists the pairs that no other beats in both figures."""
+        complete = (self.check.evaluate(edit.maps, np.inf, optimism) for edit, optimism in self.tried)
+        front: list[Result] = []
+        for result in sorted(complete, key=lambda result: result.distortion):
+            if not front or result.advantage < front[-1].advantage:
+                front.append(result)
+        pairs = ", ".join(f"({result.advantage:.2f}, {result.distortion:.2f})" for result in front)
+        if any(result.hides for result in self.results):
+            remedy = "max_distortion=None accepts the first edit that hides the groups, whatever it costs"
+        else:
+            remedy = "max_advantage=None accepts the gentle edit unchecked"
+        return ToleranceError(
+            f"No edit meets both max_advantage={self.max_advantage:.3g} and "
+            f"max_distortion={self.max_distortion}. On held-out rows, these pairs of advantage and "
+            f"distortion can be had: {pairs}. Pass more rows or fewer groups, or raise a limit: {remedy}."
+        )
+
+
+def gentle_edit(data: FitData, strength: float, training: Training, rng: np.random.Generator) -> Edit:
+    """Transport in all the components, unchecked."""
+    auxiliary = _fit_cell_auxiliary(data, strength, training, rng)
+    return fit_transport(data, auxiliary, strength, count_rounds(data, training.max_iter), rng)
 
 
 def checked_edit(
-    data: CellRows,
-    check: Check,
+    data: FitData,
+    sample: Sample,
+    trials: Trials,
     strength: float,
     read_task: TaskReader,
     training: Training,
     rng: np.random.Generator,
-) -> Edit:
-    """The gentlest edit that passes the check, whose last reading is then of that edit.
+) -> tuple[Edit, Result]:
+    """The gentlest edit that passes the check. ``sample`` also has the groups of the rows that hold outliers.
 
-    Transport is tried in half the rounds and without the held-out rows. It is then fitted in full on all the
-    rows, with which it leaks less.
+    Transport is tried in at most half of ``max_iter`` rounds, and without the held-out rows. It is then
+    fitted in full on all the rows, with which it leaks less.
     """
-    unseen = data.without(check.held)
-    brief = replace(training, max_iter=math.ceil(training.max_iter / 2), callbacks=None, verbose=0)
-    trial = fit_transport(unseen, strength, brief, rng)
-    moved = check.block if trial.transport is None else trial.transport(check.block)
-    most = len(np.unique(data.known)) // _ROWS_PER_COMPONENT
-    if data.whitening.rank <= most and check.passes(trial.linear(moved)):
-        return Edit(*fit_transport(data, strength, training, rng))
-    if not has_many_flags(check.block) and (count := _narrow(trial, moved, unseen, check, most)):
-        return Edit(*fit_transport(data, strength, training, rng, count))
-    identity = replace(LowRankEdit.identity(data.rows.shape[1]), center=unseen.whitening.mean)
-    for edit in prototype_edits(unseen, read_task(), training, rng):
-        if len(edit.prototypes) > 1 and check.passes(edit(check.block)):
-            return Edit(edit, replace(identity, erased=np.flatnonzero(data.whitening.dead)), [])
-    raise ToleranceError(
-        f"No edit hides the groups well enough. On held-out rows, the best left {min(check.least, 1):.2f} of "
-        f"the probes' advantage, against max_advantage={check.max_advantage:.3g}. Pass more rows or fewer "
-        "groups, or raise max_advantage. None accepts the gentle edit unchecked."
-    )
+    positions = np.delete(np.arange(len(data.sample)), trials.check.held)
+    train = data.take(positions)
+    auxiliary = _fit_cell_auxiliary(train, strength, training, rng)
+    n_rounds = count_rounds(data, training.max_iter)
+    trial = fit_transport(train, auxiliary, strength, min(n_rounds, math.ceil(training.max_iter / 2)), rng)
+    max_components = len(np.unique(data.drawn)) // ROWS_PER_COMPONENT
+
+    # 1. Gentle: transport in all the components.
+    if data.whitening.rank <= max_components:
+        result = trials.run(trial)
+        if trials.accepts(result):
+            return fit_transport(data, auxiliary, strength, n_rounds, rng), result
+
+    # 2. Narrowed: PCA truncation. Any one-to-one edit leaves categories readable, so one-hot tables skip it.
+    if isinstance(trial.network, Transport) and not has_many_flags(trials.check.block):
+        variances = np.cumsum(train.whitening.variances_of(trial.network.filters))
+        min_count = min(
+            int(np.searchsorted(variances, MIN_KEPT_VARIANCE * variances[-1])) + 1, max_components
+        )
+        count = _fewer(len(variances), trials) if trials.results else min(len(variances), max_components)
+        while count >= max(min_count, 1):
+            result = trials.run(trial._replace(network=trial.network.truncated(count)), TRUNCATION_OPTIMISM)
+            if trials.accepts(result):
+                return fit_transport(data, auxiliary, strength, n_rounds, rng, n_kept=count), result
+            if result.hides:  # fewer components would distort more
+                break
+            count = _fewer(count, trials)
+
+    # 3. Prototypes: each row becomes one of ever fewer mean rows.
+    task = read_task()
+    train = replace(data, sample=sample).take(positions)
+    identity = LowRankEdit.identity(data.rows.shape[1])
+    linear = replace(identity, center=train.whitening.mean, erased=np.flatnonzero(data.whitening.dead))
+    quiet = replace(training, callbacks=None)
+    for prototypes in prototype_edits(train, None if task is None else task[positions], quiet, rng):
+        edit = Edit(prototypes, linear, [])
+        result = trials.run(edit)
+        if trials.accepts(result):
+            return edit, result
+        if result.hides:
+            break
+    raise trials.error()
 
 
-def _narrow(trial: TransportFit, moved: Floats, data: CellRows, check: Check, most: int) -> int | None:
-    """The most principal components that may be kept, if any number will do."""
-    if (transport := trial.transport) is None:
-        return None
-    coordinates = (moved - transport.center) @ transport.filters.T
-    variances = np.cumsum(data.whitening.variances_of(transport.filters))
-    least = int(np.searchsorted(variances, _LEAST_KEPT_VARIANCE * variances[-1])) + 1
-    count = check.fewer(len(variances)) if check.least < np.inf else min(len(variances), most)
-    return check.narrow(
-        count, lambda kept: coordinates[:, :kept] @ transport.patterns[:kept], max(min(least, most), 1)
-    )
+def _fit_cell_auxiliary(
+    data: FitData, strength: float, training: Training, rng: np.random.Generator
+) -> "Auxiliary":
+    """The auxiliary regression of the cells, on the coordinates that transport works in."""
+    from ._ear_auxiliary import fit_auxiliary
+
+    projection = cheap_projection(data, strength)
+    filters = auxiliary_filters(remaining_components(data, projection), projection, data.whitening)
+    return fit_auxiliary(data, data.sample.cells.codes, filters, training, rng)
+
+
+def _fewer(count: int, trials: Trials) -> int:
+    """The next number of components to try. What a probe reads is about in proportion to them."""
+    wanted = trials.max_advantage / max(trials.results[-1].advantage, trials.max_advantage)
+    return int(count * np.clip(wanted, MIN_KEPT_PER_STEP, MAX_KEPT_PER_STEP))

@@ -1,131 +1,128 @@
-"""What an eraser remembers of the rows of ``fit``: how far out they lay, and enough to recognise them."""
+"""What an eraser remembers of the rows of ``fit``: their range, and enough to recognise them."""
 
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import Floats, Rows, dead_columns
+from .._data import Floats, Rows, dead_columns, evenly_spaced
 from .._saving import Saved
+from .._validation import warn
+from ..exceptions import OutOfRangeWarning
+from ._moments import ColumnSummary
 
-#: Rows of ``fit`` that are measured and remembered, and rows of each ``transform`` that are checked.
-_N_REMEMBERED = 1024
-_N_CHECKED = 64
-#: Fewer rows do not show what is ordinary.
-_LEAST_ROWS = 50
-#: A row is out of range if it lies further out than this share of the fitted rows, and its edit is
-#: ``_EDIT_FACTOR`` times the size that the same share of their edits stayed under.
-_ORDINARY = 0.99
-_EDIT_FACTOR = 2.0
-#: Heavy tails put a few ordinary rows out of range, so it takes this share of a batch, and this many rows.
-_LEAST_SHARE = 0.1
-_LEAST_COUNT = 4
-#: With this share out of range, the batch is of another kind than the fitted rows.
-_GENERAL_SHARE = 0.5
-#: A smaller batch must be wholly beyond this many times the furthest fitted row and the largest edit.
-_LONE_FACTOR = 3.0
-#: A row is recognised by six of its projections, rounded to this many standard deviations. So a text that is
+#: The rows of ``fit`` that are remembered by a checksum. Under ``MIN_ROWS``, nothing is remembered.
+N_REMEMBERED_ROWS = 1024
+MIN_ROWS = 50
+#: A checksum is that of six projections of a row, rounded to this many standard deviations. So a text that is
 #: encoded again, with other rounding errors, is still recognised.
-_RESOLUTION = 0.005
-_FREQUENCIES = np.sqrt([2, 3, 5, 7, 11, 13])
+CHECKSUM_RESOLUTION = 0.005
+CHECKSUM_FREQUENCIES = np.sqrt([2, 3, 5, 7, 11, 13])
 #: If rows that were all fitted would give fewer matches than this, no match says nothing.
-_LEAST_MATCHES = 5
+MIN_EXPECTED_MATCHES = 5
 #: Matches count if they are this many standard errors above those that chance gives.
-_CHANCE_ERRORS = 4
+MIN_STANDARD_ERRORS = 4
 
-
-class Excess(NamedTuple):
-    """The share of a batch that is out of range, and its edit's size over that of a large ordinary one."""
-
-    share: float
-    factor: float
-    is_general: bool
+#: The rows of each ``transform`` that are checked.
+N_CHECKED_ROWS = 64
+#: A row is out of range if a value lies outside its column's fitted range by this share of that range, and
+#: the row's edit is this many times the usual one.
+RANGE_MARGIN = 0.05
+MAX_EDIT_FACTOR = 4.0
+#: Heavy tails put a few ordinary rows out of range, so a warning takes this many rows, and this share of
+#: them.
+MIN_COUNT_OUT_OF_RANGE = 4
+MIN_SHARE_OUT_OF_RANGE = 0.1
+#: A smaller batch must be wholly outside by this many times the range.
+LONE_ROW_MARGIN = 3.0
 
 
 @dataclass(frozen=True)
 class Reference(Saved, kind="reference"):
-    """A summary of the fitted rows, which holds none of them.
+    """A summary of the ``n_rows`` fitted rows, which holds none of them.
 
-    ``ordinary`` and ``largest`` each hold a distance from ``center``, in standard deviations, and the length
-    of an edit. ``checksums`` are those of a sample of the ``n_rows`` rows.
+    ``center`` and ``inverse_scale`` standardise a row for its checksum. ``low`` and ``high`` bound every
+    fitted row, and ``edit_size`` is the root mean square length of their edits.
     """
 
     center: Floats
     inverse_scale: Floats
-    ordinary: Floats
-    largest: Floats
     checksums: NDArray[np.uint32]
     n_rows: int
+    low: Floats
+    high: Floats
+    edit_size: float
 
     @classmethod
-    def measure(
-        cls, rows: Rows, edit: Callable[[Floats], Floats], earlier: "Reference | None" = None
-    ) -> "Reference | None":
-        """The summary of ``rows`` and of those in ``earlier``, or None if there are too few."""
-        sample = np.asarray(rows[_spread_out(len(rows), _N_REMEMBERED)], dtype=np.float64)
-        if earlier is None:
-            if len(sample) < _LEAST_ROWS:
-                return None
-            scale = sample.std(axis=0)
-            is_live = (scale > 1e-12 * np.abs(sample[0])) & ~dead_columns(scale)
-            inverse_scale = is_live / np.where(is_live, scale, 1)
-            earlier = cls(sample.mean(axis=0), inverse_scale, np.zeros(2), np.zeros(2), np.empty(0, "u4"), 0)
-        sizes, n_rows = earlier._sizes(sample, edit(sample)), earlier.n_rows + len(rows)
-        checksums = [
-            part[_spread_out(len(part), round(_N_REMEMBERED * count / n_rows))]
-            for part, count in ((earlier.checksums, earlier.n_rows), (earlier._checksums(sample), len(rows)))
-        ]
-        return replace(
-            earlier,
-            ordinary=np.maximum(earlier.ordinary, np.quantile(sizes, _ORDINARY, axis=0)),
-            largest=np.maximum(earlier.largest, sizes.max(axis=0)),
-            checksums=np.concatenate(checksums),
-            n_rows=n_rows,
-        )
-
-    def excess(self, rows: Rows, edited: NDArray[Any]) -> Excess | None:
-        """How far the rows are out of range, if they are."""
-        checked = _spread_out(len(rows), _N_CHECKED)
-        sizes = self._sizes(rows[checked], edited[checked])
-        is_out = (sizes > self.ordinary * [1, _EDIT_FACTOR]).all(axis=1)
-        is_many = is_out.sum() >= max(_LEAST_COUNT, _LEAST_SHARE * len(sizes))
-        if self.ordinary[1] == 0 or not (is_many or (sizes > _LONE_FACTOR * self.largest).all()):
+    def from_rows(cls, rows: Rows, columns: ColumnSummary, edit_size: float) -> Self | None:
+        """The summary, or None if the rows are too few to show what is ordinary."""
+        if len(rows) < MIN_ROWS:
             return None
-        factor = float(np.median(sizes[is_out, 1]) / self.ordinary[1])
-        return Excess(float(is_out.mean()), factor, bool(is_many and is_out.mean() >= _GENERAL_SHARE))
+        is_live = (columns.std > 1e-12 * np.abs(columns.mean)) & ~dead_columns(columns.std)
+        inverse_scale = np.divide(1, columns.std, out=np.zeros(len(is_live)), where=is_live)
+        empty = cls(
+            columns.mean, inverse_scale, np.empty(0, np.uint32), 0, columns.low, columns.high, edit_size
+        )
+        return empty.with_checksums_of(rows)
 
-    def fitted_share(self, rows: NDArray[Any]) -> float | None:
+    def with_checksums_of(self, rows: Rows) -> Self:
+        """Remember more rows. The old and the new share the checksums in proportion to their numbers."""
+        n_rows = self.n_rows + len(rows)
+        old = self.checksums[
+            evenly_spaced(len(self.checksums), round(N_REMEMBERED_ROWS * self.n_rows / n_rows))
+        ]
+        new = self._checksums(rows[evenly_spaced(len(rows), round(N_REMEMBERED_ROWS * len(rows) / n_rows))])
+        return replace(self, checksums=np.concatenate([old, new]), n_rows=n_rows)
+
+    def check_range(self, rows: Rows, edited: Floats) -> None:
+        """Warn of some rows out of range, and raise if most are. A fitted row never is."""
+        checked = evenly_spaced(len(rows), N_CHECKED_ROWS)
+        block = rows[checked]
+        edit_sizes = np.linalg.norm(np.subtract(edited[checked], block, dtype=np.float64), axis=1)
+        has_large_edit = edit_sizes > MAX_EDIT_FACTOR * self.edit_size
+        if self.edit_size == 0 or not has_large_edit.any():
+            return
+        excess = np.maximum(self.low - block, block - self.high)
+        width = self.high - self.low
+        is_out = has_large_edit & (excess > RANGE_MARGIN * width).any(axis=1)
+        is_many = is_out.sum() >= max(MIN_COUNT_OUT_OF_RANGE, MIN_SHARE_OUT_OF_RANGE * len(block))
+        is_far = is_out & (excess > LONE_ROW_MARGIN * width)[:, width > 0].any(axis=1)
+        if not (is_many or is_far.all()):
+            return
+        message = (
+            f"About {is_out.mean():.0%} of these rows lie far from the rows of fit, and their edit is "
+            f"{np.median(edit_sizes[is_out]) / self.edit_size:.3g} times as large as was usual there. Check "
+            "that they come from the same encoder and scaling, with no code such as -999, or fit on rows "
+            "like them."
+        )
+        if is_many and is_out.mean() >= 0.5:
+            raise ValueError(message)
+        warn(message, OutOfRangeWarning)
+
+    def fitted_share(self, rows: Floats) -> float | None:
         """An estimate of the share of the rows that were fitted, or None if they are too few to tell."""
-        checksums, sampled = self._checksums(rows), len(self.checksums) / self.n_rows
+        checksums = self._checksums(rows)
+        remembered_share = len(self.checksums) / self.n_rows
         # In a coarse table, other people have equal rows. They meet the checksums as often as those do.
         by_chance = _repeated_share(checksums) * max(len(self.checksums) / len(rows), 1)
         by_chance = min(by_chance, _repeated_share(self.checksums))
-        doubt = _CHANCE_ERRORS * np.sqrt(2 * by_chance / min(len(self.checksums), len(rows)))
+        margin = MIN_STANDARD_ERRORS * np.sqrt(2 * by_chance / min(len(self.checksums), len(rows)))
         excess = np.isin(checksums, self.checksums).mean() - by_chance
-        if excess > doubt:
-            return min(float(excess / sampled), 1.0)
-        return 0.0 if len(rows) * sampled >= _LEAST_MATCHES and doubt < sampled / 2 else None
+        if excess > margin:
+            return min(float(excess / remembered_share), 1.0)
+        is_conclusive = len(rows) * remembered_share >= MIN_EXPECTED_MATCHES and margin < remembered_share / 2
+        return 0.0 if is_conclusive else None
 
-    def _sizes(self, before: NDArray[Any], after: NDArray[Any]) -> Floats:
-        vectors = ((before - self.center) * self.inverse_scale, np.subtract(after, before, dtype=np.float64))
-        return np.sqrt([np.einsum("ij,ij->i", each, each) for each in vectors]).T
-
-    def _checksums(self, rows: NDArray[Any]) -> NDArray[np.uint32]:
+    def _checksums(self, rows: Floats) -> NDArray[np.uint32]:
         width = len(self.center)
-        directions = np.cos(np.outer(np.arange(1, width + 1), _FREQUENCIES)) * np.sqrt(2 / width)
-        rounded = np.rint((rows - self.center) * self.inverse_scale @ directions / _RESOLUTION) + 0.0
+        directions = np.cos(np.outer(np.arange(1, width + 1), CHECKSUM_FREQUENCIES)) * np.sqrt(2 / width)
+        projections = (rows - self.center) * self.inverse_scale @ directions
+        rounded = np.rint(projections / CHECKSUM_RESOLUTION) + 0.0  # -0.0 becomes 0.0
         return np.array([zlib.crc32(row.tobytes()) for row in rounded.astype("<f8")], dtype=np.uint32)
 
 
 def _repeated_share(checksums: NDArray[np.uint32]) -> float:
     counts = np.unique(checksums, return_counts=True)[1]
     return float(counts[counts > 1].sum() / len(checksums))
-
-
-def _spread_out(n_rows: int, most: int) -> NDArray[np.intp]:
-    """At most ``most`` evenly spaced positions."""
-    count = min(n_rows, most)
-    return np.arange(count) * n_rows // max(count, 1)

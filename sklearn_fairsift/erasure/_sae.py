@@ -1,34 +1,39 @@
 """Neutralising the sensitive latents of a sparse autoencoder."""
 
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.preprocessing import StandardScaler
 
 from .._base import atomic_fit
 from .._data import (
-    UNKNOWN,
+    Codes,
     Floats,
     MappedRows,
+    Mask,
     NumericRows,
-    PickedRows,
     Rows,
-    Sample,
     Table,
+    UserData,
     dead_columns,
     drawn_by_weight,
+    evenly_spaced,
 )
-from .._maps import AutoencoderEdit
-from .._validation import check_number, check_option, draw_seed, warn
+from .._maps import AutoencoderEdit, EraserMap
+from .._validation import RandomState, check_number, check_option, draw_seed, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
-from ._base import Eraser, distinct_rows
+from ._base import Eraser
+from ._moments import ColumnSummary
+from ._outliers import find_outliers, outlier_error, set_outliers_aside
 from ._sae_contrasts import Attribute, choose_latents, find_attributes, mean_square, read_pair_ids
-from ._training import Training
+from ._samples import infer_unknown_groups, merge_duplicates
+from ._training import Callbacks, Device, Training
 
-#: Rows that are enough to estimate the latents' variances.
-_SAMPLE_ROWS = 4096
+if TYPE_CHECKING:
+    from ._sae_training import Layers
+
+#: Rows that are enough to estimate the variances of directions and of latents.
+N_VARIANCE_ROWS = 4096
 
 
 class SAENeutralizer(Eraser):
@@ -61,7 +66,7 @@ class SAENeutralizer(Eraser):
         Weight of a loss that gathers the groups' difference in a few latents. 0 is the paper's unsupervised
         autoencoder, which tends to scatter it over many.
     missing_groups : {"error", "ignore"}, default="error"
-        With "ignore", a row whose group is missing only trains the autoencoder, as an ``unlabeled`` one does.
+        With "ignore", the probabilities of a missing group are inferred from the rows whose group is known.
     random_state : int, RandomState instance or None, default=None
         Seeds the weights and the batches.
 
@@ -153,7 +158,7 @@ class SAENeutralizer(Eraser):
     def __init__(
         self,
         *,
-        sensitive_columns: Any = None,
+        sensitive_columns: UserData = None,
         n_latents: int = 64,
         n_neutralized: int | str = "auto",
         keep_residual: bool = True,
@@ -165,10 +170,10 @@ class SAENeutralizer(Eraser):
         batch_size: int = 128,
         learning_rate: float = 3e-3,
         max_iter: int = 20,
-        callbacks: Any = None,
-        device: Any = "cpu",
+        callbacks: Callbacks = None,
+        device: Device = "cpu",
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.sensitive_columns = sensitive_columns
         self.n_latents = n_latents
@@ -190,24 +195,27 @@ class SAENeutralizer(Eraser):
     @atomic_fit
     def fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: UserData,
+        y: UserData = None,
         *,
-        sensitive_features: Any = None,
-        sample_weight: Any = None,
-        pair_ids: Any = None,
-        unlabeled: Any = None,
+        sensitive_features: UserData = None,
+        group_probabilities: UserData = None,
+        sample_weight: UserData = None,
+        pair_ids: UserData = None,
+        unlabeled: UserData = None,
     ) -> Self:
         """Train the autoencoder, and choose the latents to clamp.
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             Numeric features, and ``sensitive_columns`` of any type.
         y : None
             Ignored.
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's group, under one or several attributes.
+        group_probabilities : array-like or DataFrame of shape (n_samples, n_groups), default=None
+            Each row's probability of each group, by which it counts in that group's mean.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows. Only their proportions matter, and a pair has the mean of its two.
         pair_ids : array-like of shape (n_samples,), default=None
@@ -221,73 +229,85 @@ class SAENeutralizer(Eraser):
         self
             The fitted transformer.
         """
-        from ._sae_network import Design, train_autoencoder
-
         self._check_parameters()
-        whole = self._read_sample(
-            X, y, sensitive_features, sample_weight=sample_weight, aligned_with={"pair_ids": pair_ids}
+        sample = self._read_sample(
+            X,
+            y,
+            sensitive_features,
+            group_probabilities=group_probabilities,
+            sample_weight=sample_weight,
+            aligned_with={"pair_ids": pair_ids},
         )
-        seed, ids = draw_seed(self.random_state), read_pair_ids(pair_ids, len(whole))
-        every_row, self.groups_ = self._rows(whole.X), whole.groups.labels
-        sample, rows, first = distinct_rows(whole, every_row, ids)
-        others = [] if unlabeled is None else [self._read_unlabeled(unlabeled)]
-        if len(unknown := np.flatnonzero(sample.groups.codes == UNKNOWN)):
-            others.append(
-                PickedRows(rows, unknown[drawn_by_weight(0 * unknown, sample.row_weights[unknown])])
-            )
-            known = np.flatnonzero(sample.groups.codes != UNKNOWN)
-            sample, rows, first = (
-                replace(sample, table=None).take(known),
-                PickedRows(rows, known),
-                first[known],
-            )
-        attributes = self._find_attributes(sample, ids[first], pair_ids is not None, seed)
-        drawn = [drawn_by_weight(0 * first, sample.weights), *(np.arange(len(each)) for each in others)]
+        self.groups_ = sample.groups.labels
+        names = self._feature_names(sample.X)
+        all_rows = self._rows(sample.X)
+        ids = read_pair_ids(pair_ids, len(sample))
+        sample, rows, positions = merge_duplicates(sample, all_rows, ids)
+        sample = infer_unknown_groups(sample, rows)
+        sources = [rows] if unlabeled is None else [rows, self._read_unlabeled(unlabeled)]
+        columns = _summarize_columns(sources)
+        is_dominated = np.zeros(rows.shape[1], dtype=bool)
+        if self.groups_:
+            sample, is_dominated = set_outliers_aside(sample, rows, columns, names)
+            for others in sources[1:]:
+                if found := list(find_outliers(others, columns, np.arange(len(others)))):
+                    raise outlier_error(found, names, len(others))
+        seed = draw_seed(self.random_state)
 
-        self.center_, spread = _center_and_spread([rows, *others])
-        for source in [rows, *others] if attributes else []:
-            if extremes := self._find_extremes(whole.X, source, spread**2):
-                raise extremes.error
-        is_dead = dead_columns(spread)
-        self.erased_features_, spread = np.flatnonzero(is_dead & bool(attributes)), spread * ~is_dead
-        weights = (spread > 0) / np.where(spread > 0, spread, 1)
-        standard = [MappedRows(source, lambda b: (b - self.center_) * weights) for source in (rows, *others)]
-        positions = np.sort(np.random.default_rng(seed).permutation(drawn[0])[:_SAMPLE_ROWS])
-        self.top_k_ = int(min(self.top_k, self.n_latents)) if self.sparsity == "topk" else None
-        training = Training(
-            int(self.batch_size),
-            self.learning_rate,
-            int(self.max_iter),
-            self.callbacks,
-            self.device,
-            self.verbose,
-        )
-        design = Design(int(self.n_latents), self.top_k_, self.alpha, self.guidance)
-        trainer = train_autoencoder(
-            design, training, standard, drawn, attributes, standard[0][positions], seed
-        )
-        self.loss_curve_, self.n_iter_ = trainer.history[:, "train_loss"], len(trainer.history)
-        encoder, self.encoder_bias_, decoder, bias = trainer.module_.export()
-        self.encoder_, self.decoder_ = encoder * weights, decoder * spread
-        self.decoder_bias_ = self.center_ + bias * spread
-        self.sensitive_latents_, self.neutral_values_ = np.empty(0, dtype=np.intp), np.empty(0)
+        # The paper's steps 1 and 2: pairs of embeddings that differ in the attribute.
+        attributes = find_attributes(sample, ids[positions], seed, intersect=self.n_neutralized == "auto")
+        if pair_ids is not None and attributes and not any(attribute.is_paired for attribute in attributes):
+            warn(
+                "No id in pair_ids is shared by rows of different groups, so the latents are ranked by the "
+                "groups' means. Give contrasting examples the same id, and keep them in the same fold.",
+                WeakRemovalWarning,
+            )
 
-        self._measure([rows, *others], weights)
-        self._choose(
-            attributes, standard[0], MappedRows(rows, self._edit.encode), self.decoder_ * weights, positions
+        # Step 3: a sparse autoencoder, which is trained on the standardised columns.
+        is_dead = dead_columns(columns.std)
+        std = np.where(is_dead | is_dominated, 0, columns.std)
+        inverse_std = np.divide(1, std, out=np.zeros_like(std), where=std > 0)
+        standardized = [
+            MappedRows(each, lambda block: (block - columns.mean) * inverse_std) for each in sources
+        ]
+        drawn = drawn_by_weight(np.zeros_like(sample.labels), sample.weights)
+        some = drawn[evenly_spaced(len(drawn), N_VARIANCE_ROWS)]
+        layers = self._train(standardized, drawn, some, attributes, seed)
+        self.center_ = columns.mean
+        self.encoder_ = layers.encoder * inverse_std
+        self.encoder_bias_ = layers.encoder_bias
+        self.decoder_ = layers.decoder * std
+        self.decoder_bias_ = columns.mean + layers.decoder_bias * std
+        self.erased_features_ = np.flatnonzero(is_dead if self.groups_ else [])
+
+        # Steps 4 and 5: the latents that differ most within the pairs.
+        self.sensitive_latents_ = np.empty(0, dtype=np.intp)
+        self.neutral_values_ = np.empty(0)
+        self._measure_reconstruction(sources, inverse_std)
+        latents = MappedRows(rows, self._edit.encode)
+        self.sensitive_latents_, self.neutral_values_ = choose_latents(
+            attributes,
+            standardized[0],
+            latents,
+            decoder=self.decoder_ * inverse_std,
+            variances=latents[some].var(axis=0),
+            count=None if self.n_neutralized == "auto" else int(self.n_neutralized),
         )
+        if is_dominated.any():
+            self._regress_columns(is_dominated, attributes, rows, latents)
+
         if self.groups_ and self.n_neutralized != 0:
             sample.groups.warn_if_many(len(self.sensitive_latents_))
-            self._check_removal(rows[positions], weights)
-        self._remember(every_row)
+            self._check_removal(rows[some], inverse_std)
+        self.reference_ = self._measure_reference(all_rows, columns)
         return self
 
-    def activations(self, X: Any) -> NDArray[Any]:
+    def activations(self, X: UserData) -> Floats:
         """Get the latents, before any clamping.
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             The rows. A DataFrame may lack ``sensitive_columns``.
 
         Returns
@@ -298,36 +318,23 @@ class SAENeutralizer(Eraser):
         rows = self._rows(self._read_table(X))
         return MappedRows(rows, self._edit.encode).to_array(rows.dtype)
 
-    def transform(self, X: Any) -> Any:
-        """Clamp the sensitive latents to their neutral values. The sensitive attributes are not needed.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
-            The rows. A DataFrame may lack ``sensitive_columns``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_features_out)
-            The neutralised columns of ``X``, less ``sensitive_columns``.
-        """
-        return self._apply_and_check(self._rows(self._read_table(X)))
-
-    def _maps(self) -> list[Any]:
-        return [self._edit]
-
     @property
     def _edit(self) -> AutoencoderEdit:
-        layers = (
-            self.center_,
-            self.encoder_,
-            self.encoder_bias_,
-            self.top_k_,
-            self.decoder_,
-            self.decoder_bias_,
+        return AutoencoderEdit(
+            center=self.center_,
+            encoder=self.encoder_,
+            encoder_bias=self.encoder_bias_,
+            top_k=self.top_k_,
+            decoder=self.decoder_,
+            decoder_bias=self.decoder_bias_,
+            clamped=self.sensitive_latents_,
+            neutral=self.neutral_values_,
+            keep_residual=self.keep_residual,
+            erased=self.erased_features_,
         )
-        clamping = self.sensitive_latents_, self.neutral_values_, self.keep_residual, self.erased_features_
-        return AutoencoderEdit(*layers, *clamping)
+
+    def _maps(self) -> list[EraserMap]:
+        return [self._edit]
 
     def _check_parameters(self) -> None:
         for name in ("n_latents", "top_k", "batch_size", "max_iter"):
@@ -341,69 +348,64 @@ class SAENeutralizer(Eraser):
         check_number("guidance", self.guidance)
         check_number("learning_rate", self.learning_rate, strict=True)
 
-    def _find_attributes(
-        self, sample: Sample, ids: NDArray[np.intp], has_ids: bool, seed: int
-    ) -> list[Attribute]:
-        if not sample.groups.labels:
-            return []
-        attributes = find_attributes(
-            sample.groups, ids, sample.row_weights, seed, with_intersections=self.n_neutralized == "auto"
-        )
-        if has_ids and not any(attribute.is_paired for attribute in attributes):
-            warn(
-                "No id in pair_ids is shared by rows of different groups, so the latents are ranked by the "
-                "groups' means. Give contrasting examples the same id, and keep them in the same fold.",
-                WeakRemovalWarning,
-            )
-        return attributes
-
-    def _read_unlabeled(self, unlabeled: Any) -> Rows:
+    def _read_unlabeled(self, unlabeled: UserData) -> Rows:
         try:
             table = Table(unlabeled)
-            is_bare = not (table.is_frame or table.is_sparse) and table.shape[1] == len(
-                self._feature_indices()
+            has_features_alone = not table.is_frame and table.shape[1] == len(self._feature_indices())
+            rows = (
+                NumericRows(table.native)
+                if has_features_alone
+                else self._rows(self._read_table(table.native))
             )
-            rows = NumericRows(table.native) if is_bare else self._rows(self._read_table(table.native))
             rows.check_finite()
         except ValueError as error:
             raise ValueError(f"unlabeled must hold finite rows with the columns of X. {error}") from error
         return rows
 
-    def _measure(self, sources: list[Rows], weights: Floats) -> None:
-        error, fires = 0.0, np.zeros(len(self.encoder_), dtype=bool)
+    def _train(
+        self, sources: list[MappedRows], drawn: Codes, some: Codes, attributes: list[Attribute], seed: int
+    ) -> "Layers":
+        """Train on the ``drawn`` rows of the first source, and on all the rows of any other."""
+        from ._sae_training import guide_latents, train_autoencoder
+
+        self.top_k_ = int(min(self.top_k, self.n_latents)) if self.sparsity == "topk" else None
+        max_guided = (int(self.top_k_ or self.n_latents) + 1) // 2
+        layers, self.loss_curve_ = train_autoencoder(
+            sources,
+            [drawn, *(np.arange(len(others)) for others in sources[1:])],
+            guide_latents(attributes if self.guidance else [], sources[0], some, max_guided),
+            Training.from_estimator(self),
+            n_latents=int(self.n_latents),
+            top_k=self.top_k_,
+            alpha=self.alpha,
+            guidance=self.guidance,
+            seed=seed,
+        )
+        self.n_iter_ = len(self.loss_curve_)
+        return layers
+
+    def _measure_reconstruction(self, sources: list[Rows], inverse_std: Floats) -> None:
+        squared_error = 0.0
+        fires = np.zeros(len(self.encoder_), dtype=bool)
         for rows in sources:
             for part, latents in MappedRows(rows, self._edit.encode).chunks():
                 fires |= latents.any(axis=0)
-                error += (((self._edit.decode(latents) - rows[part]) * weights) ** 2).sum()
-        self.unexplained_variance_ = float(
-            error / sum(map(len, sources)) / max(int(np.count_nonzero(weights)), 1)
-        )
+                squared_error += np.square((self._edit.decode(latents) - rows[part]) * inverse_std).sum()
+        n_values = sum(map(len, sources)) * max(int(np.count_nonzero(inverse_std)), 1)
+        self.unexplained_variance_ = float(squared_error / n_values)
         self.n_dead_latents_ = int((~fires).sum())
 
-    def _choose(
-        self,
-        attributes: list[Attribute],
-        rows: Rows,
-        latents: Rows,
-        decoder: Floats,
-        sample: Any,
-    ) -> None:
-        count = None if self.n_neutralized == "auto" else int(self.n_neutralized)
-        variances = latents[sample].var(axis=0)
-        chosen: list[int] = []
-        neutral: list[float] = []
-        for attribute in attributes:
-            means = attribute.group_means(latents)
-            differences = attribute.contrasts(latents, means)
-            more = choose_latents(attribute, rows, differences, decoder, variances, chosen, count)
-            chosen.extend(more)
-            neutral.extend(means.mean(axis=0)[more])
-        self.sensitive_latents_ = np.array(chosen, dtype=np.intp)
-        self.neutral_values_ = np.array(neutral, dtype=np.float64)
+    def _regress_columns(self, columns: Mask, attributes: list[Attribute], rows: Rows, latents: Rows) -> None:
+        """Decode columns that outliers kept from the autoencoder, so that they lose their contrasts too."""
+        clamped = self.sensitive_latents_
+        of_latents = np.vstack([attribute.contrasts(latents)[:, clamped] for attribute in attributes])
+        of_columns = np.vstack([attribute.contrasts(rows)[:, columns] for attribute in attributes])
+        self.decoder_[np.ix_(clamped, columns)] = np.linalg.lstsq(of_latents, of_columns)[0]
 
-    def _check_removal(self, sample: Floats, weights: Floats) -> None:
-        before, after = (block * weights for block in (sample, self._edit(sample)))
-        if not weights.any():
+    def _check_removal(self, block: Floats, inverse_std: Floats) -> None:
+        before = block * inverse_std
+        after = self._edit(block) * inverse_std
+        if not inverse_std.any():
             warn("X is constant, so nothing is removed.", WeakRemovalWarning)
         elif mean_square(after - before) == 0:
             raise ValueError(
@@ -418,13 +420,16 @@ class SAENeutralizer(Eraser):
             )
 
 
-def _center_and_spread(sources: list[Rows]) -> tuple[Floats, Floats]:
-    """Each column's mean and standard deviation, which is exactly 0 for a constant one."""
+def _summarize_columns(sources: list[Rows]) -> ColumnSummary:
+    """The summary of all those rows. The standard deviation of a constant column is exactly 0."""
     scaler = StandardScaler()
+    extremes = []
     for rows in sources:
         for _, block in MappedRows(rows, np.asarray).chunks():
             scaler.partial_fit(block)
-    spread = np.sqrt(scaler.var_)
-    if not np.isfinite(spread).all():
+            extremes += [block.min(axis=0), block.max(axis=0)]
+    std = np.sqrt(scaler.var_)
+    if not np.isfinite(std).all():
         raise ValueError("X has values too large to square. Rescale it first.")
-    return scaler.mean_, np.where(scaler.scale_ == spread, spread, 0.0)
+    std[scaler.scale_ != std] = 0
+    return ColumnSummary(scaler.mean_, std, np.min(extremes, axis=0), np.max(extremes, axis=0))

@@ -1,78 +1,89 @@
-"""What tells the groups of an attribute apart: contrasting pairs of rows, or else the groups' means."""
+"""What tells the groups of an attribute apart, and the latents that carry it (Ge 2025, Section 3.2.1).
+
+A *contrast* is half the difference between the two rows of a pair. Without pairs, it is a group's mean less
+the mean of the groups' means.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from scipy import sparse
 
-from .._data import SMALL_CELL, Floats, Groups, Rows, columns_of, drawn_by_weight
-from ._moments import measure_means
+from .._data import SMALL_CELL, UNKNOWN, Codes, Floats, Rows, Sample, UserData, columns_of, drawn_by_weight
+from ._moments import weighted_sums
 
+#: The id of a row that has no partner.
+UNPAIRED = -1
 #: Of more pairs than this, a random sample is used.
 MAX_PAIRS = 5000
 #: Pairs must differ in a feature by this share of its variance. Unrelated rows differ by a half.
-_PAIR_SHARE = 0.25
-#: Group means must differ in a feature by this many times the variance that chance gives them.
-_TIMES_CHANCE = 3.0
+MIN_PAIR_SHARE = 0.25
+#: Groups' means must differ in a feature by this many times the variance that chance gives them.
+MIN_TIMES_CHANCE = 3.0
+#: A feature that explains less than this share of the contrasts is not worth its loss.
+MIN_EXPLAINED_SHARE = 0.001
 
 
 @dataclass(frozen=True)
 class Attribute:
-    """Each row's group under one attribute, and the positions of the pairs that differ in it, two a row."""
+    """One sensitive attribute.
 
-    codes: NDArray[np.intp]
-    pairs: NDArray[np.intp]
-    weights: Floats
+    Column ``g`` of ``averaging`` gives the rows' weights in the mean of group ``g``. ``pairs`` has the
+    positions of two rows that differ in the attribute in each of its rows, and ``pair_groups`` has their
+    groups.
+    """
+
+    averaging: sparse.csr_array
+    pairs: Codes
+    pair_groups: Codes
 
     @property
     def is_paired(self) -> bool:
         return len(self.pairs) > 0
 
+    @property
+    def sizes(self) -> Floats:
+        """Each group's effective number of rows."""
+        return 1 / self.averaging.power(2).sum(axis=0)
+
+    @property
+    def reliabilities(self) -> Floats:
+        """Groups count alike, except those so small that their mean is mostly sampling error."""
+        return np.minimum(self.sizes / min(SMALL_CELL, self.sizes.max()), 1)
+
     def group_means(self, rows: Rows) -> Floats:
-        return measure_means(rows, self.codes, self.weights, n_cells=int(self.codes.max()) + 1).means
+        origin = np.asarray(rows[:1][0], dtype=np.float64)
+        return origin + weighted_sums(rows, self.averaging, origin)
 
-    def contrasts(self, rows: Rows, means: Floats | None = None) -> Floats:
-        """Each pair's or group's deviation from the middle: for two, half of their difference.
-
-        ``means`` are the :meth:`group_means` of the rows, if they are at hand.
-        """
+    def contrasts(self, rows: Rows) -> Floats:
         if self.is_paired:
             return (rows[self.pairs[:, 0]] - rows[self.pairs[:, 1]]) / 2
-        means, reliability = self.group_means(rows) if means is None else means, self._reliability()
-        return (means - np.average(means, axis=0, weights=reliability)) * np.sqrt(reliability)[:, None]
+        means = self.group_means(rows)
+        return (means - np.average(means, axis=0, weights=self.reliabilities)) * np.sqrt(self.reliabilities)[
+            :, None
+        ]
 
     def mean_contrasts(self, contrasts: Floats) -> Floats:
         """The contrasts without what is peculiar to single pairs: one for each two groups that are paired."""
         if not self.is_paired:
             return contrasts
-        return pd.DataFrame(contrasts).groupby(list(self.codes[self.pairs].T)).mean().to_numpy()
+        return pd.DataFrame(contrasts).groupby(list(self.pair_groups.T)).mean().to_numpy()
 
-    def is_worth(self, explained: float, variance: float, total: float) -> bool:
-        """Whether to give up a feature of that ``variance``, for its part of the contrasts' mean square."""
+    def is_worth_clamping(self, explained: float, variance: float, total: float) -> bool:
+        """Whether a feature of that ``variance`` explains enough of the contrasts' ``total`` mean square."""
         if self.is_paired:
-            return explained > max(_PAIR_SHARE * variance, 0.01 * total)
-        sizes = self._sizes
-        chance = float(np.mean(self._reliability() / sizes)) * (1 - 1 / len(sizes))
-        return explained > max(_TIMES_CHANCE * chance * variance, 0.001 * total)
-
-    @cached_property
-    def _sizes(self) -> Floats:
-        """The number of unweighted rows that each group is worth."""
-        return np.bincount(self.codes, self.weights) ** 2 / np.bincount(self.codes, self.weights**2)
-
-    def _reliability(self) -> Floats:
-        """Groups count alike, except those so small that their mean is mostly noise."""
-        sizes = self._sizes
-        return np.minimum(sizes / min(SMALL_CELL, sizes.max()), 1)
+            min_share = MIN_PAIR_SHARE
+        else:
+            sampling_variance = np.mean(self.reliabilities / self.sizes) * (1 - 1 / len(self.sizes))
+            min_share = MIN_TIMES_CHANCE * float(sampling_variance)
+        return explained > max(min_share * variance, MIN_EXPLAINED_SHARE * total)
 
 
-def read_pair_ids(pair_ids: Any, n_rows: int) -> NDArray[np.intp]:
-    """A code for each row's id, or -1 for a row with none."""
+def read_pair_ids(pair_ids: UserData, n_rows: int) -> Codes:
+    """A code for each row's id, or ``UNPAIRED``."""
     if pair_ids is None:
-        return np.full(n_rows, -1, dtype=np.intp)
+        return np.full(n_rows, UNPAIRED, dtype=np.intp)
     columns = columns_of(pair_ids, "pair_ids")
     if len(columns) != 1 or len(columns[0].values) != n_rows:
         raise ValueError(
@@ -80,64 +91,97 @@ def read_pair_ids(pair_ids: Any, n_rows: int) -> NDArray[np.intp]:
             "Pass one id a row: the same for contrasting examples, and -1 for a row that has no partner."
         )
     codes, ids = columns[0].factorize()
-    is_none = np.array([value in (-1, "-1") for value in ids] + [True])
-    return np.where(is_none[codes], -1, codes)
+    unpaired = [code for code, value in enumerate(ids) if value in (-1, "-1")]
+    return np.where(np.isin(codes, [UNKNOWN, *unpaired]), UNPAIRED, codes)
 
 
-def find_attributes(
-    groups: Groups, ids: NDArray[np.intp], weights: Floats, seed: int, *, with_intersections: bool
-) -> list[Attribute]:
-    """An attribute for each sensitive column that varies, and on request one for their intersections.
-
-    Rows that share an id and differ in the attribute are paired, each with that of the next group.
-    """
-    groupings = [groups.codes]
+def find_attributes(sample: Sample, ids: Codes, seed: int, *, intersect: bool) -> list[Attribute]:
+    """An attribute for each sensitive column that varies, and with ``intersect`` one for all together."""
+    groups = sample.groups
+    if not groups.labels:
+        return []
+    levels = [np.arange(groups.n_groups)]
     if len(groups.names) > 1:
-        levels = (pd.factorize(pd.Series(values))[0] for values in zip(*groups.labels, strict=True))
-        groupings = [codes[groups.codes] for codes in levels if codes.any()] + groupings * with_intersections
-    attributes, marked = [], np.flatnonzero(ids >= 0)
-    for codes in (np.unique(grouping, return_inverse=True)[1] for grouping in groupings):
-        order = marked[np.lexsort((codes[marked], ids[marked]))]
-        pairs = np.column_stack([order[:-1], order[1:]])
-        pairs = pairs[(np.diff(ids[order]) == 0) & (np.diff(codes[order]) != 0)]
-        pairs = pairs[drawn_by_weight(0 * pairs[:, 0], weights[pairs].mean(axis=1))]
-        if len(pairs) > MAX_PAIRS:
-            pairs = np.random.default_rng(seed).choice(pairs, MAX_PAIRS, replace=False)
-        attributes.append(Attribute(codes, pairs, weights))
+        by_column = [pd.factorize(pd.Series(values))[0] for values in zip(*groups.labels, strict=True)]
+        levels = [codes for codes in by_column if codes.any()] + (levels if intersect else [])
+    ids = np.where(groups.codes == UNKNOWN, UNPAIRED, ids)
+    attributes = []
+    for level_of_group in levels:
+        membership = (
+            sample.cells.membership() @ sparse.eye_array(level_of_group.max() + 1).tocsr()[level_of_group]
+        )
+        totals = membership.sum(axis=0)
+        averaging = sparse.csr_array(membership[:, totals > 0] / totals[totals > 0])
+        codes = level_of_group[groups.codes]
+        pairs = _find_pairs(ids, codes, sample.row_weights, seed)
+        attributes.append(Attribute(averaging, pairs, codes[pairs]))
     return attributes
 
 
 def choose_latents(
-    attribute: Attribute,
+    attributes: list[Attribute],
     rows: Rows,
-    differences: Floats,
+    latents: Rows,
     decoder: Floats,
     variances: Floats,
-    taken: list[int],
     count: int | None,
-) -> list[int]:
-    """The attribute's latents that are not yet ``taken``, by their falling mean absolute contrast.
+) -> tuple[Codes, Floats]:
+    """Each attribute's latents in turn, and their neutral values: the means of the groups' mean activations.
 
-    ``differences`` are the latents' contrasts. Without a ``count``, it gives those whose clamping removes
-    enough of the contrast in ``rows``.
+    It takes the best ``count`` for each attribute. Without a count it takes the very best, and then those
+    whose clamping removes enough of the contrasts in ``rows``.
     """
-    scores = np.abs(differences).mean(axis=0)
-    ranking = [int(j) for j in np.argsort(-scores, kind="stable") if j not in taken]
-    if count is not None:
-        return ranking[:count]
-    left = attribute.contrasts(rows)
-    total = mean_square(left)
-    left = left - differences[:, taken] @ decoder[taken]
     chosen: list[int] = []
-    for j in ranking:
-        after = left - np.outer(differences[:, j], decoder[j])
-        is_first = not taken and not chosen and scores[j] > 0
-        if is_first or attribute.is_worth(mean_square(left) - mean_square(after), variances[j], total):
-            left = after
-            chosen.append(j)
-    return chosen
+    neutral: list[float] = []
+    for attribute in attributes:
+        differences = attribute.contrasts(latents)
+        scores = np.abs(differences).mean(axis=0)  # the paper's step 4
+        ranking = [int(j) for j in np.argsort(-scores, kind="stable") if j not in chosen]  # and its step 5
+        if count is None:
+            ranking = _worth_clamping(
+                attribute, attribute.contrasts(rows), differences, decoder, variances, chosen, ranking
+            )
+        chosen.extend(ranking[:count])
+        neutral.extend(attribute.group_means(latents).mean(axis=0)[ranking[:count]])
+    return np.array(chosen, dtype=np.intp), np.array(neutral, dtype=np.float64)
 
 
 def mean_square(vectors: Floats) -> float:
     """The mean squared length of the rows."""
     return float(np.vdot(vectors, vectors)) / len(vectors)
+
+
+def _worth_clamping(
+    attribute: Attribute,
+    contrasts: Floats,
+    differences: Floats,
+    decoder: Floats,
+    variances: Floats,
+    clamped: list[int],
+    ranking: list[int],
+) -> list[int]:
+    """Those of the ranking that each remove enough of what the ``clamped`` and the better ones leave."""
+    total = mean_square(contrasts)
+    residual = contrasts - differences[:, clamped] @ decoder[clamped]
+    kept: list[int] = []
+    for j in ranking:
+        after = residual - np.outer(differences[:, j], decoder[j])
+        is_first = not clamped and not kept and differences[:, j].any()
+        if is_first or attribute.is_worth_clamping(
+            mean_square(residual) - mean_square(after), variances[j], total
+        ):
+            residual = after
+            kept.append(j)
+    return kept
+
+
+def _find_pairs(ids: Codes, groups: Codes, weights: Floats, seed: int) -> Codes:
+    """Rows that share an id, each with that of the next group, repeated by their mean weight."""
+    with_id = np.flatnonzero(ids != UNPAIRED)
+    order = with_id[np.lexsort((groups[with_id], ids[with_id]))]
+    is_pair = (np.diff(ids[order]) == 0) & (np.diff(groups[order]) != 0)
+    pairs = np.column_stack([order[:-1], order[1:]])[is_pair]
+    pairs = pairs[drawn_by_weight(np.zeros(len(pairs), dtype=np.intp), weights[pairs].mean(axis=1))]
+    if len(pairs) > MAX_PAIRS:
+        return np.random.default_rng(seed).choice(pairs, MAX_PAIRS, replace=False)
+    return pairs

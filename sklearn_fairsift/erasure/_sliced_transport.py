@@ -1,89 +1,144 @@
-"""Sliced optimal transport: match the cells' quantiles along the directions in which they differ most."""
+"""Sliced optimal transport: match the cells' quantiles along the directions in which they differ most.
 
-from dataclasses import dataclass
+Points are sorted by cell. Row ``c`` of ``mixture`` holds the shares of the cells in the stratum of cell
+``c``.
+"""
+
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._maps._transport import Floats, locate, sliced_move
+from .._data import Codes, Floats, Singles
+from .._maps._transport import sliced_move
 
 #: Orthonormal directions matched in one round. Together they cost little more to apply than one does.
-_N_DIRECTIONS = 24
-_N_KNOTS = 16
-_LEVELS = (np.arange(64) + 0.5) / 64
-#: Steps of ascent from random directions, and the length of the first. Random directions alone differ little.
-_N_STEPS = 6
-_FIRST_STEP = 0.5
+N_DIRECTIONS = 24
+#: A cell's move along a direction is linear between this many knots.
+N_KNOTS = 16
+QUANTILE_LEVELS = (np.arange(64) + 0.5) / 64
+#: The lengths of the steps of ascent from random directions, along which the cells would differ little.
+STEP_LENGTHS = (0.9, 0.7, 0.55, 0.4, 0.28, 0.15)
 #: A cell with this many rows for each component moves half as far. In a smaller one the search for directions
-#: mostly finds sampling noise, and undoing noise would mark the cell.
-_HALF_TRUST_ROWS = 8
+#: mostly finds sampling error, and undoing that would mark the cell.
+HALF_MOVE_ROWS = 8
 
 
-@dataclass(frozen=True)
-class SlicedCells:
-    """Where each cell's points lie in an array that is sorted by cell, and what each cell is moved towards.
+class Matching(NamedTuple):
+    """Along direction j, cell c is ``moves[c, j, k]`` from its target at ``starts[j] + k * steps[j]``."""
 
-    Row ``c`` of ``mixture`` holds the shares of the cells of ``c``'s stratum. ``width`` counts the
-    components among which the directions are sought.
-    """
+    starts: Singles
+    steps: Singles
+    moves: Singles
 
-    cells: NDArray[np.intp]
-    mixture: Floats
-    width: int
 
-    def matching(self, scores: Floats) -> tuple[Floats, Floats, Floats]:
-        """The first knots, their spacing, and each cell's moves towards its stratum's mean quantiles."""
-        bounds = np.searchsorted(self.cells, np.arange(len(self.mixture) + 1))
-        quantiles = np.array(
-            [np.sort(scores[:, a:b])[:, (_LEVELS * (b - a)).astype(int)] for a, b in pairwise(bounds)]
-        )
-        distances = np.tensordot(self.mixture, quantiles, axes=1) - quantiles
-        distances /= 1 + (_HALF_TRUST_ROWS * self.width / np.diff(bounds))[:, None, None] ** 2
-        starts, ends = quantiles[..., 0].min(axis=0), quantiles[..., -1].max(axis=0)
-        steps = np.maximum((ends - starts) / (_N_KNOTS - 1), np.float32(1e-6))
-        knots = starts[:, None] + steps[:, None] * np.arange(_N_KNOTS)
-        moves = [list(map(np.interp, knots, *cell)) for cell in zip(quantiles, distances, strict=True)]
-        return starts, steps, np.array(moves, dtype=np.float32)
+class Rounds(NamedTuple):
+    """The arguments of ``sliced_move``, stacked over the rounds, and the squared distance that each found."""
 
-    def own_moves(self, scores: Floats, starts: Floats, steps: Floats, moves: Floats) -> Floats:
-        """How far each point is from where its own cell's matching puts it, along each direction."""
-        below, fraction = locate((scores - starts[:, None]) / steps[:, None], _N_KNOTS)
-        below += self.cells * moves[0].size
-        below += _N_KNOTS * np.arange(len(scores))[:, None]
-        fraction *= np.diff(moves.ravel()).take(below)
-        return np.add(fraction, moves.take(below), out=fraction)
+    directions: Singles
+    starts: Singles
+    steps: Singles
+    moves: Singles
+    distances: list[float]
 
 
 def match_slices(
-    points: Floats, shares: Floats, cells: SlicedCells, n_rounds: int, rate: float, rng: np.random.Generator
-) -> tuple[list[Floats], list[float]]:
-    """The stacked arguments of ``sliced_move`` for each round, and the squared distance that each one found.
+    points: Singles,
+    cells: Codes,
+    probabilities: Singles,
+    mixture: Floats,
+    n_rounds: int,
+    rate: float,
+    rng: np.random.Generator,
+) -> Rounds:
+    """Move the points ``rate`` of the way to their targets in each round, which averages out the noise.
 
-    The distance is measured between the true cells, but points move by the guessed ``shares``, as new rows
-    will. So later rounds make up for the guess. Each goes ``rate`` of the way, which averages out the noise.
+    The distance is measured between the true ``cells``, but points move by their cells' ``probabilities``, as
+    new rows will. So later rounds make up for what an uncertain estimate left undone.
     """
-    points, width = points.copy(), points.shape[1]
-    if len(points) == 0:
-        return [np.empty((0,) * n_axes, dtype=np.float32) for n_axes in (3, 2, 2, 4)], []
-    rounds, distances = [], []
-    for _ in range(n_rounds):
-        directions = _orthonormal(rng.standard_normal((min(_N_DIRECTIONS, width), width), dtype=np.float32))
-        for length in np.linspace(_FIRST_STEP, 0, _N_STEPS + 2)[:-2].tolist():
-            scores = directions @ points.T
-            ascent = -cells.own_moves(scores, *cells.matching(scores)) @ points
-            ascent -= directions * (directions * ascent).sum(axis=1, keepdims=True)
-            ascent /= np.linalg.norm(ascent, axis=1, keepdims=True) + np.float32(1e-12)
-            directions = _orthonormal(directions + length * ascent)
+    width = points.shape[1]
+    n_directions = min(N_DIRECTIONS, width)
+    n_rounds = n_rounds if len(points) else 0
+    rounds = Rounds(
+        directions=np.empty((n_rounds, n_directions, width), np.float32),
+        starts=np.empty((n_rounds, n_directions), np.float32),
+        steps=np.empty((n_rounds, n_directions), np.float32),
+        moves=np.empty((n_rounds, len(mixture), n_directions, N_KNOTS), np.float32),
+        distances=[],
+    )
+    bounds = np.searchsorted(cells, np.arange(len(mixture) + 1))
+    for index in range(n_rounds):
+        directions = _search(points, bounds, mixture, n_directions, rng)
         scores = directions @ points.T
-        starts, steps, moves = cells.matching(scores)
-        distances.append(float(np.square(cells.own_moves(scores, starts, steps, moves)).mean()))
-        rounds.append((directions, starts, steps, np.float32(rate) * moves))
-        points += sliced_move(points, shares, *rounds[-1])
-    return [np.array(part) for part in zip(*rounds, strict=True)], distances
+        matching = _match(scores, bounds, mixture, width)
+        rounds.distances.append(float(np.square(_displacements(scores, bounds, matching)).mean()))
+        rounds.directions[index] = directions
+        rounds.starts[index] = matching.starts
+        rounds.steps[index] = matching.steps
+        rounds.moves[index] = rate * matching.moves
+        points = points + sliced_move(
+            points, probabilities, directions, matching.starts, matching.steps, rounds.moves[index]
+        )
+    return rounds
 
 
-def _orthonormal(vectors: Floats) -> Floats:
+def _search(
+    points: Singles, bounds: Codes, mixture: Floats, n_directions: int, rng: np.random.Generator
+) -> Singles:
+    """Orthonormal directions, by gradient ascent on the cells' squared Wasserstein distances along them."""
+    width = points.shape[1]
+    directions = _orthonormal(rng.standard_normal((n_directions, width), dtype=np.float32))
+    for length in STEP_LENGTHS:
+        scores = directions @ points.T
+        # The displacements point to the targets, so this is minus the gradient.
+        gradient = _displacements(scores, bounds, _match(scores, bounds, mixture, width)) @ points
+        gradient -= directions * (directions * gradient).sum(axis=1, keepdims=True)
+        gradient /= np.linalg.norm(gradient, axis=1, keepdims=True) + np.finfo(np.float32).tiny
+        directions = _orthonormal(directions - length * gradient)
+    return directions
+
+
+def _match(scores: Singles, bounds: Codes, mixture: Floats, width: int) -> Matching:
+    """Each cell's moves towards the mean of its stratum's quantiles, which is their barycentre on a line."""
+    quantiles = np.array(
+        [
+            np.sort(scores[:, start:stop])[:, (QUANTILE_LEVELS * (stop - start)).astype(np.intp)]
+            for start, stop in pairwise(bounds)
+        ]
+    )
+    distances = np.tensordot(mixture, quantiles, axes=1) - quantiles
+    distances /= 1 + (HALF_MOVE_ROWS * width / np.diff(bounds))[:, None, None] ** 2
+    starts = quantiles[..., 0].min(axis=0)
+    steps = np.maximum((quantiles[..., -1].max(axis=0) - starts) / (N_KNOTS - 1), np.finfo(np.float32).eps)
+    # With each direction shifted to a stretch of its own, one interpolation serves all of a cell's
+    # directions.
+    offsets = N_KNOTS * np.arange(len(scores))[:, None]
+    positions = (quantiles - starts[:, None]) / steps[:, None]
+    knots = np.arange(N_KNOTS).clip(positions[..., :1], positions[..., -1:])
+    moves = [
+        np.interp(at + offsets, (known + offsets).ravel(), values.ravel())
+        for at, known, values in zip(knots, positions, distances, strict=True)
+    ]
+    return Matching(starts, steps, np.array(moves, dtype=np.float32))
+
+
+def _displacements(scores: Singles, bounds: Codes, matching: Matching) -> Singles:
+    """How far each point is from where its own cell's matching puts it, along each direction."""
+    positions = (scores - matching.starts[:, None]) / matching.steps[:, None]
+    positions.clip(0, N_KNOTS - 1, out=positions)
+    below = np.floor(positions)
+    positions -= below
+    indices = below.astype(np.intp)
+    indices += N_KNOTS * np.arange(len(scores))[:, None]
+    for moves, (start, stop) in zip(matching.moves, pairwise(bounds), strict=True):
+        slopes = np.diff(moves, append=moves[:, -1:])
+        own = indices[:, start:stop]
+        positions[:, start:stop] *= slopes.take(own)
+        positions[:, start:stop] += moves.take(own)
+    return positions
+
+
+def _orthonormal(vectors: Singles) -> Singles:
     """The nearest orthonormal rows."""
     left, _, right = np.linalg.svd(vectors, full_matrices=False)
     return left @ right

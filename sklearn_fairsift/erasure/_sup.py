@@ -1,31 +1,73 @@
 """Sufficient projection."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base import atomic_fit
 from .._criteria import UNCOMPARED, get_criterion
-from .._data import MAX_COMBINATIONS, MAX_GROUPS, MAX_OCCUPIED_CELLS, Rows, Sample, Table
-from .._maps import LowRankEdit
-from .._validation import check_number, check_option, warn
+from .._data import (
+    MAX_COMBINATIONS,
+    MAX_GROUPS,
+    MAX_OCCUPIED_CELLS,
+    UNKNOWN,
+    Codes,
+    Label,
+    Rows,
+    Sample,
+    Table,
+    UserData,
+    cross,
+)
+from .._maps import EraserMap, LowRankEdit
+from .._spelling import value_key
+from .._validation import RandomState, check_number, check_option, listing, warn
 from ..exceptions import CollapseWarning, RankWarning, WeakRemovalWarning
 from ._base import Eraser
-from ._overlapping import main_effects
+from ._batches import merge_batches, repeats_the_groups
+from ._moments import Moments, product_dtype
+from ._outliers import set_outliers_aside
 from ._projection import (
     Directions,
+    Shrinkage,
     Whitening,
     check_shrinkage,
-    count_contrasts,
+    edit_size,
     exact_in,
-    group_directions,
     oblique,
     orthogonal,
-    require_contrasts,
 )
-from ._running_moments import RunningMoments
-from ._sup_slices import SliceSettings, add_further_directions, add_value_directions, inverse_regression
+from ._reference import Reference
+from ._samples import infer_unknown_groups
+from ._sir import group_directions, require_contrasts, slice_directions
+from ._slices import slice_probabilities, slice_values
+from ._sup_directions import (
+    add_covariance_directions,
+    add_nonlinear_directions,
+    compared_cells,
+    count_above_chance,
+    main_effects,
+    sliced,
+    training_rows,
+)
+
+#: The published number of slices for probabilities.
+N_PROBABILITY_SLICES = 100
+#: The usual number in sliced inverse regression.
+N_VALUE_SLICES = 10
+#: What ``partial_fit`` leaves to be computed on first use, so that a stream of batches is solved once.
+SOLVED_ATTRIBUTES = frozenset(
+    [
+        "center_",
+        "components_",
+        "patterns_",
+        "erased_features_",
+        "eigenvalues_",
+        "n_components_",
+        "sensitive_indices_",
+    ]
+)
 
 
 class SUPProjector(Eraser):
@@ -61,7 +103,8 @@ class SUPProjector(Eraser):
         few rows for its width. "auto" is columns / (rows + columns), and 0 or None is no shrinkage. The
         groups' means come out equal at any value. "auto" leaves the published orthogonal form unshrunk.
     missing_groups : {"error", "ignore"}, default="error"
-        With "ignore", a row whose group is missing still describes the features, and is compared with none.
+        With "ignore", ``fit`` infers the probabilities of a missing group from the rows whose group is known.
+        ``partial_fit`` and ``intersectional=False`` do not: there such a row only describes the features.
     sensitive_type : {"auto", "categorical", "continuous"}, default="auto"
         "auto" takes a numeric column with more than 20 distinct values for continuous, unless they are
         codes that count up from 0 or 1.
@@ -70,7 +113,8 @@ class SUPProjector(Eraser):
     ----------------
     method : {"auto", "sir", "pms"}, default="auto"
         How several continuous attributes, or the probabilities of several groups, are sliced: jointly (sliced
-        inverse regression), or one at a time and pooled (pooled marginal slicing), as "auto" does.
+        inverse regression), or one at a time and pooled (pooled marginal slicing), as "auto" does. With one
+        variable to slice the two coincide. :doc:`/methods/sup` lists the cases.
     projection : {"oblique", "orthogonal"}, default="oblique"
         "oblique" erases. Under demographic parity "orthogonal" is the published form, which leaves the
         groups readable; it takes all its directions from probability slices if ``method="pms"`` or
@@ -145,21 +189,24 @@ class SUPProjector(Eraser):
 
     __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {
         "sensitive_features": True,
+        "group_probabilities": True,
         "sample_weight": True,
     }
-    #: Whether the last call was ``partial_fit``, and why the batches so far are not enough, if they are not.
-    _is_partial, _shortfall = False, ""
+    #: Whether the last call was ``partial_fit``.
+    _is_partial = False
+    #: Why the batches so far are not enough, if they are not.
+    _shortfall = ""
     #: Whether it was given groups or a continuous attribute.
     _has_attributes = False
 
     def __init__(
         self,
         *,
-        sensitive_columns: Any = None,
+        sensitive_columns: UserData = None,
         constraint: str = "demographic_parity",
-        pos_label: Any = None,
+        pos_label: Label = None,
         intersectional: bool = True,
-        shrinkage: float | str | None = "auto",
+        shrinkage: Shrinkage = "auto",
         missing_groups: str = "error",
         method: str = "auto",
         projection: str = "oblique",
@@ -167,7 +214,7 @@ class SUPProjector(Eraser):
         n_slices: int | None = None,
         pms_weights: str = "eigenvalue",
         sensitive_type: str = "auto",
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.sensitive_columns = sensitive_columns
         self.constraint = constraint
@@ -185,18 +232,26 @@ class SUPProjector(Eraser):
 
     @atomic_fit
     def fit(
-        self, X: Any, y: Any = None, *, sensitive_features: Any = None, sample_weight: Any = None
+        self,
+        X: UserData,
+        y: UserData = None,
+        *,
+        sensitive_features: UserData = None,
+        group_probabilities: UserData = None,
+        sample_weight: UserData = None,
     ) -> Self:
         """Find the directions to remove.
 
         Parameters
         ----------
-        X : array-like, DataFrame or Dask array of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame, Dask array} of shape (n_samples, n_features)
             Numeric features, and ``sensitive_columns`` of any type.
         y : array-like of shape (n_samples,), default=None
             Class labels. Not read under demographic parity.
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's attributes. Several columns mean their intersections.
+        group_probabilities : array-like or DataFrame of shape (n_samples, n_groups), default=None
+            Each row's probability of each group, by which it counts in that group's mean.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows. Only their proportions matter.
 
@@ -210,50 +265,66 @@ class SUPProjector(Eraser):
             X,
             y,
             sensitive_features,
+            group_probabilities=group_probabilities,
             sample_weight=sample_weight,
             sensitive_type=self.sensitive_type,
             overlapping=not self.intersectional,
         )
         rows = self._rows(sample.X)
-        sample, running = self._measure(sample, rows)
-        if shortfall := running.lacks_groups():
+        if self.intersectional:
+            sample = infer_unknown_groups(sample, rows)
+        sample, moments = _measure(sample, rows, self._feature_names(sample.X), n_earlier_rows=0)
+        if shortfall := self._shortfall_of(moments):
             raise ValueError(shortfall)
-        whitening, strata = (
-            self._whitening(running),
-            running.strata(self._strata(running.classes)),
+        strata = moments.strata(self._strata(moments.classes))
+        if moments.groups and not sample.continuous:
+            require_contrasts(moments, strata)
+
+        whitening = self._whitening(moments)
+        directions = self._group_directions(moments, strata, whitening)
+        slices_probabilities = self._slices_probabilities(moments, strata)
+        if whitening.rank and sample.continuous:
+            directions = self._add_value_directions(directions, sample, rows, whitening)
+        elif whitening.rank and slices_probabilities:
+            directions = self._add_probability_directions(directions, sample, rows, whitening)
+
+        self._record_sample(sample, moments, is_partial=False)
+        self.moments_ = None if sample.continuous or slices_probabilities else moments
+        self.reference_ = (
+            None if sample.X.is_dask else Reference.from_rows(rows, moments.columns, edit_size=0)
         )
-        if running.groups and not sample.continuous:
-            require_contrasts(running.moments, strata)
-        directions = self._mean_directions(running, strata, whitening)
-        needs_slices = bool(sample.continuous) or self._needs_probabilities(running, strata)
-        if needs_slices and whitening.rank:
-            add = add_value_directions if sample.continuous else add_further_directions
-            regression = inverse_regression(sample, rows, self._strata(sample.classes), whitening)
-            directions = add(self._slice_settings(), directions, regression, sample)
-        self._store(directions.first(self.n_components), whitening, running, sample)
-        if sample.continuous or running.groups:
-            self._warn_of_rank(whitening)
-        self.moments_ = None if needs_slices else running
-        self._is_partial, self._shortfall = False, ""
-        self._remember(rows)
+        self._set_projection(directions, whitening)
+        if self._has_attributes:
+            self._warn_of_rank(whitening.rank)
+        if self.n_components_:
+            sample.groups.warn_if_many(self.n_components_)
         return self
 
     def partial_fit(
-        self, X: Any, y: Any = None, *, sensitive_features: Any = None, sample_weight: Any = None
+        self,
+        X: UserData,
+        y: UserData = None,
+        *,
+        sensitive_features: UserData = None,
+        group_probabilities: UserData = None,
+        sample_weight: UserData = None,
     ) -> Self:
         """Add a batch of rows. The result equals ``fit`` on all the rows so far.
 
         A batch may lack some groups or classes. Slices need all the rows at once, so continuous attributes
-        and more directions than the mean differences are refused.
+        and more directions than the mean differences are refused. The projection is solved when it is next
+        used.
 
         Parameters
         ----------
-        X : array-like, DataFrame or Dask array of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame, Dask array} of shape (n_samples, n_features)
             Numeric features, and ``sensitive_columns`` of any type.
         y : array-like of shape (n_samples,), default=None
             Class labels. Not read under demographic parity.
         sensitive_features : array-like, DataFrame or dict of columns, default=None
             Each row's group. Several columns mean their intersections.
+        group_probabilities : array-like or DataFrame of shape (n_samples, n_groups), default=None
+            Each row's probability of each group, by which it counts in that group's mean.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows, on one scale in all batches.
 
@@ -263,43 +334,49 @@ class SUPProjector(Eraser):
             The fitted projector.
         """
         self._check_parameters()
-        arguments = (X, y, sensitive_features, sample_weight)
+        per_row = {"group_probabilities": group_probabilities, "sample_weight": sample_weight}
         if not hasattr(self, "moments_"):
-            return self._add_first_batch(*arguments)
+            return atomic_fit(SUPProjector._add_batch)(self, None, X, y, sensitive_features, per_row)
         if self.moments_ is None:
             raise ValueError(
                 "partial_fit cannot continue this model: it was fitted on slices, or saved after fit, which "
                 "keeps only the map. Start from a clone, and call partial_fit for every batch."
             )
-        return self._add_batch(self.moments_, *arguments)
+        return self._add_batch(self.moments_, X, y, sensitive_features, per_row)
 
-    def transform(self, X: Any) -> Any:
-        """Remove the directions. The sensitive attributes are not needed.
+    def __getattr__(self, name: str) -> Any:
+        if name not in SOLVED_ATTRIBUTES or not self._is_partial or "moments_" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self._solve_batches()
+        return vars(self)[name]
 
-        Parameters
-        ----------
-        X : array-like, DataFrame or Dask array of shape (n_samples, n_features)
-            The rows. A DataFrame may lack ``sensitive_columns``.
-
-        Returns
-        -------
-        ndarray or Dask array of shape (n_samples, n_features_out)
-            The columns of ``X`` less ``sensitive_columns``. A Dask array is transformed lazily.
-        """
-        return self._apply_and_check(self._rows(self._read_table(X)))
-
-    def _maps(self) -> list[Any]:
-        if self._shortfall:
-            raise ValueError(f"This projector cannot transform yet. {self._shortfall}")
-        return [self._linear_edit]
+    def __getstate__(self) -> dict[str, Any]:
+        if getattr(self, "moments_", None) is None:
+            return super().__getstate__()
+        if "components_" not in vars(self):
+            self._solve_batches()
+        state = super().__getstate__()
+        if not self._is_partial:
+            state["moments_"] = None
+        elif self.moments_ is not None and self.moments_.is_thin:  # its factor would give the rows away
+            state["moments_"]["scatter"] = np.linalg.qr(self.moments_.scatter, mode="r")
+        return state
 
     @property
     def _has_groups(self) -> bool:
         return self._has_attributes
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return state | {"moments_": None} if "moments_" in state and not self._is_partial else state
+    @property
+    def _is_published_form(self) -> bool:
+        return self.projection == "orthogonal" and not self._criterion.needs_labels
+
+    def _maps(self) -> list[EraserMap]:
+        if self._shortfall:
+            raise ValueError(f"This projector cannot transform yet. {self._shortfall}")
+        return [LowRankEdit(self.center_, self.components_, self.patterns_, self.erased_features_)]
+
+    def _as_table(self, X: UserData) -> Table:
+        return Table(X, allow_dask=True)
 
     def _check_parameters(self) -> None:
         get_criterion(self.constraint)
@@ -312,132 +389,210 @@ class SUPProjector(Eraser):
         check_option("pms_weights", self.pms_weights, ("eigenvalue", "uniform"))
         check_option("sensitive_type", self.sensitive_type, ("auto", "categorical", "continuous"))
 
-    def _as_table(self, X: Any) -> Table:
-        return Table(X, allow_dask=True)
+    def _whitening(self, moments: Moments) -> Whitening:
+        if self._is_published_form and self.shrinkage == "auto":  # an orthogonal projection is bounded anyway
+            return Whitening(moments, shrinkage=0)
+        return Whitening(moments, self.shrinkage)
 
-    @atomic_fit
-    def _add_first_batch(self, *arguments: Any) -> Self:
-        return self._add_batch(None, *arguments)
+    def _is_by_column(self, moments: Moments) -> bool:
+        """Whether several sensitive columns are each equalised by themselves."""
+        return not self.intersectional and bool(moments.groups) and isinstance(moments.groups[0], tuple)
 
-    def _add_batch(self, earlier: RunningMoments | None, X: Any, y: Any, groups: Any, weights: Any) -> Self:
-        # Once a column has been read as groups, it stays so, whatever the numbers in a later batch.
-        kind = "categorical" if earlier and self.sensitive_type == "auto" else self.sensitive_type
-        sample = self._read_sample(
-            X,
-            y,
-            groups,
-            sample_weight=weights,
-            sensitive_type=kind,
-            partial=True,
-            reset=not earlier,
-            overlapping=not self.intersectional,
-        )
-        if sample.continuous or (self._is_published_form() and self.method == "pms"):
-            raise ValueError(
-                "partial_fit covers hard labels only, and slices of probabilities or of a continuous "
-                "attribute need all the rows. Call fit; or, if the numbers in sensitive_features are codes, "
-                "set sensitive_type='categorical'."
-            )
-        rows = self._rows(sample.X)
-        sample, running = self._measure(sample, rows)
-        running = (
-            earlier.merge(running, MAX_GROUPS if self.intersectional else MAX_COMBINATIONS)
-            if earlier
-            else running
-        )
-        shortfall = running.lacks_groups()
-        if self._criterion.positive_only and self.pos_label not in (None, *running.classes):
-            shortfall = f"No batch has had a row of pos_label={self.pos_label!r}."
-        of_class = (
-            np.full(len(running.classes) or 1, UNCOMPARED) if shortfall else self._strata(running.classes)
-        )
-        strata = running.strata(of_class)
-        if not shortfall and self._needs_probabilities(running, strata):
-            raise ValueError(
-                "partial_fit covers hard labels only, which give "
-                f"{count_contrasts(running.moments, strata)} directions so far, and "
-                f"n_components={self.n_components} needs probability slices of all the rows. Call fit, or "
-                "leave n_components=None."
-            )
-        whitening = self._whitening(running)
-        self._store(
-            self._mean_directions(running, strata, whitening).first(self.n_components),
-            whitening,
-            running,
-            sample,
-        )
-        self.moments_, self._is_partial, self._shortfall = running, True, ""
-        if self.reference_ or not earlier:
-            self._remember(rows, self.reference_)
-        self._shortfall = shortfall
-        return self
+    def _slices_probabilities(self, moments: Moments, strata: Codes) -> bool:
+        """Whether directions come from slices of the groups' predicted probabilities."""
+        if not moments.groups or self._is_by_column(moments):
+            return False
+        wants_more = (self.n_components or 0) > moments.n_contrasts(strata)
+        return wants_more or (self._is_published_form and self.method == "pms")
 
-    def _slice_settings(self) -> SliceSettings:
-        shared = self.n_components, self.n_slices, self.pms_weights, self.intersectional, self.random_state
-        return SliceSettings(*shared, joint=self.method == "sir", is_published=self._is_published_form())
-
-    def _measure(self, sample: Sample, rows: Rows) -> tuple[Sample, RunningMoments]:
-        running = RunningMoments.of(sample, rows)
-        has_attributes = (running.groups or sample.continuous) and running.moments.total
-        if has_attributes and (
-            extremes := self._find_extremes(sample.X, rows, running.moments.variances, sample.weights)
-        ):
-            sample = extremes.set_aside(sample, rows)
-            running = RunningMoments.of(sample, rows)
-        return sample, running
-
-    def _whitening(self, running: RunningMoments) -> Whitening:
-        is_literal = self._is_published_form() and self.shrinkage == "auto"  # that form is bounded anyway
-        return Whitening(running.moments, 0 if is_literal else self.shrinkage)
-
-    def _mean_directions(
-        self, running: RunningMoments, strata: NDArray[np.intp], whitening: Whitening
-    ) -> Directions:
-        moments = running.moments
-        if self._is_by_column(running.groups):
-            moments = main_effects(moments, strata, [running.groups[code] for code in running.cell_groups])
+    def _group_directions(self, moments: Moments, strata: Codes, whitening: Whitening) -> Directions:
+        if self._is_by_column(moments):
+            moments = main_effects(moments, strata)
         return group_directions(moments, strata, whitening)
 
-    def _is_by_column(self, groups: list[Any]) -> bool:
-        return not self.intersectional and bool(groups) and isinstance(groups[0], tuple)
+    def _add_value_directions(
+        self, known: Directions, sample: Sample, rows: Rows, whitening: Whitening
+    ) -> Directions:
+        """Add the directions of the continuous attributes, whose slices are crossed with the groups."""
+        cells = compared_cells(sample, self._strata(sample.classes))
+        if not self.intersectional:
+            cells = sliced(cells, np.zeros_like(cells.groups))
+        n_slices = self.n_slices or N_VALUE_SLICES
+        codes = slice_values(sample.continuous, cells.row_weights, n_slices, joint=self.method == "sir")
+        slicings = [sliced(cells, cross(cells.groups, slices)) for slices in codes]
+        if self.n_components is None and not self._is_published_form:
+            known = add_covariance_directions(known, rows, cells, sample.continuous, whitening)
+        found = slice_directions(rows, slicings, whitening, known, self.pms_weights)
+        if self.n_components is not None:
+            return known + found
+        count = count_above_chance(found, slicings, whitening)
+        if self._is_published_form:
+            count = max(count, len(sample.continuous))
+        return known + found[:count]
 
-    def _is_published_form(self) -> bool:
-        return self.projection == "orthogonal" and not self._criterion.needs_labels
+    def _add_probability_directions(
+        self, known: Directions, sample: Sample, rows: Rows, whitening: Whitening
+    ) -> Directions:
+        """Add directions from slices of predicted probabilities. The published form has those alone."""
+        cells = compared_cells(sample, self._strata(sample.classes))
+        train = training_rows(cells, rows.shape[1], self.random_state)
+        n_slices = self.n_slices or N_PROBABILITY_SLICES
+        codes = slice_probabilities(rows, cells, train, whitening, n_slices, joint=self.method == "sir")
+        slicings = [sliced(cells, slices) for slices in codes]
+        count = len(known) if self.n_components is None else self.n_components
+        if self._is_published_form:
+            return slice_directions(rows, slicings, whitening, known[:0], self.pms_weights)[:count]
+        return add_nonlinear_directions(
+            known, rows, cells, slicings, train, whitening, count=count, pms_weights=self.pms_weights
+        )
 
-    def _needs_probabilities(self, running: RunningMoments, strata: NDArray[np.intp]) -> bool:
-        wants_more = (self.n_components or 0) > count_contrasts(running.moments, strata)
-        is_sliced = wants_more or (self._is_published_form() and self.method == "pms")
-        return is_sliced and bool(running.groups) and not self._is_by_column(running.groups)
+    def _record_sample(self, sample: Sample, moments: Moments, *, is_partial: bool) -> None:
+        self.groups_ = moments.groups
+        self._has_attributes = bool(moments.groups or sample.continuous)
+        self._is_partial = is_partial
+        self._shortfall = self._shortfall_of(moments)
+        self._dtype = np.dtype(sample.X.float_dtype).name
+        if "moments_" not in vars(self):
+            self._unmeasured_indices = self.sensitive_indices_
 
-    def _warn_of_rank(self, whitening: Whitening) -> None:
+    def _set_projection(self, directions: Directions, whitening: Whitening) -> None:
+        """Set the fitted attributes that describe the projection of the first ``n_components`` directions."""
+        directions = directions[: self.n_components]
+        edit = oblique(directions, whitening)
+        variances = whitening.variances_of(edit.filters)
+        if not self._has_attributes:
+            edit = LowRankEdit.identity(len(whitening.mean))
+        elif self._is_published_form:
+            edit = orthogonal(edit.filters)
+        elif self.projection == "orthogonal":  # the patterns span the mean differences within the classes
+            edit = orthogonal(edit.patterns)
+        edit = exact_in(np.dtype(self._dtype), edit)
+        self.center_ = edit.center
+        self.components_ = edit.filters
+        self.patterns_ = edit.patterns
+        self.erased_features_ = edit.erased
+        self.n_components_ = len(directions)
+        self.eigenvalues_ = directions.eigenvalues / np.maximum(variances, directions.eigenvalues)
+        if self.reference_ is not None:
+            self.reference_ = replace(self.reference_, edit_size=edit_size(edit, whitening.moments))
+
+    def _warn_of_rank(self, rank: int) -> None:
         if self.n_components_ < (self.n_components or 0):
             warn(
                 f"n_components={self.n_components} exceeds the numerical rank of the features or of their "
                 f"slices, so it is capped at {self.n_components_}. Lower it, or raise n_slices.",
                 RankWarning,
             )
-        if self.n_components_ >= whitening.rank > 0:
+        if self.n_components_ >= rank > 0:
             warn(
-                f"All {whitening.rank} directions in which X varies are removed, so nothing is left of the "
-                "fitted rows. Use more features, fewer groups or a lower n_components.",
+                f"All {rank} directions in which X varies are removed, so nothing is left of the fitted "
+                "rows. Use more features, fewer groups or a lower n_components.",
                 CollapseWarning,
             )
         elif self.n_components_ == 0 and self.n_components is None:
             warn("The groups' means are equal already, so nothing is removed.", WeakRemovalWarning)
 
-    def _store(
-        self, directions: Directions, whitening: Whitening, running: RunningMoments, sample: Sample
-    ) -> None:
-        edit = oblique(directions, whitening)
-        variances = whitening.variances_of(edit.filters)
-        if not (running.groups or sample.continuous):
-            edit = LowRankEdit.identity(len(whitening.mean))
-        elif self.projection == "orthogonal":
-            # The patterns span the mean differences, which equalized odds must send to zero.
-            edit = orthogonal(edit.filters if self._is_published_form() else edit.patterns)
-        edit = exact_in(sample.X.float_dtype, edit)
-        self._linear_edit, self.n_components_, self.groups_ = edit, len(directions), running.groups
-        self._has_attributes = bool(running.groups or sample.continuous)
-        self.eigenvalues_ = directions.eigenvalues / np.maximum(variances, directions.eigenvalues)
-        if len(directions):
-            sample.groups.warn_if_many(len(directions))
+    def _shortfall_of(self, moments: Moments) -> str:
+        """Why these rows have no two groups to compare, if they have not."""
+        labels = [value_key(label) for label in moments.classes]
+        if (
+            self._criterion.positive_only
+            and self.pos_label is not None
+            and value_key(self.pos_label) not in labels
+        ):
+            return f"pos_label={self.pos_label!r} is not among the labels, {listing(moments.classes)}."
+        seen = np.setdiff1d(moments.cell_groups[moments.weights > 0], [UNKNOWN])
+        if len(seen) > 1 or not moments.groups:
+            return ""
+        return (
+            "sensitive_features has only one group with any weight, "
+            f"{listing(moments.groups[g] for g in seen)}. Pass rows from at least two groups."
+        )
+
+    def _add_batch(
+        self,
+        earlier: Moments | None,
+        X: UserData,
+        y: UserData,
+        groups: UserData,
+        per_row: dict[str, UserData],
+    ) -> Self:
+        # Once a column has been read as groups, it stays so, whatever the numbers in a later batch.
+        sensitive_type = "categorical" if earlier and self.sensitive_type == "auto" else self.sensitive_type
+        sample = self._read_sample(
+            X,
+            y,
+            groups,
+            sensitive_type=sensitive_type,
+            overlapping=not self.intersectional,
+            partial=True,
+            reset=not earlier,
+            **per_row,
+        )
+        if sample.continuous or (self._is_published_form and self.method == "pms"):
+            raise ValueError(
+                "partial_fit covers hard labels only, and slices of probabilities or of a continuous "
+                "attribute need all the rows. Call fit; or, if the numbers in sensitive_features are codes, "
+                "set sensitive_type='categorical'."
+            )
+        unmeasured = self._unmeasured_indices if earlier else self.sensitive_indices_
+        columns = np.delete(np.arange(self.n_features_in_), unmeasured)
+        rows = self._rows(sample.X, columns)
+        names = [sample.X.name(position) for position in columns]
+        _, moments = _measure(sample, rows, names, earlier.n_rows if earlier and earlier.total else 0)
+        if earlier:
+            moments = merge_batches(earlier, moments, MAX_GROUPS if self.intersectional else MAX_COMBINATIONS)
+        strata = self._batch_strata(moments)
+        if not self._shortfall_of(moments) and self._slices_probabilities(moments, strata):
+            raise ValueError(
+                f"partial_fit covers hard labels only, which give {moments.n_contrasts(strata)} directions "
+                f"so far, and n_components={self.n_components} needs probability slices of all the rows. "
+                "Call fit, or leave n_components=None."
+            )
+
+        if sample.X.is_dask:
+            self.reference_ = None
+        elif not earlier:
+            self.reference_ = Reference.from_rows(rows, moments.columns, edit_size=0)
+        elif self.reference_ is not None:
+            self.reference_ = replace(
+                self.reference_.with_checksums_of(rows), low=moments.low, high=moments.high
+            )
+        self._record_sample(sample, moments, is_partial=True)
+        self.moments_ = moments
+        for name in SOLVED_ATTRIBUTES:
+            self.__dict__.pop(name, None)
+        sample.groups.warn_if_many()
+        return self
+
+    def _batch_strata(self, moments: Moments) -> Codes:
+        """Each cell's stratum. While the batches are not enough, no cell is compared."""
+        if self._shortfall_of(moments):
+            return moments.strata(np.full(max(len(moments.classes), 1), UNCOMPARED))
+        return moments.strata(self._strata(moments.classes))
+
+    def _solve_batches(self) -> None:
+        """Set the ``SOLVED_ATTRIBUTES`` from the moments of the batches so far."""
+        assert self.moments_ is not None
+        measured = np.delete(np.arange(self.n_features_in_), self._unmeasured_indices)
+        is_copy = repeats_the_groups(self.moments_)
+        if is_copy.all():  # some feature must be left
+            is_copy[:] = False
+        if is_copy.any():  # its checksums are of rows that have those columns
+            self.reference_ = None
+        moments = self.moments_.select(~is_copy)
+        whitening = self._whitening(moments)
+        self._set_projection(
+            self._group_directions(moments, self._batch_strata(moments), whitening), whitening
+        )
+        self.sensitive_indices_ = np.r_[self._unmeasured_indices, measured[is_copy]]
+
+
+def _measure(sample: Sample, rows: Rows, names: list[Label], n_earlier_rows: float) -> tuple[Sample, Moments]:
+    """The sample with its outliers set aside, and its moments."""
+    dtype = product_dtype(n_earlier_rows + len(rows), rows)
+    moments = Moments.from_sample(sample, rows, dtype)
+    if not (moments.groups or sample.continuous) or not moments.total:
+        return sample, moments
+    ordinary, _ = set_outliers_aside(sample, rows, moments.columns, names)
+    return ordinary, moments if ordinary is sample else Moments.from_sample(ordinary, rows, dtype)

@@ -2,26 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any, Self, get_origin
+from typing import Any, Self, get_args, get_origin
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._saving import Saved
+from .._maps import EraserMap
 
-
-class _Definitions(dict[str, tuple[Any, list[str], list[str]]]):
-    """The class of each kind of map, its fields, and those of them that are dicts."""
-
-    def __missing__(self, kind: str) -> tuple[Any, list[str], list[str]]:
-        definition: Any = next(each for each in Saved.__subclasses__() if each.kind == kind)
-        dicts = [field.name for field in fields(definition) if get_origin(field.type) is Mapping]
-        self[kind] = definition, [field.name for field in fields(definition)], dicts
-        return self[kind]
-
-
-_DEFINITIONS = _Definitions()
+MAP_CLASSES = {definition.kind: definition for definition in get_args(EraserMap)}
+#: For each kind of map, its fields, and whether each is a ``Mapping`` of arrays.
+FIELDS = {
+    kind: {field.name: get_origin(field.type) is Mapping for field in fields(definition)}
+    for kind, definition in MAP_CLASSES.items()
+}
 
 
 class _Weights(dict[str, Any]):
@@ -42,32 +36,36 @@ class _Step(nn.Module):
         self.kind = kind
         self.settings: dict[str, Any] = {}
         for name, value in values.items():
-            for key, part in value.items() if isinstance(value, Mapping) else [(name, value)]:
-                if isinstance(part, np.ndarray):
-                    part = torch.from_numpy(
-                        part.astype(np.float64 if part.dtype.kind == "f" else np.int64, "C")
-                    )
-                if isinstance(part, Tensor):
-                    self.register_buffer(key.replace(".", "_"), part)
-                else:
-                    self.settings[key] = part.item() if isinstance(part, np.generic) else part
+            entries = value if isinstance(value, Mapping) else {name: value}
+            for key, entry in entries.items():
+                self._hold(key, entry)
 
     def forward(self, x: Tensor) -> Tensor:
-        held = self.settings | {
-            name: value.to(x.dtype) if value.is_floating_point() else value
-            for name, value in self._buffers.items()
-            if value is not None
-        }
-        definition, names, dicts = _DEFINITIONS[self.kind]
-        own = {name: held[name] for name in names if name in held}
-        return definition(**own, **{name: _Weights(held) for name in dicts})(x)
+        held = dict(self.settings)
+        for name, buffer in self.named_buffers(remove_duplicate=False):
+            held[name] = buffer.to(x.dtype) if buffer.is_floating_point() else buffer
+        arguments = {}
+        for name, is_mapping in FIELDS[self.kind].items():
+            if is_mapping:
+                arguments[name] = _Weights(held)
+            elif name in held:
+                arguments[name] = held[name]
+        return MAP_CLASSES[self.kind](**arguments)(x)
+
+    def _hold(self, name: str, value: object) -> None:
+        if isinstance(value, np.ndarray):
+            value = torch.from_numpy(value.astype(np.float64 if value.dtype.kind == "f" else np.int64, "C"))
+        if isinstance(value, Tensor):
+            self.register_buffer(name.replace(".", "_"), value)
+        else:
+            self.settings[name] = value.item() if isinstance(value, np.generic) else value
 
 
 # Modules that were pickled in format 2 name these classes.
-_LowRank, _Autoencoder, _Network, _Transport = (
-    type(f"_{kind.title().replace('_', '')}", (_Step,), {"kind": kind})
-    for kind in ("low_rank", "autoencoder", "network", "transport")
-)
+_LowRank = type("_LowRank", (_Step,), {"kind": "low_rank"})
+_Autoencoder = type("_Autoencoder", (_Step,), {"kind": "autoencoder"})
+_Network = type("_Network", (_Step,), {"kind": "network"})
+_Transport = type("_Transport", (_Step,), {"kind": "transport"})
 
 
 class TorchEraser(nn.Module):
@@ -79,11 +77,12 @@ class TorchEraser(nn.Module):
     def __init__(self, steps: Sequence[_Step], n_features_in: int, kept: Sequence[int]) -> None:
         super().__init__()
         self.steps = nn.Sequential(*steps)
-        self.n_features_in, self.kept = n_features_in, list(kept)
+        self.n_features_in = n_features_in
+        self.kept = list(kept)
 
     @classmethod
     @torch.inference_mode(False)  # buffers that were made in that mode could pass no gradient
-    def of(cls, maps: Sequence[Any], n_features_in: int, kept: Sequence[int]) -> Self:
+    def from_maps(cls, maps: Sequence[EraserMap], n_features_in: int, kept: Sequence[int]) -> Self:
         """The module that applies these maps of ``_maps`` in turn."""
         return cls([_Step(each.kind, vars(each)) for each in maps], n_features_in, kept)
 
@@ -108,13 +107,6 @@ class TorchEraser(nn.Module):
             "dropped": sorted(set(range(self.n_features_in)) - set(self.kept)),
         }
 
-    def _precision(self) -> torch.dtype:
-        return next(
-            b.dtype
-            for b in next(iter(self.steps))._buffers.values()
-            if b is not None and b.is_floating_point()
-        )
-
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[-1] != len(self.kept):
             if x.shape[-1] != self.n_features_in:
@@ -124,7 +116,9 @@ class TorchEraser(nn.Module):
                 )
             x = x[..., self.kept]
         # The maps cancel large terms, which half precision cannot do.
-        is_double = torch.float64 in (x.dtype, self._precision())
+        is_double = x.dtype == torch.float64 or any(
+            buffer.dtype == torch.float64 for buffer in self.buffers()
+        )
         with torch.autocast(x.device.type, enabled=False):
             edited = self.steps(x.reshape(-1, x.shape[-1]).to(torch.float64 if is_double else torch.float32))
         return edited.reshape(x.shape).to(x.dtype if x.is_floating_point() else edited.dtype)

@@ -11,8 +11,8 @@ from sklearn.base import clone
 
 from .._data import Floats, Sample, Table, numbers_or_codes, read_sample
 from .._learning._folds import Codes, deal_folds
+from .._learning._group_model import boosted_group_trees
 from .._learning._probes import conditional_entropy
-from .._learning._trees import boosted_trees
 from .._stats import TAIL, Tally, means_of
 from .._validation import check_number, draw_seed, warn
 from ..exceptions import IgnoredColumnWarning
@@ -184,7 +184,7 @@ class _Evidence:
         tested = rng.permutation(np.flatnonzero(self.folds < n_folds))
 
         def fit(used: Any) -> list[Any]:
-            trees = boosted_trees("groups", len(features), is_category[used], self.seed)
+            trees = boosted_group_trees(len(features), is_category[used], self.seed)
             # Every tree sees every column, so that a substitute can take a dropped one's place at once.
             trees.set_params(max_features=1.0, max_leaf_nodes=N_LEAVES, max_bins=2 * MAX_LEVELS)
             return [

@@ -5,11 +5,10 @@ from concept_erasure import LeaceEraser
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from sklearn_fairsift import EARTransformer, SUPProjector
-from sklearn_fairsift.erasure._ear_network import balanced_sampler, readability
+from sklearn_fairsift.erasure._ear_network import balanced_sampler
 from sklearn_fairsift.exceptions import CollapseWarning
 from sklearn_fairsift.metrics import mutual_information
 
@@ -127,18 +126,6 @@ def test_linear_edit_goes_its_share_of_the_way_to_leace(strength, share):
     np.testing.assert_allclose(Z, X + share * (leace - X), atol=1e-8)
 
 
-def test_readability_is_the_unbiased_two_sample_statistic():
-    X, _ = noise(40)
-    X[:20] += 1
-    kernel, distinct = rbf_kernel(X), ~np.eye(40, dtype=bool)
-    same = np.equal.outer(np.arange(40) < 20, np.arange(40) < 20)
-    squared_mmd = 2 * (kernel[same & distinct].mean() - kernel[~same].mean())
-    score = readability(
-        *(torch.tensor(values, dtype=float) for values in (kernel, same & distinct, distinct))
-    )
-    assert score.item() == pytest.approx(squared_mmd * 10 / 39)
-
-
 def test_batches_favour_small_cells_and_weights_undo_it():
     codes = torch.tensor([0] * 900 + [1] * 100)
     batches, importance = balanced_sampler(codes, 256, torch.Generator().manual_seed(0))
@@ -183,3 +170,13 @@ def test_bad_parameters_are_named(name, value):
     X, groups = noise(40)
     with pytest.raises(ValueError, match=name):
         EARTransformer(**{name: value}).fit(X, sensitive_features=groups)
+
+
+@pytest.mark.parametrize("eraser", [EARTransformer, SUPProjector])
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.LabelWarning")
+def test_a_continuous_target_under_a_constraint_on_classes_names_the_constraint(eraser, whole):
+    X, groups = noise(400)
+    y = (50 + 10 * X[:, 0]).round(0 if whole else 2)
+    with pytest.raises(ValueError, match="constraint='equalized_odds'"):
+        eraser(constraint="equalized_odds").fit(X, y, sensitive_features=groups)

@@ -1,6 +1,7 @@
 """EARTransformer's check on held-out rows, judged by scikit-learn's own classifiers on other rows."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from skorch.callbacks import Callback
 
 from sklearn_fairsift import EARTransformer
 from sklearn_fairsift.erasure._ear_check import Check
-from sklearn_fairsift.exceptions import ToleranceError, WeakRemovalWarning
+from sklearn_fairsift.exceptions import CollapseWarning, ToleranceError, WeakRemovalWarning
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn_fairsift.exceptions.FairsiftWarning")
 
@@ -26,7 +27,7 @@ def read(Z, labels, model=None):
 
 
 def quick(**parameters):
-    return EARTransformer(**{"max_iter": 8, "random_state": 0} | parameters)
+    return EARTransformer(**{"max_iter": 8, "max_distortion": None, "random_state": 0} | parameters)
 
 
 def diffuse(n_rows, width):
@@ -114,16 +115,48 @@ def test_a_limit_that_no_edit_meets_is_an_error_and_leaves_the_earlier_fit():
 
 def test_it_raises_if_the_last_edit_fails_too(monkeypatch):
     X, groups = diffuse(1500, 3)
-    passes = Check.passes
-    monkeypatch.setattr(Check, "passes", lambda check, edited: passes(check, check.block))
-    with pytest.raises(ToleranceError, match=r"the best left (0\.9|1\.0)"):
+    evaluate = Check.evaluate
+    monkeypatch.setattr(Check, "evaluate", lambda check, maps, *limits: evaluate(check, [], *limits))
+    with pytest.raises(ToleranceError, match=r"can be had: \((0\.9|1\.0).*max_advantage=None"):
         quick().fit(X, sensitive_features=groups)
 
 
-def test_groups_that_no_probe_reads_get_the_gentle_edit_and_no_figure():
+def test_groups_that_no_probe_reads_get_the_gentle_edit_and_a_reason_for_no_figure():
     X = diffuse(1200, 5)[0]
-    ear = quick().fit(X, sensitive_features=np.arange(1200) // 2 % 2)
-    assert ear.stage_ == "gentle" and np.isnan(ear.advantage_)
+    with pytest.warns(WeakRemovalWarning, match="No probe reads the groups"):
+        ear = quick().fit(X, sensitive_features=np.arange(1200) // 2 % 2)
+    assert ear.stage_ == "gentle" and np.isnan(ear.advantage_) and ear.distortion_ < 0.1
+
+
+def test_the_distortion_is_that_of_new_rows_and_a_limit_under_it_lists_pairs_that_can_be_had():
+    X, groups = diffuse(4000, 6)
+    ear = quick().fit(X[:2000], sensitive_features=groups[:2000])
+    on_new_rows = (
+        np.square(ear.transform(X[2000:]) - X[2000:]).sum(axis=1).mean() / X[2000:].var(axis=0).sum()
+    )
+    assert ear.distortion_ == pytest.approx(on_new_rows, abs=0.05)
+    with pytest.raises(ToleranceError, match="max_distortion=None") as raised:
+        quick(max_distortion=on_new_rows / 2).fit(X[:2000], sensitive_features=groups[:2000])
+    advantage, distortion = map(float, re.search(r"had: \((\S+), (\S+?)\)", str(raised.value)).groups())
+    assert (advantage, distortion) == pytest.approx((ear.advantage_, ear.distortion_), abs=0.03)
+    assert (
+        quick(max_distortion=distortion + 0.01).fit(X[:2000], sensitive_features=groups[:2000]).stage_
+        == "gentle"
+    )
+
+
+def test_by_default_an_embedding_is_never_reduced_to_a_few_vectors():
+    X, groups = diffuse(600, 200)
+    with pytest.raises(ToleranceError, match=r"max_distortion=0\.5"):
+        EARTransformer(max_iter=8, random_state=0).fit(X, sensitive_features=groups)
+
+
+def test_an_unchecked_edit_that_costs_too_much_warns():
+    X, groups = diffuse(600, 3)
+    with pytest.warns(CollapseWarning, match="over max_distortion"):
+        assert (
+            quick(max_advantage=None, max_distortion=0.5).fit(X, sensitive_features=groups).distortion_ > 0.5
+        )
 
 
 def test_too_few_rows_give_no_figure_and_are_refused_if_they_are_wide():
@@ -138,8 +171,10 @@ def test_too_few_rows_give_no_figure_and_are_refused_if_they_are_wide():
 def test_copies_and_clusters_are_held_out_whole(noise, monkeypatch):
     X, groups = (part.repeat(4, axis=0) for part in diffuse(400, 4))
     X, people = X + np.random.default_rng(0).normal(scale=noise, size=X.shape), np.arange(1600) // 4
-    calls, of = [], Check.of
-    monkeypatch.setattr(Check, "of", lambda *given: calls.append((given[1], of(*given))) or calls[-1][1])
+    calls, make = [], Check.from_sample
+    monkeypatch.setattr(
+        Check, "from_sample", lambda *given: calls.append((given[1], make(*given))) or calls[-1][1]
+    )
     quick().fit(X, sensitive_features=groups, clusters=people if noise else None)
     ((rows, check),) = calls
     owners = people[pairwise_distances_argmin(rows.to_array(), X)]

@@ -113,8 +113,9 @@ def test_sparse_rows_give_what_dense_ones_do(eraser):
 def test_memory_mapped_input_is_read_in_blocks(eraser, tmp_path, monkeypatch):
     X, groups = shifted(40_000, 64)
     np.save(tmp_path / "X.npy", X)
-    monkeypatch.setattr("sklearn_fairsift.erasure._ear_transport._MOST_VALUES", 2**16)
-    monkeypatch.setattr("sklearn_fairsift.erasure._ear_transport._MOST_SLICED_ROWS", 1000)
+    for module in ("_ear_transport", "_ear_auxiliary"):
+        monkeypatch.setattr(f"sklearn_fairsift.erasure.{module}.MAX_VALUES", 2**16)
+        monkeypatch.setattr(f"sklearn_fairsift.erasure.{module}.MAX_ROWS", 1000)
     expected = eraser.set_params(max_iter=1).fit(X, sensitive_features=groups).transform(X[:50])
     monkeypatch.setattr("sklearn_fairsift._nn._batches._HOST_BUDGET", 0)
     monkeypatch.setattr("sklearn_fairsift._data._rows._CHUNK_VALUES", 2**16)

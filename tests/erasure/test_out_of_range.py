@@ -63,3 +63,14 @@ def test_partial_fit_takes_every_batch_for_ordinary():
     with pytest.raises(ValueError, match="far from"):
         eraser.transform(X[1000:] * 10)
     eraser.partial_fit(X[500:1000] * 10, sensitive_features=GROUPS[500:1000]).transform(X[1000:] * 10)
+
+
+@pytest.mark.parametrize("eraser", ERASERS, ids=lambda eraser: type(eraser).__name__)
+def test_a_small_far_group_of_the_fitted_rows_is_transformed_as_in_the_whole(eraser):
+    rng = np.random.default_rng(0)
+    groups = np.where(rng.random(4000) < 0.004, 2, np.arange(4000) % 2)
+    rows = rng.normal(size=(4000, 60)) + np.array([0, 0.1, 2.5])[groups, None]
+    eraser = clone(eraser).fit(rows, sensitive_features=groups)
+    np.testing.assert_allclose(
+        eraser.transform(rows[groups == 2]), eraser.transform(rows)[groups == 2], atol=1e-9
+    )

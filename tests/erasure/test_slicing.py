@@ -136,7 +136,7 @@ def test_no_direction_is_invented_past_the_rank_of_the_slices():
 
 
 def test_a_sampled_classifier_is_seeded_and_sees_every_group(monkeypatch):
-    monkeypatch.setattr("sklearn_fairsift.erasure._slicing._SAMPLE_VALUES", 1)
+    monkeypatch.setattr("sklearn_fairsift.erasure._sup_directions.MAX_TRAINING_VALUES", 1)
     X, _, (first, _) = make(40_000)
     groups = np.where(np.arange(40_000) < 3, np.arange(40_000) + 2, first > 0)
     default, again, other = (

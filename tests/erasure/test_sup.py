@@ -356,3 +356,47 @@ def test_a_refused_batch_changes_nothing():
     with pytest.raises(ValueError, match="one column in earlier batches and is 2 columns"):
         projector.partial_fit(X, sensitive_features=np.column_stack([groups, groups]))
     assert pickle.dumps(projector) == before
+
+
+@pytest.mark.parametrize("copy", ["exact", "recoded", "with slips", "none"])
+def test_partial_fit_on_sorted_rows_leaves_out_the_columns_that_fit_does(copy):
+    X, _, groups = make(n_rows=1200, n_groups=3 if copy == "recoded" else 2)
+    slips = np.arange(1200) % 100 == 0
+    column = {"exact": groups, "recoded": 10 - groups**2, "with slips": groups ^ slips, "none": X[:, 0] > 3}[
+        copy
+    ]
+    order = np.argsort(groups, kind="stable")
+    X, groups, batched = np.column_stack([X, column])[order], groups[order], SUPProjector()
+    for rows in np.split(np.arange(1200), 6):
+        batched = pickle.loads(pickle.dumps(batched.partial_fit(X[rows], sensitive_features=groups[rows])))
+    whole = SUPProjector().fit(X, sensitive_features=groups)
+    assert (
+        batched.sensitive_indices_.tolist()
+        == whole.sensitive_indices_.tolist()
+        == ([] if copy == "none" else [8])
+    )
+    assert_allclose(batched.transform(X), whole.transform(X), atol=1e-9)
+
+
+def test_a_stream_of_batches_is_solved_once_and_again_after_more(monkeypatch):
+    X, _, groups = make()
+    calls, eigh = [], np.linalg.eigh
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: calls.append(1) or eigh(matrix))
+    projector = SUPProjector()
+    for rows in np.split(np.arange(500), 5):
+        projector.partial_fit(X[rows], sensitive_features=groups[rows])
+    assert not calls and projector.n_components_ == 2
+    assert spread(projector.transform(X[:500]), groups[:500], X) < 1e-10 and len(calls) == 1
+    assert (
+        spread(projector.partial_fit(X[500:], sensitive_features=groups[500:]).transform(X), groups, X)
+        < 1e-10
+    )
+
+
+def test_a_saved_stream_of_few_wide_rows_does_not_hold_them():
+    X, _, groups = make(n_rows=12, width=40)
+    saved = pickle.loads(pickle.dumps(SUPProjector().partial_fit(X, sensitive_features=groups)))
+    assert not np.tril(saved.moments_.scatter, -1).any()
+    assert_allclose(
+        saved.moments_.scatter.T @ saved.moments_.scatter / 12, np.cov(X.T, bias=True), atol=1e-10
+    )

@@ -12,8 +12,8 @@ QUICK = {"max_iter": 3, "batch_size": 64, "random_state": 0}
 ERASERS = {
     "sup": SUPProjector(),
     "orthogonal": SUPProjector(projection="orthogonal"),
-    "transport": EARTransformer(**QUICK),
-    "strong": EARTransformer(strength=5, **QUICK),
+    "transport": EARTransformer(max_distortion=None, **QUICK),
+    "strong": EARTransformer(strength=5, max_distortion=None, **QUICK),
     "mlp": EARTransformer(auxiliary="mlp", **QUICK),
     "sae": SAENeutralizer(**QUICK),
     "topk": SAENeutralizer(sparsity="topk", top_k=4, keep_residual=False, **QUICK),

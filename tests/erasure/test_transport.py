@@ -13,10 +13,10 @@ import sklearn_fairsift
 from sklearn_fairsift._data import capped_sample
 from sklearn_fairsift._maps._transport import sliced_move
 from sklearn_fairsift.erasure._gaussian_transport import match_gaussians
-from sklearn_fairsift.erasure._sliced_transport import SlicedCells, match_slices
+from sklearn_fairsift.erasure._sliced_transport import match_slices
 
 # These tests are about the gentle edit.
-EARTransformer = partial(sklearn_fairsift.EARTransformer, max_advantage=None)
+EARTransformer = partial(sklearn_fairsift.EARTransformer, max_advantage=None, max_distortion=None)
 
 
 def probe(Z, labels, model=None):
@@ -46,7 +46,7 @@ def test_gaussians_go_to_their_wasserstein_barycentre():
         np.einsum("ni,nij->nj", rng.normal(size=(40_000, 3)), np.array(roots)[cells]) + 2 * cells[:, None]
     )
     shifts, stretches = match_gaussians(
-        points, cells, np.zeros(2, int), np.array([3.0, 1.0]), np.arange(2), 3, np.arange(40_000) // 2 % 4
+        points, cells, np.arange(40_000) // 2 % 4, np.zeros(2, int), np.array([3, 1]), np.arange(2), 3
     )
     barycentre_root = 0.75 * roots[0] + 0.25 * roots[1]
     for cell, root in enumerate(roots):
@@ -62,7 +62,7 @@ def test_gaussians_go_to_their_wasserstein_barycentre():
 def test_a_difference_of_covariances_that_is_only_noise_is_left_alone():
     points, cells = np.random.default_rng(0).normal(size=(600, 60)), np.arange(600) % 2
     _, stretches = match_gaussians(
-        points, cells, np.zeros(2, int), np.ones(2), np.arange(2), 60, np.arange(600) // 2 % 4
+        points, cells, np.arange(600) // 2 % 4, np.zeros(2, int), np.ones(2), np.arange(2), 60
     )
     sample_difference = (np.cov(points[::2].T) - np.cov(points[1::2].T)) / 4
     assert np.linalg.norm(stretches[0]) < 0.3 * np.linalg.norm(sample_difference)
@@ -73,15 +73,12 @@ def test_in_one_dimension_each_cell_gets_the_mean_of_the_quantiles():
     quantiles = np.array([stats.norm.ppf(levels), 4 * levels], dtype=np.float32)
     cells, points = np.repeat([0, 1], 2000), quantiles.reshape(-1, 1)
     shares = np.eye(2, dtype=np.float32)[cells]
-    rounds, _ = match_slices(
-        points,
-        shares,
-        SlicedCells(cells, np.full((2, 2), 0.5), points.shape[1]),
-        1,
-        1,
-        np.random.default_rng(0),
+    rounds = match_slices(
+        points, cells, shares, np.full((2, 2), 0.5), 10, rate=0.5, rng=np.random.default_rng(0)
     )
-    moved = (points + sliced_move(points, shares, *(part[0] for part in rounds))).reshape(2, -1)
+    for parameters in zip(rounds.directions, rounds.starts, rounds.steps, rounds.moves, strict=True):
+        points = points + sliced_move(points, shares, *parameters)
+    moved = points.reshape(2, -1)
     assert np.abs(moved - quantiles.mean(axis=0))[:, 200:-200].max() < 0.06
 
 

@@ -11,6 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import SplineTransformer, StandardScaler, TargetEncoder
 
 from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer, SUPProjector
 from sklearn_fairsift.metrics import mutual_information
@@ -193,7 +196,7 @@ def test_weights_are_proportions_and_equal_repeats(seed, unit, width):
 def test_the_effective_size_of_many_weighted_rows_is_near_kishs():
     X, groups = make(30_000, 2)
     weights = np.random.default_rng(0).integers(20, 300, 30_000)
-    moments = SUPProjector().fit(X, sensitive_features=groups, sample_weight=weights).moments_.moments
+    moments = SUPProjector().fit(X, sensitive_features=groups, sample_weight=weights).moments_
     assert moments.n_rows == pytest.approx(weights.sum() ** 2 / (weights**2).sum(), rel=0.02)
 
 
@@ -244,3 +247,34 @@ def test_a_rare_category_that_an_earlier_eraser_blurred_is_left_to_the_check():
     )
     with pytest.raises(ValueError, match="column 3"):
         EARTransformer(max_iter=2, max_advantage=None).fit(blurred, sensitive_features=group)
+
+
+def test_codes_in_columns_that_do_not_tell_the_groups_mark_no_ordinary_row(eraser):
+    X, groups = make(4000, 12, shift=0)
+    X[:, 0] += 2 * groups
+    X[:, 1] += 0.7 * groups
+    is_code = np.random.default_rng(1).random((4000, 8)) < 0.01 + 0.02 * groups[:, None]
+    X[:, 1:9][is_code] = -999
+    eraser.set_params(**{"max_iter": 8} if hasattr(eraser, "max_iter") else {})
+    ordinary = np.flatnonzero(~is_code.any(axis=1))
+    train, test = np.array_split(ordinary[ordinary >= 2000], 2)
+    Z = eraser.fit(X[:2000], sensitive_features=groups[:2000]).transform(X)
+    probe = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced")).fit(
+        Z[train], groups[train]
+    )
+    assert probe.score(Z[test], groups[test]) < 0.58
+    assert np.abs(Z - X)[ordinary].max() < 8
+
+
+@pytest.mark.parametrize("share", [0.03, 0.3])
+def test_target_encoded_flags_and_splines_are_erased_on_all_rows(eraser, share):
+    X, groups = make(2000, 3)
+    rng = np.random.default_rng(1)
+    flag = rng.random((2000, 1)) < share * (1 + groups[:, None])
+    y = rng.random(2000) < 0.2 + 0.5 * flag[:, 0]
+    X = np.c_[SplineTransformer().fit_transform(X), TargetEncoder().fit_transform(flag, y)]
+    Z = eraser.set_params(**{"max_iter": 8} if hasattr(eraser, "max_iter") else {}).fit_transform(
+        X, sensitive_features=groups
+    )
+    before, after = (np.linalg.norm(rows[::2].mean(axis=0) - rows[1::2].mean(axis=0)) for rows in (X, Z))
+    assert after < (1e-9 if isinstance(eraser, SUPProjector) else 0.3) * before

@@ -49,7 +49,7 @@ def test_a_file_takes_only_the_steps_from_its_own_format_on():
     state = sae.__getstate__()
     assert state["_format_version"] == FORMAT_VERSION
     again = object.__new__(type(sae))
-    again.__setstate__(state | {"_format_version": 2, "erased_features_": np.array([1])})
+    again.__setstate__(state | {"_format_version": 2, "reference_": None, "erased_features_": np.array([1])})
     assert again.erased_features_.tolist() == [1]
 
 
