@@ -12,7 +12,6 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import sklearn
 from _protocols import data_dir, print_table
 from sklearn import preprocessing
 from sklearn.base import clone, is_classifier
@@ -108,13 +107,17 @@ def remedy_in(message):
 
 def attempt(pipeline, X, y, groups):
     """The remedies that it took, and the error that remained, if any."""
-    scoring = {"gap": make_equalized_odds_scorer(), "leakage": make_mutual_information_scorer()}
+    X = X.assign(group=groups)  # for the scorers, since the first step drops it
+    scoring = {
+        "gap": make_equalized_odds_scorer(sensitive_columns=["group"]),
+        "leakage": make_mutual_information_scorer(sensitive_columns=["group"]),
+    }
     folds = list(StratifiedKFold(2, shuffle=True, random_state=0).split(X, y))
     remedies = {}
     while True:
         try:
             model = clone(pipeline).set_params(**remedies)
-            params = {"sensitive_features": groups}
+            params = {"fair__sensitive_features": groups}
             scores = cross_validate(
                 model, X, y, cv=folds, scoring=scoring, params=params, error_score="raise"
             )
@@ -135,7 +138,6 @@ def chosen(options, words):
 
 def main(words):
     warnings.simplefilter("ignore")
-    sklearn.set_config(enable_metadata_routing=True)
     results = []
     for table, n_rows in itertools.product(chosen(TABLES, words), chosen(SIZES, words)):
         X, y, groups = load(table, n_rows)

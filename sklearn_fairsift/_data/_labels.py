@@ -1,5 +1,8 @@
 """Class labels, true and predicted, as codes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import pandas as pd
 
@@ -35,6 +38,21 @@ def encode_labels(y: UserData, name: str = "y", n_rows: int | None = None) -> tu
         dtype = column.values.dtype.type
     classes, ranks = np.unique(np.array(labels, dtype=dtype), return_inverse=True)
     return ranks[levels.codes], classes
+
+
+@contextmanager
+def classes_needed(y: UserData, name: str, reason: str | None) -> Iterator[None]:
+    """Add ``reason`` to an error that arises in the block because ``y`` does not hold class labels."""
+    try:
+        yield
+    except ValueError:
+        if reason is None:
+            raise
+        try:
+            encode_labels(y, name)
+        except ValueError as error:
+            raise ValueError(f"{error} {reason}") from None
+        raise
 
 
 def match_predictions(

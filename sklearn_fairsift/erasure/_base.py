@@ -16,12 +16,12 @@ from .._data import (
     Sample,
     Table,
     UserData,
+    classes_needed,
     evenly_spaced,
     looks_continuous,
     row_slices,
 )
 from .._maps import EraserMap, LowRankEdit
-from ..metrics._disparity import classes_needed
 from ._moments import ColumnSummary
 from ._reference import N_REMEMBERED_ROWS, Reference
 

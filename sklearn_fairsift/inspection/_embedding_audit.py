@@ -13,12 +13,11 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
 from .._criteria import DEMOGRAPHIC_PARITY, UNCOMPARED, get_criterion
-from .._data import UNKNOWN, Codes, Floats, Sample, Table, UserData, read_sample, row_slices
+from .._data import UNKNOWN, Codes, Floats, Sample, Table, UserData, classes_needed, read_sample, row_slices
 from .._learning._folds import deal_folds
 from .._learning._probe_views import MIN_VARIANCE_SHARE, principal_axes, standardize
 from .._learning._probes import MIN_CELL_ROWS, ProbeTask, best_probe, comparable_rows, run_probes
 from .._validation import check_option, draw_seed
-from ..metrics._disparity import classes_needed
 from ..metrics._probe_data import dense
 from ._embedding_report import BY_GROUP_HEADINGS, N_NEIGHBORS, EmbeddingReport
 from ._plot._shared import group_names

@@ -1,7 +1,6 @@
 """How far the groups' rates differ: gaps under each constraint, and the impact ratio."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from .._data import (
     Mask,
     Sample,
     UserData,
-    encode_labels,
+    classes_needed,
     match_predictions,
     read_sample,
 )
@@ -244,21 +243,6 @@ def max_equalized_odds_difference(
     """
     grouping = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
     return disparity(EQUALIZED_ODDS, y_true, y_pred, grouping, None, sample_weight, min_cell_size)
-
-
-@contextmanager
-def classes_needed(y: UserData, name: str, reason: str | None) -> Iterator[None]:
-    """Add ``reason`` to an error that arises in the block because ``y`` does not hold class labels."""
-    try:
-        yield
-    except ValueError:
-        if reason is None:
-            raise
-        try:
-            encode_labels(y, name)
-        except ValueError as error:
-            raise ValueError(f"{error} {reason}") from None
-        raise
 
 
 def read_decisions(

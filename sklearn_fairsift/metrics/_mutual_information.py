@@ -3,12 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from .._data import UNKNOWN, Codes, Sample, Table, UserData, read_sample
+from .._data import UNKNOWN, Codes, Sample, Table, UserData, classes_needed, read_sample
 from .._learning._folds import hold_out
 from .._learning._probe_views import Matrix
 from .._learning._probes import ProbeTask, conditional_entropy, probe_information
 from .._validation import check_number, check_option, draw_seed
-from ._disparity import classes_needed
 from ._probe_data import MAX_WIDTH, Embedding, as_embedding, dense, reduce_width
 
 #: This share of the rows choose the columns of a very wide embedding, which leaves most for the probes.
