@@ -146,7 +146,7 @@ def test_batches_may_lack_the_positive_class():
     X, y, groups = make()
     projector = SUPProjector(constraint="equal_opportunity", pos_label=1)
     projector.partial_fit(X[y == 0], y[y == 0], sensitive_features=groups[y == 0])
-    with pytest.raises(ValueError, match="No batch has had a row of pos_label=1"):
+    with pytest.raises(ValueError, match="pos_label=1 is not among the labels"):
         projector.transform(X)
     Z = projector.partial_fit(X[y == 1], y[y == 1], sensitive_features=groups[y == 1]).transform(X)
     assert np.allclose(Z, projector.fit_transform(X, y, sensitive_features=groups))

@@ -51,7 +51,12 @@ class Trials:
         return self.results[-1]
 
     def accepts(self, result: Result) -> bool:
-        return result.hides and (self.max_distortion is None or result.distortion <= self.max_distortion)
+        return result.hides and result.distortion <= (self.max_distortion or np.inf)
+
+    def cannot_reject(self, result: Result) -> bool:
+        """Whether the edit is cheap enough, and misses ``max_advantage`` by no more than sampling error."""
+        margin = self.check.chance_advantage / self.check.before.advantage
+        return self.accepts(result._replace(hides=result.advantage <= self.max_advantage + margin))
 
     def error(self) -> ToleranceError:
         """The error for when none was accepted. It lists the pairs that no other beats in both figures."""
@@ -100,7 +105,8 @@ def checked_edit(
     max_components = len(np.unique(data.drawn)) // ROWS_PER_COMPONENT
 
     # 1. Gentle: transport in all the components.
-    if data.whitening.rank <= max_components:
+    has_rows_for_all = data.whitening.rank <= max_components
+    if has_rows_for_all:
         result = trials.run(trial)
         if trials.accepts(result):
             return fit_transport(data, auxiliary, strength, n_rounds, rng), result
@@ -133,6 +139,12 @@ def checked_edit(
             return edit, result
         if result.hides:
             break
+
+    # On few rows the gentle edit may have failed by chance.
+    if has_rows_for_all:
+        result = trials.check.evaluate(trial.maps, max_advantage=np.inf)
+        if trials.cannot_reject(result):
+            return fit_transport(data, auxiliary, strength, n_rounds, rng), result
     raise trials.error()
 
 
