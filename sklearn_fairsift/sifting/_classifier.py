@@ -1,8 +1,8 @@
 """The IterativeSifting estimator: its parameters, and scikit-learn's methods."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -22,20 +22,14 @@ from ._settings import EMBEDDING_PARAMS, PAPER_PARAMS, RESOLUTION, Callbacks, De
 if TYPE_CHECKING:
     import torch
 
+    from ._networks import CustomNetwork
+
 #: The parameters that may hold a user's torch module.
 NETWORK_PARAMS = ("encoder", "head", "projection_network")
 #: Blocks are sized as if a row held this many values for each of its inputs, which keeps them in the cache.
-WORK_PER_INPUT = 16
+DENSE_WORK_PER_INPUT = 16
 #: Every cell has two rows in each batch, so this bounds the size of a batch.
 MAX_BATCH_CELLS = 5000
-
-
-class FittedNetwork(Protocol):
-    """The encoder and the head, in NumPy, in torch, or on the symbolic arrays of an export."""
-
-    def embed(self, block: Array) -> Array: ...
-
-    def logits(self, embedding: Array) -> Array: ...
 
 
 class IterativeSifting(
@@ -381,7 +375,7 @@ class IterativeSifting(
         ndarray of shape (n_samples,)
             Labels, as they were given to ``fit``.
         """
-        chosen = self._forward(X, self._logits).argmax(axis=1)
+        chosen = self._forward(X, as_logits=True).argmax(axis=1)
         return self.classes_[chosen]
 
     def predict_proba(self, X: UserData) -> AnyArray:
@@ -397,7 +391,7 @@ class IterativeSifting(
         ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``. With ``class_weight``, they are those of the weighted classes.
         """
-        return softmax(self._forward(X, self._logits), axis=1)
+        return softmax(self._forward(X, as_logits=True), axis=1)
 
     def decision_function(self, X: UserData) -> AnyArray:
         """Compute the logits.
@@ -412,7 +406,7 @@ class IterativeSifting(
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             For two classes, the log-odds of ``classes_[1]``.
         """
-        logits = self._forward(X, self._logits)
+        logits = self._forward(X, as_logits=True)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     def transform(self, X: UserData) -> AnyArray:
@@ -428,7 +422,7 @@ class IterativeSifting(
         ndarray of shape (n_samples, n_components)
             Columns past ``n_active_components_`` are zero.
         """
-        return self._forward(X, self._embedding)
+        return self._forward(X, as_logits=False)
 
     def to_torch(self) -> "torch.nn.Module":
         """Give the trained encoder and head as one torch module.
@@ -460,32 +454,35 @@ class IterativeSifting(
     def _encode(self, X: UserData) -> Rows:
         return self.design_.encoding.rows(self._read(X))
 
-    def _forward(self, X: UserData, method: Callable[[FittedNetwork, Array], Array]) -> AnyArray:
-        """``_embedding`` or ``_logits`` of the rows, a block at a time."""
+    def _forward(self, X: UserData, *, as_logits: bool) -> AnyArray:
+        """The calibrated logits of the rows, or their embedding, a block at a time."""
         table = self._read(X)
         rows = self.design_.encoding.rows(table)
-        dtype = table.float_dtype
-
-        def apply(network: FittedNetwork, blocks: Iterable[slice]) -> AnyArray:
-            return np.concatenate([method(network, rows[block]) for block in blocks], dtype=dtype)
-
-        if self._custom_network is not None:
+        method = self._logits if as_logits else self._embedding
+        width = self.design_.n_classes if as_logits else self.design_.n_components
+        output = np.empty((len(rows), width), table.float_dtype)
+        if self._custom_network is None:
+            network = self._network()
+            work_per_row = DENSE_WORK_PER_INPUT * (rows.row_size + len(self.weights_["encoder.0.bias"]))
+            for block in row_slices(len(rows), work_per_row):
+                output[block] = method(network, rows[block])
+        else:
             with self._custom_network.running(rows) as blocks:
-                return apply(self._custom_network, blocks)
-        work_per_row = WORK_PER_INPUT * (rows.row_size + len(self.weights_["encoder.0.bias"]))
-        return apply(self._network(), row_slices(len(rows), work_per_row))
+                for block in blocks:
+                    output[block] = method(self._custom_network, rows[block])
+        return output
 
     def _network(self) -> DenseNetwork:
         assert not isinstance(self.design_.encoding, RawEncoding)
         return DenseNetwork(self.design_.encoding, self.weights_)
 
-    def _embedding(self, network: FittedNetwork, block: Array) -> Array:
+    def _embedding(self, network: "DenseNetwork | CustomNetwork", block: Array) -> Array:
         """What ``transform`` gives for a block of encoded rows."""
         embedding = Pruning(self.center_, self.components_).project(network.embed(block))
         step = self.resolution_
         return step * np.round(embedding / step) if step else embedding
 
-    def _logits(self, network: FittedNetwork, block: Array) -> Array:
+    def _logits(self, network: "DenseNetwork | CustomNetwork", block: Array) -> Array:
         """The calibrated logits of a block of encoded rows."""
         embedding = Pruning(self.center_, self.components_).prune(network.embed(block))
         return network.logits(embedding) / self.temperature_

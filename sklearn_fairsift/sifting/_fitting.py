@@ -233,9 +233,10 @@ def _finish(evaluation: "Evaluation", history: list[dict[str, float]], last_laye
     settings = evaluation.objective.settings
     weights = save_weights(evaluation.model)
     pruning = evaluation.prune()
-    # A user's callback may have restored an earlier round, whose loss tells which.
-    loss = evaluation.loss(evaluation.outputs(evaluation.history_rows, pruning))
-    kept_round = min(reversed(history), key=lambda row: abs(row["loss"] - loss))["round"]
+    kept = history[-1]
+    if settings.callbacks:  # one may have restored an earlier round, whose loss tells which
+        loss = evaluation.loss(evaluation.outputs(evaluation.history_rows, pruning))
+        kept = min(reversed(history), key=lambda row: abs(row["loss"] - loss))
 
     training_rows = data.training.subsample(MAX_CORRECTION_ROWS if last_layer else MAX_EVALUATION_ROWS)
     training = evaluation.outputs(training_rows, pruning, last_layer)
@@ -267,7 +268,7 @@ def _finish(evaluation: "Evaluation", history: list[dict[str, float]], last_laye
         temperature=fit_temperature(training, validation, data.class_weights),
         gap=Estimate() if table is None else Disparity.of(table, data.measures).gap(),
         history=history,
-        kept_round=int(kept_round),
+        kept_round=int(kept["round"]),
         is_constant=len(np.union1d(predicted, training.logits.argmax(axis=1))) == 1,
     )
 
