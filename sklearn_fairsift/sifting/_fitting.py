@@ -186,7 +186,8 @@ def _train(
     if recipe.slows_first_layer and settings.encoder is None:
         param_groups.append(("0.encoder.0.*", {"lr": settings.learning_rate}))
         callbacks.append(SlowFirstLayer(steps_per_round, regularisation_strength(settings)))
-    if recipe.is_regularised or settings.bottleneck:
+    # At lambda_sift=0, only this objective keeps the initialisation from teaching the encoder the groups.
+    if recipe.is_regularised or settings.bottleneck or settings.lambda_sift == 0:
         sketch = None
         if recipe.reconstruction_weight:
             sketch = make_sketch(design.encoding, init_generator).to(layout.device)

@@ -174,6 +174,13 @@ def test_the_default_minimises_the_sifting_loss():
     assert not np.allclose(embedding(1), embedding(0))
 
 
+def test_at_lambda_sift_0_the_codebook_does_not_shape_the_papers_encoder():
+    model = IterativeSifting.from_paper(lambda_sift=0, filter_input=True, max_iter=2, random_state=0)
+    with_codebook = model.fit(X, Y, sensitive_features=GROUPS).transform(X)
+    without = model.set_params(lambda_align=0).fit(X, Y, sensitive_features=GROUPS).transform(X)
+    assert with_codebook == pytest.approx(without, abs=1e-4)
+
+
 def test_parameters_that_the_user_froze_stay_frozen():
     encoder = with_batch_norm(4, 8)
     encoder[0].requires_grad_(False)
