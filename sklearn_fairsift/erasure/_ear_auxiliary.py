@@ -39,8 +39,6 @@ MIN_LOSS_GAIN = 0.002
 #: A round has a step for this many rows, up to ``MAX_STEPS``.
 ROWS_PER_STEP = 30
 MAX_STEPS = 25
-#: The auxiliary's gradients are far less noisy than the editing network's, so its steps are this much longer.
-LEARNING_RATE_FACTOR = 3
 #: It learns from this many rows, or from more while they make ``MAX_VALUES``.
 MAX_ROWS = 20_000
 MAX_VALUES = 2**24
@@ -138,7 +136,7 @@ def train_auxiliary(
         ),
         max_epochs=training.max_iter,
         steps_per_epoch=min(MAX_STEPS, math.ceil(len(cells) / ROWS_PER_STEP)),
-        lr=LEARNING_RATE_FACTOR * training.learning_rate,
+        lr=training.learning_rate,
         device=device,
         verbose=training.verbose,
         callbacks=[

@@ -52,7 +52,6 @@ ROWS_PER_DRAW = 4
 #: A round has a step for this many rows, up to ``MAX_STEPS``.
 ROWS_PER_STEP = 120
 MAX_STEPS = 50
-WEIGHT_DECAY = 0.01
 
 
 class Editor(nn.Module):
@@ -173,7 +172,6 @@ def fit_network(
         max_epochs=training.max_iter,
         steps_per_epoch=min(MAX_STEPS, math.ceil(len(cells) / ROWS_PER_STEP)),
         lr=training.learning_rate,
-        weight_decay=WEIGHT_DECAY,
         device=device,
         verbose=training.verbose,
         user_callbacks=training.callbacks,
