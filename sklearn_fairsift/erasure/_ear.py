@@ -7,17 +7,17 @@ from typing import ClassVar, Self
 import numpy as np
 
 from .._base import atomic_fit
-from .._criteria import get_criterion
+from .._criteria import UNCOMPARED, get_criterion
 from .._data import UNKNOWN, Floats, Label, Mask, NumericRows, Rows, Sample, UserData, evenly_spaced
 from .._maps import EraserMap, LowRankEdit, NetworkEdit, PrototypeEdit, Transport
-from .._validation import RandomState, check_number, check_option, draw_seed, warn
+from .._validation import RandomState, check_number, check_option, draw_seed, listing, warn
 from ..exceptions import CollapseWarning, ToleranceError, WeakRemovalWarning
 from ._base import Eraser, apply_maps
 from ._ear_check import MIN_VALIDATION_ROWS, Check, distortion
 from ._ear_linear import regression_edit
 from ._ear_prototypes import read_task
 from ._ear_rows import FitData
-from ._ear_stages import TaskReader, Trials, checked_edit, gentle_edit
+from ._ear_stages import Candidates, TaskReader, checked_edit, gentle_edit
 from ._ear_transport import Edit
 from ._outliers import set_outliers_aside
 from ._projection import Shrinkage, check_shrinkage, exact_in
@@ -32,8 +32,8 @@ MAX_UNCHECKED_COLUMNS = 32
 MAX_EDITED_CELLS = 2000
 
 TOO_FEW_ROWS = (
-    "The rows are too few to tell whether max_advantage holds, so advantage_ is NaN. Pass more rows, or "
-    "check the edit on others with audit_embedding."
+    "The rows or clusters are too few to tell whether max_advantage holds, so advantage_ is NaN. Pass more "
+    "rows, or check the edit on others with audit_embedding."
 )
 
 
@@ -346,10 +346,10 @@ class EARTransformer(Eraser):
 
             edit = fit_network(data, self.strength, int(self.n_hidden), training, rng)
         elif check := self._make_check(sample, data.rows, is_known, rng):
-            trials = Trials(check, self.max_advantage or 1, self.max_distortion)
-            edit, result = checked_edit(data, sample, trials, self.strength, read_task, training, rng)
+            candidates = Candidates(check, self.max_advantage or 1, self.max_distortion)
+            edit, result = checked_edit(data, sample, candidates, self.strength, read_task, training, rng)
             self.distortion_ = result.distortion
-            if result.advantage <= trials.max_advantage:
+            if result.advantage <= candidates.max_advantage:
                 self.advantage_ = result.advantage
             else:
                 warn(TOO_FEW_ROWS, WeakRemovalWarning)
@@ -373,7 +373,8 @@ class EARTransformer(Eraser):
         """The check, if one is asked for. If none can be made, a warning says why."""
         if self.max_advantage is None:
             return None
-        check = Check.from_sample(sample, rows, self._strata(sample.classes)[sample.labels], is_known, rng)
+        strata = self._strata(sample.classes)[sample.labels]
+        check = Check.from_sample(sample, rows, strata, is_known, rng)
         if check is None:
             if rows.shape[1] > max(len(sample), MAX_UNCHECKED_COLUMNS):
                 raise ValueError(
@@ -394,6 +395,14 @@ class EARTransformer(Eraser):
                 WeakRemovalWarning,
             )
             return None
+        is_compared = (strata != UNCOMPARED) & (sample.groups.codes != UNKNOWN)
+        unprobed = np.setdiff1d(sample.groups.codes[is_compared], sample.groups.codes[check.task.rows])
+        if len(unprobed):
+            warn(
+                f"advantage_ says nothing of the groups {listing(self.groups_[code] for code in unprobed)}, "
+                "which have too few rows to check. They may stay readable. Pass more of their rows.",
+                WeakRemovalWarning,
+            )
         if not is_known[check.task.rows].all():
             warn(
                 f"Only {is_known.sum()} rows have a known group, so advantage_ rests on inferred groups. "

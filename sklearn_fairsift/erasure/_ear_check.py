@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._data import Codes, Floats, Mask, Rows, Sample
+from .._data import Codes, Floats, Mask, Rows, Sample, evenly_spaced
 from .._learning._folds import hold_out
 from .._learning._probe_models import PROBES, QUICK
 from .._learning._probes import ProbeResult, ProbeTask, best_probe, comparable_rows
@@ -45,9 +45,15 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class Check:
-    """The ``held`` rows, the ``block`` of those that are probed, and the best probe ``before`` any edit."""
+    """The ``held`` rows, the ``block`` of those that are probed, and the best probe ``before`` any edit.
+
+    Distortion is measured on ``sampled``, a weighted sample of all the held-out rows, whether compared or
+    not.
+    """
 
     held: Codes
+    sampled: Floats
+    sampled_weights: Floats
     task: ProbeTask
     block: Floats
     before: ProbeResult
@@ -63,6 +69,7 @@ class Check:
         """
         most = min(MAX_VALIDATION_ROWS, MAX_VALIDATION_SHARE * len(sample))
         usual = min(max(MIN_VALIDATION_ROWS, MIN_VALIDATION_SHARE * len(sample)), most)
+        check = None
         for count in sorted({usual, most}):
             _, held = hold_out(sample.cells.codes, sample.cv_groups, count / len(sample), rng)
             probed = (
@@ -72,7 +79,7 @@ class Check:
             )
             probed = probed[comparable_rows(sample.take(probed), strata[probed])]
             if len(np.unique(sample.cv_groups[probed])) < MIN_CV_GROUPS:
-                return None
+                continue
             task = ProbeTask.from_sample(
                 sample, strata, probed, rng, max_rows=MAX_VALIDATION_ROWS, min_test_rows=int(count)
             )
@@ -81,7 +88,8 @@ class Check:
             before = best_probe(task, block, QUICK)
             if before.advantage < (1 - task.chance) / 2:
                 before = best_probe(task, block)
-            check = cls(held, task, block, before)
+            some = held[evenly_spaced(len(held), MIN_VALIDATION_ROWS)]
+            check = cls(held, rows[some], sample.row_weights[some], task, block, before)
             if not check.is_coarse:
                 break
         return check
@@ -124,7 +132,7 @@ class Check:
         )
         if advantage <= allowed:
             advantage = max(advantage, LOCAL_WEIGHT * best_probe(self.task, edited, LOCAL_PROBES).advantage)
-        cost = distortion(self.block, edited, self.task.weights)
+        cost = distortion(self.sampled, edit_block(maps, self.sampled), self.sampled_weights)
         return Result(advantage / self.before.advantage, cost, hides=advantage <= allowed)
 
 

@@ -28,7 +28,7 @@ MIN_KEPT_VARIANCE = 0.25
 #: A step of truncation keeps between these shares of the components.
 MIN_KEPT_PER_STEP = 0.6
 MAX_KEPT_PER_STEP = 0.93
-#: The first of many truncations to pass is partly lucky, by about this many standard errors.
+#: The first of many truncations to pass does so partly by chance, by about this many standard errors.
 TRUNCATION_OPTIMISM = 0.75
 
 #: Gives each row's class in the task, if there is one. Only prototypes read ``y``, so it may be anything.
@@ -36,31 +36,34 @@ TaskReader = Callable[[], Codes | None]
 
 
 @dataclass
-class Trials:
+class Candidates:
     """The edits that were checked against the two limits, with their results."""
 
     check: Check
     max_advantage: float
     max_distortion: float | None
-    tried: list[tuple[Edit, float]] = field(default_factory=list)
+    edits: list[tuple[Edit, float]] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
 
-    def run(self, edit: Edit, optimism: float = 0.0) -> Result:
-        self.tried.append((edit, optimism))
+    def evaluate(self, edit: Edit, optimism: float = 0.0) -> Result:
+        self.edits.append((edit, optimism))
         self.results.append(self.check.evaluate(edit.maps, self.max_advantage, optimism))
         return self.results[-1]
 
     def accepts(self, result: Result) -> bool:
-        return result.hides and result.distortion <= (self.max_distortion or np.inf)
+        return result.hides and self.is_cheap(result)
+
+    def is_cheap(self, result: Result) -> bool:
+        return self.max_distortion is None or result.distortion <= self.max_distortion
 
     def cannot_reject(self, result: Result) -> bool:
         """Whether the edit is cheap enough, and misses ``max_advantage`` by no more than sampling error."""
         margin = self.check.chance_advantage / self.check.before.advantage
-        return self.accepts(result._replace(hides=result.advantage <= self.max_advantage + margin))
+        return result.advantage <= self.max_advantage + margin and self.is_cheap(result)
 
     def error(self) -> ToleranceError:
         """The error for when none was accepted. It lists the pairs that no other beats in both figures."""
-        complete = (self.check.evaluate(edit.maps, np.inf, optimism) for edit, optimism in self.tried)
+        complete = (self.check.evaluate(edit.maps, np.inf, optimism) for edit, optimism in self.edits)
         front: list[Result] = []
         for result in sorted(complete, key=lambda result: result.distortion):
             if not front or result.advantage < front[-1].advantage:
@@ -86,7 +89,7 @@ def gentle_edit(data: FitData, strength: float, training: Training, rng: np.rand
 def checked_edit(
     data: FitData,
     sample: Sample,
-    trials: Trials,
+    candidates: Candidates,
     strength: float,
     read_task: TaskReader,
     training: Training,
@@ -97,34 +100,36 @@ def checked_edit(
     Transport is tried in at most half of ``max_iter`` rounds, and without the held-out rows. It is then
     fitted in full on all the rows, with which it leaks less.
     """
-    positions = np.delete(np.arange(len(data.sample)), trials.check.held)
+    positions = np.delete(np.arange(len(data.sample)), candidates.check.held)
     train = data.take(positions)
     auxiliary = _fit_cell_auxiliary(train, strength, training, rng)
     n_rounds = count_rounds(data, training.max_iter)
-    trial = fit_transport(train, auxiliary, strength, min(n_rounds, math.ceil(training.max_iter / 2)), rng)
     max_components = len(np.unique(data.drawn)) // ROWS_PER_COMPONENT
 
     # 1. Gentle: transport in all the components.
+    gentle = fit_transport(train, auxiliary, strength, min(n_rounds, math.ceil(training.max_iter / 2)), rng)
     has_rows_for_all = data.whitening.rank <= max_components
     if has_rows_for_all:
-        result = trials.run(trial)
-        if trials.accepts(result):
+        result = candidates.evaluate(gentle)
+        if candidates.accepts(result):
             return fit_transport(data, auxiliary, strength, n_rounds, rng), result
 
     # 2. Narrowed: PCA truncation. Any one-to-one edit leaves categories readable, so one-hot tables skip it.
-    if isinstance(trial.network, Transport) and not has_many_flags(trials.check.block):
-        variances = np.cumsum(train.whitening.variances_of(trial.network.filters))
-        min_count = min(
-            int(np.searchsorted(variances, MIN_KEPT_VARIANCE * variances[-1])) + 1, max_components
-        )
-        count = _fewer(len(variances), trials) if trials.results else min(len(variances), max_components)
-        while count >= max(min_count, 1):
-            result = trials.run(trial._replace(network=trial.network.truncated(count)), TRUNCATION_OPTIMISM)
-            if trials.accepts(result):
+    if isinstance(gentle.network, Transport) and not has_many_flags(candidates.check.block):
+        variances = np.cumsum(train.whitening.variances_of(gentle.network.filters))
+        min_count = int(np.searchsorted(variances, MIN_KEPT_VARIANCE * variances[-1])) + 1
+        min_count = max(min(min_count, max_components), 1)
+        count = min(len(variances), max_components)
+        if has_rows_for_all:
+            count = _fewer(count, candidates)
+        while count >= min_count:
+            narrowed = gentle._replace(network=gentle.network.truncated(count))
+            result = candidates.evaluate(narrowed, TRUNCATION_OPTIMISM)
+            if candidates.accepts(result):
                 return fit_transport(data, auxiliary, strength, n_rounds, rng, n_kept=count), result
             if result.hides:  # fewer components would distort more
                 break
-            count = _fewer(count, trials)
+            count = _fewer(count, candidates)
 
     # 3. Prototypes: each row becomes one of ever fewer mean rows.
     task = read_task()
@@ -134,18 +139,18 @@ def checked_edit(
     quiet = replace(training, callbacks=None)
     for prototypes in prototype_edits(train, None if task is None else task[positions], quiet, rng):
         edit = Edit(prototypes, linear, [])
-        result = trials.run(edit)
-        if trials.accepts(result):
+        result = candidates.evaluate(edit)
+        if candidates.accepts(result):
             return edit, result
         if result.hides:
             break
 
     # On few rows the gentle edit may have failed by chance.
     if has_rows_for_all:
-        result = trials.check.evaluate(trial.maps, max_advantage=np.inf)
-        if trials.cannot_reject(result):
+        result = candidates.check.evaluate(gentle.maps, np.inf)
+        if candidates.cannot_reject(result):
             return fit_transport(data, auxiliary, strength, n_rounds, rng), result
-    raise trials.error()
+    raise candidates.error()
 
 
 def _fit_cell_auxiliary(
@@ -159,7 +164,7 @@ def _fit_cell_auxiliary(
     return fit_auxiliary(data, data.sample.cells.codes, filters, training, rng)
 
 
-def _fewer(count: int, trials: Trials) -> int:
+def _fewer(count: int, candidates: Candidates) -> int:
     """The next number of components to try. What a probe reads is about in proportion to them."""
-    wanted = trials.max_advantage / max(trials.results[-1].advantage, trials.max_advantage)
+    wanted = candidates.max_advantage / max(candidates.results[-1].advantage, candidates.max_advantage)
     return int(count * np.clip(wanted, MIN_KEPT_PER_STEP, MAX_KEPT_PER_STEP))

@@ -70,7 +70,7 @@ class Attribute:
             return contrasts
         return pd.DataFrame(contrasts).groupby(list(self.pair_groups.T)).mean().to_numpy()
 
-    def is_worth_clamping(self, explained: float, variance: float, total: float) -> bool:
+    def explains_enough(self, explained: float, variance: float, total: float) -> bool:
         """Whether a feature of that ``variance`` explains enough of the contrasts' ``total`` mean square."""
         if self.is_paired:
             min_share = MIN_PAIR_SHARE
@@ -138,7 +138,7 @@ def choose_latents(
         scores = np.abs(differences).mean(axis=0)  # the paper's step 4
         ranking = [int(j) for j in np.argsort(-scores, kind="stable") if j not in chosen]  # and its step 5
         if count is None:
-            ranking = _worth_clamping(
+            ranking = _explaining_latents(
                 attribute, attribute.contrasts(rows), differences, decoder, variances, chosen, ranking
             )
         chosen.extend(ranking[:count])
@@ -151,7 +151,7 @@ def mean_square(vectors: Floats) -> float:
     return float(np.vdot(vectors, vectors)) / len(vectors)
 
 
-def _worth_clamping(
+def _explaining_latents(
     attribute: Attribute,
     contrasts: Floats,
     differences: Floats,
@@ -167,7 +167,7 @@ def _worth_clamping(
     for j in ranking:
         after = residual - np.outer(differences[:, j], decoder[j])
         is_first = not clamped and not kept and differences[:, j].any()
-        if is_first or attribute.is_worth_clamping(
+        if is_first or attribute.explains_enough(
             mean_square(residual) - mean_square(after), variances[j], total
         ):
             residual = after
@@ -176,10 +176,11 @@ def _worth_clamping(
 
 
 def _find_pairs(ids: Codes, groups: Codes, weights: Floats, seed: int) -> Codes:
-    """Rows that share an id, each with that of the next group, repeated by their mean weight."""
+    """Under each id, the k-th rows of neighbouring groups, repeated by their mean weight."""
+    ranks = pd.Series(ids).groupby([ids, groups]).cumcount().to_numpy()
     with_id = np.flatnonzero(ids != UNPAIRED)
-    order = with_id[np.lexsort((groups[with_id], ids[with_id]))]
-    is_pair = (np.diff(ids[order]) == 0) & (np.diff(groups[order]) != 0)
+    order = with_id[np.lexsort((groups[with_id], ranks[with_id], ids[with_id]))]
+    is_pair = (np.diff(ids[order]) == 0) & (np.diff(ranks[order]) == 0)
     pairs = np.column_stack([order[:-1], order[1:]])[is_pair]
     pairs = pairs[drawn_by_weight(np.zeros(len(pairs), dtype=np.intp), weights[pairs].mean(axis=1))]
     if len(pairs) > MAX_PAIRS:

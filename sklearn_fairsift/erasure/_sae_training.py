@@ -69,7 +69,7 @@ def guide_latents(attributes: Sequence[Attribute], rows: Rows, some: Codes, max_
             if len(directions) == max_guided or size <= MIN_SINGULAR_VALUE:
                 break
             is_first = len(directions) == 0
-            if is_first or attribute.is_worth_clamping(size**2 / len(target), np.var(block @ axis), total):
+            if is_first or attribute.explains_enough(size**2 / len(target), np.var(block @ axis), total):
                 directions = np.vstack([directions, axis * np.sign(axis[np.abs(axis).argmax()])])
         if len(directions) and total > 0:
             targets.append((target, len(directions)))

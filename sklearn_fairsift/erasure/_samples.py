@@ -5,7 +5,17 @@ from dataclasses import replace
 import numpy as np
 from sklearn.utils import assert_all_finite
 
-from .._data import UNKNOWN, Codes, Floats, PickedRows, Rows, Sample, dead_columns, evenly_spaced
+from .._data import (
+    UNKNOWN,
+    Codes,
+    Floats,
+    PickedRows,
+    Rows,
+    Sample,
+    dead_columns,
+    evenly_spaced,
+    outlier_limits,
+)
 from .._learning._group_model import infer_groups
 
 #: Rows that are enough to standardise the columns.
@@ -25,13 +35,18 @@ def infer_unknown_groups(sample: Sample, rows: Rows) -> Sample:
         return sample
     block = np.asarray(rows[evenly_spaced(len(rows), N_SCALING_ROWS)], dtype=np.float64)
     assert_all_finite(block, input_name="X")
+    # Outliers are clipped, or they would hide what their column says of the ordinary rows.
+    limits = outlier_limits(block)
+    low = limits.median - limits.max_distance
+    high = limits.median + limits.max_distance
+    block = block.clip(low, high)
     mean = block.mean(axis=0)
     std = block.std(axis=0)
     std[(np.ptp(block, axis=0) == 0) | dead_columns(std)] = np.inf
 
     def features(positions: Codes) -> Floats:
         is_class = sample.labels[positions, None] == np.arange(len(sample.classes))
-        return np.hstack([(rows[positions] - mean) / std, is_class])
+        return np.hstack([(rows[positions].clip(low, high) - mean) / std, is_class])
 
     probabilities = infer_groups(
         features, groups.codes, sample.row_weights, sample.cv_groups, groups.n_groups

@@ -18,11 +18,17 @@ MIN_EIGENVALUE = 1e-12
 #: A difference between two means, in standard deviations, is rounding error below this.
 MIN_MEAN_DIFFERENCE = 1e-8
 
+NO_CONTRASTS = (
+    "No class of y that the constraint compares holds two groups that have weight, so nothing could be "
+    "removed. Check y, the groups and the weights."
+)
+
 
 def sir(weights: Floats, means: Floats, strata: Codes, whiten: Floats) -> Floats:
     """A matrix ``A`` such that ``A.T @ A`` is M = sum_h p_h m_h m_h' (A.1).
 
-    Slice h has a total weight, a mean row and a stratum. ``whiten`` is C^(-1/2).
+    Slice h has a total weight, a mean row and a stratum. ``whiten`` is C^(-1/2), up to a rotation that
+    cancels.
     """
     p = weights / weights.sum()
     m = centered_in_strata(weights, means, strata) @ whiten
@@ -30,7 +36,10 @@ def sir(weights: Floats, means: Floats, strata: Codes, whiten: Floats) -> Floats
 
 
 def pms(factors: Iterable[Floats], pms_weights: str) -> Floats:
-    """M = sum_j w_j M_j (A.2, Algorithm 2), from the :func:`sir` of each variable j. The w_j add up to 1."""
+    """M = sum_j w_j M_j (A.2, Algorithm 2), from the :func:`sir` of each variable j. The w_j add up to 1.
+
+    The rows are standardised as in A.1, where line 5 of the algorithm prints C^-1 X without centring.
+    """
     M: Floats | float = 0.0
     total = 0.0
     for A in factors:
@@ -56,10 +65,7 @@ def group_directions(moments: Moments, strata: Codes, whitening: Whitening) -> D
 def require_contrasts(moments: Moments, strata: Codes) -> None:
     """Refuse rows among which no two groups are compared."""
     if moments.n_contrasts(strata) == 0:
-        raise ValueError(
-            "No class of y that the constraint compares holds two groups, so nothing could be removed. "
-            "Check y and the groups, or use constraint='demographic_parity'."
-        )
+        raise ValueError(NO_CONTRASTS)
 
 
 def slice_directions(

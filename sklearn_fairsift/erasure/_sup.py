@@ -21,7 +21,6 @@ from .._data import (
     cross,
 )
 from .._maps import EraserMap, LowRankEdit
-from .._spelling import value_key
 from .._validation import RandomState, check_number, check_option, listing, warn
 from ..exceptions import CollapseWarning, RankWarning, WeakRemovalWarning
 from ._base import Eraser
@@ -40,7 +39,7 @@ from ._projection import (
 )
 from ._reference import Reference
 from ._samples import infer_unknown_groups
-from ._sir import group_directions, require_contrasts, slice_directions
+from ._sir import NO_CONTRASTS, group_directions, slice_directions
 from ._slices import slice_probabilities, slice_values
 from ._sup_directions import (
     add_covariance_directions,
@@ -274,11 +273,9 @@ class SUPProjector(Eraser):
         if self.intersectional:
             sample = infer_unknown_groups(sample, rows)
         sample, moments = _measure(sample, rows, self._feature_names(sample.X), n_earlier_rows=0)
-        if shortfall := self._shortfall_of(moments):
-            raise ValueError(shortfall)
+        if not sample.continuous and (problem := self._why_incomparable(moments)):
+            raise ValueError(problem)
         strata = moments.strata(self._strata(moments.classes))
-        if moments.groups and not sample.continuous:
-            require_contrasts(moments, strata)
 
         whitening = self._whitening(moments)
         directions = self._group_directions(moments, strata, whitening)
@@ -344,22 +341,35 @@ class SUPProjector(Eraser):
             )
         return self._add_batch(self.moments_, X, y, sensitive_features, per_row)
 
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters. Batches that were added before are first solved under the old ones.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values.
+
+        Returns
+        -------
+        self
+            The projector.
+        """
+        self._solve_pending_batches()
+        return super().set_params(**params)
+
     def __getattr__(self, name: str) -> Any:
-        if name not in SOLVED_ATTRIBUTES or not self._is_partial or "moments_" not in vars(self):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        self._solve_batches()
-        return vars(self)[name]
+        if name in SOLVED_ATTRIBUTES:
+            self._solve_pending_batches()
+        return super().__getattribute__(name)
 
     def __getstate__(self) -> dict[str, Any]:
-        if getattr(self, "moments_", None) is None:
-            return super().__getstate__()
-        if "components_" not in vars(self):
-            self._solve_batches()
+        self._solve_pending_batches()
         state = super().__getstate__()
-        if not self._is_partial:
+        moments = vars(self).get("moments_")
+        if moments is not None and not self._is_partial:
             state["moments_"] = None
-        elif self.moments_ is not None and self.moments_.is_thin:  # its factor would give the rows away
-            state["moments_"]["scatter"] = np.linalg.qr(self.moments_.scatter, mode="r")
+        elif moments is not None and moments.is_thin:  # its factor would give the rows away
+            state["moments_"]["scatter"] = np.linalg.qr(moments.scatter, mode="r")
         return state
 
     @property
@@ -450,7 +460,7 @@ class SUPProjector(Eraser):
         self.groups_ = moments.groups
         self._has_attributes = bool(moments.groups or sample.continuous)
         self._is_partial = is_partial
-        self._shortfall = self._shortfall_of(moments)
+        self._shortfall = self._why_incomparable(moments) if is_partial else ""
         self._dtype = np.dtype(sample.X.float_dtype).name
         if "moments_" not in vars(self):
             self._unmeasured_indices = self.sensitive_indices_
@@ -492,22 +502,19 @@ class SUPProjector(Eraser):
         elif self.n_components_ == 0 and self.n_components is None:
             warn("The groups' means are equal already, so nothing is removed.", WeakRemovalWarning)
 
-    def _shortfall_of(self, moments: Moments) -> str:
-        """Why these rows have no two groups to compare, if they have not."""
-        labels = [value_key(label) for label in moments.classes]
-        if (
-            self._criterion.positive_only
-            and self.pos_label is not None
-            and value_key(self.pos_label) not in labels
-        ):
-            return f"pos_label={self.pos_label!r} is not among the labels, {listing(moments.classes)}."
-        seen = np.setdiff1d(moments.cell_groups[moments.weights > 0], [UNKNOWN])
-        if len(seen) > 1 or not moments.groups:
+    def _why_incomparable(self, moments: Moments) -> str:
+        """Why these rows have no two groups to compare, or else an empty string."""
+        if not moments.groups:
             return ""
-        return (
-            "sensitive_features has only one group with any weight, "
-            f"{listing(moments.groups[g] for g in seen)}. Pass rows from at least two groups."
-        )
+        seen = np.setdiff1d(moments.cell_groups[moments.weights > 0], [UNKNOWN])
+        if len(seen) < 2:
+            names = listing(moments.groups[group] for group in seen)
+            return f"sensitive_features has only one group with any weight, {names}. Pass at least two."
+        try:
+            class_strata = self._strata(moments.classes)
+        except ValueError as error:  # the positive class may be yet to come
+            return str(error)
+        return "" if moments.n_contrasts(moments.strata(class_strata)) else NO_CONTRASTS
 
     def _add_batch(
         self,
@@ -543,7 +550,7 @@ class SUPProjector(Eraser):
         if earlier:
             moments = merge_batches(earlier, moments, MAX_GROUPS if self.intersectional else MAX_COMBINATIONS)
         strata = self._batch_strata(moments)
-        if not self._shortfall_of(moments) and self._slices_probabilities(moments, strata):
+        if not self._why_incomparable(moments) and self._slices_probabilities(moments, strata):
             raise ValueError(
                 f"partial_fit covers hard labels only, which give {moments.n_contrasts(strata)} directions "
                 f"so far, and n_components={self.n_components} needs probability slices of all the rows. "
@@ -567,12 +574,14 @@ class SUPProjector(Eraser):
 
     def _batch_strata(self, moments: Moments) -> Codes:
         """Each cell's stratum. While the batches are not enough, no cell is compared."""
-        if self._shortfall_of(moments):
+        if self._why_incomparable(moments):
             return moments.strata(np.full(max(len(moments.classes), 1), UNCOMPARED))
         return moments.strata(self._strata(moments.classes))
 
-    def _solve_batches(self) -> None:
-        """Set the ``SOLVED_ATTRIBUTES`` from the moments of the batches so far."""
+    def _solve_pending_batches(self) -> None:
+        """Set the ``SOLVED_ATTRIBUTES`` from the moments, if batches were added since they were last set."""
+        if not self._is_partial or "moments_" not in vars(self) or "components_" in vars(self):
+            return
         assert self.moments_ is not None
         measured = np.delete(np.arange(self.n_features_in_), self._unmeasured_indices)
         is_copy = repeats_the_groups(self.moments_)
@@ -586,6 +595,8 @@ class SUPProjector(Eraser):
             self._group_directions(moments, self._batch_strata(moments), whitening), whitening
         )
         self.sensitive_indices_ = np.r_[self._unmeasured_indices, measured[is_copy]]
+        if self._has_attributes and not self._shortfall:
+            self._warn_of_rank(whitening.rank)
 
 
 def _measure(sample: Sample, rows: Rows, names: list[Label], n_earlier_rows: float) -> tuple[Sample, Moments]:

@@ -15,6 +15,7 @@ from .._data import UNKNOWN, Cells, Codes, Floats, Rows, Sample, cross, label_or
 from .._validation import RandomState
 from ._moments import Moments, weighted_sums
 from ._projection import Directions, Whitening
+from ._samples import draw_groups
 from ._sir import MIN_EIGENVALUE, centered_in_strata, chance_eigenvalue, slice_directions
 from ._slices import cluster_rows
 
@@ -30,8 +31,11 @@ def compared_cells(sample: Sample, class_strata: Codes) -> Cells:
     """The sample's rows as the other functions take them."""
     strata = class_strata[sample.labels]
     is_compared = (strata != UNCOMPARED) & (sample.groups.codes != UNKNOWN)
-    cells = Cells.from_codes(strata.clip(0), sample.groups.codes.clip(0))
-    return replace(cells, weights=np.where(is_compared, sample.row_weights, 0))
+    weights = np.where(is_compared, sample.row_weights, 0)
+    if not weights.any():
+        raise ValueError("No row that the constraint compares has any weight, so nothing could be removed.")
+    groups = draw_groups(sample, np.random.default_rng(0)).groups.codes
+    return replace(Cells.from_codes(strata.clip(0), groups.clip(0)), weights=weights)
 
 
 def sliced(cells: Cells, slices: Codes) -> Cells:
@@ -73,7 +77,7 @@ def main_effects(moments: Moments, strata: Codes) -> Moments:
 def add_covariance_directions(
     known: Directions, rows: Rows, cells: Cells, attributes: tuple[Floats, ...], whitening: Whitening
 ) -> Directions:
-    """Add those in which the rows covary with continuous attributes, within their cells.
+    """Add those in which the rows covary with continuous attributes, in each stratum, within the groups.
 
     Slice means only approach these, and without them a linear model could still read an attribute.
     """
@@ -81,6 +85,7 @@ def add_covariance_directions(
     codes = cross(cells.labels, cells.groups)
     totals = np.bincount(codes, weights).clip(np.finfo(float).tiny)
     Z = np.column_stack([z - (np.bincount(codes, weights * z) / totals)[codes] for z in attributes])
+    Z = np.hstack([np.where(cells.labels[:, None] == stratum, Z, 0) for stratum in np.unique(cells.labels)])
     norms = np.sqrt(weights @ Z**2 * weights.sum()).clip(np.finfo(float).tiny)
     correlations = weighted_sums(rows, weights[:, None] * Z / norms, whitening.mean) @ whitening.matrix
     _, singular_values, vectors = np.linalg.svd(known.project_out(correlations), full_matrices=False)

@@ -191,3 +191,21 @@ def test_a_small_table_whose_groups_differ_only_in_their_means_is_not_refused(se
     ear = EARTransformer(max_iter=8, random_state=seed).fit(X[:400], sensitive_features=groups[:400])
     assert not ear.advantage_ > 1 / 3 and ear.distortion_ <= 0.5
     assert read(ear.transform(X[400:]), groups[400:]) < 0.64
+
+
+def test_a_group_that_is_too_small_to_check_is_named():
+    X, groups = diffuse(2000, 4)
+    groups[:20] = 2
+    with pytest.warns(WeakRemovalWarning, match="nothing of the groups 2"):
+        quick().fit(X, sensitive_features=groups)
+
+
+def test_the_distortion_counts_the_rows_that_are_compared_with_none():
+    rng = np.random.default_rng(0)
+    groups, y = rng.integers(2, size=(2, 4000))
+    X = rng.normal(size=(4000, 6)) + np.outer(groups, [2, 0, 0, 0, 0, 0]) + np.outer(y, [0, 12, 0, 0, 0, 0])
+    ear = quick(constraint="equal_opportunity").fit(X[:2000], y[:2000], sensitive_features=groups[:2000])
+    on_new_rows = (
+        np.square(ear.transform(X[2000:]) - X[2000:]).sum(axis=1).mean() / X[2000:].var(axis=0).sum()
+    )
+    assert ear.distortion_ == pytest.approx(on_new_rows, abs=0.03)

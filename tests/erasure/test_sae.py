@@ -176,3 +176,11 @@ def test_bad_arguments_are_named(parameters, arguments, message):
     X, groups, _ = paired(10)
     with pytest.raises(ValueError, match=message):
         quick(**parameters).fit(X, sensitive_features=groups, **arguments)
+
+
+def test_every_row_under_a_shared_id_is_paired():
+    X, groups, _ = paired(400)
+    Z = quick(max_iter=10).fit_transform(X, sensitive_features=groups, pair_ids=np.arange(800) // 200)
+    np.testing.assert_allclose(
+        Z, quick(max_iter=10).fit_transform(X, sensitive_features=groups, pair_ids=np.arange(800) // 2)
+    )

@@ -175,3 +175,14 @@ def test_many_directions_of_few_and_repeated_rows(n_rows):
     with pytest.warns(RankWarning):
         Z = SUPProjector(n_components=40).fit_transform(X, sensitive_features=groups)
     assert_allclose(Z[::2].mean(axis=0), Z[1::2].mean(axis=0))
+
+
+def test_a_continuous_attribute_loses_its_covariance_within_each_class():
+    rng = np.random.default_rng(0)
+    X, z, y = rng.normal(size=(1000, 6)), rng.normal(size=1000), np.arange(1000) % 2
+    X[:, 1] += 0.2 * z * (2 * y - 1)
+    Z = SUPProjector(constraint="equalized_odds").fit_transform(X, y, sensitive_features=z)
+    for label in (0, 1):
+        assert_allclose(np.cov(z[y == label], Z[y == label].T)[0, 1:], 0, atol=1e-12)
+    with pytest.raises(ValueError, match="has any weight"):
+        SUPProjector(constraint="equal_opportunity").fit(X, y, sensitive_features=z, sample_weight=1 - y)

@@ -400,3 +400,23 @@ def test_a_saved_stream_of_few_wide_rows_does_not_hold_them():
     assert_allclose(
         saved.moments_.scatter.T @ saved.moments_.scatter / 12, np.cov(X.T, bias=True), atol=1e-10
     )
+
+
+def test_batches_are_solved_under_the_parameters_that_they_were_added_with():
+    X, _, groups = make()
+    projector = SUPProjector().partial_fit(X, sensitive_features=groups).set_params(n_components=0)
+    assert spread(projector.transform(X), groups, X) < 1e-10
+
+
+def test_batches_meet_the_guards_of_fit_when_they_are_used():
+    X, y, groups = make()
+    with pytest.raises(ValueError, match="No class of y"):
+        SUPProjector(constraint="equalized_odds").partial_fit(X, groups, sensitive_features=groups).transform(
+            X
+        )
+    with pytest.warns(CollapseWarning):
+        SUPProjector().partial_fit(X[:, :2], sensitive_features=groups).transform(X[:, :2])
+    projector = SUPProjector(constraint="equal_opportunity")
+    for rows in y == 0, y == 1:
+        projector.partial_fit(X[rows], y[rows], sensitive_features=groups[rows])
+    assert spread(projector.transform(X[y == 1]), groups[y == 1], X) < 1e-10

@@ -100,3 +100,19 @@ def test_the_check_says_when_it_rests_on_inferred_groups_and_only_then():
     with pytest.warns(WeakRemovalWarning, match="Only 100 rows have a known group"):
         ear.fit(X, sensitive_features=np.where(np.arange(2000) < 100, groups, np.nan))
     assert ear.fit(X, sensitive_features=np.where(np.arange(2000) < 1800, groups, np.nan)).advantage_ <= 1 / 3
+
+
+def test_a_code_in_the_telling_column_is_refused_also_where_most_groups_are_unknown(eraser):
+    X, groups = embedding(2000, width=40)
+    X[:, 0] += 6 * groups
+    X[:, 1:] -= np.outer(groups, np.full(39, 4.5 / 40**0.5))
+    X[::50, 0] = -999
+    known = np.where(np.arange(2000) % 10 < 3, groups, np.nan)
+    with pytest.raises(ValueError, match="column 0 of X, such as -999"):
+        eraser.set_params(missing_groups="ignore").fit(X, sensitive_features=known)
+
+
+def test_further_directions_take_a_group_that_is_never_the_likeliest():
+    X, groups = embedding(600, width=8)
+    chances = np.column_stack([1 - 0.4 * groups, 0.4 * groups])
+    assert SUPProjector(n_components=3).fit(X, group_probabilities=chances).n_components_ == 3
