@@ -77,7 +77,10 @@ def compare(title, X, groups, parts, measure, settings):
 
 
 def curve(*limits):
-    return {DEFAULT if a == 1 / 3 else f"max_advantage={a}": {"max_advantage": a} for a in limits}
+    return {
+        DEFAULT if a == 1 / 3 else f"max_advantage={a}": {"max_advantage": a, "max_distortion": None}
+        for a in limits
+    }
 
 
 def task_scores(Z, y, groups, fit, test):

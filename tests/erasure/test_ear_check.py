@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -182,13 +183,13 @@ def test_copies_and_clusters_are_held_out_whole(noise, monkeypatch):
     assert pd.Series(check.task.folds).groupby(owners[check.task.rows]).nunique().max() == 1
 
 
-@pytest.mark.filterwarnings("ignore::sklearn_fairsift.exceptions.WeakRemovalWarning")
 @pytest.mark.parametrize("seed", range(4))
 def test_a_small_table_whose_groups_differ_only_in_their_means_is_not_refused(seed):
     rng = np.random.default_rng(seed)
     groups = rng.integers(2, size=2400)
     X = rng.normal(size=(2400, 6)) + np.outer(groups, [2, 1, 0, 0, 0, 0])
-    ear = EARTransformer(max_iter=8, random_state=seed).fit(X[:400], sensitive_features=groups[:400])
+    with warnings.catch_warnings(action="ignore", category=WeakRemovalWarning):
+        ear = EARTransformer(max_iter=8, random_state=seed).fit(X[:400], sensitive_features=groups[:400])
     assert not ear.advantage_ > 1 / 3 and ear.distortion_ <= 0.5
     assert read(ear.transform(X[400:]), groups[400:]) < 0.64
 
