@@ -102,7 +102,7 @@ def remedy_in(message):
     if "QuantileTransformer" in message:
         return {"remedy": preprocessing.QuantileTransformer()}
     lifted = re.findall(r"(max_\w+)=None", message)
-    return {f"fair__{lifted[0]}": None} if lifted else {}
+    return {f"fair__{lifted[-1]}": None} if lifted else {}
 
 
 def attempt(pipeline, X, y, groups):

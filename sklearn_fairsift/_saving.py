@@ -26,7 +26,8 @@ class Saved:
     kind: ClassVar[str]
 
     def __init_subclass__(cls, kind: str) -> None:
-        cls.kind, _KINDS[kind] = kind, cls
+        cls.kind = kind
+        _KINDS[kind] = cls
 
 
 class VersionedEstimator(BaseEstimator):

@@ -13,11 +13,12 @@ class Stopper:
     best: float = math.inf
     waited: int = 0
 
-    def is_best(self, loss: float) -> bool:
-        """Take in the next loss, and say whether it is the lowest so far."""
+    def update(self, loss: float) -> bool:
+        """Take in the next loss. Returns whether it is the lowest so far."""
         self.waited = 0 if loss < self.best - self.tolerance else self.waited + 1
-        is_best, self.best = loss < self.best, min(self.best, loss)
-        return is_best
+        is_lowest = loss < self.best
+        self.best = min(self.best, loss)
+        return is_lowest
 
     @property
     def exhausted(self) -> bool:

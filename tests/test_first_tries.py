@@ -1,5 +1,7 @@
 """A sample of the first-tries benchmark: the estimators after the default transformers."""
 
+import re
+
 import numpy as np
 import pytest
 from sklearn import preprocessing
@@ -48,10 +50,14 @@ def test_a_first_pipeline_works_or_its_error_gives_a_remedy_that_does(adult, tra
         params = {"fair__sensitive_features": X["sex"]}
         return cross_validate(model, X, y, cv=2, scoring=scoring, params=params, error_score="raise")
 
-    try:
-        found = scores(pipeline)
-    except ToleranceError as error:
-        limit = "max_distortion" if "max_distortion=None" in str(error) else "max_advantage"
-        assert f"{limit}=None" in str(error)
-        found = scores(clone(pipeline).set_params(**{f"fair__{limit}": None}))
+    # The folds may each meet another limit.
+    lifted = {}
+    while True:
+        try:
+            found = scores(clone(pipeline).set_params(**lifted))
+            break
+        except ToleranceError as error:
+            limit = "fair__" + re.search(r"raise a limit: (\w+)=None", str(error))[1]
+            assert limit not in lifted
+            lifted[limit] = None
     assert np.isfinite([found["test_gap"], found["test_leakage"]]).all()

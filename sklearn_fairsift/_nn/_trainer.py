@@ -179,7 +179,7 @@ class EarlyStopping(Callback):
 
     @torch.no_grad()
     def on_epoch_end(self, net: NeuralNet, **kwargs: object) -> None:
-        is_best = self.stopper.is_best(float(self.loss(net)))
+        is_best = self.stopper.update(float(self.loss(net)))
         if is_best and self.restore:
             self.best_ = copy.deepcopy(net.module_.state_dict())
         if self.stopper.exhausted:

@@ -140,7 +140,7 @@ def iterative_sifting(objective: Objective, trainer: Trainer, steps_per_round: i
             refinement_steps = math.ceil(steps_per_round / recipe.steps_per_refinement)
             minimise(objective.refinement_loss, refinement_steps, frozen=[F, *always_frozen])
         # Line 5: until the accuracy "does not improve". The aim is to hide the groups, so lower is better.
-        stopper.is_best(trainer.history[-1, "code_accuracy"])
+        stopper.update(trainer.history[-1, "code_accuracy"])
         if stopper.exhausted:
             break
         # The learning rate falls towards the round at which the rule will end training, failing a new low.

@@ -11,7 +11,17 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
 from .._base import CheckedClassifierMixin, FairEstimator, atomic_fit
-from .._data import Label, RawEncoding, Rows, Sample, Table, UserData, class_weights, row_slices
+from .._data import (
+    Label,
+    RawEncoding,
+    Rows,
+    Sample,
+    Table,
+    UserData,
+    class_weights,
+    classes_needed,
+    row_slices,
+)
 from .._data._typing import AnyArray
 from .._maps import DenseNetwork, Pruning
 from .._maps._arrays import Array
@@ -324,14 +334,15 @@ class IterativeSifting(
         from ._fitting import fit_networks
 
         settings = Settings.from_params(self.get_params(deep=False))
-        sample = self._read_sample(
-            X,
-            y,
-            sensitive_features,
-            sample_weight=sample_weight,
-            group_probabilities=group_probabilities,
-            clusters=clusters,
-        )
+        with classes_needed(y, "y", "Bin a continuous y with pandas.cut, or use FairRegressor."):
+            sample = self._read_sample(
+                X,
+                y,
+                sensitive_features,
+                sample_weight=sample_weight,
+                group_probabilities=group_probabilities,
+                clusters=clusters,
+            )
         _check_sample(sample, y)
         self.classes_ = sample.classes
         self.groups_ = sample.groups.labels
