@@ -50,11 +50,10 @@ class Transport(Saved, kind="transport"):
                 fields[name] = value.astype(dtype)
         return type(self)(**fields)
 
-    def truncated(self, count: int) -> Self:
-        """The same edit, of which only the first ``count`` coordinates are kept."""
-        patterns = self.patterns.copy()
-        patterns[count:] = 0
-        return replace(self, patterns=patterns, keeps_rest=False)
+    def restricted(self, basis: Floats) -> Self:
+        """The same edit, projected on the orthonormal rows of ``basis``, which are in its coordinates."""
+        patterns = basis.T @ (basis @ self.patterns)
+        return replace(self, patterns=patterns.astype(self.patterns.dtype), keeps_rest=False)
 
     def __call__(self, block: Array) -> Array:
         centered = cast(block - self.center, self.filters)

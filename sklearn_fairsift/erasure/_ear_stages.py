@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._data import Codes, Sample
+from .._data import Codes, Floats, Sample
 from .._maps import LowRankEdit, Transport
 from ..exceptions import ToleranceError
 from ._ear_check import Check, Result
@@ -123,13 +123,22 @@ def checked_edit(
         if has_rows_for_all:
             count = _fewer(count, candidates)
         while count >= min_count:
-            narrowed = gentle._replace(network=gentle.network.truncated(count))
+            narrowed = gentle._replace(network=gentle.network.restricted(np.eye(count, len(variances))))
             result = candidates.evaluate(narrowed, TRUNCATION_OPTIMISM)
             if candidates.accepts(result):
                 return fit_transport(data, auxiliary, strength, n_rounds, rng, n_kept=count), result
             if result.hides:  # fewer components would distort more
                 break
             count = _fewer(count, candidates)
+
+        # Groups that overlap cannot be told apart well enough to be moved. Drop where their spreads differ
+        # most.
+        if has_rows_for_all and len(gentle.network.shaped) and len(variances) > 1:
+            axes = _axes_of_spread(gentle.network)
+            edit = gentle._replace(network=gentle.network.restricted(axes[1:]))
+            result = candidates.evaluate(edit, TRUNCATION_OPTIMISM)
+            if candidates.accepts(result):
+                return edit, result
 
     # 3. Prototypes: each row becomes one of ever fewer mean rows.
     task = read_task()
@@ -162,6 +171,16 @@ def _fit_cell_auxiliary(
     projection = cheap_projection(data, strength)
     filters = auxiliary_filters(remaining_components(data, projection), projection, data.whitening)
     return fit_auxiliary(data, data.sample.cells.codes, filters, training, rng)
+
+
+def _axes_of_spread(transport: Transport) -> Floats:
+    """Orthonormal rows in the transport's coordinates, first those along which it rescales the cells most."""
+    width = transport.stretches.shape[-1]
+    squares = np.zeros((len(transport.filters),) * 2)
+    squares[:width, :width] = np.einsum(
+        "cij,ckj->ik", transport.stretches, transport.stretches, optimize=True
+    )
+    return np.linalg.eigh(squares).eigenvectors.T[::-1]
 
 
 def _fewer(count: int, candidates: Candidates) -> int:

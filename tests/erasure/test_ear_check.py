@@ -210,3 +210,16 @@ def test_the_distortion_counts_the_rows_that_are_compared_with_none():
         np.square(ear.transform(X[2000:]) - X[2000:]).sum(axis=1).mean() / X[2000:].var(axis=0).sum()
     )
     assert ear.distortion_ == pytest.approx(on_new_rows, abs=0.03)
+
+
+def test_overlapping_groups_lose_the_one_direction_in_which_their_spreads_differ():
+    rng = np.random.default_rng(0)
+    groups, X = rng.integers(2, size=5000), rng.normal(size=(5000, 16))
+    X[groups == 1, 0] *= 3
+    Z = (
+        EARTransformer(max_iter=10, random_state=0)
+        .fit(X[:3000], sensitive_features=groups[:3000])
+        .transform(X[3000:])
+    )
+    assert read(Z, groups[3000:]) < 0.61 < 0.68 < read(X[3000:], groups[3000:])
+    assert np.square(Z - X[3000:]).mean() < 0.55 * X.var(axis=0).mean()

@@ -56,7 +56,7 @@ def ordinary_cases():
         "sup": (SUPProjector(**NAMED).fit(PLAIN), PLAIN),
         "sup_partial": (SUPProjector(**NAMED).partial_fit(PLAIN), PLAIN),
         "sae": (SAENeutralizer(**NAMED, n_latents=8).fit(PLAIN), PLAIN),
-        "ear": (EARTransformer(**NAMED, n_hidden=8).fit(PLAIN), PLAIN),
+        "ear": (EARTransformer(max_distortion=None, **NAMED, n_hidden=8).fit(PLAIN), PLAIN),
     }
 
 
@@ -127,12 +127,23 @@ def eraser_cases():
     topk = SAENeutralizer(**NAMED, n_latents=8, sparsity="topk", top_k=3, keep_residual=False)
     return {
         "sae_topk": (topk.fit(wide), later),
-        "ear_nonlinear": (EARTransformer(**by_class, n_hidden=8, max_iter=10).fit(wide, Y), later),
-        "ear_mlp": (EARTransformer(**NAMED, auxiliary="mlp", n_hidden=8, max_iter=10).fit(wide), later),
-        "ear_linear": (EARTransformer(**NAMED, auxiliary="linear", strength=0.5).fit(wide), later),
-        "ear_prototypes": (EARTransformer(**NAMED, max_iter=8).fit(one_hot, Y), one_hot),
+        "ear_nonlinear": (
+            EARTransformer(max_distortion=None, **by_class, n_hidden=8, max_iter=10).fit(wide, Y),
+            later,
+        ),
+        "ear_mlp": (
+            EARTransformer(max_distortion=None, **NAMED, auxiliary="mlp", n_hidden=8, max_iter=10).fit(wide),
+            later,
+        ),
+        "ear_linear": (
+            EARTransformer(max_distortion=None, **NAMED, auxiliary="linear", strength=0.5).fit(wide),
+            later,
+        ),
+        "ear_prototypes": (EARTransformer(max_distortion=None, **NAMED, max_iter=8).fit(one_hot, Y), one_hot),
         "ear_narrowed": (
-            EARTransformer(max_iter=8, random_state=0).fit(diffuse, sensitive_features=SEX[:280]),
+            EARTransformer(max_distortion=None, max_iter=8, random_state=0).fit(
+                diffuse, sensitive_features=SEX[:280]
+            ),
             diffuse[:5],
         ),
         "sup_orthogonal": (SUPProjector(**NAMED, projection="orthogonal", n_components=2).fit(wide), later),
@@ -217,7 +228,7 @@ def stage_cases():
     rows = {"gentle": (NUMBERS, 0.5), "narrowed": (diffuse, 0.2), "prototypes": (one_hot, 0.3)}
     cases = {}
     for stage, (X, limit) in rows.items():
-        ear = EARTransformer(max_advantage=limit, n_hidden=8, max_iter=8, random_state=0)
+        ear = EARTransformer(max_advantage=limit, max_distortion=None, n_hidden=8, max_iter=8, random_state=0)
         cases[f"ear_stage_{stage}"] = ear.fit(X, sensitive_features=SEX), X
     return cases
 
