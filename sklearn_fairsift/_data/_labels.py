@@ -20,6 +20,10 @@ _MAX_CLASS_IMBALANCE = 20
 _MAX_FOREIGN_SHARE = 0.05
 
 
+class NotClassLabelsError(ValueError):
+    """Values that must be class labels are continuous, or too many."""
+
+
 def encode_labels(y: UserData, name: str = "y", n_rows: int | None = None) -> tuple[Codes, AnyArray]:
     """Each row's class as a code, and the sorted classes, in the type that they were given in."""
     column = _label_column(y, name, n_rows)
@@ -30,7 +34,9 @@ def encode_labels(y: UserData, name: str = "y", n_rows: int | None = None) -> tu
         raise ValueError(f"{name} contains NaN or None{written} in {n_missing} rows. Drop those rows.")
     labels = _of_one_type(levels.labels, name)
     if len(labels) > MAX_CLASSES:
-        raise ValueError(f"{name} has {len(labels)} classes, and the limit is {MAX_CLASSES}. Bin it first.")
+        raise NotClassLabelsError(
+            f"{name} has {len(labels)} classes, and the limit is {MAX_CLASSES}. Bin it first."
+        )
     if levels.merged:
         warn(f"Merged spellings in {name}: {'; '.join(levels.merged)}.", MergedSpellingsWarning)
     dtype = object if isinstance(labels[0], str) else None
@@ -41,18 +47,14 @@ def encode_labels(y: UserData, name: str = "y", n_rows: int | None = None) -> tu
 
 
 @contextmanager
-def classes_needed(y: UserData, name: str, reason: str | None) -> Iterator[None]:
-    """Add ``reason`` to an error that arises in the block because ``y`` does not hold class labels."""
+def classes_needed(reason: str | None) -> Iterator[None]:
+    """Add ``reason`` to the error if the block fails because some values are not class labels."""
     try:
         yield
-    except ValueError:
+    except NotClassLabelsError as error:
         if reason is None:
             raise
-        try:
-            encode_labels(y, name)
-        except ValueError as error:
-            raise ValueError(f"{error} {reason}") from None
-        raise
+        raise ValueError(f"{error} {reason}") from None
 
 
 def match_predictions(
@@ -117,7 +119,7 @@ def _label_column(y: UserData, name: str, n_rows: int | None) -> Column:
         column.values.dtype, pd.StringDtype
     )
     if may_have_fractions and any(map(_is_fraction, column.factorize()[1])):
-        raise ValueError(
+        raise NotClassLabelsError(
             f"Unknown label type: {name} is continuous, complex or contains infinity, and class labels are "
             "needed. If it holds probabilities or scores, pass the output of predict."
         )

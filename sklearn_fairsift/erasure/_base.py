@@ -53,11 +53,7 @@ class Eraser(FairTransformer):
             The edited columns of ``X``, less ``sensitive_columns``. ``SUPProjector`` turns a Dask array into
             another, lazily.
         """
-        rows = self._rows(self._read_table(X))
-        edited = apply_maps(self._maps(), rows)
-        if self.reference_ is not None and isinstance(edited, np.ndarray):
-            self.reference_.check_range(rows, edited)
-        return edited
+        return self._edit_rows(self._rows(self._read_table(X)))
 
     def to_torch(self) -> "torch.nn.Module":
         """Get the fitted edit as a torch module.
@@ -87,6 +83,13 @@ class Eraser(FairTransformer):
         """The maps that ``transform`` applies, in order."""
         raise NotImplementedError
 
+    def _edit_rows(self, rows: Rows) -> UserData:
+        """The edited features, unless most are out of range. A lazy result is not checked."""
+        edited = apply_maps(self._maps(), rows)
+        if self.reference_ is not None and isinstance(edited, np.ndarray):
+            self.reference_.check_range(rows, edited)
+        return edited
+
     def _read_sample(self, X: UserData, y: UserData, sensitive_features: UserData, **options: Any) -> Sample:
         reason = None
         if self._criterion.needs_labels:
@@ -94,7 +97,7 @@ class Eraser(FairTransformer):
                 f"constraint={self._criterion.name!r} compares the groups within the classes of y. Bin a "
                 "continuous y, or use constraint='demographic_parity'."
             )
-        with classes_needed(y, "y", reason):
+        with classes_needed(reason):
             sample = super()._read_sample(X, y, sensitive_features, **options)
         if looks_continuous(sample.labels, sample.classes) and not options.get("partial"):
             raise ValueError(

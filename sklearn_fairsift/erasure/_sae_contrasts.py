@@ -21,8 +21,10 @@ MAX_PAIRS = 5000
 MIN_PAIR_SHARE = 0.25
 #: Groups' means must differ in a feature by this many times the variance that chance gives them.
 MIN_TIMES_CHANCE = 3.0
-#: A feature that explains less than this share of the contrasts is not worth its loss.
-MIN_EXPLAINED_SHARE = 0.001
+#: A feature that explains less than these shares of the contrasts is not worth its loss. Single pairs differ
+#: in many small ways, and each of many groups has only a small part in the means' contrasts.
+MIN_EXPLAINED_OF_PAIRS = 0.01
+MIN_EXPLAINED_OF_MEANS = 0.001
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,9 @@ class Attribute:
     def explains_enough(self, explained: float, variance: float, total: float) -> bool:
         """Whether a feature of that ``variance`` explains enough of the contrasts' ``total`` mean square."""
         if self.is_paired:
-            min_share = MIN_PAIR_SHARE
-        else:
-            sampling_variance = np.mean(self.reliabilities / self.sizes) * (1 - 1 / len(self.sizes))
-            min_share = MIN_TIMES_CHANCE * float(sampling_variance)
-        return explained > max(min_share * variance, MIN_EXPLAINED_SHARE * total)
+            return explained > max(MIN_PAIR_SHARE * variance, MIN_EXPLAINED_OF_PAIRS * total)
+        chance = float(np.mean(self.reliabilities / self.sizes)) * (1 - 1 / len(self.sizes))
+        return explained > max(MIN_TIMES_CHANCE * chance * variance, MIN_EXPLAINED_OF_MEANS * total)
 
 
 def read_pair_ids(pair_ids: UserData, n_rows: int) -> Codes:

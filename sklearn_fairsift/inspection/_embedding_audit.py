@@ -146,7 +146,7 @@ def audit_embedding(
         f"The audit measures a classifier's accuracy on y, and the eraser has constraint={criterion.name!r}. "
         "Bin a continuous y, or leave it out."
     )
-    with classes_needed(y, "y", None if y is None else reason):
+    with classes_needed(None if y is None else reason):
         sample = read_sample(
             Table(X),
             y,

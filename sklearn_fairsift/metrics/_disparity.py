@@ -293,7 +293,7 @@ def disparity(
         f"The constraint {criterion.name!r} compares the groups within classes. For a continuous target, bin "
         "it and the predictions, or use audit with task='regression'."
     )
-    with classes_needed(y_true, "y_true", reason if criterion.needs_labels else None):
+    with classes_needed(reason if criterion.needs_labels else None):
         sample, predicted = read_decisions(
             y_true,
             y_pred,

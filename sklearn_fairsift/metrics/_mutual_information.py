@@ -95,7 +95,7 @@ def mutual_information(
         "The information is measured within its classes, as the constraint 'equalized_odds' asks. Bin a "
         "continuous y, or leave it out, which in the scorer is conditional=False."
     )
-    with classes_needed(y, "y", None if y is None else reason):
+    with classes_needed(None if y is None else reason):
         sample = read_sample(
             Table(embedding if sparse.issparse(embedding) else embedding.source),
             y,

@@ -334,7 +334,7 @@ class IterativeSifting(
         from ._fitting import fit_networks
 
         settings = Settings.from_params(self.get_params(deep=False))
-        with classes_needed(y, "y", "Bin a continuous y with pandas.cut, or use FairRegressor."):
+        with classes_needed("Bin a continuous y with pandas.cut, or use FairRegressor."):
             sample = self._read_sample(
                 X,
                 y,

@@ -51,7 +51,7 @@ def with_last_module(model: Any, eraser: Any) -> Any:
             "not see what encode returns. Set model.truncate_dim = None, and fit on whole embeddings."
         )
     check_fitted_on(example, eraser)
-    eraser._apply_and_check(NumericRows(as_floats(example)))
+    eraser._edit_rows(NumericRows(as_floats(example)))
     if all(isinstance(each, LowRankEdit) for each in eraser._maps()):
         last = _as_dense(module).to(example.dtype)
     else:

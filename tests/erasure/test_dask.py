@@ -102,7 +102,7 @@ def test_bad_arrays(client):
     [
         (SUPProjector(), "n_components", [1, 4]),
         (SAENeutralizer(n_latents=8, max_iter=2), "n_neutralized", [1, 4]),
-        (EARTransformer(n_hidden=8, max_iter=2), "strength", [0, 1]),
+        (EARTransformer(max_distortion=None, max_iter=2), "strength", [0, 1]),
         (IterativeSifting(max_iter=2, batch_size=64), "lambda_sift", [0, 1]),
     ],
     ids=["SUP", "SAE", "EAR", "sifting"],
