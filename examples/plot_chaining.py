@@ -30,7 +30,8 @@ encode = make_column_transformer(
     remainder=OneHotEncoder(min_frequency=0.02, handle_unknown="infrequent_if_exist", sparse_output=False),
 )
 sup = SUPProjector(constraint="equalized_odds")
-ear = EARTransformer(constraint="equalized_odds", random_state=0)
+# Hiding the groups in one-hot columns takes a larger edit than max_distortion allows by default.
+ear = EARTransformer(constraint="equalized_odds", max_distortion=None, random_state=0)
 classify = LogisticRegression(max_iter=1000)
 pipelines = {
     "nothing removed": make_pipeline(encode, classify),
