@@ -32,6 +32,12 @@ def credit_task():
     return _task("Credit", X.drop(columns="default"), X["default"], ["SEX"])
 
 
+def lending_task():
+    """Mortgages, with a loan that is not high priced as the favourable label."""
+    X = _read("hmda_high_priced")
+    return _task("Lending", X.drop(columns="high_priced"), X["high_priced"] == 0, ["black"])
+
+
 def excerpt_task():
     """Adults with an income, without the columns computed from it and without the survey's weights."""
     X = _read("acs_excerpt_2019", na_values="N").query("AGEP >= 18 and PINCP > 0")

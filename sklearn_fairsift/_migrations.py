@@ -259,6 +259,26 @@ def _quantizer_2(state: State) -> None:
     state["status_"] = None
 
 
+def _adjuster_3(state: State) -> None:
+    """Format 3 keeps each part of the inner models as an attribute."""
+    state["_models"] = _saved(
+        "fold_models",
+        classes=state.pop("_labels"),
+        task_inputs=state.pop("_task_reader"),
+        task_models=state.pop("_task_models"),
+        membership=state.pop("_membership"),
+        levels=state.pop("_levels"),
+        group_inputs=state.pop("_group_reader"),
+        group_models=state.pop("_group_models"),
+        tie_inputs=state.pop("_tie_reader", None),
+        tie_models=state.pop("_tie_models", []),
+        sensitive_columns=state["sensitive_indices_"] if state.pop("_reads_groups") else None,
+        allows_unknown=state["missing_groups"] == "ignore",
+    )
+    if front := state.get("_front"):
+        state["_front"] = front | {"reviews": [_saved("rule_review")] * len(front["rules"])}
+
+
 def _pick(state: State, *names: str) -> State:
     return {name: state[name] for name in names}
 
@@ -277,4 +297,5 @@ _STEPS: list[tuple[int, str, Callable[[State], None]]] = [
     (3, "Eraser", _eraser_3),
     (3, "SUPProjector", _projector_3),
     (3, "EARTransformer", _editor_3),
+    (3, "Adjuster", _adjuster_3),
 ]

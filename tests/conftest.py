@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from sklearn_fairsift.adjustment._tuning import ScoreTuner, Tuner
+from sklearn_fairsift.adjustment import _postprocessing
 from sklearn_fairsift.datasets import load_adult
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "MLFLOW_DISABLE_TELEMETRY": "true"}
@@ -38,6 +38,6 @@ def adult():
 @pytest.fixture
 def short_front(monkeypatch):
     """Solve for no tolerance but the one asked for, where the others are not the point."""
-    for tuner in (Tuner, ScoreTuner):
-        monkeypatch.setattr(tuner, "gaps", (1.0,))
-        monkeypatch.setattr(tuner, "ratios", (0.0,))
+    for kind in ("DECISION", "SCORE"):
+        monkeypatch.setattr(_postprocessing, f"{kind}_GAPS", (1.0,))
+        monkeypatch.setattr(_postprocessing, f"{kind}_RATIOS", (0.0,))

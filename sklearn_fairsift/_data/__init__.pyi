@@ -71,6 +71,7 @@ from ._typed import infer_format as infer_format
 from ._typed import numbers_or_codes as numbers_or_codes
 from ._typed import read_continuous as read_continuous
 from ._typed import read_quantities as read_quantities
+from ._typing import AnyArray as AnyArray
 from ._typing import Codes as Codes
 from ._typing import Floats as Floats
 from ._typing import Label as Label

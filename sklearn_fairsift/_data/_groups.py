@@ -87,6 +87,14 @@ class Groups:
         probabilities = None if self.probabilities is None else np.where(rows[:, None], 0, self.probabilities)
         return replace(self, codes=np.where(rows, UNKNOWN, self.codes), probabilities=probabilities)
 
+    def drawn(self, rng: np.random.Generator) -> "Groups":
+        """The groups with each row's code drawn from its probabilities, for steps that need just one."""
+        if self.probabilities is None:
+            return self
+        uniform = rng.random((len(self.codes), 1))
+        drawn = (self.probabilities.cumsum(axis=1)[:, :-1] <= uniform).sum(axis=1)
+        return replace(self, codes=np.where(self.codes == UNKNOWN, UNKNOWN, drawn))
+
     def warn_if_many(self, n_directions: int | None = None) -> None:
         """Give the ``caution``, with the number of directions that an eraser spent on the groups."""
         if self.caution:

@@ -100,6 +100,12 @@ class Sample:
             clusters=None if self.clusters is None else pd.factorize(self.clusters[rows])[0],
         )
 
+    def reweighted(self, weights: Floats) -> "Sample":
+        """The same rows with other weights. Their duplicates are not searched for again."""
+        other = replace(self, weights=weights)
+        vars(other)["duplicates"] = self.duplicates
+        return other
+
     def merged(self, *per_row: AnyArray) -> tuple["Sample", Codes]:
         """The :meth:`distinct` rows with their weights, and where each came from."""
         first, weights = self.distinct(*per_row)

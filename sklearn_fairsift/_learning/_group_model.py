@@ -27,12 +27,13 @@ MAX_GROUP_MODEL_ROWS = 5000
 C_GRID = (1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
 N_FOLDS = 4
 #: Wider rows are embeddings, on which trees are slow and no better than a linear model.
-MAX_TREE_COLUMNS = 32
+MAX_TREE_COLUMNS = 64
 
 #: Boosting grows a tree for each group at each step, so the trees are few and small.
-MAX_TREES = 40
+N_TREES = 20
 MAX_LEAVES = 15
-MIN_LEARNING_RATE = 0.2
+#: The sum of the trees' learning rates.
+TOTAL_RATE = 8.0
 #: An adjuster would take the trees' noise for a way to move the groups' rates, so they are strongly
 #: regularised.
 MAX_L2_PENALTY = 20.0
@@ -87,11 +88,13 @@ def tree_group_model(n_rows: int, n_groups: int, is_category: Mask, seed: int) -
     )
 
 
-def boosted_group_trees(n_rows: int, is_category: Mask, seed: int) -> HistGradientBoostingClassifier:
-    model = boosted_trees("classes", n_rows, is_category, seed)
+def boosted_group_trees(
+    n_rows: int, is_category: Mask, seed: int, max_trees: int = N_TREES
+) -> HistGradientBoostingClassifier:
+    model = boosted_trees(n_rows, is_category, seed)
     return model.set_params(
-        max_iter=min(model.max_iter, MAX_TREES),
-        learning_rate=max(model.learning_rate, MIN_LEARNING_RATE),
+        max_iter=min(model.max_iter, max_trees),
+        learning_rate=max(model.learning_rate, TOTAL_RATE / max_trees),
         max_leaf_nodes=min(model.max_leaf_nodes, MAX_LEAVES),
         l2_regularization=min(n_rows / ROWS_PER_PENALTY, MAX_L2_PENALTY),
         max_features=FEATURE_SHARE,

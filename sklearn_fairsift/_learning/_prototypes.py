@@ -12,11 +12,12 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Cells, Codes, Floats
+from .._data import Cells, Codes, Floats, Mask
 from .._maps._adjustment import penalised
-from .._stats import Measures
+from .._stats import RateDefinitions
 from ._group_model import Matrix
-from ._penalty import find_penalty
+from ._search import equalising_penalty
+from ._validation_set import ValidationSet
 
 #: k-means sees at most this many rows.
 MAX_KMEANS_ROWS = 10_000
@@ -51,12 +52,14 @@ def fit_prototypes(
     count: int,
     rng: np.random.Generator,
     compared: Floats | None = None,
+    is_excused: Mask | None = None,
 ) -> Prototypes:
     """At most ``count`` prototypes of the rows of ``features``, which are scaled, and dense or sparse.
 
     A task's predicted ``probabilities``, of shape (classes, rows), count as much in the distance as all the
     features. ``joint`` is each row's probability of each of ``cells``: (classes, groups, rows). Groups are
-    compared within the classes that each row of ``compared`` marks, or else over all rows.
+    compared within the classes that each row of ``compared`` marks, or else over all rows. Those that
+    ``is_excused`` marks, of shape (1, groups), are not compared.
     """
     slopes, intercepts = _fit_nearness(features, probabilities, cells.row_weights, count, rng)
     on_probabilities, on_features = np.split(slopes, [len(probabilities)], axis=1)
@@ -66,8 +69,9 @@ def fit_prototypes(
     # Each prototype's share of the rows must be the same for every group, in each set of classes.
     compared = np.ones((1, len(joint))) if compared is None else compared
     indicators = np.tile(np.eye(len(utilities)), (len(compared), 1))
-    rates = Measures(compared, np.arange(len(compared)).repeat(len(utilities)), indicators)
-    penalty = find_penalty(utilities, joint, cells, rates, temperature=TEMPERATURE)
+    rates = RateDefinitions(compared, np.arange(len(compared)).repeat(len(utilities)), indicators)
+    validation = ValidationSet.from_cells(cells, rates, is_excused)
+    penalty = equalising_penalty(utilities, joint, validation, TEMPERATURE)
 
     used, chosen = np.unique(penalised(utilities, joint, penalty).argmax(axis=0), return_inverse=True)
     return Prototypes(slopes[used], intercepts[used], penalty[..., used], chosen, utilities.argmax(axis=0))

@@ -1,194 +1,324 @@
 """Finds the rule whose real outputs meet a requirement on the true labels and groups.
 
-The solver knows only smoothed outputs and predicted cells. Each round measures by how much its rates miss,
-and solves again with that offset.
+The programme of ``_solver`` knows only softmax outputs and predicted cells. Each round measures the offset
+between its rates and the real ones, and solves it again with that offset: a fixed-point iteration.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from .._data import SMALL_CELL, Codes, Floats
+from .._data import SMALL_CELL, Codes, Floats, Mask
 from .._maps._adjustment import penalised
 from .._stats import Requirement, share
-from ._evidence import Evidence
-from ._solver import MOST_PRICE, Band, Multipliers, Programme, best_of
+from ._solver import MAX_MULTIPLIER, Constraints, Multipliers, Programme, best_outputs
+from ._validation_set import ValidationSet
 
-#: The solver sees this many gains, of rows within these limits. The offsets, from all rows, make up the rest.
-_SOLVER_GAINS, _SOLVER_ROWS = 50_000, (1_500, 4_000)
+#: The programme has about this many utilities, of a number of rows in this range. The offsets, which come
+#: from all the rows, correct its sampling error.
+SOLVER_SIZE = 50_000
+SOLVER_ROWS = (1500, 4000)
+MAX_ROUNDS = 8
+#: The step size changes by at most this factor in a round. A rule's own outputs never need a larger step.
+MAX_STEP_FACTOR = 3.0
+
 #: The usual error of a predicted rate. A measured rate counts for half when its own error is as large.
-_MODEL_ERROR = 0.03
+MODEL_ERROR = 0.03
 #: The extremes of more cells than this are more and more noise, so their errors count as larger.
-_FEW_CELLS = 8
+FEW_CELLS = 8
 #: However wrong the models are, an estimate stays within this many standard errors of the measured rate.
-_MAX_STANDARD_ERRORS = 2.0
-#: What the solver is told is rounded to this many places, for the reason given in ``Programme.thinned``.
-_DIGITS = 8
-#: Outputs move in jumps, so a rule within this many times the precision is near its aim.
-_NEAR = 3
-_ROW_SHARE = 0.25
-_MAX_ROUNDS = 8
+MAX_SHRINKAGE = 2.0
+
+#: Outputs change in jumps, so a rule within this many times the precision counts as converged.
+SLACK = 3
+#: A rate changes by whole rows, so its precision is at best this share of one.
+ROW_PRECISION = 0.25
+#: The solver's inputs are rounded to this many places, for the reason given in ``Programme.subsampled``.
+DIGITS = 8
 #: The least share of the rows that a cell is taken to have, so that dividing by it is safe.
-_SMALLEST_CELL = 1e-9
+MIN_CELL_SHARE = 1e-9
+
+#: The softmax's temperature is this share of the utilities' spread.
+RELATIVE_TEMPERATURE = 0.015
+MIN_TEMPERATURE = 1e-3
+
+
+class Quota(NamedTuple):
+    """The share of all rows that must get one output."""
+
+    output: int
+    share: float
+
+
+class SolverCall(NamedTuple):
+    """The arguments of ``Programme.solve``."""
+
+    constraints: Constraints
+    start: Multipliers
+    offset: Floats
 
 
 @dataclass(frozen=True)
-class Rule:
-    """One rule, and how it did on the rows."""
+class Solution:
+    """A point of the dual, and how its rule does on the validation set."""
 
     multipliers: Multipliers
     penalty: Floats  # (classes, groups, outputs)
     outputs: Codes
-    gain: float
-    estimated: Floats  # the best guess at its rates in the population
-    offset: Floats  # that guess, less the solver's rates
-    origin: tuple[Band, Multipliers, Floats] | None = None  # the arguments of the solve that gave it
+    utility: float
+    #: The estimate of its rates in the population.
+    rates: Floats
+    #: That estimate, less the programme's rates.
+    offset: Floats
+    #: None where the multipliers were not solved for.
+    call: SolverCall | None = None
 
 
-class Search:
-    """``gains`` is (outputs, rows), and ``joint`` is each cell's probability: (classes, groups, rows).
+class RuleSearch:
+    """The search for one set of utilities, under any requirement.
 
-    ``decide`` gives the outputs under a penalty, if they are not simply the best-scoring ones. ``quota`` is
-    an output, and the share of the rows that must get it. A search aims up to ``margin`` standard errors
-    inside a requirement, and ends within ``precision`` of that.
+    Parameters
+    ----------
+    utilities : ndarray of shape (outputs, rows)
+    joint : ndarray of shape (classes, groups, rows)
+        Each cell's probability. Like the utilities, it must come from models that did not fit these rows.
+    validation : ValidationSet
+        The same rows.
+    temperature : float
+    decide : callable, default=None
+        Gives the rows' outputs under a penalty. None takes the highest penalised utility.
+    quota : Quota, default=None
+    precision : float
+        How near to its constraints a search ends.
+    margin : float
+        By how many standard errors, at most, the constraints are tighter than the requirement.
     """
 
     def __init__(
         self,
-        gains: Floats,
+        utilities: Floats,
         joint: Floats,
-        evidence: Evidence,
+        validation: ValidationSet,
         *,
         temperature: float,
-        decide: Callable[[Floats], Any] | None = None,
-        quota: tuple[int, float] | None = None,
+        decide: Callable[[Floats], Codes] | None = None,
+        quota: Quota | None = None,
         precision: float = 0.0005,
         margin: float = 1.0,
     ) -> None:
-        self.evidence, self._temperature, self._quota, self._margin = evidence, temperature, quota, margin
-        self._decide = decide or (lambda penalty: best_of(penalised(gains, joint, penalty)))
-        measures, n_attributes = evidence.measures, len(evidence.tallies)
-        weights, first = evidence.weights / evidence.weights.sum(), best_of(gains)
-        rates = evidence.rates(first)
-        # A rate moves by whole rows, so it cannot be steered more finely than some share of one.
-        self._precision = max(precision, round(_ROW_SHARE / np.median(rates.sizes[rates.sizes > 0]), _DIGITS))
-        self._sizes = np.where(rates.sizes >= SMALL_CELL, rates.sizes, 0)
-        chosen = (self._sizes * np.nan_to_num(rates.values)).sum(axis=1, keepdims=True)
-        self._pooled = (chosen + 1) / (self._sizes.sum(axis=1, keepdims=True) + 2)
+        self.validation = validation
+        self.temperature = temperature
+        self.decide = decide or (lambda penalty: best_outputs(penalised(utilities, joint, penalty)))
+        self.quota = quota
+        self.margin = margin
 
-        self._classes = np.kron(np.eye(n_attributes), measures.classes)
-        unmixing = evidence.tallies[0].unmixing
-        cells = unmixing @ np.tensordot(self._classes, joint, 1)
-        means = np.maximum(cells @ weights, _SMALLEST_CELL)[..., None]
-        cells /= means
-        self._loadings = unmixing / means
-        strata = (measures.strata + len(measures.classes) * np.arange(n_attributes)[:, None]).ravel()
-        earned, defined = np.tile(measures.earned, (n_attributes, 1)), np.isfinite(rates.values)
-        defined &= defined.sum(axis=1, keepdims=True) > 1
-        if quota is not None:  # one more rate, in a stratum whose only cell is all the rows
-            strata, earned = np.r_[strata, len(cells)], np.r_[earned, np.eye(len(gains))[[quota[0]]]]
-            cells, defined = (
-                np.r_[cells, np.ones_like(cells[:1])],
-                np.r_[defined, np.eye(1, len(unmixing)) > 0],
-            )
-        self._crowding = max(np.log(means.size / n_attributes) / np.log(_FEW_CELLS), 1) ** 2
-        self._whole = Programme(gains / temperature, cells, weights, strata, earned, defined)
-        self._solver = self._whole.thinned(int(np.clip(_SOLVER_GAINS / len(gains), *_SOLVER_ROWS)))
-        self.unadjusted = self.rule_at(self._solver.unconstrained())
+        rates = validation.rates(best_outputs(utilities))
+        sizes = np.where(validation.excused_rates, 0, rates.sizes)
+        self.precision = max(
+            precision, round(ROW_PRECISION / np.median(rates.sizes[rates.sizes > 0]), DIGITS)
+        )
+        #: Each rate's effective sample size, or 0 where it is too small to be measured.
+        self.sizes = np.where(sizes >= SMALL_CELL, sizes, 0)
+        #: Each rate over all groups, by Laplace's rule of succession. It sets the sampling variances.
+        n_hits = (self.sizes * np.nan_to_num(rates.values)).sum(axis=1, keepdims=True)
+        self.pooled_rates = (n_hits + 1) / (self.sizes.sum(axis=1, keepdims=True) + 2)
 
-    def within(self, requirement: Requirement, start: Rule) -> Rule:
+        #: The classes in each stratum: (strata, classes).
+        self.stratum_classes = np.kron(np.eye(len(validation.tables)), validation.measures.classes)
+        unmixing = validation.tables[0].unmixing
+        cells = unmixing @ np.tensordot(self.stratum_classes, joint, 1)
+        weights = validation.weights / validation.weights.sum()
+        cell_shares = np.maximum(cells @ weights, MIN_CELL_SHARE)[..., None]
+        #: What turns a stratum's joint probabilities into its cells u.
+        self.loadings = unmixing / cell_shares
+        cells /= cell_shares
+        self.whole = self._programme(utilities / temperature, cells, weights, np.isfinite(rates.values))
+        self.programme = self.whole.subsampled(int(np.clip(SOLVER_SIZE / len(utilities), *SOLVER_ROWS)))
+
+    def unadjusted(self) -> Solution:
+        """The rule without any penalty."""
+        return self.evaluate(self.programme.unconstrained())
+
+    def solve(self, requirement: Requirement, start: Solution) -> Solution:
         """The best rule found within the requirement, or else the nearest. ``start`` meets a looser one."""
-        aim = self._band(requirement, 1)
-        if aim.excess(start.estimated) <= aim.precision:
+        constraints = self.constraints(requirement, self.margin)
+        if constraints.violation(start.rates) <= constraints.precision:
             return start
-        return self._best([start, *self._rounds(requirement, start)], requirement)
-
-    def without(self, rows: Any, rule: Rule) -> Floats:
-        """The rule's penalty, solved again without what the labels and groups of this mask's rows told it."""
-        if rule.origin is None:
-            return rule.penalty
-        change = np.nan_to_num(self._estimate(rule.outputs, ~rows) - rule.estimated).round(_DIGITS)
-        aim, start, offset = rule.origin
-        return self._penalty(self._solver.solve(aim, start, offset + change, rule.multipliers))
-
-    def meets(self, requirement: Requirement, rule: Rule) -> bool:
-        """Whether the rule's estimated rates are within the requirement itself."""
-        limit = self._band(requirement, 0)
-        return limit.excess(rule.estimated) <= _NEAR * limit.precision
-
-    def rule_at(
-        self, multipliers: Multipliers, origin: tuple[Band, Multipliers, Floats] | None = None
-    ) -> Rule:
-        """The rule at these prices, measured on the rows."""
-        penalty = self._penalty(multipliers)
-        outputs = self._decide(penalty)
-        gains = self._whole.gains.take(outputs * len(outputs) + np.arange(len(outputs)))
-        estimated = self._estimate(outputs)
-        offset = np.nan_to_num(estimated - self._solver.smoothed(multipliers.prices)[1]).round(_DIGITS)
-        gain = float(np.where(np.isfinite(gains), gains, 0) @ self._whole.weights)
-        return Rule(multipliers, penalty, outputs.astype(np.int16), gain, estimated, offset, origin)
-
-    def _rounds(self, requirement: Requirement, rule: Rule) -> list[Rule]:
-        """Solve and measure in turn, until a rule is at its aim or the prices are at their highest."""
-        aim, offset, step, miss, tried = self._band(requirement, 1), rule.offset, 1.0, 0 * rule.offset, []
-        for _ in range(_MAX_ROUNDS):
-            origin = aim, rule.multipliers, offset
-            rule = self.rule_at(self._solver.solve(*origin), origin)
-            if -_NEAR * aim.precision <= aim.excess(rule.estimated) <= aim.precision:
-                return [rule]
-            tried.append(rule)
-            if np.abs(rule.multipliers.prices).max() > 0.99 * MOST_PRICE:
+        tried = [start]
+        offset = start.offset
+        step = 1.0
+        last_residual = None
+        for _ in range(MAX_ROUNDS):
+            call = SolverCall(constraints, tried[-1].multipliers, offset)
+            solution = self.evaluate(self.programme.solve(*call), call)
+            violation = constraints.violation(solution.rates)
+            if -SLACK * constraints.precision <= violation <= constraints.precision:
+                return solution
+            tried.append(solution)
+            if np.abs(solution.multipliers.net).max() > 0.99 * MAX_MULTIPLIER:
                 break
-            # Real outputs can answer to a price more sharply than smoothed ones. An overshoot halves the
-            # step.
-            step = step / 2 if np.vdot(miss, rule.offset - offset) < 0 else step
-            miss = rule.offset - offset
-            offset = offset + step * miss
-        return tried
+            residual = solution.offset - offset
+            if last_residual is not None:
+                step = aitken_step(step, self.differences(last_residual), self.differences(residual))
+                step = min(step, MAX_STEP_FACTOR)
+            offset = offset + step * residual
+            last_residual = residual
+        acceptable = self.constraints(requirement, self.margin / 2)
+        return max(tried, key=lambda solution: self.merit(solution, acceptable))
 
-    def _best(self, rules: list[Rule], requirement: Requirement) -> Rule:
-        """The one that gains most, once each has paid the highest price for lacking half its margin."""
-        limit = self._band(requirement, 1 / 2)
-        return max(rules, key=lambda r: r.gain - MOST_PRICE * max(limit.excess(r.estimated), limit.precision))
+    def merit(self, solution: Solution, constraints: Constraints) -> float:
+        """The utility, less an exact penalty for breaking the constraints."""
+        violation = max(constraints.violation(solution.rates), constraints.precision)
+        return solution.utility - MAX_MULTIPLIER * violation
 
-    def _penalty(self, multipliers: Multipliers) -> Floats:
-        paid = self._temperature * self._solver.penalty(multipliers.prices)
-        penalty = np.tensordot(self._classes.T, self._loadings.mT @ paid[: len(self._classes)], 1)
-        # Each attribute's joint sums to 1, so the price of a quota can be spread over the cells.
-        return penalty if self._quota is None else penalty + paid[-1, 0] / len(self.evidence.tallies)
+    def meets(self, requirement: Requirement, solution: Solution, n_errors: float = 0) -> bool:
+        """Whether the rule's estimated rates meet the requirement, to within so many standard errors."""
+        constraints = self.constraints(requirement, margin=0)
+        gap = constraints.gap.copy()
+        gap[: len(self.sizes)] += n_errors * self.standard_errors
+        return replace(constraints, gap=gap).violation(solution.rates) <= SLACK * constraints.precision
 
-    def _band(self, requirement: Requirement, part: float) -> Band:
-        """The requirement, drawn in by this part of the margin for each rate's widest difference.
+    def differences(self, rates: Floats) -> Floats:
+        """What the constraints see of some rates: each group's difference from the mean of those compared."""
+        is_constrained = self.whole.is_constrained
+        n_groups = is_constrained.sum(axis=1, keepdims=True)
+        means = (rates * is_constrained).sum(axis=1, keepdims=True) / np.maximum(n_groups, 1)
+        return np.where(is_constrained, rates - np.where(n_groups > 1, means, 0), 0)
+
+    @cached_property
+    def standard_errors(self) -> Floats:
+        """For each rate, that of the difference between its two smallest groups."""
+        sizes = np.where(self.whole.is_constrained[: len(self.sizes)], np.maximum(self.sizes, 1), np.inf)
+        two_smallest = np.sort(sizes)[:, :2]
+        variances = self.pooled_rates * (1 - self.pooled_rates) / two_smallest
+        return np.sqrt(variances.sum(axis=1, keepdims=True))
+
+    def penalty_without(self, is_left_out: Mask, solution: Solution) -> Floats:
+        """The rule's penalty, solved again without the labels and groups of some rows."""
+        if solution.call is None:
+            return solution.penalty
+        rates = self._estimate_rates(solution.outputs, self.whole.weights * ~is_left_out)
+        constraints, start, offset = solution.call
+        offset = offset + np.nan_to_num(rates - solution.rates).round(DIGITS)
+        return self.penalty(self.programme.solve(constraints, start, offset, warm_start=solution.multipliers))
+
+    def evaluate(self, multipliers: Multipliers, call: SolverCall | None = None) -> Solution:
+        """The rule at these multipliers, measured on the validation set."""
+        penalty = self.penalty(multipliers)
+        return self.measure(multipliers, self.decide(penalty), call)
+
+    def measure(self, multipliers: Multipliers, outputs: Codes, call: SolverCall | None = None) -> Solution:
+        """The solution at these multipliers, if they lead to these outputs."""
+        utilities = self.whole.utilities.take(outputs * len(outputs) + np.arange(len(outputs)))
+        rates = self._estimate_rates(outputs, self.whole.weights)
+        _, smoothed_rates = self.programme.smoothed(multipliers.net)
+        return Solution(
+            multipliers,
+            self.penalty(multipliers),
+            outputs=outputs.astype(np.int16),
+            utility=float(np.where(np.isfinite(utilities), utilities, 0) @ self.whole.weights),
+            rates=rates,
+            offset=np.nan_to_num(rates - smoothed_rates).round(DIGITS),
+            call=call,
+        )
+
+    def with_rates(self, solution: Solution, rates: Floats) -> Solution:
+        """The solution with another estimate of its rates."""
+        return replace(solution, rates=rates, offset=solution.offset + np.nan_to_num(rates - solution.rates))
+
+    def penalty(self, multipliers: Multipliers) -> Floats:
+        """The programme's L, in the units of the utilities and for the joint probabilities."""
+        of_cells = self.temperature * self.programme.penalty(multipliers.net)
+        of_strata = self.loadings.mT @ of_cells[: len(self.stratum_classes)]
+        penalty = np.tensordot(self.stratum_classes.T, of_strata, 1)
+        if self.quota is not None:
+            # Each attribute's joint probabilities sum to 1, so a term that all rows pay can be spread over
+            # them.
+            penalty += of_cells[-1, 0] / len(self.validation.tables)
+        return penalty
+
+    def constraints(self, requirement: Requirement, margin: float) -> Constraints:
+        """The requirement, tightened by up to ``margin`` standard errors of each rate's noisiest difference.
 
         That keeps the population inside it more often than not. As the errors grow to the size of the
-        tolerance, no aim can do so, and the margins fade.
+        tolerance, no margin can do so, and the margins fade.
         """
-        room = requirement.gap + (1 - requirement.ratio) * self._pooled
-        sizes = np.where(self._whole.defined[: len(room)], np.maximum(self._sizes, 1), np.inf)
-        errors = np.sqrt(self._pooled * (1 - self._pooled) * np.sort(1 / sizes)[:, -2:].sum(1, keepdims=True))
-        margins = (
-            part * self._margin * errors * max(1 - np.nan_to_num(share(errors, room), nan=1).max() ** 2, 0)
-        )
-        precision = self._precision * (
-            1 if requirement.min_ratio is None else min(3 * self._pooled.mean(), 1)
-        )
-        gap = requirement.gap - np.minimum(np.maximum(margins, precision), room).round(_DIGITS)
-        ratio, top = np.full_like(gap, requirement.ratio), np.full_like(gap, np.nan)
-        if self._quota is not None:
-            gap, ratio, top = np.r_[gap, [[0]]], np.r_[ratio, [[1]]], np.r_[top, [[self._quota[1]]]]
-        return Band(gap, ratio, top, precision)
+        pooled = self.pooled_rates
+        width = requirement.gap + (1 - requirement.ratio) * pooled
+        errors = self.standard_errors
+        fading = max(1 - np.nan_to_num(share(errors, width), nan=1).max() ** 2, 0)
+        precision = self.precision
+        if requirement.min_ratio is not None:  # a ratio of low rates needs them more exactly
+            precision *= min(3 * pooled.mean(), 1)
+        tightening = np.clip(margin * fading * errors, precision, width)
+        gap = requirement.gap - tightening.round(DIGITS)
+        ratio = np.full_like(gap, requirement.ratio)
+        bound = np.full_like(gap, np.nan)
+        if self.quota is not None:
+            gap = np.vstack([gap, 0])
+            ratio = np.vstack([ratio, 1])
+            bound = np.vstack([bound, self.quota.share])
+        return Constraints(gap, ratio, bound, precision)
 
-    def _estimate(self, outputs: Codes, rows: Any = None) -> Floats:
-        """Large cells get their measured rates. Small ones, which are noisy, lean on the predicted ones."""
-        weights = self._whole.weights if rows is None else self._whole.weights * rows
-        estimated, measured = self._whole.decided(outputs, weights), self.evidence.values(outputs, weights)
-        sizes, predicted = self._sizes, estimated[: len(measured)]
-        errors = np.nan_to_num(measured - predicted)
-        shared = (sizes * errors).sum(axis=1, keepdims=True) / np.maximum(sizes.sum(axis=1, keepdims=True), 1)
-        variance = self._crowding * self._pooled * (1 - self._pooled) / np.maximum(sizes, 1)
-        limit = _MAX_STANDARD_ERRORS * np.sqrt(variance)
-        noise = np.clip((errors - shared) * variance / (variance + _MODEL_ERROR**2), -limit, limit)
-        predicted += np.where(sizes > 0, errors - noise, shared)
-        return np.where(self._whole.defined, estimated, np.nan)
+    def _programme(self, utilities: Floats, cells: Floats, weights: Floats, is_defined: Mask) -> Programme:
+        """The attributes' rates, one after another, and then the quota's."""
+        measures = self.validation.measures
+        n_attributes = len(self.validation.tables)
+        strata = (measures.strata + len(measures.classes) * np.arange(n_attributes)[:, None]).ravel()
+        indicators = np.tile(measures.indicators, (n_attributes, 1))
+        is_constrained = is_defined & (is_defined.sum(axis=1, keepdims=True) > 1)
+        if self.quota is not None:  # a rate in a stratum whose only cell is all the rows
+            strata = np.append(strata, len(cells))
+            indicators = np.vstack([indicators, np.arange(len(utilities)) == self.quota.output])
+            is_constrained = np.vstack([is_constrained, np.arange(cells.shape[1]) == 0])
+            cells = np.concatenate([cells, np.ones_like(cells[:1])])
+        return Programme(utilities, cells, weights, strata, indicators, is_constrained)
+
+    def _estimate_rates(self, outputs: Codes, weights: Floats) -> Floats:
+        """The measured rates, shrunk towards the predicted ones by empirical Bayes.
+
+        A large cell keeps its measured rate. One that is too small to be measured gets its predicted rate,
+        plus the mean error of the others' predictions.
+        """
+        rates = self.whole.predicted_rates(outputs, weights)
+        measured = self.validation.rate_values(outputs, weights)
+        errors = np.nan_to_num(measured - rates[: len(measured)])
+        total_sizes = np.maximum(self.sizes.sum(axis=1, keepdims=True), 1)
+        mean_errors = (self.sizes * errors).sum(axis=1, keepdims=True) / total_sizes
+
+        n_cells = len(self.validation.measures.classes) * self.sizes.shape[1]
+        multiplicity = max(np.log(n_cells) / np.log(FEW_CELLS), 1) ** 2
+        variances = multiplicity * self.pooled_rates * (1 - self.pooled_rates) / np.maximum(self.sizes, 1)
+        shrinkage = (errors - mean_errors) * variances / (variances + MODEL_ERROR**2)
+        limit = MAX_SHRINKAGE * np.sqrt(variances)
+        rates[: len(measured)] += np.where(
+            self.sizes > 0, errors - shrinkage.clip(-limit, limit), mean_errors
+        )
+        return np.where(self.whole.is_constrained, rates, np.nan)
+
+
+def aitken_step(step: float, last_residual: Floats, residual: Floats) -> float:
+    """The next step size of a fixed-point iteration, by Aitken's method: a secant along the residuals."""
+    change = last_residual - residual
+    progress = np.vdot(last_residual, change)
+    factor = progress / np.vdot(change, change) if progress > 0 else np.inf
+    return step * float(np.clip(factor, 1 / MAX_STEP_FACTOR, MAX_STEP_FACTOR).round(3))
+
+
+def equalising_penalty(
+    utilities: Floats, joint: Floats, validation: ValidationSet, temperature: float
+) -> Floats:
+    """The penalty under which the groups' rates are equal, or as near to it as can be found."""
+    search = RuleSearch(utilities, joint, validation, temperature=temperature, precision=0.001)
+    return search.solve(Requirement(max_gap=0.0), search.unadjusted()).penalty
+
+
+def temperature_for(utilities: Floats, weights: Floats) -> float:
+    """How much to smooth the choice among classes that have these utilities."""
+    centred = utilities - utilities.mean(axis=0)
+    centred -= np.average(centred, axis=1, weights=weights)[:, None]
+    spread = np.sqrt(np.average(centred**2, axis=1, weights=weights).mean())
+    return max(RELATIVE_TEMPERATURE * float(spread), MIN_TEMPERATURE)

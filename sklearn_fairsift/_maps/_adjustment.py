@@ -1,50 +1,83 @@
-"""What an adjuster does with its models' outputs. The rows run along the last axis of every array.
+"""What an adjuster does with its models' predictions. The rows run along the last axis of every array.
 
-*Outcomes* are the task model's predictions: a row for each class, or one row of values. *Joint* is each row's
-probability of each cell, (classes, groups, rows), where the classes count as one if the criterion ignores
-them. A *penalty* is what a unit of joint pays for each output, (classes, groups, outputs). Sensitive columns
-that are compared one by one follow each other along the first axis of both.
+The *task* predictions have a row for each class, or one row of values. The *joint* probabilities are each
+row's of each cell, (classes, groups, rows), where the classes count as one if the criterion ignores them. A
+*penalty* is the matrix L of ``_learning._solver``: what a unit of joint probability takes from each output's
+utility, (classes, groups, outputs). Sensitive columns that are compared one by one follow each other along
+the first axis of both.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._data import UNKNOWN, Floats
+from .._data import UNKNOWN, AnyArray, Floats
 from .._saving import Saved
 from ._arrays import Array, cast, look_up, softmax, sum_rows
 
 #: Probabilities of 0, as from a tree or from neighbours, are raised to this before their logarithm.
-SMALLEST = 1e-6
+MIN_PROBABILITY = 1e-6
+#: A score's odds stay within this factor of even, so that their logarithm is finite.
+MIN_ODDS = 1e-12
 #: The levels of a score. Nearly every row has its position between 0 and 24.
 LEVELS = np.arange(-1.0, 26)
-#: What a level loses for the square of the log-odds by which it is past a row's limit. Moving one level
-#: loses 1.
-_WALL = 4.0
+#: What a level loses for the square of the log-odds by which it is past a row's cap. Moving one level loses
+#: 1.
+CAP_STIFFNESS = 4.0
+#: Smaller exponentials are negligible, and slow to compute.
+MIN_LOGIT = -30.0
+#: Less would break the ties too, but not in the same order for a fold's model and for the folds' mean.
+FINER_SHARE = 0.15
+#: Beyond its knots, a calibration curve has this slope, so that it still orders the rows.
+OUTER_SLOPE = 0.1
+#: This many rows stay in the processor's cache.
+BLOCK_ROWS = 2048
+
+
+def in_blocks(function: Callable[..., AnyArray], *arrays: AnyArray) -> Floats:
+    """The function of NumPy arrays, computed for some rows at a time."""
+    blocks = (slice(start, start + BLOCK_ROWS) for start in range(0, arrays[0].shape[-1], BLOCK_ROWS))
+    return np.concatenate([function(*(array[..., block] for array in arrays)) for block in blocks], axis=-1)
 
 
 def calibrated(probabilities: Array, coefficients: Floats) -> Array:
     """Probabilities, (..., outcomes, rows), after a slope and each one's bias, (..., 1 + outcomes)."""
-    logs = np.log(np.maximum(probabilities, SMALLEST))
+    logs = np.log(np.maximum(probabilities, MIN_PROBABILITY))
     return softmax(coefficients[..., :1, None] * logs + coefficients[..., 1:, None], coefficients.ndim - 1)
 
 
-def penalised(gains: Array, joint: Array, penalty: Floats) -> Array:
+def along_curve(logits: Array, curve: Floats) -> Array:
+    """Log-odds through the knots of a calibration curve, (2, n)."""
+    knots, values = curve
+    return np.interp(logits, knots, values) + OUTER_SLOPE * (logits - np.clip(logits, knots[0], knots[-1]))
+
+
+def with_ties_broken(coarse: Array, finer: Array) -> Array:
+    """Coarse predictions, with a little of a finer model's."""
+    return coarse + FINER_SHARE * (finer - coarse)
+
+
+def penalised(utilities: Array, joint: Array, penalty: Floats) -> Array:
     """Each output's score under a rule, (outputs, rows). The highest is chosen."""
-    return gains - np.tensordot(penalty, joint, ((0, 1), (0, 1)))
+    return utilities - np.tensordot(penalty, joint, ((0, 1), (0, 1)))
 
 
 @dataclass(frozen=True)
 class Membership(Saved, kind="cell_membership"):
-    """Gives the joint. A row's group is read if it may be, or else inferred, or else it takes the shares."""
+    """Gives the joint probabilities, from a row's known group, its inferred one, or the groups' shares."""
 
     shares: Floats  # (attributes, classes, groups)
     class_calibration: Floats | None  # None where the classes count as one
     group_calibration: Floats | None  # (attributes, classes, 1 + groups), or None where none is inferred
 
-    def __call__(self, outcomes: Array, inferred: Array, codes: Array) -> Array:
+    @classmethod
+    def without_groups(cls) -> Self:
+        """Every row is in one cell."""
+        return cls(np.ones((1, 1, 1)), None, None)
+
+    def __call__(self, task: Array, inferred: Array, codes: Array) -> Array:
         """``inferred`` is (attributes, classes, groups, rows) and ``codes`` (attributes, rows), or None."""
         n_attributes, n_classes, n_groups = self.shares.shape
         joint = self.shares[..., None]
@@ -52,41 +85,74 @@ class Membership(Saved, kind="cell_membership"):
             joint = calibrated(inferred, self.group_calibration)
         if codes is not None:
             codes = codes[:, None, None, :]
-            joint = np.where(codes != UNKNOWN, (codes == np.arange(n_groups)[:, None]) * 1.0, joint)
+            one_hot = np.where(codes == np.arange(n_groups)[:, None], 1.0, 0.0)
+            joint = np.where(codes != UNKNOWN, one_hot, joint)
         if self.class_calibration is not None:
-            joint = joint * calibrated(outcomes, self.class_calibration)[:, None, :]
+            joint = joint * calibrated(task, self.class_calibration)[:, None, :]
         return np.reshape(joint, (n_attributes * n_classes, n_groups, -1))
 
 
 @dataclass(frozen=True)
 class Decision(Saved, kind="decision_rule"):
-    """Scores the classes. One can overtake the model's choice only if it gains ``1 / max_shift`` as much."""
+    """Scores the classes. To overtake the model's choice, one needs ``1 / max_shift`` of its utility."""
 
     penalty: Floats
-    worth: Floats  # of a right decision in each class, which sets the threshold
+    #: The class weights, which set the threshold.
+    worth: Floats
     calibration: Floats | None = None
     max_shift: float | None = None
+    #: For two classes that are compared apart: whether a class's score must never fall as its probability
+    #: rises.
+    is_monotone: bool = False
 
-    def probabilities(self, outcomes: Array) -> Array:
-        return outcomes if self.calibration is None else calibrated(outcomes, self.calibration)
+    def probabilities(self, task: Array) -> Array:
+        return task if self.calibration is None else calibrated(task, self.calibration)
 
-    def gains(self, outcomes: Array) -> Array:
-        return self.probabilities(outcomes) * self.worth[:, None]
+    def utilities(self, task: Array) -> Array:
+        return self.probabilities(task) * self.worth[:, None]
 
-    def __call__(self, outcomes: Array, joint: Array) -> Array:
-        return self.scores(self.gains(outcomes), joint)
-
-    def scores(self, gains: Array, joint: Array) -> Array:
-        scores = penalised(gains, joint, self.penalty)
+    def __call__(self, task: Array, joint: Array) -> Array:
+        utilities = self.utilities(task)
+        if self.is_monotone:
+            # Each score is now the class's probability times a factor that depends on the groups alone.
+            scores = np.maximum(penalised(utilities, joint, self._penalty_by_own_class()), 0)
+        else:
+            scores = penalised(utilities, joint, self.penalty)
         if self.max_shift is None:
             return scores
-        shifts, is_best = scores - gains, np.argmax(gains, axis=0) == np.arange(len(self.worth))[:, None]
-        most = (self.max_shift - 1) / (self.max_shift + 1) * (gains + np.max(gains, axis=0))
-        return gains + np.minimum(np.maximum(shifts - np.sum(shifts * is_best, axis=0), -most), most)
+        shifts = scores - utilities
+        is_best = np.argmax(utilities, axis=0) == np.arange(len(self.worth))[:, None]
+        shifts = shifts - np.sum(shifts * is_best, axis=0)
+        # At this limit, a class ties with the best one when that has max_shift times its utility.
+        limit = (self.max_shift - 1) / (self.max_shift + 1) * (utilities + np.max(utilities, axis=0))
+        return utilities + np.minimum(np.maximum(shifts, -limit), limit)
 
     def towards(self, other: Self, share: float) -> Self:
-        """The rule that is this share of the way to another of the same fit."""
-        return replace(self, penalty=self.penalty + share * (other.penalty - self.penalty))
+        """The rule that is this share of the way to a stricter one of the same fit."""
+        penalty = self.penalty + share * (other.penalty - self.penalty)
+        return replace(other if share > 0 else self, penalty=penalty)
+
+    def _penalty_by_own_class(self) -> Floats:
+        """A penalty with the same differences between the outputs, in which a cell charges only its class."""
+        cell_classes = np.arange(len(self.penalty)) % 2
+        is_own = cell_classes[:, None, None] == np.arange(2)
+        return np.where(is_own, self.penalty - self.penalty[..., ::-1], 0)
+
+
+@dataclass(frozen=True)
+class LogOdds:
+    """Turns two classes' probabilities into one row: the calibrated log-odds of the class ``positive``."""
+
+    positive: int
+    #: The knots of the calibration, or None where the probabilities are right as they are.
+    curve: Floats | None = None
+    #: The log-odds above which that class is predicted.
+    cut: float = 0.0
+
+    def __call__(self, task: Array) -> Array:
+        logs = np.log(np.maximum(task, MIN_ODDS))
+        logits = logs[1:] - logs[:1] if self.positive == 1 else logs[:1] - logs[1:]
+        return logits if self.curve is None else along_curve(logits, self.curve)
 
 
 @dataclass(frozen=True)
@@ -94,8 +160,8 @@ class Rescoring(Saved, kind="rescoring_rule"):
     """Moves a value continuously, by at most ``limit``.
 
     ``values[i]`` has the position ``positions[i]`` among the ``LEVELS``. It moves by as much as the penalty
-    moves the mean level under the softmax of the gains, and ``curve`` turns its new position into a value.
-    ``anchors`` are the values that the levels stand for when the limit is applied to them.
+    moves the mean level under the softmax of the utilities, and ``curve`` turns its new position into a
+    value. ``anchors`` are the values that the levels stand for when the limit is applied to them.
     """
 
     penalty: Floats
@@ -104,35 +170,49 @@ class Rescoring(Saved, kind="rescoring_rule"):
     curve: Floats
     anchors: Floats
     limit: float | None = None
+    #: Whether the result must never fall as the value rises, while the joint probabilities stay the same.
+    is_monotone: bool = False
 
-    def gains(self, values: Array) -> Array:
-        gains = -((np.interp(values, self.values, self.positions) - LEVELS[:, None]) ** 2)
+    def utilities(self, values: Array) -> Array:
+        utilities = -((np.interp(values, self.values, self.positions) - LEVELS[:, None]) ** 2)
         if self.limit is None:
-            return gains
-        return gains - _WALL * np.maximum(np.abs(values - self.anchors[:, None]) - self.limit, 0) ** 2
+            return utilities
+        excess = np.maximum(np.abs(values - self.anchors[:, None]) - self.limit, 0)
+        return utilities - CAP_STIFFNESS * excess**2
 
-    def finish(self, values: Array, moves: Array) -> Array:
-        """The values, after their positions have moved so far."""
-        moved = np.interp(np.interp(values, self.values, self.positions) + moves, self.positions, self.curve)
+    def moved(self, values: Array, level_before: Array, level_after: Array) -> Array:
+        """The new values, given their mean levels without and with the penalty."""
+        positions = np.interp(values, self.values, self.positions)
+        if self.is_monotone:
+            # Each mean level rises with the value. The first one's ripple about the position would undo that.
+            level_before = np.clip(positions, LEVELS[0], LEVELS[-1])
+        moved = np.interp(positions + (level_after - level_before), self.positions, self.curve)
         if self.limit is None:
             return moved
         return np.minimum(np.maximum(moved, values - self.limit), values + self.limit)
 
-    def __call__(self, outcomes: Array, joint: Array) -> Array:
+    def __call__(self, task: Array, joint: Array) -> Array:
+        values = task[0]
         if not self.penalty.any() and np.array_equal(self.curve, self.values):
-            return outcomes[0]
-        gains = self.gains(outcomes[0])
-        return self.finish(outcomes[0], mean_level(penalised(gains, joint, self.penalty)) - mean_level(gains))
+            return values
+        utilities = self.utilities(values)
+        return self.moved(
+            values, mean_level(utilities), mean_level(penalised(utilities, joint, self.penalty))
+        )
 
     def towards(self, other: Self, share: float) -> Self:
-        """The rule that is this share of the way to another of the same fit."""
-        mixed = {name: getattr(self, name) for name in ("penalty", "curve", "anchors")}
-        return replace(self, **{k: own + share * (getattr(other, k) - own) for k, own in mixed.items()})
+        """The rule that is this share of the way to a stricter one of the same fit."""
+        return replace(
+            other if share > 0 else self,
+            penalty=self.penalty + share * (other.penalty - self.penalty),
+            curve=self.curve + share * (other.curve - self.curve),
+            anchors=self.anchors + share * (other.anchors - self.anchors),
+        )
 
 
 def mean_level(scores: Array) -> Array:
     """The mean of the levels under the softmax of their scores."""
-    odds = np.exp(np.maximum(scores - np.max(scores, axis=0), -30.0))  # smaller ones are slow to compute
+    odds = np.exp(np.maximum(scores - np.max(scores, axis=0), MIN_LOGIT))
     return (odds.T @ cast(LEVELS, odds)) / np.sum(odds, axis=0)
 
 
@@ -143,25 +223,25 @@ class Rounding(Saved, kind="rounding_rule"):
     penalty: Floats | None
     levels: Floats | None
 
-    def __call__(self, outcomes: Array, joint: Array) -> Array:
+    def __call__(self, task: Array, joint: Array) -> Array:
         if self.levels is None or self.penalty is None:
-            return outcomes[0]
-        gains = -(((outcomes - self.levels[:, None]) / (8 * np.median(np.diff(self.levels)))) ** 2)
-        return look_up(self.levels, np.argmax(penalised(gains, joint, self.penalty), axis=0))
+            return task[0]
+        utilities = -(((task - self.levels[:, None]) / (8 * np.median(np.diff(self.levels)))) ** 2)
+        return look_up(self.levels, np.argmax(penalised(utilities, joint, self.penalty), axis=0))
 
 
 @dataclass(frozen=True)
 class Nearness(Saved, kind="cluster_nearness"):
     """Minus the squared distance to each centre, up to a term that is the same for all: a linear function."""
 
-    slopes: Floats  # (clusters, outcomes + numbers + tokens)
+    slopes: Floats  # (clusters, task predictions + numbers + tokens)
     intercepts: Floats
 
-    def __call__(self, outcomes: Array, numbers: Array, tokens: Array | NDArray[np.intp]) -> Array:
-        """Gains, (clusters, rows), from ``numbers`` and ``tokens`` of shape (rows, columns)."""
-        start = 0 if outcomes is None else outcomes.shape[0]
+    def __call__(self, task: Array, numbers: Array, tokens: Array) -> Array:
+        """Utilities, (clusters, rows), from ``numbers`` and ``tokens`` of shape (rows, columns)."""
+        start = 0 if task is None else task.shape[0]
         stop = start + numbers.shape[1]
-        gains = numbers @ self.slopes[:, start:stop].T + self.intercepts
+        utilities = numbers @ self.slopes[:, start:stop].T + self.intercepts
         if tokens.shape[1]:
-            gains = gains + sum_rows(self.slopes[:, stop:].T, tokens, gains)
-        return gains.T if outcomes is None else gains.T + self.slopes[:, :start] @ outcomes
+            utilities = utilities + sum_rows(self.slopes[:, stop:].T, tokens, utilities)
+        return utilities.T if task is None else utilities.T + self.slopes[:, :start] @ task

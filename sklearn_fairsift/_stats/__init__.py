@@ -1,4 +1,4 @@
-"""Every rate, gap, ratio and interval, from one :class:`Tally`."""
+"""Every rate, gap, ratio and interval, from one :class:`ContingencyTable`."""
 
 import lazy_loader
 

@@ -12,7 +12,7 @@ from ._intervals import chance_gap as chance_gap
 from ._intervals import margins as margins
 from ._intervals import rate_limits as rate_limits
 from ._measures import RATE_KINDS as RATE_KINDS
-from ._measures import Measures as Measures
+from ._measures import RateDefinitions as RateDefinitions
 from ._ranking import auc_of as auc_of
 from ._rates import Rates as Rates
 from ._rates import few_units as few_units
@@ -33,5 +33,5 @@ from ._sequential import Breach as Breach
 from ._sequential import covariance_over_time as covariance_over_time
 from ._sequential import first_breach as first_breach
 from ._tally import Amounts as Amounts
-from ._tally import Tally as Tally
+from ._tally import ContingencyTable as ContingencyTable
 from ._tally import share as share

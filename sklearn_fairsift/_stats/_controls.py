@@ -9,9 +9,9 @@ from scipy import linalg, sparse
 
 from .._data import UNKNOWN, Codes, Floats
 from ._disparity import Disparity, Exclusion
-from ._measures import Measures
+from ._measures import RateDefinitions
 from ._rates import Rates, bessel, few_units, n_units, rates_of
-from ._tally import Tally, dense, share, sum_by, times
+from ._tally import ContingencyTable, dense, share, sum_by, times
 
 #: The most levels to standardise over, and the most columns of a regression.
 MAX_LEVELS, MAX_COLUMNS = 20_000, 2000
@@ -49,7 +49,9 @@ class Adjusted(NamedTuple):
     unmatched: Floats
 
 
-def adjusted_rates(rows: Tally, measures: Measures, controls: Controls, exclusion: Exclusion) -> Adjusted:
+def adjusted_rates(
+    rows: ContingencyTable, measures: RateDefinitions, controls: Controls, exclusion: Exclusion
+) -> Adjusted:
     """The rates of a tally with an entry for each row, if the groups were alike in the controls."""
     levels, excused = controls.crossed(), exclusion.excuses(rows)
     unmatched = _unmatched(rows, levels)
@@ -70,14 +72,16 @@ def adjusted_rates(rows: Tally, measures: Measures, controls: Controls, exclusio
     return Adjusted(disparity, disparity, unmatched)
 
 
-def adjusted_means(rows: Tally, values: Floats, controls: Controls) -> tuple[Rates, Floats]:
+def adjusted_means(rows: ContingencyTable, values: Floats, controls: Controls) -> tuple[Rates, Floats]:
     """The same for an amount, by least squares with a term for each control. Also the unmatched rows."""
     levels = list(controls.levels.values())
     design = _design(rows, levels, list(controls.numbers.values()))
     return _regressed(rows, design, values, np.ones(len(rows))), _unmatched(rows, levels)
 
 
-def _standardised(tally: Tally, measures: Measures, exclusion: Exclusion) -> tuple[Disparity, Rates]:
+def _standardised(
+    tally: ContingencyTable, measures: RateDefinitions, exclusion: Exclusion
+) -> tuple[Disparity, Rates]:
     """Each pair's rates over the slices that both have, weighted as the whole population is.
 
     A group's own rate is over the slices that it shares with any other.
@@ -131,7 +135,7 @@ def _shrunk(rates: Floats, sizes: Floats) -> Floats:
     return (hits + of_slice) / (sizes + 1)
 
 
-def _across_slices(tally: Tally, influence: Any) -> tuple[Floats, Floats]:
+def _across_slices(tally: ContingencyTable, influence: Any) -> tuple[Floats, Floats]:
     """By how much clusters that span slices raise each group's variance, and the groups' correlation."""
     assert tally.clusters is not None
     covariance = tally.covariance(influence)
@@ -141,7 +145,7 @@ def _across_slices(tally: Tally, influence: Any) -> tuple[Floats, Floats]:
     return np.fmax(share(errors**2, apart.variance(influence)), 1), correlation
 
 
-def _design(rows: Tally, levels: list[Codes], numbers: list[Floats]) -> sparse.csr_array:
+def _design(rows: ContingencyTable, levels: list[Codes], numbers: list[Floats]) -> sparse.csr_array:
     """The groups' columns, then the controls'."""
     ones = np.ones(len(rows))
     columns = [sum_by(codes, codes.max(initial=0) + 1, ones).T for codes in levels]
@@ -150,7 +154,7 @@ def _design(rows: Tally, levels: list[Codes], numbers: list[Floats]) -> sparse.c
     return sparse.hstack([rows.members, *columns], format="csr")
 
 
-def _regressed(rows: Tally, design: sparse.csr_array, values: Floats, scope: Floats) -> Rates:
+def _regressed(rows: ContingencyTable, design: sparse.csr_array, values: Floats, scope: Floats) -> Rates:
     """The mean of all the rows in scope, plus each group's coefficient less the mean coefficient.
 
     It is NaN for a group that the controls set apart from the largest one.
@@ -178,7 +182,7 @@ def _regressed(rows: Tally, design: sparse.csr_array, values: Floats, scope: Flo
     return Rates(means[None], counts[None], units[None], (bread @ meat @ bread.T)[None], are_shares=False)
 
 
-def _unmatched(rows: Tally, levels: list[Codes]) -> Floats:
+def _unmatched(rows: ContingencyTable, levels: list[Codes]) -> Floats:
     is_alone = np.zeros(len(rows), dtype=bool)
     for codes in levels:
         counts = sum_by(codes, codes.max(initial=0) + 1, rows.amounts.counts) @ rows.members

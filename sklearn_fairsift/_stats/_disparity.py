@@ -22,10 +22,10 @@ from ._intervals import (
     n_pairs,
     observed_gap,
 )
-from ._measures import Measures
+from ._measures import RateDefinitions
 from ._rates import Rates, bounds_of, rates_of
 from ._requirement import Estimate, Requirement, worst_status
-from ._tally import Tally, share
+from ._tally import ContingencyTable, share
 
 Mask = NDArray[np.bool_]
 
@@ -41,7 +41,7 @@ class Exclusion:
         check_number("min_cell_size", self.min_cell_size, low=1, integer=True)
         check_number("min_group_share", self.min_group_share, low=0, high=0.5)
 
-    def excuses(self, tally: Tally) -> Mask:
+    def excuses(self, tally: ContingencyTable) -> Mask:
         """The groups that have no rows, or under their share of all rows, those of unknown group included."""
         counts = tally.by_group(tally.amounts.counts)
         return (counts == 0) | (counts < self.min_group_share * tally.amounts.counts.sum())
@@ -73,8 +73,8 @@ class Disparity:
     @classmethod
     def of(
         cls,
-        tally: Tally,
-        measures: Measures,
+        tally: ContingencyTable,
+        measures: RateDefinitions,
         exclusion: Exclusion = NO_EXCLUSION,
         *,
         assume_group_only: bool = False,

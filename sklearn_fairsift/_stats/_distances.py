@@ -8,10 +8,10 @@ from scipy import sparse, special
 from .._data import Floats
 from ._disparity import NO_EXCLUSION, Disparity, Exclusion
 from ._intervals import Difference
-from ._measures import Measures
+from ._measures import RateDefinitions
 from ._rates import Rates, n_units
 from ._requirement import Estimate
-from ._tally import Tally, share, sum_by
+from ._tally import ContingencyTable, share, sum_by
 
 #: The shares of the groups are tallied above these quantiles.
 _QUANTILES = np.linspace(0.05, 0.95, 19)
@@ -31,7 +31,7 @@ class Distances(Disparity):
     @classmethod
     def of_values(
         cls,
-        rows: Tally,
+        rows: ContingencyTable,
         values: Floats,
         exclusion: Exclusion = NO_EXCLUSION,
         *,
@@ -41,7 +41,7 @@ class Distances(Disparity):
         """From a tally with an entry for each of the ``values``."""
         cuts = cuts_of(values) if cuts is None else cuts
         tally = rows.with_outputs(np.searchsorted(cuts, values), len(cuts) + 1).merged()
-        measures = Measures.overall(np.ones((1, 1))).above(len(cuts) + 1)
+        measures = RateDefinitions.overall(np.ones((1, 1))).above(len(cuts) + 1)
         shares = Disparity.of(tally, measures, exclusion, assume_group_only=assume_group_only)
         memberships = [rows.members] if rows.probabilities is None else [rows.loadings, rows.members]
         distinct, ranks = np.unique(values, return_inverse=True)
@@ -90,7 +90,7 @@ def _excess(weights: sparse.csc_array) -> Floats:
     return excess.clip(0, 1)
 
 
-def _variances(rows: Tally, shares: Rates) -> Floats:
+def _variances(rows: ContingencyTable, shares: Rates) -> Floats:
     if rows.clusters is None:
         inverse = share(1, n_units(rows, rows.loadings))
     else:  # the size at the cut that comes nearest to halving the group

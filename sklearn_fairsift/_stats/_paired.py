@@ -13,10 +13,10 @@ from scipy import special
 
 from .._data import Codes, Floats, Sample
 from ._disparity import Disparity, Exclusion
-from ._measures import Measures
+from ._measures import RateDefinitions
 from ._rates import Rates, few_units, influence_on, means_of, n_units
 from ._requirement import Interval
-from ._tally import Tally, dense
+from ._tally import ContingencyTable, dense
 
 #: A difference may be the largest unless it is this many standard errors below the best, at each end.
 SCREEN = 2.0
@@ -31,8 +31,8 @@ UNBOUNDED = (-np.inf, np.inf)
 class _Side(NamedTuple):
     """One model's rates, and each entry's part in each group's."""
 
-    tally: Tally
-    measures: Measures
+    tally: ContingencyTable
+    measures: RateDefinitions
     rates: Rates
     members: Any
 
@@ -49,14 +49,14 @@ class _Figures(NamedTuple):
 class Paired:
     """Two tallies that differ only in their outputs. Limits are on the second's figure less the first's."""
 
-    first: Tally
-    second: Tally
+    first: ContingencyTable
+    second: ContingencyTable
     #: On each side of an interval.
     tail: float
 
     @classmethod
     def of(cls, sample: Sample, first: Codes, second: Codes, n_outputs: int, tail: float) -> "Paired":
-        joint = Tally.of(sample, first * n_outputs + second, n_outputs**2)
+        joint = ContingencyTable.from_outputs(sample, first * n_outputs + second, n_outputs**2)
         one, other = (joint.with_outputs(own, n_outputs) for own in np.divmod(joint.outputs, n_outputs))
         return cls(one, other, tail)
 
@@ -71,7 +71,9 @@ class Paired:
         margin = -special.stdtrit(max(means.sizes.min() - 1, 1), self.tail) * error
         return float(means.values.mean() - margin), float(means.values.mean() + margin)
 
-    def disparity(self, measures: Measures, exclusion: Exclusion, *, as_ratio: bool = False) -> Interval:
+    def disparity(
+        self, measures: RateDefinitions, exclusion: Exclusion, *, as_ratio: bool = False
+    ) -> Interval:
         """The gap, or the ratio. The limits are infinite where pairing cannot help.
 
         Where groups are probabilities, they cover both estimates.

@@ -8,14 +8,14 @@ from scipy import sparse
 
 from .._data import Floats
 from ._rates import Rates, few_units, n_units
-from ._tally import Tally, share, times
+from ._tally import ContingencyTable, share, times
 
 #: Few rows hold too few misranked pairs to show their variance. So an area is worth at most this many times
 #: the rows of its rarer class, as under normal scores, and once more for each ``_TRUSTED`` of them.
 _MOST_WORTH, _TRUSTED = 3, 100
 
 
-def auc_of(rows: Tally, scores: Floats, actual: Any) -> Rates:
+def auc_of(rows: ContingencyTable, scores: Floats, actual: Any) -> Rates:
     """One row: each group's area under the ROC curve, as a rate whose size follows DeLong's variance."""
     members, weights = sparse.csc_array(rows.loadings), rows.amounts.weights
     members.eliminate_zeros()

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from .._data import Codes, Floats
-from ._measures import Measures
-from ._tally import Tally, share, times
+from ._measures import RateDefinitions
+from ._tally import ContingencyTable, share, times
 
 #: Clusters that span groups correlate their rates. Between two of more groups than this, that is ignored.
 _MOST_CORRELATED = 50
@@ -70,7 +70,7 @@ class Rates:
         return Rates(values, counts, sizes, covariance, self.are_shares)
 
 
-def rates_of(tally: Tally, measures: Measures, *, unmixed: bool = True) -> Rates:
+def rates_of(tally: ContingencyTable, measures: RateDefinitions, *, unmixed: bool = True) -> Rates:
     """The rates, with a row for each slice and measure.
 
     With probable groups, they come from a regression on them if ``unmixed``, or else by weighting.
@@ -78,7 +78,7 @@ def rates_of(tally: Tally, measures: Measures, *, unmixed: bool = True) -> Rates
     return Rates.stack([_rates(part, measures, unmixed) for part in tally.parts()])
 
 
-def means_of(tally: Tally, values: Floats, scope: Any = 1.0) -> Rates:
+def means_of(tally: ContingencyTable, values: Floats, scope: Any = 1.0) -> Rates:
     """One row: each group's mean of a value for each entry, among the entries in ``scope``."""
     scope = np.broadcast_to(scope * 1.0, len(tally))
     presence = times(tally.loadings, scope)
@@ -90,7 +90,7 @@ def means_of(tally: Tally, values: Floats, scope: Any = 1.0) -> Rates:
     return Rates(means[None], counts[None], units[None], covariance[None], are_shares=False)
 
 
-def bounds_of(tally: Tally, measures: Measures) -> Rates:
+def bounds_of(tally: ContingencyTable, measures: RateDefinitions) -> Rates:
     """The least rates of all the groups and then the greatest, that any calibrated probabilities allow.
 
     Among rows of like probability, a group may hold as many of the hits as there are, or as it has members.
@@ -130,7 +130,7 @@ def influence_on(means: Floats, presence: Any, values: Floats, totals: Floats) -
     return sparse.csr_array((data, presence.indices, presence.indptr), shape=presence.shape)
 
 
-def n_units(tally: Tally, presence: Any) -> Floats:
+def n_units(tally: ContingencyTable, presence: Any) -> Floats:
     """Kish's effective number of clusters, or else of rows, behind each column of ``presence``."""
     return np.nan_to_num(share((presence.T @ tally.amounts.weights) ** 2, tally.variance(presence)))
 
@@ -145,7 +145,7 @@ def bessel(units: Floats) -> Floats:
     return np.sqrt(np.maximum(units, 2) / np.maximum(units - 1, 1))
 
 
-def _rates(tally: Tally, measures: Measures, unmixed: bool) -> Rates:
+def _rates(tally: ContingencyTable, measures: RateDefinitions, unmixed: bool) -> Rates:
     amounts, is_probable = tally.amounts, tally.probabilities is not None
     chosen, counts = hits, totals = of_hits, squares = tally.sums(measures, amounts.counts)
     if amounts.is_weighted:
@@ -172,7 +172,7 @@ def _rates(tally: Tally, measures: Measures, unmixed: bool) -> Rates:
     return rates if tally.clusters is None else _with_sandwich(tally, measures, tally.members, rates)
 
 
-def _with_sandwich(tally: Tally, measures: Measures, members: Any, rates: Rates) -> Rates:
+def _with_sandwich(tally: ContingencyTable, measures: RateDefinitions, members: Any, rates: Rates) -> Rates:
     """The rates with their covariance, and with the sizes that any clusters leave them."""
     is_correlated = tally.probabilities is not None or tally.n_groups <= _MOST_CORRELATED
     sizes, covariances = rates.sizes.copy(), []

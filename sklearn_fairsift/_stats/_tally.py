@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._data import UNKNOWN, Cells, Codes, Floats, Sample
-from ._measures import Measures
+from ._measures import RateDefinitions
 
 #: Probabilities that shrink a difference between groups to less than this share say nothing about it in
 #: double precision. A figure without an interval needs the second share.
@@ -52,7 +52,7 @@ class Amounts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tally:
+class ContingencyTable:
     """A sparse table. Each entry has a code on each axis of ``shape``: slices, classes, groups and outputs.
 
     An output is a decision, or a bin of a score. A slice is a period, a level of a control, or one of several
@@ -70,12 +70,14 @@ class Tally:
     probabilities: Floats | None = None
 
     @classmethod
-    def of(cls, rows: Sample | Cells, outputs: NDArray[np.integer], n_outputs: int) -> "Tally":
+    def from_outputs(
+        cls, rows: Sample | Cells, outputs: NDArray[np.integer], n_outputs: int
+    ) -> "ContingencyTable":
         """The tally of one output for each row."""
-        return cls.of_rows(rows).with_outputs(outputs, n_outputs).merged()
+        return cls.from_rows(rows).with_outputs(outputs, n_outputs).merged()
 
     @classmethod
-    def of_rows(cls, rows: Sample | Cells, amounts: Amounts | None = None) -> "Tally":
+    def from_rows(cls, rows: Sample | Cells, amounts: Amounts | None = None) -> "ContingencyTable":
         """An entry for each row, in their order, with one slice and one output."""
         cells, clusters = (rows.cells, rows.clusters) if isinstance(rows, Sample) else (rows, None)
         zeros = np.broadcast_to(np.intp(0), len(cells.labels))
@@ -84,7 +86,7 @@ class Tally:
         return cls(shape, zeros, cells.labels, cells.groups, zeros, amounts, clusters, cells.probabilities)
 
     @staticmethod
-    def stacked(parts: Sequence["Tally"]) -> "Tally":
+    def stacked(parts: Sequence["ContingencyTable"]) -> "ContingencyTable":
         """A slice for each part, such as a sensitive column with its own groups."""
         first, *others = (part.with_slices(np.full(len(part), j), len(parts)) for j, part in enumerate(parts))
         return first.joined(*others) if others else first
@@ -96,35 +98,37 @@ class Tally:
     def n_groups(self) -> int:
         return self.shape[2]
 
-    def with_slices(self, slices: Codes, n_slices: int) -> "Tally":
+    def with_slices(self, slices: Codes, n_slices: int) -> "ContingencyTable":
         return replace(self, shape=(n_slices, *self.shape[1:]), slices=slices)
 
-    def with_classes(self, classes: NDArray[Any], n_classes: int) -> "Tally":
+    def with_classes(self, classes: NDArray[Any], n_classes: int) -> "ContingencyTable":
         shape = (self.shape[0], n_classes, *self.shape[2:])
         return replace(self, shape=shape, classes=classes.astype(np.intp, copy=False))
 
-    def with_groups(self, groups: Codes, n_groups: int, probabilities: Floats | None = None) -> "Tally":
+    def with_groups(
+        self, groups: Codes, n_groups: int, probabilities: Floats | None = None
+    ) -> "ContingencyTable":
         shape = (*self.shape[:2], n_groups, self.shape[3])
         return replace(self, shape=shape, groups=groups, probabilities=probabilities)
 
-    def pooled(self) -> "Tally":
+    def pooled(self) -> "ContingencyTable":
         """With every entry in one group, also those whose own is unknown."""
         return self.with_groups(np.zeros(len(self), dtype=np.intp), 1)
 
-    def transposed(self) -> "Tally":
+    def transposed(self) -> "ContingencyTable":
         """With classes and outputs swapped, so that a true positive rate becomes a precision."""
         return self.with_classes(self.outputs, self.shape[3]).with_outputs(self.classes, self.shape[1])
 
-    def with_outputs(self, outputs: NDArray[Any], n_outputs: int) -> "Tally":
+    def with_outputs(self, outputs: NDArray[Any], n_outputs: int) -> "ContingencyTable":
         return replace(self, shape=(*self.shape[:3], n_outputs), outputs=outputs.astype(np.intp, copy=False))
 
-    def take(self, entries: Any) -> "Tally":
+    def take(self, entries: Any) -> "ContingencyTable":
         """Some of the entries, on the same axes."""
         names = "slices", "classes", "groups", "outputs", "clusters", "probabilities"
         axes = {name: axis[entries] for name in names if (axis := getattr(self, name)) is not None}
         return replace(self, amounts=self.amounts.each(lambda amount: amount[entries]), **axes)
 
-    def parts(self) -> Iterator["Tally"]:
+    def parts(self) -> Iterator["ContingencyTable"]:
         """The tally of each slice."""
         if self.shape[0] == 1:
             yield self
@@ -133,7 +137,7 @@ class Tally:
         for entries in np.split(order, np.searchsorted(self.slices[order], np.arange(1, self.shape[0]))):
             yield self.take(entries).with_slices(np.zeros_like(entries), 1)
 
-    def joined(self, *others: "Tally") -> "Tally":
+    def joined(self, *others: "ContingencyTable") -> "ContingencyTable":
         """The tally of all their rows. A code must mean the same in each, a cluster's included."""
         tallies = (self, *others)
 
@@ -147,11 +151,11 @@ class Tally:
             amounts = Amounts(*[amounts.counts] * 3)
         shape: Any = tuple(np.max([tally.shape for tally in tallies], axis=0).tolist())
         names = "slices", "classes", "groups", "outputs", "clusters", "probabilities"
-        return Tally(shape, amounts=amounts, **{name: join(name) for name in names}).merged()
+        return ContingencyTable(shape, amounts=amounts, **{name: join(name) for name in names}).merged()
 
     __add__ = joined
 
-    def merged(self) -> "Tally":
+    def merged(self) -> "ContingencyTable":
         """Entries that are alike as one. Those with probabilities are seldom alike, and stay apart."""
         if self.probabilities is not None:
             return self
@@ -173,7 +177,7 @@ class Tally:
             kept if keys is None else keys[kept], sizes
         )
         amounts, ids = amounts.each(lambda sums: sums[kept]), None if self.clusters is None else clusters
-        return Tally(self.shape, slices, classes, groups + UNKNOWN, outputs, amounts, ids)
+        return ContingencyTable(self.shape, slices, classes, groups + UNKNOWN, outputs, amounts, ids)
 
     @cached_property
     def members(self) -> Any:
@@ -236,15 +240,15 @@ class Tally:
                 "or follows from the others. Add such columns together, or pass sharper probabilities."
             )
 
-    def sums(self, measures: Measures, amount: Floats) -> tuple[Floats, Floats]:
+    def sums(self, measures: RateDefinitions, amount: Floats) -> tuple[Floats, Floats]:
         """Each rate's numerator and denominator over all slices, (rates, groups), weighted by ``members``."""
-        n_classes, n_outputs = measures.classes.shape[1], measures.earned.shape[1]
+        n_classes, n_outputs = measures.classes.shape[1], measures.indicators.shape[1]
         classes = self.classes * (n_classes > 1)
         by_pair = self._totals(classes * n_outputs + self.outputs, n_classes * n_outputs, amount)
         by_stratum = measures.by_stratum(dense(self._totals(classes, n_classes, amount)))
         return dense(measures.hits @ by_pair), by_stratum[measures.strata]
 
-    def values(self, measures: Measures) -> Floats:
+    def values(self, measures: RateDefinitions) -> Floats:
         """The rates alone, (slices * rates, groups), with NaN where there are no rows."""
         found = []
         for part in self.parts():
@@ -255,10 +259,10 @@ class Tally:
             found.append(share(hits, totals).clip(0, 1))
         return np.concatenate(found)
 
-    def outcomes(self, measures: Measures) -> Iterator[tuple[Floats, Floats]]:
+    def outcomes(self, measures: RateDefinitions) -> Iterator[tuple[Floats, Floats]]:
         """For each rate, whether each entry is among its rows, and what the entry earns there."""
         classes = self.classes * (measures.classes.shape[1] > 1)
-        for stratum, earned in zip(measures.strata, measures.earned, strict=True):
+        for stratum, earned in zip(measures.strata, measures.indicators, strict=True):
             yield measures.classes[stratum, classes], earned[self.outputs]
 
     def covariance(self, influence: Any) -> Floats:

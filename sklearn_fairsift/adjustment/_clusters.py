@@ -4,28 +4,32 @@ import numpy as np
 from scipy import sparse
 
 from .._data import Codes, Floats, Table, TableEncoding
+from .._maps._arrays import Array
 
 
-def split_block(block: Floats, encoding: TableEncoding) -> tuple[Floats, Codes]:
+def split_block(block: Array, encoding: TableEncoding) -> tuple[Array, Array]:
     """The standardised numbers and the categories' tokens in a block of encoded rows."""
     return block[:, : encoding.n_numbers], block[:, encoding.n_numbers :].astype(np.intp)
 
 
 class Features:
-    """A table's numbers, standardised in ``scaled``, and its categories, as tokens and as zeros and ones."""
+    """A table's raw ``numbers``, and a sparse ``matrix`` of standardised numbers and one-hot categories."""
 
     def __init__(self, table: Table, encoding: TableEncoding) -> None:
         rows = encoding.rows(table)
-        self.numbers, (self.scaled, self.tokens) = rows.numbers, split_block(rows[:], encoding)
-        parts = np.ones(self.tokens.size), self.tokens.ravel(), len(rows.tokens) * np.arange(len(table) + 1)
-        self.indicators = sparse.csr_array(parts, shape=(len(table), len(encoding.token_counts)))
+        standardised, tokens = split_block(rows[:], encoding)
+        starts = tokens.shape[1] * np.arange(len(table) + 1)
+        shape = (len(table), len(encoding.token_counts))
+        self.numbers = rows.numbers[:]
+        self.overall_means = encoding.numbers.mean
+        self.one_hot = sparse.csr_array((np.ones(tokens.size), tokens.ravel(), starts), shape=shape)
+        self.matrix = sparse.hstack([sparse.csr_array(standardised), self.one_hot], format="csr")
 
-    def centres(self, clusters: Codes, weights: Floats, fallback: Floats) -> Floats:
-        """The mean numbers and the categories' shares of each cluster that has rows, in order."""
-        codes = np.unique(clusters, return_inverse=True)[1]
-        members, numbers = sparse.csr_array((weights, (codes, np.arange(len(codes))))), self.numbers[:]
-        counts = members @ ~np.isnan(numbers)
-        means = np.where(
-            counts > 0, members @ np.nan_to_num(numbers) / np.where(counts > 0, counts, 1), fallback
-        )
-        return np.column_stack([means, (members @ self.indicators).toarray() / members.sum(axis=1)[:, None]])
+    def centres(self, clusters: Codes, weights: Floats) -> Floats:
+        """Each cluster's mean numbers and shares of categories. One with no value has the overall mean."""
+        members = sparse.csr_array((weights, (clusters, np.arange(len(clusters)))))
+        totals = members @ ~np.isnan(self.numbers)
+        sums = members @ np.nan_to_num(self.numbers)
+        means = np.where(totals > 0, sums / np.where(totals > 0, totals, 1), self.overall_means)
+        shares = (members @ self.one_hot).toarray() / members.sum(axis=1)[:, None]
+        return np.column_stack([means, shares])

@@ -1,43 +1,64 @@
-"""The rules for a range of tolerances, each measured on rows that did not tune it."""
+"""The front of an adjuster: a rule for each of a range of tolerances, of which the estimator uses one."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
-from .._data import Cells, Codes
-from .._learning._evidence import Evidence
-from .._learning._folds import deal_folds
-from .._learning._search import Rule, Search
+from .._data import Floats
 from .._saving import Saved
-from .._stats import Disparity, Estimate, Requirement, ratio_of
-from ._held_out import HeldOut
-from ._serving import in_blocks
-from ._tuning import Tuner
+from .._stats import Estimate, Requirement
+from .._validation import check_share, warn
+from ..exceptions import CollapseWarning, SmallCellWarning, ToleranceError
+from ._review import Review
 
-#: Once this many tolerances in a row are missed, stricter ones are out of reach too.
-_MOST_MISSES = 2
-#: The rule is tuned again without each of this many parts of the rows.
-_N_PARTS = 3
-#: An output's share may differ between folds by this much, and this much over the root of a fold's rows.
-_FOLD_SPREAD, _FOLD_NOISE = 0.05, 2.0
+#: The figures that only decide the status.
+HIDDEN_FIGURES = ["low", "high", "bound"]
+#: Tolerances that are nearer than this are the same.
+ROUNDING = 1e-12
+
+
+def check_requirement(max_gap: float | None, min_ratio: float | None) -> Requirement:
+    """What the parameters ask for. ``min_ratio`` replaces ``max_gap``."""
+    if min_ratio is None:
+        return Requirement(max_gap=check_share("max_gap", max_gap))
+    return Requirement(min_ratio=check_share("min_ratio", min_ratio))
+
+
+def tolerance_of(requirement: Requirement) -> float:
+    return requirement.gap if requirement.min_ratio is None else requirement.ratio
 
 
 @dataclass(frozen=True)
 class Front(Saved, kind="tolerance_front"):
-    """A rule and a row of figures for each tolerance, loosest first.
+    """A rule, a row of figures and a review for each tolerance, loosest first.
 
-    ``low``, ``high`` and ``bound`` are those of an ``Estimate`` of what the tolerance limits, with a bound
-    that no tolerance meets where a rate is missing.
+    The figures ``low``, ``high`` and ``bound`` are those of an ``Estimate`` of the gap or the ratio. Where a
+    rate is missing, the bound is one that no tolerance meets.
     """
 
+    #: Maps of ``_maps._adjustment``, all of one kind.
     rules: list[Any]
-    figures: dict[str, NDArray[Any]]
-    by_ratio: bool = False
+    figures: dict[str, Floats]
+    by_ratio: bool
+    reviews: list[Review]
 
-    def requirement(self, tolerance: float) -> Requirement:
-        return Requirement(min_ratio=tolerance) if self.by_ratio else Requirement(tolerance)
+    @property
+    def parameter(self) -> str:
+        return "min_ratio" if self.by_ratio else "max_gap"
+
+    @property
+    def limited(self) -> str:
+        """The figure that the tolerance limits."""
+        return "ratio" if self.by_ratio else "gap"
+
+    @property
+    def sign(self) -> int:
+        """A tolerance, or a figure, times this is higher where it is stricter."""
+        return 1 if self.by_ratio else -1
 
     def row(self, index: int) -> dict[str, float]:
         return {name: float(values[index]) for name, values in self.figures.items()}
@@ -45,148 +66,153 @@ class Front(Saved, kind="tolerance_front"):
     def index(self, tolerance: float) -> int:
         return int(np.abs(self.figures["tolerance"] - tolerance).argmin())
 
-    def status(self, index: int, tolerance: float | None = None) -> str | None:
-        """As an audit would judge that row's rule, by its own tolerance or another."""
+    def status(self, index: int, tolerance: float) -> str | None:
+        """As an audit would judge that row's rule by a tolerance."""
         row = self.row(index)
         estimate = Estimate(interval=(row["low"], row["high"]), bound=row["bound"])
-        requirement = self.requirement(row["tolerance"] if tolerance is None else tolerance)
-        return requirement.ratio_status(estimate) or requirement.gap_status(estimate)
+        if self.by_ratio:
+            return Requirement(min_ratio=tolerance).ratio_status(estimate)
+        return Requirement(max_gap=tolerance).gap_status(estimate)
 
     def including(self, tolerance: float) -> Self:
-        """With a rule for this tolerance, and its figures, between those of its two neighbours."""
-        sign = 1 if self.by_ratio else -1
-        strictness, asked = sign * self.figures["tolerance"], sign * tolerance
-        if np.abs(strictness - asked).min() < 1e-12:
+        """With a rule for this tolerance, which is interpolated between its two neighbours."""
+        strictness = self.sign * self.figures["tolerance"]
+        asked = self.sign * tolerance
+        if np.abs(strictness - asked).min() < ROUNDING:
             return self
         if len(self.rules) == 1:
             raise ValueError("This model was saved with one rule. Set the tolerance and fit it again.")
         place = int(strictness.searchsorted(asked))
         stricter = min(place, len(strictness) - 1)
+        looser = stricter - 1
         # Tolerances that the unadjusted model meets all have the same rule.
-        start = np.fmax(strictness[stricter - 1], sign * self.figures["ratio" if self.by_ratio else "gap"][0])
+        start = np.fmax(strictness[looser], self.sign * self.figures[self.limited][0])
         span = strictness[stricter] - start
         share = float(np.clip((asked - start) / span, 0, 1)) if span > 0 else 1.0
-        rule = self.rules[stricter - 1].towards(self.rules[stricter], share)
-        ends = {name: values[stricter - 1 : stricter + 1] for name, values in self.figures.items()}
-        row = {name: a + share * (b - a) for name, (a, b) in ends.items()} | {"tolerance": tolerance}
+
+        first = self.row(looser)
+        second = self.row(stricter)
+        row = {name: first[name] + share * (second[name] - first[name]) for name in first}
+        row["tolerance"] = tolerance
+        review = self.reviews[stricter if share > 0 else looser]
         if 0 < share < 1:  # nobody measured this rule, so it passes only if both of its neighbours would
-            limits = np.r_[ends["low" if self.by_ratio else "high"], ends["bound"]]
-            row["bound"] = np.fmin.reduce(limits) if self.by_ratio else np.fmax.reduce(limits)
-        figures = {name: np.insert(values, place, row[name]) for name, values in self.figures.items()}
-        return replace(self, rules=[*self.rules[:place], rule, *self.rules[place:]], figures=figures)
+            end = "low" if self.by_ratio else "high"
+            limits = self.sign * np.array([first[end], second[end], first["bound"], second["bound"]])
+            row["bound"] = self.sign * np.fmin.reduce(limits)
+            review = replace(review, refusal=review.refusal or self.reviews[looser].refusal)
+        rule = self.rules[looser].towards(self.rules[stricter], share)
+        return replace(
+            self,
+            rules=[*self.rules[:place], rule, *self.rules[place:]],
+            figures={name: np.insert(values, place, row[name]) for name, values in self.figures.items()},
+            reviews=[*self.reviews[:place], review, *self.reviews[place:]],
+        )
 
-
-@dataclass(frozen=True)
-class Trial:
-    """A rule's map, and how good and how unequal its outputs are on the rows that judge it."""
-
-    rule: Any
-    quality: dict[str, float]
-    disparity: Disparity
-    is_unstable: bool = False
-
-
-class Parts:
-    """The held-out rows in a few parts, each of which judges the rules that are tuned without it."""
-
-    def __init__(self, held: HeldOut) -> None:
-        folds, sample = np.unique(held.folds, return_inverse=True)[1], held.sample
-        self.codes = folds % _N_PARTS
-        if not folds.any():
-            self.codes = deal_folds(sample.cells.codes, sample.clusters, 2, np.random.default_rng(0))
-        self.masks = self.codes == np.arange(self.codes.max() + 1)[:, None]
-        self.inputs = [
-            (held.outcomes.compress(rows, -1), held.joint.compress(rows, -1)) for rows in self.masks
+    def to_frame(self, chosen: int, *, has_groups: bool) -> pd.DataFrame:
+        """A row for each distinct rule: its loosest tolerance, or the chosen one."""
+        frame = pd.DataFrame(self.figures).drop(columns=HIDDEN_FIGURES)
+        measured = frame.columns.drop("tolerance").tolist()
+        rule_codes = frame.groupby(measured, dropna=False, sort=False).ngroup()
+        is_adjusted = (rule_codes > 0) | (len(frame) == 1)
+        frame["status"] = [
+            self.status(index, tolerance) if has_groups and is_adjusted[index] else None
+            for index, tolerance in enumerate(frame["tolerance"])
         ]
-        #: Where each row stands once the parts follow each other.
-        self.places = np.argsort(np.argsort(self.codes, kind="stable"))
+        frame["chosen"] = frame.index == chosen
+        is_listed = frame["chosen"] | (~rule_codes.duplicated() & (rule_codes != rule_codes[chosen]))
+        return frame[is_listed].reset_index(drop=True)
 
-    def spread(self, outputs: Codes) -> float:
-        """The most by which two parts differ in their share up to an output."""
-        counts = Cells.from_codes(self.codes, outputs).sizes().cumsum(axis=1)
-        return float(np.ptp(counts / counts[:, -1:], axis=0).max())
-
-
-def trace(
-    tuner: Tuner, evidence: Evidence, asked: Requirement, tested: HeldOut | None = None
-) -> tuple[Front, list[Trial]]:
-    """The front, judged on the ``tested`` rows, or else on each part by the rules tuned without it.
-
-    ``evidence`` is of whichever rows judge it.
-    """
-    blank = Front([], {}, by_ratio=asked.min_ratio is not None)
-    standard, value = (tuner.ratios, asked.ratio) if blank.by_ratio else (tuner.gaps, asked.gap)
-    requirements = {
-        key: blank.requirement(key) for key in sorted({*standard, value}, reverse=not blank.by_ratio)
-    }
-    trials, rows, parts, last = list[Trial](), [], Parts(tuner.held), None
-    for key, rule in _solve(tuner.search, requirements, standard).items():
-        if rule is not last:
-            found, search, tuned = tuner.finish(requirements[key], rule)
-            if tested is None:
-                trial = _cross_fitted(tuner, evidence, found, search, tuned, parts)
-            else:
-                outputs = in_blocks(found, tested.outcomes, tested.joint)
-                trial = Trial(found, tuner.quality(outputs, tested), tuner.disparity(outputs, evidence))
-            row, last = trial.quality | _figures(trial.disparity, by_ratio=blank.by_ratio), rule
-        trials.append(trial)
-        rows.append({"tolerance": key} | row)
-    figures = {name: np.array([row[name] for row in rows], dtype=np.float64) for name in rows[0]}
-    return replace(blank, rules=[trial.rule for trial in trials], figures=figures), trials
+    def miss_message(self, index: int, tolerance: float) -> str:
+        """Why a row's rule fails the tolerance, and the nearest tolerance that does not."""
+        row = self.row(index)
+        review = self.reviews[index]
+        interval = f"95% interval {row['low']:.3f} to {row['high']:.3f}"
+        found = f"a {self.limited} of {row[self.limited]:.3f} ({interval})"
+        if review.widest_pair:
+            found += f", between {review.widest_pair}"
+        # A tolerance is in reach if it allows what its own rule, or a looser one's, was found to have.
+        reached = np.fmin(self.sign * self.figures[self.limited], self.sign * self.figures["tolerance"])
+        nearest = abs(np.floor(100 * np.nanmax(reached) + 1e-9) / 100)
+        sentences = [
+            f"{self.parameter}={tolerance:g} is missed: on rows that did not tune it, the nearest rule has "
+            f"{found}. The nearest tolerance that can be reached is about {self.parameter}={nearest:g}.",
+            review.small_cell,
+            review.obstacles,
+        ]
+        return " ".join(filter(None, sentences))
 
 
-def _solve(
-    search: Search, requirements: dict[float, Requirement], standard: tuple[float, ...]
-) -> dict[float, Rule]:
-    """Each starts from the standard one before it, so a refit with another value gives its listed rule."""
-    rules, start, misses = {}, search.unadjusted, 0
-    for key, requirement in requirements.items():
-        is_hopeless = misses >= _MOST_MISSES and key in standard
-        rules[key] = start if is_hopeless else search.within(requirement, start)
-        if key in standard:
-            start, misses = rules[key], 0 if search.meets(requirement, rules[key]) else misses + 1
-    # Where real outputs follow the prices badly, a search can stop short although a stricter one got there.
-    stricter = start
-    for key, requirement in reversed(requirements.items()):
-        if not search.meets(requirement, rules[key]) and search.meets(requirement, stricter):
-            rules[key] = stricter
-        stricter = rules[key] if key in standard else stricter
-    return rules
+class FrontMixin:
+    """For an adjuster that keeps a front: ``front_``, ``with_tolerance``, and the attributes of its rule."""
 
+    groups_: list[Any]
 
-def _cross_fitted(
-    tuner: Tuner,
-    evidence: Evidence,
-    found: Any,
-    search: Search,
-    rule: Rule,
-    parts: Parts,
-) -> Trial:
-    held, masks = tuner.held, parts.masks
-    pieces = [
-        in_blocks(replace(found, penalty=search.without(rows, rule)), *inputs)
-        for rows, inputs in zip(masks, parts.inputs, strict=True)
-    ]
-    outputs = np.concatenate(pieces, axis=-1).take(parts.places, axis=-1)
-    quality = tuner.quality(outputs, held)
-    by_chance = _FOLD_SPREAD + _FOLD_NOISE / np.sqrt(masks.sum(axis=1).min())
-    if parts.spread(rule.outputs) <= parts.spread(search.unadjusted.outputs) + by_chance:
-        return Trial(found, quality, tuner.disparity(outputs, evidence))
-    # The rule tells the folds' models apart, as it cannot on new rows. Those may fare like any one fold.
-    whole = in_blocks(found, held.outcomes, held.joint)
-    each = [tuner.disparity(whole[..., rows], evidence.take(rows)) for rows in masks]
-    return Trial(found, quality, max(each, key=lambda own: np.nan_to_num(own.gap().value)), is_unstable=True)
+    @property
+    def front_(self) -> pd.DataFrame:
+        """What each tolerance costs, from the unadjusted model to the strictest rule.
 
+        ``tolerance`` is a value of ``max_gap``, or of ``min_ratio`` if that was given, and ``chosen`` marks
+        the fitted rule. Tolerances that give one rule share a row. Every figure is from rows that tuned
+        neither the models nor that rule. The unadjusted model, in the first row, has no ``status``.
+        """
+        check_is_fitted(self)
+        return self._front.to_frame(self._chosen, has_groups=bool(self.groups_))
 
-def _figures(disparity: Disparity, *, by_ratio: bool) -> dict[str, float]:
-    gap = disparity.gap()
-    limited = disparity.ratio() if by_ratio else gap
-    return {
-        "gap": gap.value,
-        "gap_low": gap.interval[0],
-        "gap_high": gap.interval[1],
-        "ratio": ratio_of(disparity.compared[0].values),
-        "low": limited.interval[0],
-        "high": limited.interval[1],
-        "bound": (-1 if by_ratio else 2) if limited.is_partial else limited.bound,
-    }
+    def with_tolerance(self: Any, tolerance: float) -> Any:
+        """Get the model for another tolerance, without fitting again.
+
+        Parameters
+        ----------
+        tolerance : float
+            A value of ``max_gap``, or of ``min_ratio`` if that was given. Between two tolerances that ``fit``
+            solved for, the rule and its figures are interpolated. Beyond the last, it is the last rule.
+
+        Returns
+        -------
+        estimator
+            A fitted copy with that tolerance. It shares the folds' models with this one.
+
+        Raises
+        ------
+        ToleranceError
+            Wherever ``fit`` would raise it for that tolerance.
+        """
+        self._require_groups("with_tolerance")
+        if getattr(self, "confidence", None) is not None:
+            raise ValueError(
+                "With confidence, only the fitted rule is guaranteed. Set the tolerance and refit."
+            )
+        if self._is_retrained:
+            raise ValueError("With strategy='retrain', each tolerance needs its own model. Set it and refit.")
+        tolerance = check_share("tolerance", tolerance)
+        front = self._front.including(tolerance)
+        other = copy.copy(self).set_params(**{front.parameter: tolerance})
+        other._use_rule(front, front.index(tolerance), tolerance)
+        return other
+
+    #: Whether the one model is the result, and the rule only its threshold.
+    _is_retrained = False
+
+    @property
+    def _rule(self) -> Any:
+        return self._front.rules[self._chosen]
+
+    def _use_rule(self, front: Front, index: int, tolerance: float) -> None:
+        """Make a row of the front the fitted rule, unless it misses the tolerance or is refused."""
+        status = front.status(index, tolerance) if self.groups_ else None
+        review = front.reviews[index]
+        if status == "fail":
+            raise ToleranceError(front.miss_message(index, tolerance))
+        if review.refusal:
+            raise ToleranceError(review.refusal)
+        if review.collapse:
+            warn(review.collapse, CollapseWarning)
+        if review.small_cell:
+            warn(review.small_cell, SmallCellWarning)
+        row = front.row(index)
+        self._front = front
+        self._chosen = index
+        self.gap_ = row["gap"]
+        self.ratio_ = row["ratio"]
+        self.gap_interval_ = (row["gap_low"], row["gap_high"])
+        self.status_ = status

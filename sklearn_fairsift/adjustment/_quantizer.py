@@ -1,35 +1,50 @@
 """A representation with few values, whose fairness can be certified."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin, is_regressor
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, is_regressor
 from sklearn.utils import Tags
 
 from .._base import atomic_fit
-from .._data import Floats, Sample, Table, TableEncoding, columns_of, is_continuous, read_sample
+from .._data import (
+    UNKNOWN,
+    AnyArray,
+    Codes,
+    Mask,
+    Sample,
+    Table,
+    TableEncoding,
+    UserData,
+    columns_of,
+    is_continuous,
+    read_sample,
+)
 from .._learning._folds import hold_out
 from .._learning._prototypes import fit_prototypes
 from .._maps._adjustment import Nearness, penalised
-from .._maps._arrays import look_up
-from .._validation import check_number, draw_seed, warn
+from .._maps._arrays import Array, look_up
+from .._stats import ContingencyTable, Exclusion
+from .._validation import RandomState, check_number, draw_seed, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
-from ._base import Adjuster
-from ._bounds import total_variation
+from ._base import Adjuster, explanation
+from ._certificate import Certificate, total_variation
 from ._clusters import Features, split_block
-from ._held_out import HeldOut, collapse_message, read_target
-from ._serving import explanation
+from ._cross_fit import cross_fit
+from ._held_out import HeldOut
+from ._review import collapse_message
+from ._routing import CV
 
 #: The bound grows with the root of the number of clusters, and is useless long before this many.
 MAX_CLUSTERS = 256
+#: The solver's time grows with the groups.
+MAX_GROUPS = 500
 #: The share of the rows that is kept from the fit, for the certificate.
-_CERTIFICATE_SHARE = 0.3
+CERTIFICATE_SHARE = 0.3
 #: A bound above this allows what most unadjusted models do.
-_WEAK_BOUND = 0.3
+WEAK_BOUND = 0.3
 
 
 class FairQuantizer(TransformerMixin, Adjuster):
@@ -63,8 +78,10 @@ class FairQuantizer(TransformerMixin, Adjuster):
 
     Other Parameters
     ----------------
+    min_group_share : float, default=0.0
+        Groups with under this share of all rows are not compared, as in :func:`~sklearn_fairsift.audit`.
     group_estimator : classifier with ``predict_proba``, default=None
-        The model that infers the group. None means 40 small boosted trees, or a forest for over 12 groups.
+        The model that infers the group. None means the default of :class:`FairClassifier`.
     cv : int or cross-validation splitter, default=3
         The folds. The rows that are kept for the certificate are left out of them.
     n_jobs : int, default=None
@@ -122,17 +139,18 @@ class FairQuantizer(TransformerMixin, Adjuster):
     def __init__(
         self,
         *,
-        sensitive_columns: Any = None,
+        sensitive_columns: UserData = None,
         n_clusters: int = 16,
         confidence: float = 0.95,
-        estimator: Any = None,
-        group_columns: Any = None,
-        group_estimator: Any = None,
+        estimator: BaseEstimator | None = None,
+        group_columns: UserData = None,
+        group_estimator: BaseEstimator | None = None,
         filter_input: bool = True,
         missing_groups: str = "error",
-        cv: Any = 3,
+        min_group_share: float = 0.0,
+        cv: CV = 3,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.sensitive_columns = sensitive_columns
         self.n_clusters = n_clusters
@@ -142,6 +160,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
         self.group_estimator = group_estimator
         self.filter_input = filter_input
         self.missing_groups = missing_groups
+        self.min_group_share = min_group_share
         self.cv = cv
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -149,14 +168,14 @@ class FairQuantizer(TransformerMixin, Adjuster):
     @atomic_fit
     def fit(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: UserData,
+        y: UserData = None,
+        sample_weight: UserData = None,
         *,
-        sensitive_features: Any = None,
-        group_probabilities: Any = None,
-        clusters: Any = None,
-        **params: Any,
+        sensitive_features: UserData = None,
+        group_probabilities: UserData = None,
+        clusters: UserData = None,
+        **params: UserData,
     ) -> Self:
         """Find the clusters on most of the rows, and certify them on the rest.
 
@@ -187,40 +206,39 @@ class FairQuantizer(TransformerMixin, Adjuster):
         """
         check_number("n_clusters", self.n_clusters, low=1, high=MAX_CLUSTERS + 1, integer=True)
         check_number("confidence", self.confidence, high=1, strict=True)
-        has_classes = y is not None and not self._is_amount(y)
-        own = {"sensitive_features": sensitive_features, "group_probabilities": group_probabilities}
-        own |= {"sample_weight": sample_weight, "clusters": clusters}
-        whole, routed = self._read_fit(X, y, own, params, needs_labels=has_classes)
-        if whole.X.is_sparse:
+        problem = self._read_problem(
+            X,
+            y,
+            params,
+            target=self._target_kind(y),
+            max_cells=MAX_GROUPS,
+            sample_weight=sample_weight,
+            sensitive_features=sensitive_features,
+            group_probabilities=group_probabilities,
+            clusters=clusters,
+        )
+        sample = problem.sample
+        if sample.X.is_sparse:
             raise TypeError("FairQuantizer does not support sparse X. Reduce it first, as with TruncatedSVD.")
-        if y is not None:
-            y = whole.classes[whole.labels] if has_classes else read_target(y, len(whole))
         rng = np.random.default_rng(draw_seed(self.random_state))
-        first = np.arange(len(whole))
-        if whole.weights is not None or whole.duplicates.max() < first[-1]:
-            first = whole.distinct()[0]  # so that a weight gives the same split as repeats
-        share, units = _CERTIFICATE_SHARE * bool(whole.groups.labels), whole.cv_groups[first]
-        held = hold_out(whole.groups.codes[first], pd.factorize(units)[0], share, rng)[1]
-        kept_out = np.flatnonzero(np.isin(whole.cv_groups, units[held]))
-        self._fit_clusters(self._cross_fit(whole, y, routed, rng.spawn(1)[0], kept_out=kept_out), rng)
-        self.gap_, self.certified_gap_ = np.nan, 1.0 if self.groups_ else np.nan
+        kept_out = _certificate_rows(sample, rng)
+        fitted = cross_fit(problem, rng.spawn(1)[0], kept_out=kept_out)
+        self._models = fitted.models
+        is_excused = problem.excused_groups(problem.attributes)
+        self._fit_clusters(fitted.held, is_excused, rng)
+
+        certificate = Certificate(np.nan, 1.0 if self.groups_ else np.nan)
         if len(kept_out):
-            self.gap_, self.certified_gap_ = self._bound(whole.take(kept_out))
-        self.gap_interval_, self.status_ = (0 * self.certified_gap_, self.certified_gap_), None
-        if self.certified_gap_ > _WEAK_BOUND:
-            sizes = np.bincount(whole.groups.codes[first[held]] + 1, minlength=len(self.groups_) + 1)[1:]
-            remedy = "Use fewer clusters, fewer groups or more rows."
-            if group_probabilities is not None:
-                remedy += " Probabilities widen the bound too: call certify on rows whose groups are known."
-            warn(
-                f"certified_gap_ is {self.certified_gap_:.2f}, which promises little. The smallest group, "
-                f"{self.groups_[sizes.argmin()]!r}, has {sizes.min()} of the rows kept for the certificate. "
-                + remedy,
-                WeakRemovalWarning,
-            )
+            certificate = self._certificate(sample.take(kept_out), is_excused[0])
+        self.gap_ = certificate.distance
+        self.certified_gap_ = certificate.bound
+        self.gap_interval_ = (0.0, certificate.bound) if self.groups_ else (np.nan, np.nan)
+        self.status_ = None
+        if certificate.bound > WEAK_BOUND:
+            warn(_weak_bound_message(certificate.bound, sample, kept_out, is_excused[0]), WeakRemovalWarning)
         return self
 
-    def transform(self, X: Any) -> NDArray[Any]:
+    def transform(self, X: UserData) -> AnyArray:
         """Replace each row by its cluster's centre.
 
         Parameters
@@ -234,9 +252,9 @@ class FairQuantizer(TransformerMixin, Adjuster):
             Rows of ``cluster_centers_``.
         """
         table = self._read_new(X)
-        return self.cluster_centers_.astype(table.float_dtype)[self._scores(table)[1].argmax(axis=0)]
+        return self.cluster_centers_.astype(table.float_dtype)[self._clusters(table)]
 
-    def explain(self, X: Any) -> pd.DataFrame:
+    def explain(self, X: UserData) -> pd.DataFrame:
         """Show who was moved to another cluster, and how far.
 
         Parameters
@@ -252,19 +270,26 @@ class FairQuantizer(TransformerMixin, Adjuster):
             ``score``, by which it wins.
         """
         table = self._read_new(X)
-        gains, scores = self._scores(table)
-        before, after, rows = gains.argmax(axis=0), scores.argmax(axis=0), np.arange(len(table))
-        leads = [values[after, rows] - values[before, rows] for values in (gains, scores)]
-        return explanation(table, leads[0], leads[1], (before, after))
+        utilities, scores = self._scores(*self._models.predict(table), self._encoding.rows(table)[:])
+        before = utilities.argmax(axis=0)
+        after = scores.argmax(axis=0)
+        rows = np.arange(len(table))
+        return explanation(
+            table,
+            utilities[after, rows] - utilities[before, rows],
+            scores[after, rows] - scores[before, rows],
+            model_decision=before,
+            decision=after,
+        )
 
     def certify(
         self,
-        X: Any,
+        X: UserData,
         *,
-        sensitive_features: Any = None,
-        group_probabilities: Any = None,
-        sample_weight: Any = None,
-        clusters: Any = None,
+        sensitive_features: UserData = None,
+        group_probabilities: UserData = None,
+        sample_weight: UserData = None,
+        clusters: UserData = None,
     ) -> float:
         """Bound the gap on other rows: those that no step of a Pipeline has seen, or a new population.
 
@@ -294,15 +319,22 @@ class FairQuantizer(TransformerMixin, Adjuster):
         if reads_columns:
             named = table.positions(self.sensitive_columns, "sensitive_columns")
             groups = table.select(named if len(named) else self.sensitive_indices_)
-        options = {
-            "group_probabilities": group_probabilities,
-            "sample_weight": sample_weight,
-            "clusters": clusters,
-            "missing_groups": self.missing_groups,
-        }
-        return self._bound(read_sample(table, None, groups, needs_labels=False, **options))[1]
+        sample = read_sample(
+            table,
+            None,
+            groups,
+            needs_labels=False,
+            group_probabilities=group_probabilities,
+            sample_weight=sample_weight,
+            clusters=clusters,
+            missing_groups=self.missing_groups,
+        )
+        is_excused = Exclusion(min_group_share=self.min_group_share).excuses(
+            ContingencyTable.from_rows(sample)
+        )
+        return self._certificate(sample, is_excused).bound
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+    def get_feature_names_out(self, input_features: UserData = None) -> AnyArray:
         """Get the names of the output columns: the numeric inputs, and then one for each category.
 
         Parameters
@@ -315,7 +347,8 @@ class FairQuantizer(TransformerMixin, Adjuster):
         ndarray of str objects
             The output's names. A category's is ``column=category``, in lower case.
         """
-        names, encoding = OneToOneFeatureMixin.get_feature_names_out(self, input_features), self._encoding
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        encoding = self._encoding
         shares = [
             f"{names[column]}={category or '(missing)'}"
             for column, known in zip(encoding.categorical, encoding.categories, strict=True)
@@ -323,47 +356,81 @@ class FairQuantizer(TransformerMixin, Adjuster):
         ]
         return np.array([*names[encoding.numeric], *shares], dtype=object)
 
-    def _is_amount(self, y: Any) -> bool:
+    def _target_kind(self, y: UserData) -> Literal["classes", "values"] | None:
+        if y is None:
+            return None
         if self.estimator is not None:
-            return bool(is_regressor(self.estimator))
+            return "values" if is_regressor(self.estimator) else "classes"
         column = columns_of(y, "y")[0]
-        return is_continuous(column) or (
-            column.values.dtype.kind == "f" and bool(np.any(column.values % 1 > 0))
-        )
+        has_fractions = column.values.dtype.kind == "f" and np.any(column.values % 1 > 0)
+        return "values" if has_fractions or is_continuous(column) else "classes"
 
-    def _as_table(self, X: Any) -> Table:
+    def _as_table(self, X: UserData) -> Table:
         return Table(X)
 
-    def _fit_clusters(self, held: HeldOut, rng: np.random.Generator) -> None:
-        table, weights = held.sample.X, held.weights
+    def _fit_clusters(self, held: HeldOut, is_excused: Mask, rng: np.random.Generator) -> None:
+        table = held.sample.X
         self._encoding = TableEncoding.fit(table, self._feature_indices(), originals=held.sample.originals)
         features = Features(table, self._encoding)
-        labels = np.zeros(len(weights), dtype=np.intp)
-        cells = replace(held.sample.cells, labels=labels, shape=held.joint.shape[:2])
-        matrix = sparse.hstack([sparse.csr_array(features.scaled), features.indicators], format="csr")
-        found = fit_prototypes(matrix, held.outcomes, held.joint, cells, self.n_clusters, rng)
-        self._nearness, self._penalty = Nearness(found.slopes, found.intercepts), found.penalty
-        self.cluster_centers_ = features.centres(found.chosen, weights, self._encoding.numbers.mean)
-        if self.n_clusters > 1 and (message := collapse_message(found.nearest, found.chosen, weights)):
+        task, joint = held.predictions
+        cells = replace(held.sample.cells, labels=np.zeros(len(table), dtype=np.intp), shape=joint.shape[:2])
+        found = fit_prototypes(
+            features.matrix, task, joint, cells, self.n_clusters, rng, is_excused=is_excused
+        )
+        self._nearness = Nearness(found.slopes, found.intercepts)
+        self._penalty = found.penalty
+        self.cluster_centers_ = features.centres(found.chosen, held.weights)
+
+        def varying_share(clusters: Codes) -> float:
+            return 1 - np.bincount(clusters, held.weights).max() / held.weights.sum()
+
+        message = collapse_message(varying_share(found.nearest), varying_share(found.chosen))
+        if message and self.n_clusters > 1:
             warn(f"{message} The features may hold little but the groups.", CollapseWarning)
 
-    def _scores(self, table: Table) -> tuple[Floats, Floats]:
-        """Each cluster's gain, and its score."""
-        return self._scores_of(*self._run_models(table), self._encoding.rows(table)[:])
+    def _scores(self, task: Array, joint: Array, block: Array) -> tuple[Array, Array]:
+        """Each cluster's utility, and its score under the rule. ``block`` has the encoded rows."""
+        utilities = self._nearness(task, *split_block(block, self._encoding))
+        return utilities, penalised(utilities, joint, self._penalty)
 
-    def _scores_of(self, outcomes: Any, inferred: Any, codes: Any, block: Any) -> tuple[Any, Any]:
-        gains = self._nearness(outcomes, *split_block(block, self._encoding))
-        return gains, penalised(gains, self._membership(outcomes, inferred, codes), self._penalty)
+    def _clusters(self, table: Table) -> Codes:
+        _, scores = self._scores(*self._models.predict(table), self._encoding.rows(table)[:])
+        return scores.argmax(axis=0)
 
-    def _outputs(self, outcomes: Any, inferred: Any, codes: Any, block: Any) -> dict[str, Any]:
-        scores = self._scores_of(outcomes, inferred, codes, block)[1]
+    def _outputs(self, task: Array, joint: Array, block: Array) -> dict[str, Array]:
+        _, scores = self._scores(task, joint, block)
         return {"transform": look_up(self.cluster_centers_, np.argmax(scores, axis=0))}
 
-    def _bound(self, sample: Sample) -> tuple[float, float]:
-        return total_variation(sample, self._scores(sample.X)[1].argmax(axis=0), self.confidence)
+    def _certificate(self, sample: Sample, is_excused: Mask) -> Certificate:
+        return total_variation(sample, self._clusters(sample.X), self.confidence, is_excused)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = False
         return tags
+
+
+def _certificate_rows(sample: Sample, rng: np.random.Generator) -> Codes:
+    """The rows to keep from the fit, which are none where there are no groups."""
+    distinct = np.arange(len(sample))
+    if sample.weights is not None or sample.duplicates.max() + 1 < len(sample):
+        distinct, _ = sample.distinct()  # so that a weight gives the same split as repeats
+    cv_groups = sample.cv_groups[distinct]
+    share = CERTIFICATE_SHARE if sample.groups.labels else 0
+    _, held = hold_out(sample.groups.codes[distinct], pd.factorize(cv_groups)[0], share, rng)
+    return np.flatnonzero(np.isin(sample.cv_groups, cv_groups[held]))
+
+
+def _weak_bound_message(bound: float, sample: Sample, kept_out: Codes, is_excused: Mask) -> str:
+    groups = sample.groups
+    codes = groups.codes[np.intersect1d(kept_out, sample.originals)]
+    sizes = np.bincount(codes[codes != UNKNOWN], minlength=groups.n_groups)
+    smallest = np.where(is_excused, np.inf, sizes).argmin()
+    remedy = "Use fewer clusters, fewer groups or more rows."
+    if groups.probabilities is not None:
+        remedy += " Probabilities widen the bound too: call certify on rows whose groups are known."
+    return (
+        f"certified_gap_ is {bound:.2f}, which promises little. The smallest group, "
+        f"{groups.labels[smallest]!r}, has {sizes[smallest]} of the rows kept for the certificate. {remedy}"
+    )

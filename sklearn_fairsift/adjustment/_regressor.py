@@ -1,22 +1,26 @@
 """Any regressor, with its predictions adjusted until the groups' distributions are close."""
 
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 
 from .._base import CheckedRegressorMixin, atomic_fit
-from .._data import Floats
-from .._stats import Measures, Requirement
-from .._validation import check_option, check_share, draw_seed
-from ._held_out import read_target
-from ._serving import explanation, in_blocks
-from ._tolerant import TolerantAdjuster
-from ._tuning import ScoreTuner
+from .._data import Floats, UserData
+from .._maps._adjustment import in_blocks
+from .._maps._arrays import Array
+from .._stats import RateDefinitions
+from .._validation import RandomState, draw_seed
+from ._base import Adjuster, explanation
+from ._front import FrontMixin, check_requirement
+from ._postprocessing import postprocess_values
+from ._problem import Goal
+from ._routing import CV
+from ._score_tuner import MAX_CELLS
 
 
-class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
+class FairRegressor(CheckedRegressorMixin, FrontMixin, Adjuster):
     """Your own regressor, with its predictions adjusted until the groups' distributions are close.
 
     Whatever threshold is later put on the predictions, the shares of two groups above it then differ by at
@@ -38,8 +42,8 @@ class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
     group_columns : list of str or int, default=None
         The only columns from which the rule may infer the group. None is all but ``sensitive_columns``.
     group_estimator : classifier with ``predict_proba``, default=None
-        The model that infers the group. None means 40 small boosted trees, a forest for over 12 groups, or
-        a logistic regression for sparse ``X`` and texts.
+        The model that infers the group. None means small boosted trees, a forest for over 12 groups, or a
+        logistic regression for texts, sparse ``X`` and over 64 columns of numbers.
     filter_input : bool, default=True
         If False, the model and the rule read ``sensitive_columns``, and :meth:`predict` needs them.
     missing_groups : {"error", "ignore"}, default="error"
@@ -53,6 +57,8 @@ class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
 
     Other Parameters
     ----------------
+    min_group_share : float, default=0.0
+        Groups with under this share of all rows are not compared, as in :func:`~sklearn_fairsift.audit`.
     intersectional : bool, default=True
         Whether several sensitive columns make one set of groups, their combinations. If False, the groups of
         each column are compared among themselves, as for overlapping identity terms.
@@ -106,22 +112,21 @@ class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
     True
     """
 
-    _max_cells: ClassVar[int] = 200
-
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         *,
-        sensitive_columns: Any = None,
+        sensitive_columns: UserData = None,
         max_gap: float = 0.03,
         intersectional: bool = True,
-        group_columns: Any = None,
-        group_estimator: Any = None,
+        group_columns: UserData = None,
+        group_estimator: BaseEstimator | None = None,
         filter_input: bool = True,
         missing_groups: str = "error",
-        cv: Any = 3,
+        min_group_share: float = 0.0,
+        cv: CV = 3,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.estimator = estimator
         self.sensitive_columns = sensitive_columns
@@ -131,6 +136,7 @@ class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
         self.group_estimator = group_estimator
         self.filter_input = filter_input
         self.missing_groups = missing_groups
+        self.min_group_share = min_group_share
         self.cv = cv
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -138,14 +144,14 @@ class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
     @atomic_fit
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: UserData,
+        y: UserData,
+        sample_weight: UserData = None,
         *,
-        sensitive_features: Any = None,
-        group_probabilities: Any = None,
-        clusters: Any = None,
-        **params: Any,
+        sensitive_features: UserData = None,
+        group_probabilities: UserData = None,
+        clusters: UserData = None,
+        **params: UserData,
     ) -> Self:
         """Cross-fit the models, find the rule, and measure it on rows that did not tune it.
 
@@ -183,21 +189,25 @@ class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
                 f"FairRegressor needs a regressor, and {type(self.estimator).__name__} is a classifier. Use "
                 "FairClassifier for fair decisions, or FairScoreClassifier for fair probabilities."
             )
-        check_option("intersectional", self.intersectional, (True, False))
-        requirement = Requirement(check_share("max_gap", self.max_gap))
-        own = {"sensitive_features": sensitive_features, "group_probabilities": group_probabilities}
-        own |= {"sample_weight": sample_weight, "clusters": clusters}
-        sample, routed = self._read_fit(
-            X, y, own, params, needs_labels=False, overlapping=not self.intersectional
+        requirement = check_requirement(self.max_gap, min_ratio=None)
+        problem = self._read_problem(
+            X,
+            y,
+            params,
+            target="values",
+            max_cells=MAX_CELLS,
+            sample_weight=sample_weight,
+            sensitive_features=sensitive_features,
+            group_probabilities=group_probabilities,
+            clusters=clusters,
         )
+        goal = Goal(requirement, RateDefinitions.overall(np.ones((1, 1))))
         rng = np.random.default_rng(draw_seed(self.random_state))
-        held = self._cross_fit(sample, read_target(y, len(sample)), routed, rng)
-        measures = Measures.overall(np.ones((1, 1)))
-        self._tune(ScoreTuner(held, self._evidence(held.sample, measures)), measures, requirement)
-        self._warn_if_scrambled("r2", np.sqrt(self._front.figures["r2"].clip(0)))
+        self._models, front, chosen = postprocess_values(problem, goal, rng)
+        self._use_rule(front, chosen, requirement.gap)
         return self
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: UserData) -> Floats:
         """Predict each row's target. The same row always gets the same value.
 
         Parameters
@@ -210,10 +220,10 @@ class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
         ndarray of shape (n_samples,)
             The predictions.
         """
-        outcomes, joint = self._predict_models(self._read_new(X))
-        return in_blocks(self._rule, outcomes, joint)
+        table = self._read_new(X)
+        return in_blocks(self._rule, *self._models.predict(table))
 
-    def explain(self, X: Any) -> pd.DataFrame:
+    def explain(self, X: UserData) -> pd.DataFrame:
         """Show who was moved by the rule, and how far.
 
         Parameters
@@ -228,8 +238,8 @@ class FairRegressor(CheckedRegressorMixin, TolerantAdjuster):
             what :meth:`predict` gives.
         """
         table = self._read_new(X)
-        outcomes, joint = self._predict_models(table)
-        return explanation(table, outcomes[0], in_blocks(self._rule, outcomes, joint))
+        task, joint = self._models.predict(table)
+        return explanation(table, task[0], in_blocks(self._rule, task, joint))
 
-    def _outputs(self, outcomes: Any, inferred: Any, codes: Any) -> dict[str, Any]:
-        return {"predict": self._rule(outcomes, self._membership(outcomes, inferred, codes))}
+    def _outputs(self, task: Array, joint: Array) -> dict[str, Array]:
+        return {"predict": self._rule(task, joint)}

@@ -1,31 +1,30 @@
 """Any probabilistic classifier, with its probabilities adjusted to a tolerance at every threshold."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from .._data import Floats, Sample
-from .._learning._calibration import fit_odds_curve
-from .._learning._evidence import Evidence
-from .._maps._arrays import sigmoid
-from .._stats import Requirement
-from ..exceptions import ToleranceError
-from ._classifying import AdjustedClassifier
-from ._held_out import HeldOut
-from ._serving import explanation, in_blocks
-from ._tuning import ScoreTuner, along
+from .._base import CheckedClassifierMixin, atomic_fit
+from .._criteria import Criterion, choose_criterion
+from .._data import AnyArray, Floats, Label, UserData
+from .._maps._adjustment import LogOdds, in_blocks
+from .._maps._arrays import Array, sigmoid
+from .._stats import RateDefinitions
+from .._validation import RandomState, draw_seed
+from ._base import Adjuster, explained_class, explanation, read_class_weights
+from ._front import FrontMixin, check_requirement, tolerance_of
+from ._postprocessing import postprocess_probabilities
+from ._problem import Goal
+from ._routing import CV
+from ._score_tuner import MAX_CELLS
+from ._tuner import caps_for
 
-#: Probabilities are kept this far from 0 and 1, so that their log-odds are finite.
-_EDGE = 1e-12
-#: The rule may add this much to the calibration error, and this much over the root of the rows.
-_MISCALIBRATED, _NOISE = 0.02, 1.5
 
-
-class FairScoreClassifier(AdjustedClassifier):
+class FairScoreClassifier(CheckedClassifierMixin, FrontMixin, Adjuster):
     """Your own classifier of two classes, with probabilities that are fair at every threshold.
 
     :meth:`predict_proba` is continuous and calibrated over all rows. Wherever a cut-off is later put on it,
@@ -41,14 +40,17 @@ class FairScoreClassifier(AdjustedClassifier):
     sensitive_columns : list of str or int, or callable, default=None
         Names or positions of the columns of ``X`` that hold the groups. Otherwise pass
         ``sensitive_features`` or ``group_probabilities`` to :meth:`fit`.
-    constraint : str, default="equalized_odds"
+    constraint : str, default=None
         The rates that must be close: true and false positive ("equalized_odds"), true positive
         ("equal_opportunity"), false positive ("false_positive_rate") or selection ("demographic_parity").
+        None means selection rates if ``min_ratio`` is given, and otherwise equalized odds.
     max_gap : float, default=0.03
         The largest difference allowed between two groups' rates, at any threshold.
-    max_odds_shift : float or None, default=9
-        No row's odds are multiplied or divided by more than this. None lifts the limit. A model whose
-        probabilities are clearly wrong, or coarse, is mended first, and the limit is measured from there.
+    max_odds_shift : "auto", float or None, default="auto"
+        No row's odds are multiplied or divided by more than this. "auto" is 9, loosened only until it costs
+        under half a point of accuracy and the score is calibrated. None lifts the limit. A model whose
+        probabilities are clearly wrong, or coarse, is recalibrated first, and the limit is measured from
+        there.
     pos_label : label, default=None
         The positive, or favourable, class. It must be given where the result depends on it, unless the
         labels are True and False, 0 and 1, or -1 and 1.
@@ -65,18 +67,20 @@ class FairScoreClassifier(AdjustedClassifier):
     ----------------
     min_ratio : float, default=None
         If given, it replaces ``max_gap``: at any threshold, each group's selection rate must be at least
-        this share of the highest. It needs ``constraint="demographic_parity"``.
+        this share of the highest.
     class_weight : dict or "balanced", default=None
         What a right decision is worth in each class. It moves only the threshold of :meth:`predict`.
     confidence : float, default=None
         If given, such as 0.95, 40% of the rows are kept from the fit to show that the tolerance holds in the
         population at that level. If they cannot, :meth:`fit` raises and says about how many rows it needs.
+    min_group_share : float, default=0.0
+        Groups with under this share of all rows are not compared, as in :func:`~sklearn_fairsift.audit`.
     intersectional : bool, default=True
         Whether several sensitive columns make one set of groups, their combinations. If False, the groups of
         each column are compared among themselves, as for overlapping identity terms.
     group_estimator : classifier with ``predict_proba``, default=None
-        The model that infers the group. None means 40 small boosted trees, a forest for over 12 groups, or
-        a logistic regression for sparse ``X`` and texts.
+        The model that infers the group. None means small boosted trees, a forest for over 12 groups, or a
+        logistic regression for texts, sparse ``X`` and over 64 columns of numbers.
     cv : int or cross-validation splitter, default=3
         The folds. The rule learns from the rows that get tested.
     n_jobs : int, default=None
@@ -93,6 +97,8 @@ class FairScoreClassifier(AdjustedClassifier):
         Whether the whole interval is within the tolerance. If none of it is, :meth:`fit` raises.
     front_ : DataFrame
         What each tolerance costs.
+    max_odds_shift_ : float or None
+        The limit on the odds that is in force.
     threshold_ : float
         The probability of the favourable class, or else of ``classes_[1]``, above which it is predicted.
     classes_ : ndarray of shape (n_classes,)
@@ -142,29 +148,27 @@ class FairScoreClassifier(AdjustedClassifier):
     True
     """
 
-    _max_cells: ClassVar[int] = 200
-    _breaks_ties: ClassVar[bool] = True
-
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         *,
-        sensitive_columns: Any = None,
-        constraint: str | None = "equalized_odds",
+        sensitive_columns: UserData = None,
+        constraint: str | None = None,
         max_gap: float | None = 0.03,
         min_ratio: float | None = None,
-        max_odds_shift: float | None = 9,
+        max_odds_shift: float | str | None = "auto",
         confidence: float | None = None,
-        class_weight: Any = None,
-        pos_label: Any = None,
+        class_weight: UserData = None,
+        pos_label: Label = None,
         intersectional: bool = True,
-        group_columns: Any = None,
-        group_estimator: Any = None,
+        group_columns: UserData = None,
+        group_estimator: BaseEstimator | None = None,
         filter_input: bool = True,
         missing_groups: str = "error",
-        cv: Any = 3,
+        min_group_share: float = 0.0,
+        cv: CV = 3,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.estimator = estimator
         self.sensitive_columns = sensitive_columns
@@ -180,11 +184,89 @@ class FairScoreClassifier(AdjustedClassifier):
         self.group_estimator = group_estimator
         self.filter_input = filter_input
         self.missing_groups = missing_groups
+        self.min_group_share = min_group_share
         self.cv = cv
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def predict_proba(self, X: Any) -> Floats:
+    @atomic_fit
+    def fit(
+        self,
+        X: UserData,
+        y: UserData,
+        sample_weight: UserData = None,
+        *,
+        sensitive_features: UserData = None,
+        group_probabilities: UserData = None,
+        clusters: UserData = None,
+        **params: UserData,
+    ) -> Self:
+        """Cross-fit the models, find the rule, and measure it on rows that did not tune it.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features), or list of str
+            The rows. Sparse ones, and texts, need an ``estimator`` that takes them.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight in the models, the accuracy and the rates. Only their proportions count.
+        sensitive_features : array-like or DataFrame, default=None
+            The groups, if they are not ``sensitive_columns``.
+        group_probabilities : DataFrame or array-like of shape (n_samples, n_groups), default=None
+            In place of the groups, each row's probability of each, as from names and addresses.
+        clusters : array-like of shape (n_samples,), default=None
+            An ID that dependent rows share, such as the person. No split parts a cluster, and the intervals
+            allow for them.
+        **params : dict
+            ``groups`` for ``cv``, and arguments for the ``fit`` of ``estimator``, such as ``eval_set``. Under
+            metadata routing, each goes to whichever of the two requests it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Raises
+        ------
+        ToleranceError
+            If the held-out rows show that the tolerance is missed.
+        """
+        requirement = check_requirement(self.max_gap, self.min_ratio)
+        caps = caps_for(self.max_odds_shift)
+        if self.min_ratio is not None and self._criterion.needs_labels:
+            raise ValueError("min_ratio compares selection rates here. Pass constraint='demographic_parity'.")
+        problem = self._read_problem(
+            X,
+            y,
+            params,
+            target="classes",
+            max_cells=MAX_CELLS,
+            sample_weight=sample_weight,
+            sensitive_features=sensitive_features,
+            group_probabilities=group_probabilities,
+            clusters=clusters,
+        )
+        self.classes_ = problem.sample.classes
+        if len(self.classes_) > 2:
+            raise ValueError(
+                f"Only binary classification is supported, and y has {len(self.classes_)} classes. Merge "
+                "them into two, or use FairClassifier."
+            )
+        class_weights = read_class_weights(problem, self.class_weight)
+        measures = RateDefinitions.from_criterion(self._criterion, self.classes_.tolist(), self.pos_label)
+        favourable = explained_class(self.classes_, self.pos_label)
+        goal = Goal(requirement, measures, caps, self.confidence, class_weights, favourable)
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        adjusted, log_odds = postprocess_probabilities(problem, goal, rng)
+        self._models = adjusted.models
+        self._odds_curve = log_odds.curve
+        #: On the log-odds of classes_[1].
+        self._cut = log_odds.cut if favourable == 1 else -log_odds.cut
+        self._use_rule(adjusted.front, adjusted.chosen, tolerance_of(requirement))
+        return self
+
+    def predict_proba(self, X: UserData) -> Floats:
         """Give each class's probability, after the adjustment.
 
         Parameters
@@ -197,10 +279,9 @@ class FairScoreClassifier(AdjustedClassifier):
         ndarray of shape (n_samples, 2)
             The probabilities, in the order of ``classes_``.
         """
-        logits = in_blocks(self._logits, *self._predict_models(self._read_new(X)))
-        return self._finish(logits)["predict_proba"]
+        return self._from_logits(self._adjusted_logits(X))["predict_proba"]
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: UserData) -> AnyArray:
         """Predict each row's class, by comparing its probability with ``threshold_``.
 
         Parameters
@@ -213,10 +294,10 @@ class FairScoreClassifier(AdjustedClassifier):
         ndarray of shape (n_samples,)
             The labels.
         """
-        logits = in_blocks(self._logits, *self._predict_models(self._read_new(X)))
-        return self.classes_[self._finish(logits)["predict"]]
+        decisions = self._from_logits(self._adjusted_logits(X))["predict"]
+        return self.classes_[decisions]
 
-    def explain(self, X: Any) -> pd.DataFrame:
+    def explain(self, X: UserData) -> pd.DataFrame:
         """Show who was moved by the rule, and how far.
 
         Parameters
@@ -232,80 +313,54 @@ class FairScoreClassifier(AdjustedClassifier):
             ``model_decision`` and ``decision`` are the classes that the two scores give.
         """
         table = self._read_new(X)
-        outcomes, joint = self._predict_models(table)
-        both = np.stack(
-            [self._for_second(self._for_rule(outcomes)[0]), in_blocks(self._logits, outcomes, joint)]
+        task, joint = self._models.predict(table)
+        logits = self._log_odds(task)
+        before = logits[0]
+        after = in_blocks(self._rule, logits, joint)
+        return explanation(
+            table,
+            sigmoid(before),
+            sigmoid(after),
+            model_decision=self.classes_[self._from_logits(before)["predict"]],
+            decision=self.classes_[self._from_logits(after)["predict"]],
         )
-        before, after = sigmoid(both if self._explained else -both)
-        return explanation(table, before, after, self.classes_[(both > self._cut) * 1])
 
     @property
     def threshold_(self) -> float:
         """The probability above which the favourable class, or else ``classes_[1]``, is predicted."""
-        return float(sigmoid(np.array(self._cut if self._explained else -self._cut)))
+        return float(sigmoid(np.array(self._log_odds.cut)))
 
-    def _outputs(self, outcomes: Any, inferred: Any, codes: Any) -> dict[str, Any]:
-        return self._finish(self._logits(outcomes, self._membership(outcomes, inferred, codes)))
+    @property
+    def max_odds_shift_(self) -> float | None:
+        """The limit on the odds that is in force."""
+        limit = self._rule.limit
+        return None if limit is None else round(float(np.exp(limit)), 10)
 
-    def _logits(self, outcomes: Any, joint: Any) -> Any:
-        """The adjusted log-odds of ``classes_[1]``."""
-        return self._for_second(self._rule(self._for_rule(outcomes), joint))
+    @property
+    def _criterion(self) -> Criterion:
+        criterion = choose_criterion(self.constraint, min_ratio=self.min_ratio)
+        return replace(criterion, by_ratio=self.min_ratio is not None)
 
-    def _finish(self, logits: Any) -> dict[str, Any]:
+    @property
+    def _log_odds(self) -> LogOdds:
+        positive = explained_class(self.classes_, self.pos_label)
+        return LogOdds(positive, self._odds_curve, self._cut if positive == 1 else -self._cut)
+
+    def _adjusted_logits(self, X: UserData) -> Floats:
+        table = self._read_new(X)
+        task, joint = self._models.predict(table)
+        return in_blocks(self._rule, self._log_odds(task), joint)
+
+    def _outputs(self, task: Array, joint: Array) -> dict[str, Array]:
+        return self._from_logits(self._rule(self._log_odds(task), joint))
+
+    def _from_logits(self, logits: Array) -> dict[str, Array]:
+        """The decisions and the probabilities, from the log-odds of the rule's class."""
+        of_second = logits if self._log_odds.positive == 1 else -logits
         return {
-            "predict": (logits > self._cut) * 1,
-            "predict_proba": sigmoid(np.stack([-logits, logits], axis=1)),
+            "predict": np.where(of_second > self._cut, 1, 0),
+            "predict_proba": sigmoid(np.stack([-of_second, of_second], axis=1)),
         }
-
-    def _for_rule(self, outcomes: Any) -> Any:
-        """One row of calibrated log-odds, of the class whose selection rates a ratio compares."""
-        logs = np.log(np.maximum(outcomes, _EDGE))
-        logits = self._for_second(logs[1:] - logs[:1])
-        return logits if self._odds_curve is None else along(logits, self._odds_curve)
-
-    def _for_second(self, logits: Any) -> Any:
-        """Turns the log-odds of ``classes_[1]`` into those of the rule's class, and back."""
-        return logits if self._explained else -logits
-
-    def _check_parameters(self) -> Requirement:
-        requirement = super()._check_parameters()
-        if self.min_ratio is not None and self._criterion.needs_labels:
-            raise ValueError("min_ratio compares selection rates here. Pass constraint='demographic_parity'.")
-        return requirement
-
-    def _read_classes(self, sample: Sample) -> None:
-        if len(sample.classes) > 2:
-            raise ValueError(
-                f"Only binary classification is supported, and y has {len(sample.classes)} classes. Merge "
-                "them into two, or use FairClassifier."
-            )
-        super()._read_classes(sample)
-
-    def _tuner(self, held: HeldOut, evidence: Evidence) -> ScoreTuner:
-        self._odds_curve = None
-        is_positive = held.sample.labels == self._explained
-        self._odds_curve = fit_odds_curve(self._for_rule(held.outcomes)[0], is_positive, held.weights)
-        self._cut, worth = 0.0, self._class_worth(held.sample)
-        if worth is not None:
-            self._cut = float(-np.diff(np.log(np.maximum(worth, _EDGE)))[0])
-        elif held.threshold != 0.5:
-            at_threshold = self._for_rule(np.array([[1 - held.threshold], [held.threshold]]))
-            self._cut = float(self._for_second(at_threshold)[0, 0])
-        limit = None if self.max_odds_shift is None else float(np.log(self.max_odds_shift))
-        held = replace(held, outcomes=self._for_rule(held.outcomes))
-        return ScoreTuner(held, evidence, positive=self._explained, limit=limit)
-
-    def _review(self, held: HeldOut) -> None:
-        before, after = self._front.figures["calibration_error"][[0, self._chosen]]
-        if self.max_odds_shift is not None and after - before > _MISCALIBRATED + _NOISE / np.sqrt(
-            len(held.sample)
-        ):
-            raise ToleranceError(
-                f"The tolerance can be met within max_odds_shift={self.max_odds_shift:g} only by "
-                f"probabilities that are wrong by {after:.3f} on average. Raise max_odds_shift, or pass "
-                "None, or loosen the tolerance."
-            )
-        self._warn_if_scrambled("auc", 2 * self._front.figures["auc"] - 1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -21,7 +21,7 @@ from ._ear_stages import Candidates, TaskReader, checked_edit, gentle_edit
 from ._ear_transport import Edit
 from ._outliers import set_outliers_aside
 from ._projection import Shrinkage, check_shrinkage, exact_in
-from ._samples import draw_groups, infer_unknown_groups, merge_duplicates
+from ._samples import infer_unknown_groups, merge_duplicates
 from ._sir import require_contrasts
 from ._training import Callbacks, Device, Training
 
@@ -327,7 +327,8 @@ class EARTransformer(Eraser):
         require_contrasts(data.moments, data.strata)
         rng = np.random.default_rng(draw_seed(self.random_state))
         is_known = data.sample.groups.codes != UNKNOWN
-        sample = draw_groups(infer_unknown_groups(data.sample, data.rows), rng)
+        sample = infer_unknown_groups(data.sample, data.rows)
+        sample = replace(sample, groups=sample.groups.drawn(rng))
         is_checked = self.auxiliary == "transport" and self.max_advantage is not None
         ordinary, is_dominated = set_outliers_aside(
             sample, data.rows, data.moments.columns, names, is_checked=is_checked

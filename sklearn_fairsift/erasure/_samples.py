@@ -57,16 +57,6 @@ def infer_unknown_groups(sample: Sample, rows: Rows) -> Sample:
     return replace(sample, groups=replace(groups, codes=codes, probabilities=probabilities))
 
 
-def draw_groups(sample: Sample, rng: np.random.Generator) -> Sample:
-    """The sample with each row's code drawn from its probabilities, for steps that need one group."""
-    groups = sample.groups
-    if groups.probabilities is None:
-        return sample
-    drawn = (groups.probabilities.cumsum(axis=1)[:, :-1] <= rng.random((len(sample), 1))).sum(axis=1)
-    codes = np.where(groups.codes == UNKNOWN, UNKNOWN, drawn)
-    return replace(sample, groups=replace(groups, codes=codes))
-
-
 def merge_duplicates(sample: Sample, rows: Rows, *per_row: Codes) -> tuple[Sample, Rows, Codes]:
     """The sample and its features with duplicates as weights, and the positions of the rows that stay.
 

@@ -15,7 +15,6 @@ from .._data import UNKNOWN, Cells, Codes, Floats, Rows, Sample, cross, label_or
 from .._validation import RandomState
 from ._moments import Moments, weighted_sums
 from ._projection import Directions, Whitening
-from ._samples import draw_groups
 from ._sir import MIN_EIGENVALUE, centered_in_strata, chance_eigenvalue, slice_directions
 from ._slices import cluster_rows
 
@@ -34,7 +33,7 @@ def compared_cells(sample: Sample, class_strata: Codes) -> Cells:
     weights = np.where(is_compared, sample.row_weights, 0)
     if not weights.any():
         raise ValueError("No row that the constraint compares has any weight, so nothing could be removed.")
-    groups = draw_groups(sample, np.random.default_rng(0)).groups.codes
+    groups = sample.groups.drawn(np.random.default_rng(0)).codes
     return replace(Cells.from_codes(strata.clip(0), groups.clip(0)), weights=weights)
 
 

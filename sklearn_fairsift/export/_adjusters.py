@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._data import UNKNOWN, Column, match_groups
-from .._learning._crossfit import places_of
-from .._learning._inputs import CLASS_COLUMN, Reader
 from .._learning._trees import tree_matrix
+from .._maps._adjustment import with_ties_broken
 from .._spelling import is_no_answer
 from ..adjustment import FairQuantizer
-from ..adjustment._serving import with_ties_broken
+from ..adjustment._inner import places_of
+from ..adjustment._inputs import CLASS_COLUMN, ModelInputs
 from ._encoding import EncodedColumns
 from ._frame import Field, Frame, Unconvertible, labels_at, refused, within
 
@@ -23,40 +23,43 @@ _UNSEEN = UNKNOWN - 1
 
 
 def adjusted(model: Any, frame: Frame, predicted: Predict) -> dict[str, Any]:
-    """The output of each method, by its name. This follows ``Adjuster._run_models``."""
-    outcomes = inferred = codes = None
-    if model._task_reader is not None:
+    """The output of each method, by its name. This follows ``FoldModels.predict``."""
+    models = model._models
+    task = inferred = codes = None
+    if models.task_inputs is not None:
         with within("estimator"):
-            outcomes = _mean(model._task_models, _read(model._task_reader, frame), model._labels, predicted).T
-    if model._tie_reader is not None:
-        finer = _mean(model._tie_models, _read(model._tie_reader, frame), model._labels, predicted).T
-        outcomes = with_ties_broken(outcomes, finer)
-    if model._group_reader is not None:
-        _, n_classes, n_groups = model._membership.shares.shape
+            task = _mean(models.task_models, _read(models.task_inputs, frame), models.classes, predicted).T
+    if models.tie_inputs is not None:
+        finer = _mean(models.tie_models, _read(models.tie_inputs, frame), models.classes, predicted).T
+        task = with_ties_broken(task, finer)
+    if models.group_inputs is not None:
+        _, n_classes, n_groups = models.membership.shares.shape
         with within("group_estimator"):
-            rows = _for_each_class(_read(model._group_reader, frame), n_classes)
-            means = [_mean(own, rows, np.arange(n_groups), predicted) for own in model._group_models]
+            rows = _for_each_class(_read(models.group_inputs, frame), n_classes)
+            means = [_mean(own, rows, np.arange(n_groups), predicted) for own in models.group_models]
         inferred = np.transpose(np.stack(means).reshape(len(means), n_classes, -1, n_groups), (0, 1, 3, 2))
-    if model._reads_groups:
-        columns = frame.select(model.sensitive_indices_)
-        attributes = [columns] if len(model._levels) == 1 else [Frame([field]) for field in columns]
-        pairs = zip(attributes, model._levels, strict=True)
-        codes = np.concat([_group_codes(*pair, model.missing_groups == "ignore") for pair in pairs], axis=1).T
+    if models.sensitive_columns is not None and models.levels:
+        columns = frame.select(models.sensitive_columns)
+        attributes = [columns] if len(models.levels) == 1 else [Frame([field]) for field in columns]
+        pairs = zip(attributes, models.levels, strict=True)
+        codes = np.concat([_group_codes(*pair, models.allows_unknown) for pair in pairs], axis=1).T
     block = [EncodedColumns(frame, model._encoding).compact()] if isinstance(model, FairQuantizer) else []
-    outputs = dict(model._outputs(outcomes, inferred, codes, *block))
+    outputs = dict(model._outputs(task, models.membership(task, inferred, codes), *block))
     if "predict" in outputs and hasattr(model, "classes_"):
         outputs["predict"] = labels_at(outputs["predict"], model.classes_)
     return outputs
 
 
-def _read(reader: Reader, frame: Frame) -> Frame:
-    if reader.hashes_words:
+def _read(inputs: ModelInputs, frame: Frame) -> Frame:
+    if inputs.hashes_words:
         raise Unconvertible("It hashes words. Embed the texts, and fit on the embeddings.")
-    if reader.encoding is None:
-        return frame.select(reader.columns)
-    columns = EncodedColumns(frame, reader.encoding)
-    matrix = tree_matrix(columns.numbers, [tokens[:, 0] for tokens in columns.tokens], reader.encoding)
-    is_computed = any(frame[j].source.dtype == np.float64 for j in reader.encoding.numeric)
+    if inputs.encoding is None:
+        return frame.select(inputs.columns)
+    columns = EncodedColumns(frame, inputs.encoding)
+    if inputs.standardises:
+        return Frame.of(columns.compact())
+    matrix = tree_matrix(columns.numbers, [tokens[:, 0] for tokens in columns.tokens], inputs.encoding)
+    is_computed = any(frame[j].source.dtype == np.float64 for j in inputs.encoding.numeric)
     return Frame.of(matrix if is_computed else matrix.astype(np.float32))
 
 

@@ -14,7 +14,15 @@ from .._criteria import (
     positive_class,
 )
 from .._data import SMALL_CELL, Floats
-from .._stats import RATE_KINDS, Disparity, Measures, Tally, adjusted_rates, chance_gap, share
+from .._stats import (
+    RATE_KINDS,
+    ContingencyTable,
+    Disparity,
+    RateDefinitions,
+    adjusted_rates,
+    chance_gap,
+    share,
+)
 from .._validation import check_share
 from ._outcomes import Outcomes, Question
 from ._reading import read_scores
@@ -33,7 +41,7 @@ class ClassifierAudit:
         self.has_labels, n_classes = outcomes.true is not None, len(self.classes)
         self.criterion = choose_criterion(question.constraint, has_labels=self.has_labels)
         self.kinds = RATE_KINDS[: None if self.has_labels else 1]
-        self.measures = Measures.named(self.kinds, np.arange(n_classes), n_classes)
+        self.measures = RateDefinitions.named(self.kinds, np.arange(n_classes), n_classes)
         if question.requirement.min_ratio is not None or self.criterion.needs_pos_label:
             needed_by = self.criterion.name if self.criterion.needs_pos_label else "min_ratio"
             positive_class(self.classes, question.pos_label, needed_by)
@@ -131,7 +139,7 @@ class ClassifierAudit:
         if last < 2:
             return last
         tally = outcomes.by(outcomes.sample.groups.compared(self.question.intersectional)[0]).tally()
-        measures = Measures.of(self.criterion, self.classes)
+        measures = RateDefinitions.from_criterion(self.criterion, self.classes)
         widest = Disparity.of(tally, measures, self.question.exclusion, assume_group_only=True).observed()
         return last if widest is None else measures.names[widest.row][1]
 
@@ -158,13 +166,13 @@ class ClassifierAudit:
             columns["weight"] = tally.loadings.T @ tally.amounts.weights
         if self.has_labels:
             right = tally.with_outputs(tally.outputs == tally.classes, 2)
-            hits, totals = right.sums(Measures.overall(np.array([[0.0, 1.0]])), tally.amounts.weights)
+            hits, totals = right.sums(RateDefinitions.overall(np.array([[0.0, 1.0]])), tally.amounts.weights)
             columns |= {"positives": as_count(counts[1]), "negatives": as_count(counts[2])}
             columns["accuracy"] = share(
                 *(x if is_whole else x @ tally.unmixing.T for x in (hits, totals))
             ).clip(0, 1)
             columns["balanced_accuracy"] = (rates["tpr"] + 1 - rates["fpr"]) / 2
-        selected = tally.sums(Measures.overall(np.eye(n_classes)), tally.amounts.counts)[0]
+        selected = tally.sums(RateDefinitions.overall(np.eye(n_classes)), tally.amounts.counts)[0]
         columns["selected"] = as_count(selected if is_whole else counts[0] * rates["selection_rate"])
         columns |= rates | with_limits(
             "impact_ratio", *raw.only(np.arange(n_classes)).ratios(judgement.reference)
@@ -191,10 +199,10 @@ class ClassifierAudit:
         }
 
 
-def _predictive_values(tally: Tally) -> dict[str, Floats]:
+def _predictive_values(tally: ContingencyTable) -> dict[str, Floats]:
     """Of the rows that are given a class, the share that are of it. Of the rest, the share that are not."""
     n_classes = tally.shape[1]
-    measures = Measures.named(["tpr", "fpr"], np.arange(n_classes), n_classes)
+    measures = RateDefinitions.named(["tpr", "fpr"], np.arange(n_classes), n_classes)
     disparity = Disparity.of(tally.transposed(), measures, assume_group_only=True)
     given, others = np.split(np.array([disparity.estimates[0].values, *disparity.limits()]), 2, axis=1)
     return with_limits("precision", *given) | with_limits("npv", *(1 - others[[0, 2, 1]]))

@@ -10,7 +10,7 @@ from scipy import special
 from sklearn.metrics import get_scorer
 
 from .._criteria import IMPACT_RATIO, get_criterion
-from .._stats import TAIL, Exclusion, Interval, Measures, cuts_of, gap_of, means_of
+from .._stats import TAIL, Exclusion, Interval, RateDefinitions, cuts_of, gap_of, means_of
 from .._stats._paired import UNBOUNDED, Paired
 from .._validation import check_number, draw_seed
 from ..metrics._embedding import predict_with_groups
@@ -259,7 +259,7 @@ def _differences(
         paired = Paired.of(old.sample, old.predicted, new.predicted, len(classes), tail)
         for name in limits.keys() & paired_figures:
             criterion = get_criterion(first.constraint) if name == "gap" else IMPACT_RATIO
-            measures = Measures.of(criterion, classes, first.pos_label)
+            measures = RateDefinitions.from_criterion(criterion, classes, first.pos_label)
             limits[name] = paired.disparity(measures, exclusion, as_ratio=name != "gap")
         scores = ACCURACIES * first.has_labels
         limits = {name: paired.accuracy(balanced=name != "accuracy") for name in scores} | limits
@@ -286,7 +286,7 @@ def _distance_difference(
     n_levels = max(np.max(levels) + 1, 2)
     paired, measures = (
         Paired.of(old.sample, levels[0], levels[1], n_levels, tail),
-        Measures.overall(np.ones((1, 1))),
+        RateDefinitions.overall(np.ones((1, 1))),
     )
     measures = measures.above(n_levels)
     low, high = paired.disparity(measures, exclusion)

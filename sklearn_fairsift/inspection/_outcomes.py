@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._data import Codes, Groups, Sample
-from .._stats import Amounts, Controls, Exclusion, Requirement, Tally
+from .._stats import Amounts, ContingencyTable, Controls, Exclusion, Requirement
 from .._validation import check_number, check_option, check_share
 
 
@@ -37,16 +37,16 @@ class Outcomes:
     def classes(self) -> list[Any] | None:
         return self.sample.classes.tolist() or None
 
-    def rows(self) -> Tally:
+    def rows(self) -> ContingencyTable:
         """An entry for each row, with any decisions as the outputs."""
-        rows = Tally.of_rows(self.sample, self.amounts)
+        rows = ContingencyTable.from_rows(self.sample, self.amounts)
         return rows.with_outputs(self.predicted, len(self.sample.classes)) if self.classes else rows
 
-    def tally(self) -> Tally:
+    def tally(self) -> ContingencyTable:
         return self._tally
 
     @cached_property
-    def _tally(self) -> Tally:
+    def _tally(self) -> ContingencyTable:
         return self.rows().merged()
 
     def count(self) -> int:

@@ -13,13 +13,15 @@ from .._data import Floats, Sample, Table, numbers_or_codes, read_sample
 from .._learning._folds import Codes, deal_folds
 from .._learning._group_model import boosted_group_trees
 from .._learning._probes import conditional_entropy
-from .._stats import TAIL, Tally, means_of
+from .._stats import TAIL, ContingencyTable, means_of
 from .._validation import check_number, draw_seed, warn
 from ..exceptions import IgnoredColumnWarning
 
 #: The trees are grown once for each group, and a fit takes time in proportion to columns times groups.
 MAX_GROUPS, MAX_COLUMNS, MAX_COLUMNS_BY_GROUPS = 30, 500, 2000
 MIN_ROWS = 60
+#: A column is ranked by a small change in the loss, which takes more trees than inferring the group does.
+N_TREES = 40
 N_FOLDS = 3
 #: With more rows than this, one held-out fold is enough to score the trees.
 ENOUGH_FOR_ONE_FOLD = 6000
@@ -146,7 +148,9 @@ class _Evidence:
         self.seed, self.n_groups = seed, self.groups.max() + 1
         self.folds = deal_folds(sample.cells.codes, sample.cv_groups, N_FOLDS, np.random.default_rng(seed))
         units = sample.cv_groups if sample.cv_groups.max() + 1 < len(sample) else None
-        self.tally = Tally.of_rows(replace(sample, clusters=units)).with_groups(0 * self.groups, 1)
+        self.tally = ContingencyTable.from_rows(replace(sample, clusters=units)).with_groups(
+            0 * self.groups, 1
+        )
         weights = self.tally.amounts.weights
         # They add up to the effective number of independent rows, which is what smoothing must go by.
         self.weights = weights * weights.sum() / (np.bincount(sample.cv_groups, weights) ** 2).sum()
@@ -184,7 +188,7 @@ class _Evidence:
         tested = rng.permutation(np.flatnonzero(self.folds < n_folds))
 
         def fit(used: Any) -> list[Any]:
-            trees = boosted_group_trees(len(features), is_category[used], self.seed)
+            trees = boosted_group_trees(len(features), is_category[used], self.seed, N_TREES)
             # Every tree sees every column, so that a substitute can take a dropped one's place at once.
             trees.set_params(max_features=1.0, max_leaf_nodes=N_LEAVES, max_bins=2 * MAX_LEVELS)
             return [

@@ -8,7 +8,16 @@ from scipy import sparse
 
 from .._criteria import DEMOGRAPHIC_PARITY
 from .._data import SMALL_CELL, Floats
-from .._stats import Adjusted, Disparity, Distances, Rates, Tally, adjusted_means, cuts_of, means_of
+from .._stats import (
+    Adjusted,
+    ContingencyTable,
+    Disparity,
+    Distances,
+    Rates,
+    adjusted_means,
+    cuts_of,
+    means_of,
+)
 from .._validation import check_share
 from ._findings import MIN_PEOPLE
 from ._outcomes import Outcomes, Question
@@ -110,7 +119,7 @@ class RegressorAudit:
         return found
 
 
-def _quantiles(rows: Tally, values: Floats) -> Floats:
+def _quantiles(rows: ContingencyTable, values: Floats) -> Floats:
     """The least value at which each group's share reaches each of the ``QUANTILES``: (quantiles, groups)."""
     order, found = np.argsort(values), np.full((len(QUANTILES), rows.n_groups), np.nan)
     members = sparse.csc_array(rows.loadings[order])

@@ -10,9 +10,9 @@ from .._data import Floats
 from .._stats import (
     RATE_KINDS,
     TAIL,
+    ContingencyTable,
     Disparity,
-    Measures,
-    Tally,
+    RateDefinitions,
     auc_of,
     margins,
     means_of,
@@ -41,7 +41,7 @@ class _Bins(NamedTuple):
     people: Floats
 
 
-def mean_columns(name: str, rows: Tally, values: Floats) -> dict[str, Floats]:
+def mean_columns(name: str, rows: ContingencyTable, values: Floats) -> dict[str, Floats]:
     """Each group's mean of an amount, with its limits, unless it is of too few people."""
     means = means_of(rows, values).without(rows.n_people() < MIN_PEOPLE)
     [mean], [margin] = means.values, margins(means)[0]
@@ -117,7 +117,7 @@ def threshold_table(
     steps = ordered[np.searchsorted(ordered, np.linspace(quantiles[0], quantiles[-1], len(quantiles)))]
     thresholds = np.unique([*quantiles, *steps, *([] if cut is None else [cut])])
     has_labels, n = first.outcomes.true is not None, len(thresholds)
-    measures = Measures.named(RATE_KINDS[: None if has_labels else 1], [1], 2).above(n + 1)
+    measures = RateDefinitions.named(RATE_KINDS[: None if has_labels else 1], [1], 2).above(n + 1)
     levels, actual = (
         np.searchsorted(thresholds, scores, side="right"),
         first.outcomes.sample.labels == positive,
@@ -154,7 +154,7 @@ def _bins(outcomes: Outcomes, scores: Floats, positive: int) -> _Bins | None:
     rows = outcomes.rows().with_classes(codes, N_BINS).with_outputs(outcomes.true == positive, 2)
     tally, measures = (
         rows.merged(),
-        Measures(np.eye(N_BINS), np.arange(N_BINS), np.tile([0.0, 1.0], (N_BINS, 1))),
+        RateDefinitions(np.eye(N_BINS), np.arange(N_BINS), np.tile([0.0, 1.0], (N_BINS, 1))),
     )
     weights = tally.sums(measures, tally.amounts.weights)[1] @ tally.unmixing.T
     expected = share(rows.sums(measures, rows.amounts.weights * scores)[1] @ tally.unmixing.T, weights)

@@ -13,7 +13,7 @@ from .._criteria import DEMOGRAPHIC_PARITY, choose_criterion
 from .._data import UNKNOWN, Codes, Groups, Table
 from .._learning._folds import hold_out
 from .._report import number
-from .._stats import TAIL, Measures, Rates, Tally, margins, rates_of
+from .._stats import TAIL, ContingencyTable, RateDefinitions, Rates, margins, rates_of
 from .._stats._intervals import correlation
 from .._validation import draw_seed
 from ._outcomes import Outcomes, group_index
@@ -172,10 +172,10 @@ default=None
 
 def _what_to_compare(
     outcomes: Outcomes, constraint: str | None, pos_label: Any
-) -> tuple[Tally, Measures, list[str]]:
+) -> tuple[ContingencyTable, RateDefinitions, list[str]]:
     """An entry for each row, the rates to take of them, and their names."""
     if classes := outcomes.classes:
-        measures = Measures.of(
+        measures = RateDefinitions.from_criterion(
             choose_criterion(constraint, has_labels=outcomes.true is not None), classes, pos_label
         )
         return (
@@ -189,12 +189,12 @@ def _what_to_compare(
         )
     cuts = np.unique(np.quantile(outcomes.predicted, QUANTILES))
     rows = outcomes.rows().with_outputs(np.searchsorted(cuts, outcomes.predicted), len(cuts) + 1)
-    measures = Measures.overall(np.ones((1, 1))).above(len(cuts) + 1)
+    measures = RateDefinitions.overall(np.ones((1, 1))).above(len(cuts) + 1)
     return rows, measures, [f"share predicted above {number(cut)}" for cut in cuts]
 
 
 def _comparisons(
-    rows: Tally, measures: Measures, groups: Groups, searched: Codes
+    rows: ContingencyTable, measures: RateDefinitions, groups: Groups, searched: Codes
 ) -> tuple[list[_Cell], Codes]:
     """The cells with rows enough to search, and the pairs of them that are of one rate in one table."""
     cells: list[_Cell] = []
@@ -218,7 +218,12 @@ def _comparisons(
 
 
 def _candidates(
-    columns: list[Levels], rows: Tally, measures: Measures, cells: list[_Cell], pairs: Codes, searched: Codes
+    columns: list[Levels],
+    rows: ContingencyTable,
+    measures: RateDefinitions,
+    cells: list[_Cell],
+    pairs: Codes,
+    searched: Codes,
 ) -> Iterator[Candidate]:
     """The best segment of the searched rows, then the best of those that are left, and so on."""
     outcomes = list(rows.take(searched).outcomes(measures))
@@ -238,7 +243,7 @@ def _candidates(
 
 
 def _four_rates(
-    rows: Tally, measures: Measures, higher: _Cell, lower: _Cell, inside: Mask, among: Mask
+    rows: ContingencyTable, measures: RateDefinitions, higher: _Cell, lower: _Cell, inside: Mask, among: Mask
 ) -> Rates:
     """The rate of the two groups in the segment, and then outside it."""
     codes = higher.groups.codes

@@ -20,7 +20,7 @@ from .._data import (
     match_predictions,
     read_sample,
 )
-from .._stats import Measures, Tally, gap_of, ratio_of
+from .._stats import ContingencyTable, RateDefinitions, gap_of, ratio_of
 from .._validation import check_number, check_option, listing, warn
 from ..exceptions import SmallCellWarning, UndefinedRateWarning
 
@@ -305,11 +305,11 @@ def disparity(
             known_classes=[pos_label],
         )
     classes = sample.classes.tolist()
-    measures = Measures.of(criterion, classes, pos_label)
+    measures = RateDefinitions.from_criterion(criterion, classes, pos_label)
     columns = sample.groups.compared(grouping.intersectional)
 
     def rates_of(groups: Groups) -> _Rates:
-        table = Tally.of(replace(sample, groups=groups), predicted, len(classes))
+        table = ContingencyTable.from_outputs(replace(sample, groups=groups), predicted, len(classes))
         _, counts = table.sums(measures, table.amounts.counts)
         values = np.where(counts >= min_cell_size, table.values(measures), np.nan)
         if len(columns) == 1:
@@ -339,7 +339,11 @@ def disparity(
 
 
 def _warn_of_left_out(
-    is_left_out: Mask, group_labels: list[Label], measures: Measures, classes: list[Label], min_cell_size: int
+    is_left_out: Mask,
+    group_labels: list[Label],
+    measures: RateDefinitions,
+    classes: list[Label],
+    min_cell_size: int,
 ) -> None:
     few = "no rows" if min_cell_size == 1 else f"under min_cell_size={min_cell_size} rows"
     phrases = {}

@@ -26,7 +26,7 @@ from .._nn import (
     save_weights,
     standard_torch,
 )
-from .._stats import Disparity, Estimate, Measures, Tally, gap_of
+from .._stats import ContingencyTable, Disparity, Estimate, RateDefinitions, gap_of
 from ..exceptions import DivergenceError
 from ._algorithm import Objective, iterative_sifting, nearest_codes
 from ._batches import Layout, Subset, choose_validation_rows, distinct_rows
@@ -77,14 +77,14 @@ class TrainingData:
     validation: Subset
     class_weights: Floats
     strata: Codes
-    measures: Measures
+    measures: RateDefinitions
 
-    def contingency_table(self, rows: Subset, predicted: Codes) -> Tally | None:
+    def contingency_table(self, rows: Subset, predicted: Codes) -> ContingencyTable | None:
         """Of these decisions, by the groups as they were given. None if the rows cannot compare them."""
         if not len(rows) or self.sample.groups.n_groups < 2:
             return None
         given = replace(rows.sample, groups=self.sample.groups.take(rows.positions))
-        table = Tally.of(given, predicted, len(given.classes))
+        table = ContingencyTable.from_outputs(given, predicted, len(given.classes))
         try:
             table.check_groups()
         except ValueError:  # too few rows to tell probable groups apart
@@ -95,7 +95,7 @@ class TrainingData:
 def fit_networks(settings: Settings, design: Design, sample: Sample, class_weights: Floats) -> FitResult:
     """Train and evaluate the networks of a design."""
     device = resolve_device(settings.device)
-    Tally.of_rows(sample).check_groups()
+    ContingencyTable.from_rows(sample).check_groups()
     # A user's modules draw on the global random states, so those are seeded and then restored.
     networks = (settings.encoder, settings.head, settings.projection_network)
     is_custom = any(network is not None for network in networks)
@@ -120,7 +120,7 @@ def fit_networks(settings: Settings, design: Design, sample: Sample, class_weigh
             validation=rows.take_reweighted(is_held).subsample(MAX_CORRECTION_ROWS),
             class_weights=class_weights,
             strata=settings.criterion.strata(classes, settings.pos_label),
-            measures=Measures.of(settings.criterion, classes, settings.pos_label),
+            measures=RateDefinitions.from_criterion(settings.criterion, classes, settings.pos_label),
         )
 
         # Without two groups there is nothing to sift, and with few known ones little to sift by.

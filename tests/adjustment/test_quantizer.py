@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 from sklearn_fairsift import FairQuantizer, SUPProjector
 from sklearn_fairsift._data import Groups, Sample
-from sklearn_fairsift.adjustment._bounds import total_variation
+from sklearn_fairsift.adjustment._certificate import total_variation
 from sklearn_fairsift.exceptions import NoSensitiveFeaturesWarning, WeakRemovalWarning
 
 

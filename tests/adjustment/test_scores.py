@@ -104,7 +104,7 @@ def test_probable_groups_limit_the_true_gap(train, unseen):
 
 @pytest.mark.usefixtures("short_front")
 def test_a_ratio_holds_for_the_favourable_class_at_each_cut_off(train, unseen):
-    model = linear(constraint="demographic_parity", min_ratio=0.8, pos_label=0)
+    model = linear(min_ratio=0.8, pos_label=0)
     scores = model.fit(train.X, train.y, sensitive_features=train.sex).predict_proba(unseen.X)[:, 0]
     for cut in np.quantile(scores, [0.2, 0.5, 0.8]):
         assert (
@@ -113,7 +113,7 @@ def test_a_ratio_holds_for_the_favourable_class_at_each_cut_off(train, unseen):
             < 0.93
         )
     with pytest.raises(ValueError, match="constraint='demographic_parity'"):
-        linear(min_ratio=0.8).fit(train.X, train.y, sensitive_features=train.sex)
+        linear(min_ratio=0.8, constraint="equalized_odds").fit(train.X, train.y, sensitive_features=train.sex)
 
 
 @pytest.mark.usefixtures("short_front")

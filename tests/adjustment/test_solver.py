@@ -1,4 +1,4 @@
-"""The solver against a linear programme and against closed forms."""
+"""The solver autilitiest a linear programme and autilitiest closed forms."""
 
 from dataclasses import replace
 
@@ -11,57 +11,66 @@ from scipy.optimize import brentq, linprog
 from scipy.special import expit, softmax
 
 from sklearn_fairsift._data import Cells
-from sklearn_fairsift._learning._calibration import calibrated, fit_calibration, fit_odds_curve
-from sklearn_fairsift._learning._penalty import find_penalty, penalised
-from sklearn_fairsift._learning._solver import Band, Programme
-from sklearn_fairsift._stats import Measures, Requirement, gap_of
+from sklearn_fairsift._learning._calibration import fit_calibration, fit_odds_curve
+from sklearn_fairsift._learning._search import equalising_penalty, temperature_for
+from sklearn_fairsift._learning._solver import Constraints, Programme
+from sklearn_fairsift._learning._validation_set import ValidationSet
+from sklearn_fairsift._maps._adjustment import calibrated, penalised
+from sklearn_fairsift._stats import RateDefinitions, Requirement, gap_of
 
 
 def random_programme(seed, n_outputs, n_strata, n_groups, n_rows=120):
-    """Gains that lean on the groups, and every output's rate constrained in every stratum."""
+    """Utilities that lean on the groups, and every output's rate constrained in every stratum."""
     rng = np.random.default_rng(seed)
     weights = rng.dirichlet(np.full(n_rows, 5))
     cells = rng.dirichlet(np.full(n_strata * n_groups, 0.5), n_rows).T
-    gains = softmax(
+    utilities = softmax(
         rng.normal(size=(n_outputs, n_rows)) + 3 * rng.normal(size=(n_outputs, len(cells))) @ cells, 0
     )
     cells = (cells / (cells @ weights)[:, None]).reshape(n_strata, n_groups, n_rows)
-    strata, earned = np.repeat(np.arange(n_strata), n_outputs), np.tile(np.eye(n_outputs), (n_strata, 1))
-    return Programme(gains, cells, weights, strata, earned, np.ones((len(strata), n_groups), dtype=bool))
+    strata, indicators = np.repeat(np.arange(n_strata), n_outputs), np.tile(np.eye(n_outputs), (n_strata, 1))
+    return Programme(
+        utilities, cells, weights, strata, indicators, np.ones((len(strata), n_groups), dtype=bool)
+    )
 
 
-def best_gain(programme, tolerance):
+def best_utility(programme, tolerance):
     """The exact optimum over randomised rules, with one inequality for each ordered pair of groups."""
-    n_outputs, n_rows = programme.gains.shape
+    n_outputs, n_rows = programme.utilities.shape
     limits = []
-    for stratum, earned, defined in zip(programme.strata, programme.earned, programme.defined, strict=True):
+    for stratum, indicators, defined in zip(
+        programme.strata, programme.indicators, programme.is_constrained, strict=True
+    ):
         rates = [
-            np.outer(earned, cell * programme.weights).ravel() for cell in programme.cells[stratum, defined]
+            np.outer(indicators, cell * programme.weights).ravel()
+            for cell in programme.cells[stratum, defined]
         ]
         limits += [tolerance.ratio * a - b for a in rates for b in rates if a is not b]
     one_output = sparse.hstack([sparse.eye(n_rows)] * n_outputs)
-    cost = -(programme.gains * programme.weights).ravel()
+    cost = -(programme.utilities * programme.weights).ravel()
     bounds = np.c_[np.zeros(len(cost)), np.isfinite(cost)]
     cost, gaps = np.nan_to_num(cost, posinf=0), np.full(len(limits), tolerance.gap)
     return -linprog(cost, limits, gaps, one_output, np.ones(n_rows), bounds).fun
 
 
 def converge(programme, tolerance, temperature=0.002):
-    """The smoothed rule's gain and rates."""
+    """The smoothed rule's utility and rates."""
     scaled, column = (
-        replace(programme, gains=programme.gains / temperature),
+        replace(programme, utilities=programme.utilities / temperature),
         np.ones((len(programme.strata), 1)),
     )
-    band, multipliers = (
-        Band(tolerance.gap * column, tolerance.ratio * column, np.nan * column),
+    constraints, multipliers = (
+        Constraints(tolerance.gap * column, tolerance.ratio * column, np.nan * column),
         scaled.unconstrained(),
     )
     for _ in range(12):
-        multipliers = scaled.solve(band, multipliers)
-    choices = softmax(penalised(scaled.gains, scaled.cells, scaled.penalty(multipliers.prices)), axis=0)
-    rates = np.einsum("mgn,mk,kn,n->mg", scaled.cells[scaled.strata], scaled.earned, choices, scaled.weights)
-    gain = (choices * np.nan_to_num(programme.gains, neginf=0)).sum(axis=0) @ programme.weights
-    return gain, np.where(programme.defined, rates, np.nan)
+        multipliers = scaled.solve(constraints, multipliers)
+    choices = softmax(penalised(scaled.utilities, scaled.cells, scaled.penalty(multipliers.net)), axis=0)
+    rates = np.einsum(
+        "mgn,mk,kn,n->mg", scaled.cells[scaled.strata], scaled.indicators, choices, scaled.weights
+    )
+    utility = (choices * np.nan_to_num(programme.utilities, neginf=0)).sum(axis=0) @ programme.weights
+    return utility, np.where(programme.is_constrained, rates, np.nan)
 
 
 @pytest.mark.parametrize(
@@ -70,18 +79,18 @@ def converge(programme, tolerance, temperature=0.002):
 @pytest.mark.parametrize("shape", [(2, 1, 2), (2, 2, 3), (4, 1, 3)], ids=str)
 def test_the_solution_is_the_linear_programmes(shape, tolerance):
     programme = random_programme(1, *shape)
-    programme.defined[-1, 2:] = False
-    (gain, rates), optimum = converge(programme, tolerance), best_gain(programme, tolerance)
-    assert optimum < programme.gains.max(axis=0) @ programme.weights - 0.005  # the constraints bind
-    assert gain == pytest.approx(optimum, abs=1e-3) and tolerance.excess(rates) < 5e-3
+    programme.is_constrained[-1, 2:] = False
+    (utility, rates), optimum = converge(programme, tolerance), best_utility(programme, tolerance)
+    assert optimum < programme.utilities.max(axis=0) @ programme.weights - 0.005  # the constraints bind
+    assert utility == pytest.approx(optimum, abs=1e-3) and tolerance.excess(rates) < 5e-3
 
 
 def test_forbidden_outputs_cost_what_they_do_in_the_linear_programme():
     free, tolerance = random_programme(1, 2, 1, 3), Requirement(0.02)
-    capped = replace(free, gains=np.where(free.gains > 0.02, free.gains, -np.inf))
-    (gain, rates), optimum = converge(capped, tolerance), best_gain(capped, tolerance)
-    assert optimum < best_gain(free, tolerance) - 0.002
-    assert gain == pytest.approx(optimum, abs=1e-3) and tolerance.excess(rates) < 5e-3
+    capped = replace(free, utilities=np.where(free.utilities > 0.02, free.utilities, -np.inf))
+    (utility, rates), optimum = converge(capped, tolerance), best_utility(capped, tolerance)
+    assert optimum < best_utility(free, tolerance) - 0.002
+    assert utility == pytest.approx(optimum, abs=1e-3) and tolerance.excess(rates) < 5e-3
 
 
 @given(st.integers(0, 1000), st.sampled_from([0.0, 0.02, 0.1, 1.0]))
@@ -91,11 +100,13 @@ def test_the_smoothed_rule_is_within_the_gap(seed, gap):
     )
 
 
-def equalised(gains, groups, earned, temperature):
+def equalised(utilities, groups, indicators, temperature):
     """The outputs of the rule that reads the groups and makes their rates equal."""
     joint, cells = np.eye(2)[groups].T[None], Cells.from_codes(np.zeros_like(groups), groups)
-    penalty = find_penalty(gains, joint, cells, Measures.overall(earned), temperature=temperature)
-    return penalised(gains, joint, penalty).argmax(axis=0)
+    validation = ValidationSet.from_cells(cells, RateDefinitions.overall(indicators))
+    temperature = temperature or temperature_for(utilities, validation.weights)
+    penalty = equalising_penalty(utilities, joint, validation, temperature)
+    return penalised(utilities, joint, penalty).argmax(axis=0)
 
 
 def quantiles(distribution, n_rows):
@@ -117,12 +128,12 @@ def test_regression_with_known_groups_gives_the_wasserstein_barycentre():
     """Normal predictions go to the normal whose mean and deviation are the groups' averages."""
     z = quantiles(stats.norm, 600)
     predicted, levels = np.r_[z - 1, 0.5 * z + 1], np.linspace(-2.4, 2.4, 33)
-    gains = -((predicted - levels[:, None]) ** 2)
-    adjusted = levels[equalised(gains, np.repeat([0, 1], 600), np.tri(33)[:-1], 0.005)]
+    utilities = -((predicted - levels[:, None]) ** 2)
+    adjusted = levels[equalised(utilities, np.repeat([0, 1], 600), np.tri(33)[:-1], 0.005)]
     assert np.sqrt(np.mean((adjusted - np.tile(0.75 * z, 2)) ** 2)) < 0.07  # rounding alone gives 0.043
 
 
-def test_thinning_keeps_the_rates_of_a_small_cell():
+def test_subsampling_keeps_the_rates_of_a_small_cell():
     rng = np.random.default_rng(0)
     p, groups = rng.random(40_000), (rng.random(40_000) < 0.005).astype(int)
     cells, weights = (
@@ -132,7 +143,7 @@ def test_thinning_keeps_the_rates_of_a_small_cell():
     whole = Programme(
         np.stack([0 * p, 8 * p - 4]), cells, weights, np.array([0]), np.eye(2)[1:], np.ones((1, 2), bool)
     )
-    thin, true = whole.thinned(2000), [expit(8 * p - 4)[groups == group].mean() for group in (0, 1)]
+    thin, true = whole.subsampled(2000), [expit(8 * p - 4)[groups == group].mean() for group in (0, 1)]
     assert len(thin.weights) <= 2000 and thin.smoothed(np.zeros((1, 2)))[1][0] == pytest.approx(
         true, abs=0.02
     )

@@ -74,7 +74,7 @@ def test_a_score_that_breaks_a_forests_ties(people, assert_served):
     X, score, new = people
     columns = [*NUMBERS, "sex"]
     model = FairScoreClassifier(RandomForestClassifier(5), max_gap=0.1, **SETTINGS).fit(X[columns], score > 6)
-    assert model._tie_reader is not None
+    assert model._models.tie_models
     assert_served(model, X[columns], new[columns])
 
 

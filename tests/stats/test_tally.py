@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sklearn_fairsift._criteria import EQUALIZED_ODDS
 from sklearn_fairsift._data import read_sample
-from sklearn_fairsift._stats import RATE_KINDS, Measures, Tally, rates_of
+from sklearn_fairsift._stats import RATE_KINDS, ContingencyTable, RateDefinitions, rates_of
 
 
 def draw(seed, kind, n_rows=300):
@@ -31,7 +31,10 @@ def draw(seed, kind, n_rows=300):
 @given(st.integers(0, 2**32), st.sets(st.sampled_from(["probable", "weighted", "clustered"])))
 def test_the_sum_of_the_parts_equals_the_whole(seed, kind):
     sample, outputs = draw(seed, kind)
-    rows, measures = Tally.of_rows(sample).with_outputs(outputs, 3), Measures.named(RATE_KINDS, [0, 2], 3)
+    rows, measures = (
+        ContingencyTable.from_rows(sample).with_outputs(outputs, 3),
+        RateDefinitions.named(RATE_KINDS, [0, 2], 3),
+    )
     parts = np.array_split(np.random.default_rng(seed).permutation(len(sample)), 3)
     first, second, third = (rows.take(part).merged() for part in parts)
     added, whole = rates_of(first + second + third, measures), rates_of(rows, measures)
@@ -48,8 +51,17 @@ def test_the_sum_of_the_parts_equals_the_whole(seed, kind):
 def test_rates_above_each_cut_in_each_slice_are_weighted_means(seed):
     sample, levels = draw(seed, {"weighted"}, 2000)
     labels, slices = sample.labels % 2, np.arange(2000) % 4
-    tally = Tally.of_rows(sample).with_classes(labels, 2).with_outputs(levels, 3).with_slices(slices, 4)
-    ours = tally.merged().values(Measures.of(EQUALIZED_ODDS, [0, 1]).above(3)).reshape(4, 2, 2, 3)
+    tally = (
+        ContingencyTable.from_rows(sample)
+        .with_classes(labels, 2)
+        .with_outputs(levels, 3)
+        .with_slices(slices, 4)
+    )
+    ours = (
+        tally.merged()
+        .values(RateDefinitions.from_criterion(EQUALIZED_ODDS, [0, 1]).above(3))
+        .reshape(4, 2, 2, 3)
+    )
     for s, stratum, cut, g in np.ndindex(ours.shape):
         rows = (slices == s) & (labels == 1 - stratum) & (sample.groups.codes == g)
         expected = np.average(levels[rows] > cut, weights=sample.weights[rows])
@@ -59,6 +71,8 @@ def test_rates_above_each_cut_in_each_slice_are_weighted_means(seed):
 def test_overlapping_columns_are_each_compared_with_their_complement():
     rng = np.random.default_rng(0)
     terms, flagged = pd.DataFrame(rng.random((500, 4)) < 0.3), rng.integers(2, size=500)
-    tally = Tally.stacked([Tally.of(read_sample(None, flagged, terms[term]), flagged, 2) for term in terms])
+    tally = ContingencyTable.stacked(
+        [ContingencyTable.from_outputs(read_sample(None, flagged, terms[term]), flagged, 2) for term in terms]
+    )
     expected = [pd.Series(flagged).groupby(terms[term]).mean() for term in terms]
-    np.testing.assert_allclose(tally.values(Measures.overall(np.array([[0.0, 1.0]]))), expected)
+    np.testing.assert_allclose(tally.values(RateDefinitions.overall(np.array([[0.0, 1.0]]))), expected)

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from ..._data import read_sample
 from ..._report import MAX_LEGEND
-from ..._stats import Measures, Tally, rates_of
+from ..._stats import ContingencyTable, RateDefinitions, rates_of
 from ...metrics._embedding import unwrap
 from .._findings import MIN_PEOPLE
 from ._shared import add_legend, colours, group_names, literal, panels_or_new
@@ -169,10 +169,13 @@ class AdjustmentDisplay:
             )
         scores = explanation[list(_PANELS)].to_numpy(float)
         cuts = np.unique(np.quantile(scores, np.linspace(0, 1, _N_POINTS), method="nearest"))
-        rates = Measures(np.eye(sample.cells.shape[0]), np.zeros(0, np.intp), np.zeros(0)).above(
+        rates = RateDefinitions(np.eye(sample.cells.shape[0]), np.zeros(0, np.intp), np.zeros(0)).above(
             len(cuts) + 1
         )
-        tallies = [Tally.of(sample, np.searchsorted(cuts, own, "right"), len(cuts) + 1) for own in scores.T]
+        tallies = [
+            ContingencyTable.from_outputs(sample, np.searchsorted(cuts, own, "right"), len(cuts) + 1)
+            for own in scores.T
+        ]
         shares = [rates_of(tally, rates) for tally in tallies]
         curves, names = {}, group_names(sample.groups)
         for stratum, suffix in enumerate([f", in class {label}" for label in sample.classes] or [""]):

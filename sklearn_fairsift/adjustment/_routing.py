@@ -1,13 +1,13 @@
-"""How a meta-estimator's weights and further arguments reach its model and its splitter."""
+"""How an adjuster's weights and further arguments reach its model and its splitter."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from inspect import Parameter, signature
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import (
@@ -17,22 +17,26 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from .._data import Floats, Table, is_frame
+from .._data import Codes, Floats, Table, UserData, is_frame
 from .._validation import listing
 
+#: Keyword arguments of a model's ``fit``, or of a splitter's ``split``.
+Params: TypeAlias = dict[str, Any]
+#: A number of folds, a splitter, or pairs of training and test positions.
+CV: TypeAlias = Any
+
 #: Weights that are whole multiples of the least, up to this many, are counts of repeated rows.
-_MOST_REPEATS = 10
+MAX_REPEATS = 10
 
 
-@dataclass(frozen=True)
-class Routed:
+class Routed(NamedTuple):
     """The arguments of the model's ``fit`` and of the splitter's ``split``, for all the rows."""
 
-    fit: dict[str, Any] = field(default_factory=dict)
-    split: dict[str, Any] = field(default_factory=dict)
+    fit: Params
+    split: Params
 
 
-def router(owner: Any, estimator: Any, cv: Any) -> MetadataRouter:
+def router(owner: BaseEstimator, estimator: BaseEstimator | None, cv: CV) -> MetadataRouter:
     """The routes of an ``owner`` that fits ``estimator``, unless that is None, on the folds of ``cv``."""
     routes = MetadataRouter(owner=type(owner).__name__).add_self_request(owner)
     if estimator is not None:
@@ -42,7 +46,7 @@ def router(owner: Any, estimator: Any, cv: Any) -> MetadataRouter:
     return routes
 
 
-def route(owner: Any, estimator: Any, own: Mapping[str, Any], params: Mapping[str, Any]) -> Routed:
+def route(owner: BaseEstimator, estimator: BaseEstimator | None, own: Params, params: Params) -> Routed:
     """Where the arguments go. ``own`` are those that the ``owner`` reads too, with the weights as floats.
 
     Without metadata routing, ``groups`` goes to the splitter, and the weights and the rest to the model. A
@@ -50,21 +54,18 @@ def route(owner: Any, estimator: Any, own: Mapping[str, Any], params: Mapping[st
     """
     own = {name: value for name, value in own.items() if value is not None}
     weights = own.pop("sample_weight", None)
-    if weights is not None and np.ptp(weights[weights > 0]) > 0:
+    if weights is not None and are_unequal(weights):
         own["sample_weight"] = model_weights(weights)
-    needs_groups = hasattr(owner.cv, "split") and get_routing_for_object(owner.cv).consumes(
-        "split", ["groups"]
-    )
-    if needs_groups and "clusters" in own:
+    if "clusters" in own and _needs_groups(owner.cv):
         params = {"groups": own["clusters"], **params}
+
     if get_config()["enable_metadata_routing"]:
         routed = process_routing(owner, "fit", **own, **params)
         return Routed(
-            *(
-                dict(routed.get(to, {}).get(of, {}))
-                for to, of in (("estimator", "fit"), ("splitter", "split"))
-            )
+            fit=dict(routed.get("estimator", {}).get("fit", {})),
+            split=dict(routed.get("splitter", {}).get("split", {})),
         )
+
     fit = {name: value for name, value in params.items() if name != "groups"}
     if estimator is None and fit:
         raise TypeError(
@@ -72,27 +73,34 @@ def route(owner: Any, estimator: Any, own: Mapping[str, Any], params: Mapping[st
             "for the fit of an estimator, and it fits none of yours."
         )
     if estimator is not None and "sample_weight" in own:
-        if (name := weight_argument(estimator)) is None:
+        name = weight_argument(estimator)
+        if name is None:
             raise TypeError(
                 f"{type(estimator).__name__} takes no sample_weight. Use a model that does. To weight only "
                 "the adjustment, fit the model on other rows and pass it as a FrozenEstimator."
             )
-        fit = {name: own["sample_weight"]} | fit
-    return Routed(fit, {"groups": params["groups"]} if "groups" in params else {})
+        fit.setdefault(name, own["sample_weight"])
+    return Routed(fit, split={"groups": params["groups"]} if "groups" in params else {})
+
+
+def are_unequal(weights: Floats) -> bool:
+    """Whether the weights do more than leave some rows out."""
+    return bool(np.ptp(weights[weights > 0]) > 0)
 
 
 def model_weights(weights: Floats) -> Floats:
     """The weights on a scale that does not depend on theirs, since a model's penalties do depend on it."""
     repeats = weights / weights[weights > 0].min()
-    are_counts = repeats.max() <= _MOST_REPEATS + 0.5 and np.allclose(repeats, repeats.round())
+    are_counts = repeats.max() <= MAX_REPEATS + 0.5 and np.allclose(repeats, repeats.round())
     return repeats.round() if are_counts else weights / weights[weights > 0].mean()
 
 
-def weight_argument(estimator: Any) -> str | None:
+def weight_argument(estimator: BaseEstimator) -> str | None:
     """The name under which ``estimator.fit`` takes weights without metadata routing, or None."""
     if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return (inner := weight_argument(last)) and f"{name}__{inner}"
+        step, last = estimator.steps[-1]
+        name = weight_argument(last)
+        return None if name is None else f"{step}__{name}"
     parameters = signature(estimator.fit).parameters
     if "sample_weight" in parameters:
         return "sample_weight"
@@ -102,24 +110,31 @@ def weight_argument(estimator: Any) -> str | None:
     return "sample_weight" if wrapped is None else weight_argument(wrapped)
 
 
-def for_rows(params: Mapping[str, Any], rows: Any, n_rows: int) -> dict[str, Any]:
+def params_for_rows(params: Mapping[str, UserData], rows: Codes, n_rows: int) -> Params:
     """The arguments for some of the rows. Those that do not have a value for each row are passed whole."""
 
-    def is_row_wise(name: str, value: Any) -> bool:
-        is_validation = name.rpartition("__")[2].startswith("eval_") or name.endswith("_val")
-        length = len(value) if isinstance(value, list | tuple) else (*getattr(value, "shape", ()), None)[0]
-        return length == n_rows and not is_validation
+    def is_row_wise(name: str, value: UserData) -> bool:
+        if name.rpartition("__")[2].startswith("eval_") or name.endswith("_val"):  # a validation set
+            return False
+        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+        return shape[:1] == (n_rows,)
 
-    return {k: _safe_indexing(v, rows) if is_row_wise(k, v) else v for k, v in params.items()}
+    return {
+        name: _safe_indexing(value, rows) if is_row_wise(name, value) else value
+        for name, value in params.items()
+    }
 
 
-def like_inputs(value: Any, table: Table, columns: Any) -> Any:
+def select_within(value: UserData, table: Table, columns: Codes) -> UserData:
     """An argument in which each table that has all of X's columns, as in an ``eval_set``, has only these."""
     if isinstance(value, list | tuple) and len(value) != len(table):
-        return type(value)(like_inputs(item, table, columns) for item in value)
-    is_table = (is_frame(value) or sparse.issparse(value) or isinstance(value, np.ndarray)) and len(
-        value.shape
-    ) == 2
-    if is_table and value.shape[1:] == table.shape[1:] and Table(value).names == table.names:
-        return Table(value).select(columns)
-    return value
+        return type(value)(select_within(item, table, columns) for item in value)
+    is_container = is_frame(value) or sparse.issparse(value) or isinstance(value, np.ndarray)
+    if not is_container or len(value.shape) != 2 or value.shape[1:] != table.shape[1:]:
+        return value
+    other = Table(value)
+    return other.select(columns) if other.names == table.names else value
+
+
+def _needs_groups(cv: CV) -> bool:
+    return hasattr(cv, "split") and bool(get_routing_for_object(cv).consumes("split", ["groups"]))

@@ -1,0 +1,306 @@
+"""``strategy="retrain"``: one copy of the user's model, fitted on labels and weights that carry the rule.
+
+Under the Lagrange multipliers of a rule, predicting the second class for row i rather than the first gains
+
+    d[i] = c[1] y[i] - c[0] (1 - y[i]) + shift[i],
+
+where c are the class weights, and the shift is what the rule's penalty adds to that row's difference of
+scores. A classifier that is fitted on the labels d > 0, with the weights |d|, maximises the Lagrangian. This
+is the cost-sensitive step of Agarwal et al.'s reduction, with multipliers from the solver in place of their
+game.
+
+A regularised model follows only part of the shift. So copies are cross-fitted, their rates are measured, and
+the programme is solved again with the offset between those rates and its own. The final model, which is
+fitted on all the rows, differs from the copies by chance. The same iteration removes that difference.
+
+References
+----------
+Agarwal, A., Beygelzimer, A., Dudík, M., Langford, J. and Wallach, H. (2018). A reductions approach to fair
+classification. International Conference on Machine Learning.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+from sklearn import config_context, get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._data import Codes, Floats
+from .._learning._search import Solution, aitken_step
+from .._maps._adjustment import Decision, Membership, in_blocks
+from ._confidence import confirmed_index, predict_test_rows, set_aside, tightened_for_test
+from ._cross_fit import CrossFit, Learner, cross_fit, task_learner
+from ._decision_tuner import DecisionTuner, unadjusted_decision
+from ._evaluation import Adjusted, Evaluator, front_of
+from ._held_out import UNTESTED, fold_codes
+from ._models import FoldModels, Predictions
+from ._problem import Goal, Problem
+from ._routing import weight_argument
+
+#: Each round fits a copy for every fold. After the usual number, only a miss beyond noise earns more.
+USUAL_ROUNDS = 3
+MAX_ROUNDS = 8
+MAX_FINAL_FITS = 4
+#: A regularised copy follows about half of a change in the rule, so the first correction is this large.
+FIRST_STEP = 2.0
+
+OBSTACLES = (
+    "A retrained model can offset the groups only as far as its columns, its size and its own constraints "
+    "allow. Use a more flexible model, or strategy='postprocess'."
+)
+
+
+@dataclass(frozen=True)
+class Round:
+    """The models that were fitted for one rule: a copy for each fold, or else the final model alone."""
+
+    models: list[BaseEstimator]
+    #: On the probability of the favourable class.
+    threshold: float
+    #: With the rates that these models' decisions have on new rows.
+    solution: Solution
+    #: The offset with which the rule was solved for.
+    offset: Floats
+
+
+def retrain_decisions(problem: Problem, goal: Goal, rng: np.random.Generator) -> Adjusted:
+    """The one model, and a front of two rows: the model as it was, and as it is retrained."""
+    check_retrainable(problem)
+    test_rows = set_aside(problem, goal.confidence, rng)
+    fitted = cross_fit(problem, rng, kept_out=test_rows, predicts_all=True)
+    held = fitted.held
+    validation = problem.validation_set(held.sample, goal.measures)
+    tuner = DecisionTuner(goal, held, validation, unadjusted_decision(problem, goal, fitted), goal.caps[-1])
+    before = tuner.outputs(tuner.unadjusted, held.predictions)
+    aim = goal.requirement
+    if goal.confidence is not None and test_rows is not None:
+        aim = tightened_for_test(
+            aim, validation.disparity(before), len(test_rows) / len(held.rows), goal.confidence
+        )
+
+    retrainer = Retrainer(
+        problem, replace(goal, requirement=aim), fitted, tuner, int(rng.integers(2**31 - 1))
+    )
+    copies = retrainer.tune_copies()
+    final = retrainer.tune_final_model(copies)
+    rule = cut_off(goal.favourable, final.threshold)
+    models = FoldModels(
+        problem.classes,
+        fitted.models.task_inputs,
+        final.models,
+        Membership.without_groups(),
+        sensitive_columns=fitted.models.sensitive_columns,
+    )
+
+    after = copies.solution.outputs.astype(np.intp)
+    test = predict_test_rows(problem, fitted.models, test_rows)
+    if test is not None:
+        before = tuner.outputs(tuner.unadjusted, test.predictions)
+        after = tuner.outputs(rule, models.predict(test.sample.X))
+    evaluator = Evaluator(problem, goal, held, test)
+    unadjusted = evaluator.result_of_outputs(tuner, rule, before, baseline=None, obstacles="")
+    result = evaluator.result_of_outputs(tuner, rule, after, unadjusted.quality, OBSTACLES)
+    if goal.confidence is not None:
+        confirmed_index([result], 0, goal.requirement, goal.confidence, len(problem.sample))
+    [nothing] = goal.standard_requirements(gaps=[1.0], ratios=[0.0])
+    return Adjusted(models, front_of([(nothing, unadjusted), (goal.requirement, result)]), chosen=1)
+
+
+def check_retrainable(problem: Problem) -> None:
+    """Refuse a model or a target that retraining cannot serve."""
+    remedy = "strategy='postprocess' adjusts it as it is."
+    if len(problem.sample.classes) > 2:
+        raise ValueError(
+            f"Only binary classification is supported by strategy='retrain', and y has "
+            f"{len(problem.sample.classes)} classes. Merge them into two, or use strategy='postprocess'."
+        )
+    if problem.is_frozen:
+        raise TypeError(
+            f"strategy='retrain' fits the model again, so it cannot be frozen. Unfreeze it, or {remedy}"
+        )
+    if problem.estimator is not None and weight_argument(problem.estimator) is None:
+        raise TypeError(
+            f"strategy='retrain' weights the rows, and {type(problem.estimator).__name__} takes no "
+            f"sample_weight. Use a model that does, or {remedy}"
+        )
+
+
+class Retrainer:
+    """Searches for the rule under which a retrained model meets the goal."""
+
+    def __init__(
+        self, problem: Problem, goal: Goal, fitted: CrossFit, tuner: DecisionTuner, seed: int
+    ) -> None:
+        inputs = fitted.models.task_inputs
+        assert inputs is not None
+        self.problem = problem
+        self.goal = goal
+        self.folds = fitted.folds
+        self.held = fitted.held
+        self.predictions = _with_untested_rows(problem, fitted)
+        self.unadjusted = tuner.unadjusted
+        self.search = tuner.search
+        self.learner = task_learner(problem, inputs, inputs(problem.sample.X), seed)
+        self.aim = self.search.constraints(goal.requirement, self.search.margin)
+        self.acceptable = self.search.constraints(goal.requirement, self.search.margin / 2)
+
+    def tune_copies(self) -> Round:
+        """The cross-fitted copies whose held-out decisions meet the requirement, or come nearest."""
+        first = self.search.solve(self.goal.requirement, self.search.unadjusted())
+        rounds = []
+        for latest in self._iterate(self._fit_copies, first, first.offset):
+            rounds.append(latest)
+            best = self._best(rounds)
+            is_near = self.search.meets(self.goal.requirement, best.solution, n_errors=1)
+            if self._violation(best) == 0 or len(rounds) >= (USUAL_ROUNDS if is_near else MAX_ROUNDS):
+                break
+        return best
+
+    def tune_final_model(self, copies: Round) -> Round:
+        """A model of all the rows that is no further from the requirement than the copies, or comes nearest.
+
+        No row is new to it. So it is compared with the copies on rows that they were fitted on too, which
+        leaves overfitting on both sides, and by the cells' probabilities, which leaves the labels out.
+        """
+        copy_scores, weights = self._training_scores(copies)
+        share = self._share_to_select(copies.solution)
+        rows = np.unique(np.concatenate([np.r_[fold.train, fold.test] for fold in self.folds]))
+
+        def predicted_rates(scores: Floats, threshold: float) -> Floats:
+            return self.search.whole.predicted_rates(self._decisions(scores, threshold), weights)
+
+        def fit_final(solution: Solution, offset: Floats) -> Round:
+            model = _fit_weighted(self._cost_sensitive(solution), rows)
+            if not weights.any():
+                return Round([model], copies.threshold, copies.solution, offset)
+            scores = self._scores(model, self.held.rows)
+            moved = threshold_selecting(share, scores, weights) - threshold_selecting(
+                share, copy_scores, weights
+            )
+            threshold = float(np.clip(copies.threshold + moved, 0, 1))
+            drift = predicted_rates(scores, threshold) - predicted_rates(copy_scores, copies.threshold)
+            measured = self.search.with_rates(solution, copies.solution.rates + drift)
+            return Round([model], threshold, measured, offset)
+
+        rounds = []
+        first = self.search.evaluate(copies.solution.multipliers)
+        for latest in islice(self._iterate(fit_final, first, copies.offset), MAX_FINAL_FITS):
+            rounds.append(latest)
+            if self._violation(latest) <= self._violation(copies) + self.search.precision:
+                break
+        return self._best(rounds)
+
+    def _iterate(
+        self, fit: Callable[[Solution, Floats], Round], solution: Solution, offset: Floats
+    ) -> Iterator[Round]:
+        """Fit for a rule, and solve the programme again with the models' offset, without end."""
+        step = FIRST_STEP
+        last_residual = None
+        while True:
+            latest = fit(solution, offset)
+            yield latest
+            residual = self.search.differences(latest.solution.offset - offset)
+            if last_residual is not None:
+                step = aitken_step(step, last_residual, residual)
+            offset = offset + step * residual
+            last_residual = residual
+            solution = self.search.evaluate(
+                self.search.programme.solve(self.aim, solution.multipliers, offset)
+            )
+
+    def _fit_copies(self, solution: Solution, offset: Floats) -> Round:
+        """The copies for a rule. Their threshold selects as many rows as the rule does."""
+        learner = self._cost_sensitive(solution)
+        jobs = (delayed(_fit_weighted)(learner, fold.train) for fold in self.folds)
+        models = Parallel(n_jobs=self.problem.n_jobs)(jobs)
+        scores = np.empty(len(self.held.rows))
+        for code in np.unique(self.held.folds):
+            in_fold = self.held.folds == code
+            scores[in_fold] = self._scores(models[code], self.held.rows[in_fold])
+        threshold = threshold_selecting(self._share_to_select(solution), scores, self.held.weights)
+        measured = self.search.measure(solution.multipliers, self._decisions(scores, threshold))
+        return Round(models, threshold, measured, offset)
+
+    def _share_to_select(self, solution: Solution) -> float:
+        if self.goal.quota is not None:
+            return self.goal.quota.share
+        return self.held.mean(solution.outputs == self.goal.favourable)
+
+    def _training_scores(self, copies: Round) -> tuple[Floats, Floats]:
+        """Each held-out row's score from a copy that was fitted on it, and its weight: 0 if none was."""
+        scores = np.full(len(self.held.rows), np.nan)
+        for model, fold in zip(copies.models, self.folds, strict=True):
+            is_new = np.isnan(scores) & np.isin(self.held.rows, fold.train)
+            if is_new.any():
+                scores[is_new] = self._scores(model, self.held.rows[is_new])
+        return np.nan_to_num(scores), np.where(np.isnan(scores), 0, self.held.weights)
+
+    def _cost_sensitive(self, solution: Solution) -> Learner:
+        rule = replace(self.unadjusted, penalty=solution.penalty)
+        return cost_sensitive(self.learner, self.problem.sample.labels, rule, self.predictions)
+
+    def _scores(self, model: BaseEstimator, rows: Codes) -> Floats:
+        return self.learner.predict(model, rows)[self.goal.favourable]
+
+    def _decisions(self, scores: Floats, threshold: float) -> Codes:
+        return np.where(scores > threshold, self.goal.favourable, 1 - self.goal.favourable)
+
+    def _violation(self, candidate: Round) -> float:
+        """How far it is from having half of the margin, beyond the search's precision."""
+        return max(self.acceptable.violation(candidate.solution.rates) - self.acceptable.precision, 0)
+
+    def _best(self, rounds: list[Round]) -> Round:
+        return min(rounds, key=self._violation)
+
+
+def cost_sensitive(learner: Learner, labels: Codes, rule: Decision, predictions: Predictions) -> Learner:
+    """The learner with the labels d > 0 and the weights |d|."""
+    shifts = in_blocks(rule, *predictions) - rule.utilities(predictions.task)
+    d = np.where(labels == 1, rule.worth[1], -rule.worth[0]) + shifts[1] - shifts[0]
+    weights = learner.weights * np.abs(d)
+    assert learner.classes is not None
+    y = learner.classes[(d > 0).astype(np.intp)]
+    return replace(learner, y=y, weights=weights / weights[learner.weights > 0].mean())
+
+
+def threshold_selecting(share: float, scores: Floats, weights: Floats) -> float:
+    """The threshold, half way between two scores, above which the nearest share of the weight lies."""
+    values, codes = np.unique(scores, return_inverse=True)
+    shares_above = 1 - np.r_[0, np.bincount(codes, weights).cumsum()] / weights.sum()
+    edges = np.r_[0, values, 1]
+    nearest = np.abs(shares_above - share).argmin()
+    return float(edges[nearest : nearest + 2].mean())
+
+
+def cut_off(selected: int, threshold: float) -> Decision:
+    """The rule that gives that class wherever its probability is above the threshold."""
+    class_weights = np.where(np.arange(2) == selected, 1 - threshold, threshold)
+    return Decision(np.zeros((1, 1, 2)), 2 * class_weights)
+
+
+def _with_untested_rows(problem: Problem, fitted: CrossFit) -> Predictions:
+    """The held-out predictions, and the final ones for the rows that a splitter only trains on."""
+    is_untested = fold_codes(fitted.folds, len(problem.sample)) == UNTESTED
+    trained = np.unique(np.concatenate([fold.train for fold in fitted.folds]))
+    rows = trained[is_untested[trained]]
+    if not len(rows):
+        return fitted.predictions
+    return fitted.predictions.replaced(rows, fitted.models.predict(problem.sample.take(rows).X))
+
+
+def _fit_weighted(learner: Learner, rows: Codes) -> BaseEstimator:
+    """A model that is given the learner's weights, whatever it requests under metadata routing."""
+    if learner.estimator is None:
+        return learner.fit(rows)
+    unrouted_name = str(weight_argument(learner.estimator))
+    others = {
+        name: value for name, value in learner.params.items() if name not in ("sample_weight", unrouted_name)
+    }
+    # Routed arguments have names that only routing can deliver.
+    is_routed = get_config()["enable_metadata_routing"] and bool(others)
+    name = "sample_weight" if is_routed else unrouted_name
+    with config_context(enable_metadata_routing=is_routed):
+        return replace(learner, params=others | {name: learner.weights}).fit(rows)
