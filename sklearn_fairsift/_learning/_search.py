@@ -200,7 +200,7 @@ class RuleSearch:
         """The rule's penalty, solved again without the labels and groups of some rows."""
         if solution.call is None:
             return solution.penalty
-        rates = self._estimate_rates(solution.outputs, self.whole.weights * ~is_left_out)
+        rates = self.estimate_rates(solution.outputs, self.whole.weights * ~is_left_out)
         constraints, start, offset = solution.call
         offset = offset + np.nan_to_num(rates - solution.rates).round(DIGITS)
         return self.penalty(self.programme.solve(constraints, start, offset, warm_start=solution.multipliers))
@@ -213,7 +213,7 @@ class RuleSearch:
     def measure(self, multipliers: Multipliers, outputs: Codes, call: SolverCall | None = None) -> Solution:
         """The solution at these multipliers, if they lead to these outputs."""
         utilities = self.whole.utilities.take(outputs * len(outputs) + np.arange(len(outputs)))
-        rates = self._estimate_rates(outputs, self.whole.weights)
+        rates = self.estimate_rates(outputs, self.whole.weights)
         _, smoothed_rates = self.programme.smoothed(multipliers.net)
         return Solution(
             multipliers,
@@ -224,10 +224,6 @@ class RuleSearch:
             offset=np.nan_to_num(rates - smoothed_rates).round(DIGITS),
             call=call,
         )
-
-    def with_rates(self, solution: Solution, rates: Floats) -> Solution:
-        """The solution with another estimate of its rates."""
-        return replace(solution, rates=rates, offset=solution.offset + np.nan_to_num(rates - solution.rates))
 
     def penalty(self, multipliers: Multipliers) -> Floats:
         """The programme's L, in the units of the utilities and for the joint probabilities."""
@@ -277,7 +273,7 @@ class RuleSearch:
             cells = np.concatenate([cells, np.ones_like(cells[:1])])
         return Programme(utilities, cells, weights, strata, indicators, is_constrained)
 
-    def _estimate_rates(self, outputs: Codes, weights: Floats) -> Floats:
+    def estimate_rates(self, outputs: Codes, weights: Floats) -> Floats:
         """The measured rates, shrunk towards the predicted ones by empirical Bayes.
 
         A large cell keeps its measured rate. One that is too small to be measured gets its predicted rate,

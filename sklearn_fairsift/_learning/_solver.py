@@ -73,6 +73,9 @@ class Constraints:
     bound: Floats
     precision: float = 1e-3
 
+    def first(self, n_rates: int) -> "Constraints":
+        return Constraints(self.gap[:n_rates], self.ratio[:n_rates], self.bound[:n_rates], self.precision)
+
     def violation(self, rates: Floats) -> float:
         """By how much the worst constraint is broken, or minus its slack. NaN rates are left out."""
         highest = np.fmax(self.bound, np.fmax.reduce(rates, axis=1, keepdims=True))

@@ -63,16 +63,15 @@ class FoldModels(Saved, kind="fold_models"):
         if self.tie_inputs is not None:
             finer = mean_prediction(self.tie_models, self.tie_inputs(table), self.classes)
             task = with_ties_broken(task, finer)
-        inferred = None
-        if group_X is not None:
-            _, n_classes, n_groups = self.membership.shares.shape
-            inferred = np.array(
-                [predict_groups(own, group_X, n_classes, n_groups) for own in self.group_models]
-            )
-        codes = None
-        if self.sensitive_columns is not None and self.levels:
-            codes = self._read_groups(table, self.sensitive_columns)
-        return Predictions(task, joint_of(self.membership, task, inferred, codes))
+        return Predictions(task, self._joint(table, task, group_X, self.group_models))
+
+    def joint_by_fold(self, table: Table, task: Floats) -> list[Floats]:
+        """The joint probabilities under each fold's own models of the group, given the task's predictions."""
+        group_X = None if self.group_inputs is None else self.group_inputs(table)
+        return [
+            self._joint(table, task, group_X, [[own[fold]] for own in self.group_models])
+            for fold in range(len(self.task_models))
+        ]
 
     def public_task_models(self) -> list[BaseEstimator]:
         """The models of the task, in a form that takes the user's columns."""
@@ -83,6 +82,18 @@ class FoldModels(Saved, kind="fold_models"):
         _, n_classes, _ = self.membership.shares.shape
         models = [model for own in self.group_models for model in own]
         return _behind_encoder(models, self.group_inputs, has_class=n_classes > 1)
+
+    def _joint(
+        self, table: Table, task: Floats, group_X: UserData, group_models: list[list[BaseEstimator]]
+    ) -> Floats:
+        inferred = None
+        if group_X is not None:
+            _, n_classes, n_groups = self.membership.shares.shape
+            inferred = np.array([predict_groups(own, group_X, n_classes, n_groups) for own in group_models])
+        codes = None
+        if self.sensitive_columns is not None and self.levels:
+            codes = self._read_groups(table, self.sensitive_columns)
+        return joint_of(self.membership, task, inferred, codes)
 
     def _read_groups(self, table: Table, positions: Codes) -> Codes:
         """Each row's place among each attribute's groups, however it is spelt."""

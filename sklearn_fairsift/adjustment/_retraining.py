@@ -19,9 +19,7 @@ Agarwal, A., Beygelzimer, A., Dudík, M., Langford, J. and Wallach, H. (2018). A
 classification. International Conference on Machine Learning.
 """
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 from sklearn import config_context, get_config
@@ -29,7 +27,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._data import Codes, Floats
-from .._learning._search import Solution, aitken_step
+from .._learning._search import SLACK, Solution
 from .._maps._adjustment import Decision, Membership, in_blocks
 from ._confidence import confirmed_index, predict_test_rows, set_aside, tightened_for_test
 from ._cross_fit import CrossFit, Learner, cross_fit, task_learner
@@ -46,6 +44,7 @@ MAX_ROUNDS = 8
 MAX_FINAL_FITS = 4
 #: A regularised copy follows about half of a change in the rule, so the first correction is this large.
 FIRST_STEP = 2.0
+STEP_RANGE = (0.5, 6.0)
 
 OBSTACLES = (
     "A retrained model can offset the groups only as far as its columns, its size and its own constraints "
@@ -62,7 +61,7 @@ class Round:
     threshold: float
     #: With the rates that these models' decisions have on new rows.
     solution: Solution
-    #: The offset with which the rule was solved for.
+    #: The offset that the rule was solved with.
     offset: Floats
 
 
@@ -139,82 +138,83 @@ class Retrainer:
         self.problem = problem
         self.goal = goal
         self.folds = fitted.folds
+        #: For each row, a fold that usually trains on it.
+        self.next_folds = (fold_codes(self.folds, len(problem.sample)) + 1) % len(self.folds)
         self.held = fitted.held
-        self.predictions = _with_untested_rows(problem, fitted)
+        self.task = _with_untested_rows(problem, fitted).task
+        # A copy's labels must not draw on the groups of the rows that test it, or it would look too fair.
+        self.joints = fitted.models.joint_by_fold(problem.sample.X, self.task)
         self.unadjusted = tuner.unadjusted
         self.search = tuner.search
         self.learner = task_learner(problem, inputs, inputs(problem.sample.X), seed)
         self.aim = self.search.constraints(goal.requirement, self.search.margin)
-        self.acceptable = self.search.constraints(goal.requirement, self.search.margin / 2)
+        self.loosest = self.search.constraints(goal.requirement, self.search.margin / 2)
+        self.strictest = self.search.constraints(goal.requirement, 2 * self.search.margin)
 
     def tune_copies(self) -> Round:
         """The cross-fitted copies whose held-out decisions meet the requirement, or come nearest."""
         first = self.search.solve(self.goal.requirement, self.search.unadjusted())
-        rounds = []
-        for latest in self._iterate(self._fit_copies, first, first.offset):
-            rounds.append(latest)
-            best = self._best(rounds)
+        rounds = [self._fit_copies(first, first.offset)]
+        while True:
+            best = min(rounds, key=self._miss)
             is_near = self.search.meets(self.goal.requirement, best.solution, n_errors=1)
-            if self._violation(best) == 0 or len(rounds) >= (USUAL_ROUNDS if is_near else MAX_ROUNDS):
-                break
-        return best
+            if self._miss(best) == 0 or len(rounds) >= (USUAL_ROUNDS if is_near else MAX_ROUNDS):
+                return best
+            rounds.append(self._fit_copies(*self._next_rule(rounds)))
 
     def tune_final_model(self, copies: Round) -> Round:
-        """A model of all the rows that is no further from the requirement than the copies, or comes nearest.
+        """A model of all the rows that meets the requirement, or comes nearest.
 
-        No row is new to it. So it is compared with the copies on rows that they were fitted on too, which
-        leaves overfitting on both sides, and by the cells' probabilities, which leaves the labels out.
+        No row is new to it. So its rates are the copies', plus its difference from them on rows that they
+        were fitted on too, where overfitting flatters both sides.
         """
         copy_scores, weights = self._training_scores(copies)
         share = self._share_to_select(copies.solution)
         rows = np.unique(np.concatenate([np.r_[fold.train, fold.test] for fold in self.folds]))
-
-        def predicted_rates(scores: Floats, threshold: float) -> Floats:
-            return self.search.whole.predicted_rates(self._decisions(scores, threshold), weights)
+        joint = np.choose(self.next_folds, self.joints)
+        if not weights.any():
+            model = _fit_weighted(self._cost_sensitive(copies.solution, joint), rows)
+            return replace(copies, models=[model])
+        copy_threshold = threshold_selecting(share, copy_scores, weights)
+        copy_rates = self.search.estimate_rates(self._decisions(copy_scores, copies.threshold), weights)
 
         def fit_final(solution: Solution, offset: Floats) -> Round:
-            model = _fit_weighted(self._cost_sensitive(solution), rows)
-            if not weights.any():
-                return Round([model], copies.threshold, copies.solution, offset)
+            model = _fit_weighted(self._cost_sensitive(solution, joint), rows)
             scores = self._scores(model, self.held.rows)
-            moved = threshold_selecting(share, scores, weights) - threshold_selecting(
-                share, copy_scores, weights
-            )
+            moved = threshold_selecting(share, scores, weights) - copy_threshold
             threshold = float(np.clip(copies.threshold + moved, 0, 1))
-            drift = predicted_rates(scores, threshold) - predicted_rates(copy_scores, copies.threshold)
-            measured = self.search.with_rates(solution, copies.solution.rates + drift)
-            return Round([model], threshold, measured, offset)
+            drift = self.search.estimate_rates(self._decisions(scores, threshold), weights) - copy_rates
+            return Round([model], threshold, self._with_rates(solution, copies.solution.rates + drift), offset)
 
-        rounds = []
-        first = self.search.evaluate(copies.solution.multipliers)
-        for latest in islice(self._iterate(fit_final, first, copies.offset), MAX_FINAL_FITS):
-            rounds.append(latest)
-            if self._violation(latest) <= self._violation(copies) + self.search.precision:
-                break
-        return self._best(rounds)
+        rounds = [fit_final(self.search.evaluate(copies.solution.multipliers), copies.offset)]
+        while self._miss(rounds[-1]) > 0 and len(rounds) < MAX_FINAL_FITS:
+            rounds.append(fit_final(*self._next_rule(rounds)))
+        return min(rounds, key=self._miss)
 
-    def _iterate(
-        self, fit: Callable[[Solution, Floats], Round], solution: Solution, offset: Floats
-    ) -> Iterator[Round]:
-        """Fit for a rule, and solve the programme again with the models' offset, without end."""
-        step = FIRST_STEP
-        last_residual = None
-        while True:
-            latest = fit(solution, offset)
-            yield latest
-            residual = self.search.differences(latest.solution.offset - offset)
-            if last_residual is not None:
-                step = aitken_step(step, last_residual, residual)
-            offset = offset + step * residual
-            last_residual = residual
-            solution = self.search.evaluate(
-                self.search.programme.solve(self.aim, solution.multipliers, offset)
-            )
+    def _next_rule(self, rounds: list[Round]) -> tuple[Solution, Floats]:
+        """The rule and its offset after one more step of the fixed-point iteration."""
+        last = rounds[-1]
+        offset = last.offset + self._step_size(rounds) * self._residual(last)
+        multipliers = self.search.programme.solve(self.aim, last.solution.multipliers, offset)
+        return self.search.evaluate(multipliers), offset
+
+    def _residual(self, candidate: Round) -> Floats:
+        return self.search.differences(candidate.solution.offset - candidate.offset)
+
+    def _step_size(self, rounds: list[Round]) -> float:
+        """The secant from the first round to the last. Between near rounds it would be mostly noise."""
+        moved = rounds[-1].offset - rounds[0].offset
+        progress = np.vdot(moved, self._residual(rounds[0]) - self._residual(rounds[-1]))
+        if not moved.any():
+            return FIRST_STEP
+        return float(np.clip(np.vdot(moved, moved) / progress if progress > 0 else np.inf, *STEP_RANGE))
 
     def _fit_copies(self, solution: Solution, offset: Floats) -> Round:
         """The copies for a rule. Their threshold selects as many rows as the rule does."""
-        learner = self._cost_sensitive(solution)
-        jobs = (delayed(_fit_weighted)(learner, fold.train) for fold in self.folds)
+        jobs = (
+            delayed(_fit_weighted)(self._cost_sensitive(solution, joint), fold.train)
+            for fold, joint in zip(self.folds, self.joints, strict=True)
+        )
         models = Parallel(n_jobs=self.problem.n_jobs)(jobs)
         scores = np.empty(len(self.held.rows))
         for code in np.unique(self.held.folds):
@@ -222,7 +222,14 @@ class Retrainer:
             scores[in_fold] = self._scores(models[code], self.held.rows[in_fold])
         threshold = threshold_selecting(self._share_to_select(solution), scores, self.held.weights)
         measured = self.search.measure(solution.multipliers, self._decisions(scores, threshold))
-        return Round(models, threshold, measured, offset)
+        return Round(models, threshold, self._with_rates(measured, measured.rates), offset)
+
+    def _with_rates(self, solution: Solution, rates: Floats) -> Solution:
+        """The solution with these rates, but for a quota's: that is the threshold's to meet."""
+        rates = rates.copy()
+        if self.goal.quota is not None:
+            rates[-1, 0] = self.goal.quota.share
+        return replace(solution, rates=rates, offset=solution.offset + np.nan_to_num(rates - solution.rates))
 
     def _share_to_select(self, solution: Solution) -> float:
         if self.goal.quota is not None:
@@ -230,17 +237,20 @@ class Retrainer:
         return self.held.mean(solution.outputs == self.goal.favourable)
 
     def _training_scores(self, copies: Round) -> tuple[Floats, Floats]:
-        """Each held-out row's score from a copy that was fitted on it, and its weight: 0 if none was."""
-        scores = np.full(len(self.held.rows), np.nan)
-        for model, fold in zip(copies.models, self.folds, strict=True):
-            is_new = np.isnan(scores) & np.isin(self.held.rows, fold.train)
-            if is_new.any():
-                scores[is_new] = self._scores(model, self.held.rows[is_new])
-        return np.nan_to_num(scores), np.where(np.isnan(scores), 0, self.held.weights)
+        """Each held-out row's score from the next fold's copy, and its weight: 0 unless that copy saw it."""
+        rows = self.held.rows
+        scores = np.zeros(len(rows))
+        weights = np.zeros(len(rows))
+        for code, (model, fold) in enumerate(zip(copies.models, self.folds, strict=True)):
+            is_seen = (self.next_folds[rows] == code) & np.isin(rows, fold.train)
+            if is_seen.any():
+                scores[is_seen] = self._scores(model, rows[is_seen])
+                weights[is_seen] = self.held.weights[is_seen]
+        return scores, weights
 
-    def _cost_sensitive(self, solution: Solution) -> Learner:
+    def _cost_sensitive(self, solution: Solution, joint: Floats) -> Learner:
         rule = replace(self.unadjusted, penalty=solution.penalty)
-        return cost_sensitive(self.learner, self.problem.sample.labels, rule, self.predictions)
+        return cost_sensitive(self.learner, self.problem.sample.labels, rule, Predictions(self.task, joint))
 
     def _scores(self, model: BaseEstimator, rows: Codes) -> Floats:
         return self.learner.predict(model, rows)[self.goal.favourable]
@@ -248,12 +258,13 @@ class Retrainer:
     def _decisions(self, scores: Floats, threshold: float) -> Codes:
         return np.where(scores > threshold, self.goal.favourable, 1 - self.goal.favourable)
 
-    def _violation(self, candidate: Round) -> float:
-        """How far it is from having half of the margin, beyond the search's precision."""
-        return max(self.acceptable.violation(candidate.solution.rates) - self.acceptable.precision, 0)
-
-    def _best(self, rounds: list[Round]) -> Round:
-        return min(rounds, key=self._violation)
+    def _miss(self, candidate: Round) -> float:
+        """How far the rates are from having between half the margin and twice it. More costs accuracy."""
+        n_rates = len(self.search.sizes)
+        rates = candidate.solution.rates[:n_rates]
+        shortfall = self.loosest.first(n_rates).violation(rates)
+        excess = -self.strictest.first(n_rates).violation(rates) if candidate.solution.penalty.any() else 0
+        return max(shortfall - self.aim.precision, excess - SLACK * self.aim.precision, 0)
 
 
 def cost_sensitive(learner: Learner, labels: Codes, rule: Decision, predictions: Predictions) -> Learner:
