@@ -22,15 +22,9 @@ from ._validation_set import ValidationSet
 SOLVER_SIZE = 50_000
 SOLVER_ROWS = (1500, 4000)
 MAX_ROUNDS = 8
-#: The step size changes by at most this factor in a round. A rule's own outputs never need a larger step.
-MAX_STEP_FACTOR = 3.0
 
 #: The usual error of a predicted rate. A measured rate counts for half when its own error is as large.
 MODEL_ERROR = 0.03
-#: The extremes of more cells than this are more and more noise, so their errors count as larger.
-FEW_CELLS = 8
-#: However wrong the models are, an estimate stays within this many standard errors of the measured rate.
-MAX_SHRINKAGE = 2.0
 
 #: Outputs change in jumps, so a rule within this many times the precision counts as converged.
 SLACK = 3
@@ -148,11 +142,8 @@ class RuleSearch:
         if constraints.violation(start.rates) <= constraints.precision:
             return start
         tried = [start]
-        offset = start.offset
-        step = 1.0
-        last_residual = None
         for _ in range(MAX_ROUNDS):
-            call = SolverCall(constraints, tried[-1].multipliers, offset)
+            call = SolverCall(constraints, tried[-1].multipliers, tried[-1].offset)
             solution = self.evaluate(self.programme.solve(*call), call)
             violation = constraints.violation(solution.rates)
             if -SLACK * constraints.precision <= violation <= constraints.precision:
@@ -160,12 +151,6 @@ class RuleSearch:
             tried.append(solution)
             if np.abs(solution.multipliers.net).max() > 0.99 * MAX_MULTIPLIER:
                 break
-            residual = solution.offset - offset
-            if last_residual is not None:
-                step = aitken_step(step, self.differences(last_residual), self.differences(residual))
-                step = min(step, MAX_STEP_FACTOR)
-            offset = offset + step * residual
-            last_residual = residual
         acceptable = self.constraints(requirement, self.margin / 2)
         return max(tried, key=lambda solution: self.merit(solution, acceptable))
 
@@ -174,19 +159,12 @@ class RuleSearch:
         violation = max(constraints.violation(solution.rates), constraints.precision)
         return solution.utility - MAX_MULTIPLIER * violation
 
-    def meets(self, requirement: Requirement, solution: Solution, n_errors: float = 0) -> bool:
-        """Whether the rule's estimated rates meet the requirement, to within so many standard errors."""
+    def meets(self, requirement: Requirement, rates: Floats, n_errors: float = 0) -> bool:
+        """Whether estimated rates meet the requirement, to within so many standard errors."""
         constraints = self.constraints(requirement, margin=0)
         gap = constraints.gap.copy()
         gap[: len(self.sizes)] += n_errors * self.standard_errors
-        return replace(constraints, gap=gap).violation(solution.rates) <= SLACK * constraints.precision
-
-    def differences(self, rates: Floats) -> Floats:
-        """What the constraints see of some rates: each group's difference from the mean of those compared."""
-        is_constrained = self.whole.is_constrained
-        n_groups = is_constrained.sum(axis=1, keepdims=True)
-        means = (rates * is_constrained).sum(axis=1, keepdims=True) / np.maximum(n_groups, 1)
-        return np.where(is_constrained, rates - np.where(n_groups > 1, means, 0), 0)
+        return replace(constraints, gap=gap).violation(rates) <= SLACK * constraints.precision
 
     @cached_property
     def standard_errors(self) -> Floats:
@@ -208,16 +186,13 @@ class RuleSearch:
     def evaluate(self, multipliers: Multipliers, call: SolverCall | None = None) -> Solution:
         """The rule at these multipliers, measured on the validation set."""
         penalty = self.penalty(multipliers)
-        return self.measure(multipliers, self.decide(penalty), call)
-
-    def measure(self, multipliers: Multipliers, outputs: Codes, call: SolverCall | None = None) -> Solution:
-        """The solution at these multipliers, if they lead to these outputs."""
+        outputs = self.decide(penalty)
         utilities = self.whole.utilities.take(outputs * len(outputs) + np.arange(len(outputs)))
         rates = self.estimate_rates(outputs, self.whole.weights)
         _, smoothed_rates = self.programme.smoothed(multipliers.net)
         return Solution(
             multipliers,
-            self.penalty(multipliers),
+            penalty,
             outputs=outputs.astype(np.int16),
             utility=float(np.where(np.isfinite(utilities), utilities, 0) @ self.whole.weights),
             rates=rates,
@@ -285,23 +260,10 @@ class RuleSearch:
         total_sizes = np.maximum(self.sizes.sum(axis=1, keepdims=True), 1)
         mean_errors = (self.sizes * errors).sum(axis=1, keepdims=True) / total_sizes
 
-        n_cells = len(self.validation.measures.classes) * self.sizes.shape[1]
-        multiplicity = max(np.log(n_cells) / np.log(FEW_CELLS), 1) ** 2
-        variances = multiplicity * self.pooled_rates * (1 - self.pooled_rates) / np.maximum(self.sizes, 1)
-        shrinkage = (errors - mean_errors) * variances / (variances + MODEL_ERROR**2)
-        limit = MAX_SHRINKAGE * np.sqrt(variances)
-        rates[: len(measured)] += np.where(
-            self.sizes > 0, errors - shrinkage.clip(-limit, limit), mean_errors
-        )
+        variances = self.pooled_rates * (1 - self.pooled_rates) / np.maximum(self.sizes, 1)
+        reliability = np.where(self.sizes > 0, MODEL_ERROR**2 / (MODEL_ERROR**2 + variances), 0)
+        rates[: len(measured)] += mean_errors + reliability * (errors - mean_errors)
         return np.where(self.whole.is_constrained, rates, np.nan)
-
-
-def aitken_step(step: float, last_residual: Floats, residual: Floats) -> float:
-    """The next step size of a fixed-point iteration, by Aitken's method: a secant along the residuals."""
-    change = last_residual - residual
-    progress = np.vdot(last_residual, change)
-    factor = progress / np.vdot(change, change) if progress > 0 else np.inf
-    return step * float(np.clip(factor, 1 / MAX_STEP_FACTOR, MAX_STEP_FACTOR).round(3))
 
 
 def equalising_penalty(

@@ -95,6 +95,10 @@ class Multipliers:
     def net(self) -> Floats:
         return self.upper - self.lower
 
+    def scaled(self, factor: float) -> "Multipliers":
+        """The same penalty, in the units of a temperature that is lower by this factor."""
+        return Multipliers(factor * self.upper, factor * self.lower, self.bound)
+
 
 @dataclass(frozen=True)
 class Programme:

@@ -31,9 +31,16 @@ class Adjusted(NamedTuple):
     chosen: int
 
 
+class Measurement(NamedTuple):
+    """How good and how unequal some outputs are."""
+
+    quality: Quality
+    disparity: Disparity
+
+
 @dataclass(frozen=True)
 class Result:
-    """A rule, and how good and how unequal its outputs are."""
+    """A rule, with its measurement and its review."""
 
     rule: Decision | Rescoring
     quality: Quality
@@ -67,26 +74,24 @@ class Evaluator:
                 )
         return {requirement: by_identity[id(tuned)] for requirement, tuned in rules.items()}
 
-    def result_of_outputs(
+    def measure(self, tuner: Tuner, outputs: AnyArray) -> Measurement:
+        return Measurement(tuner.quality(outputs, self.rows), tuner.disparity(outputs, self.validation))
+
+    def reviewed(
         self,
         tuner: Tuner,
         rule: Decision | Rescoring,
-        outputs: AnyArray,
+        measurement: Measurement,
         baseline: Quality | None,
         obstacles: str,
-        disparity: Disparity | None = None,
     ) -> Result:
-        """The result of a rule that gives these outputs. ``baseline`` is None for the unadjusted one."""
-        quality = tuner.quality(outputs, self.rows)
-        if disparity is None:
-            disparity = tuner.disparity(outputs, self.validation)
+        """The measurement with its review. ``baseline`` is None for the unadjusted rule."""
+        quality, disparity = measurement
         review = tuner.review(quality, baseline or quality, min(len(self.rows.rows), len(tuner.held.rows)))
         if not self.problem.has_groups:
             return Result(rule, quality, disparity, Review(refusal=review.refusal))
-        review = replace(
-            review, obstacles=obstacles, **_name_groups(self.validation, disparity, self.by_ratio)
-        )
-        return Result(rule, quality, disparity, review)
+        named = _name_groups(self.validation, disparity, self.by_ratio)
+        return Result(rule, quality, disparity, replace(review, obstacles=obstacles, **named))
 
     def _result(self, tuned: TunedRule, unadjusted: TunedRule, baseline: Quality | None) -> Result:
         tuner = tuned.tuner
@@ -94,15 +99,16 @@ class Evaluator:
         outputs = (
             tuner.outputs(tuned.rule, self.rows.predictions) if self.has_test else self._cross_fit(tuned)
         )
-        disparity = None
+        measurement = self.measure(tuner, outputs)
         if is_unstable:  # new rows may then fare like any one fold
             by_part = [
                 tuner.disparity(tuner.outputs(tuned.rule, predictions), self.validation.take(part))
                 for part, predictions in zip(self.parts, self.part_predictions, strict=True)
             ]
-            disparity = max(by_part, key=lambda own: np.nan_to_num(own.gap().value))
+            worst = max(by_part, key=lambda own: np.nan_to_num(own.gap().value))
+            measurement = measurement._replace(disparity=worst)
         obstacles = obstacles_of(self.problem, tuner.cap, is_unstable=is_unstable)
-        return self.result_of_outputs(tuner, tuned.rule, outputs, baseline, obstacles, disparity)
+        return self.reviewed(tuner, tuned.rule, measurement, baseline, obstacles)
 
     def _cross_fit(self, tuned: TunedRule) -> AnyArray:
         """Each part's outputs under the penalty that the other parts give."""

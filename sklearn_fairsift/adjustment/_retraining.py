@@ -27,12 +27,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._data import Codes, Floats
-from .._learning._search import SLACK, Solution
+from .._learning._search import SLACK, Quota
+from .._learning._solver import Multipliers
+from .._learning._validation_set import ValidationSet
 from .._maps._adjustment import Decision, Membership, in_blocks
 from ._confidence import confirmed_index, predict_test_rows, set_aside, tightened_for_test
 from ._cross_fit import CrossFit, Learner, cross_fit, task_learner
 from ._decision_tuner import DecisionTuner, unadjusted_decision
-from ._evaluation import Adjusted, Evaluator, front_of
+from ._evaluation import Adjusted, Evaluator, Measurement, front_of
 from ._held_out import UNTESTED, fold_codes
 from ._models import FoldModels, Predictions
 from ._problem import Goal, Problem
@@ -42,9 +44,11 @@ from ._routing import weight_argument
 USUAL_ROUNDS = 3
 MAX_ROUNDS = 8
 MAX_FINAL_FITS = 4
-#: A regularised copy follows about half of a change in the rule, so the first correction is this large.
-FIRST_STEP = 2.0
-STEP_RANGE = (0.5, 6.0)
+#: A model follows a change of the multipliers far more gradually than the rule does. The programme mimics
+#: that at this many times the rule's temperature.
+SMOOTHING = 16.0
+#: A regularised model still follows only part of a correction, so each is enlarged.
+STEP = 1.25
 
 OBSTACLES = (
     "A retrained model can offset the groups only as far as its columns, its size and its own constraints "
@@ -59,10 +63,36 @@ class Round:
     models: list[BaseEstimator]
     #: On the probability of the favourable class.
     threshold: float
-    #: With the rates that these models' decisions have on new rows.
-    solution: Solution
-    #: The offset that the rule was solved with.
+    #: The models' decisions for the held-out rows, and the rates that they have on new rows.
+    decisions: Codes
+    rates: Floats
+    #: The rule's multipliers, and the offset that they were solved with.
+    multipliers: Multipliers
     offset: Floats
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How the final model differs from the copies: the decisions of each, on rows that each was fitted on."""
+
+    of_final: Codes
+    of_copies: Codes
+    weights: Floats
+
+    def applied(self, copies: Measurement, validation: ValidationSet, quota: Quota | None) -> Measurement:
+        """The final model's figures on new rows, given the copies'."""
+        final_rates = validation.rate_values(self.of_final, self.weights)
+        change = np.nan_to_num(final_rates - validation.rate_values(self.of_copies, self.weights))
+        estimates = tuple(
+            replace(rates, values=(rates.values + change).clip(0, 1)) for rates in copies.disparity.estimates
+        )
+        figures = dict(copies.quality.figures)
+        if quota is not None and self.weights.any():
+            gained = np.subtract(self.of_final == quota.output, self.of_copies == quota.output, dtype=float)
+            figures["selection_rate"] += np.average(gained, weights=self.weights)
+        return Measurement(
+            copies.quality._replace(figures=figures), replace(copies.disparity, estimates=estimates)
+        )
 
 
 def retrain_decisions(problem: Problem, goal: Goal, rng: np.random.Generator) -> Adjusted:
@@ -84,7 +114,7 @@ def retrain_decisions(problem: Problem, goal: Goal, rng: np.random.Generator) ->
         problem, replace(goal, requirement=aim), fitted, tuner, int(rng.integers(2**31 - 1))
     )
     copies = retrainer.tune_copies()
-    final = retrainer.tune_final_model(copies)
+    final, drift = retrainer.tune_final_model(copies)
     rule = cut_off(goal.favourable, final.threshold)
     models = FoldModels(
         problem.classes,
@@ -94,14 +124,15 @@ def retrain_decisions(problem: Problem, goal: Goal, rng: np.random.Generator) ->
         sensitive_columns=fitted.models.sensitive_columns,
     )
 
-    after = copies.solution.outputs.astype(np.intp)
     test = predict_test_rows(problem, fitted.models, test_rows)
-    if test is not None:
-        before = tuner.outputs(tuner.unadjusted, test.predictions)
-        after = tuner.outputs(rule, models.predict(test.sample.X))
     evaluator = Evaluator(problem, goal, held, test)
-    unadjusted = evaluator.result_of_outputs(tuner, rule, before, baseline=None, obstacles="")
-    result = evaluator.result_of_outputs(tuner, rule, after, unadjusted.quality, OBSTACLES)
+    if test is None:
+        after = drift.applied(evaluator.measure(tuner, copies.decisions), evaluator.validation, goal.quota)
+    else:
+        before = tuner.outputs(tuner.unadjusted, test.predictions)
+        after = evaluator.measure(tuner, tuner.outputs(rule, models.predict(test.sample.X)))
+    unadjusted = evaluator.reviewed(tuner, rule, evaluator.measure(tuner, before), None, obstacles="")
+    result = evaluator.reviewed(tuner, rule, after, unadjusted.quality, OBSTACLES)
     if goal.confidence is not None:
         confirmed_index([result], 0, goal.requirement, goal.confidence, len(problem.sample))
     [nothing] = goal.standard_requirements(gaps=[1.0], ratios=[0.0])
@@ -147,72 +178,81 @@ class Retrainer:
         self.unadjusted = tuner.unadjusted
         self.search = tuner.search
         self.learner = task_learner(problem, inputs, inputs(problem.sample.X), seed)
+        self.programme = replace(self.search.programme, utilities=self.search.programme.utilities / SMOOTHING)
         self.aim = self.search.constraints(goal.requirement, self.search.margin)
         self.loosest = self.search.constraints(goal.requirement, self.search.margin / 2)
         self.strictest = self.search.constraints(goal.requirement, 2 * self.search.margin)
 
     def tune_copies(self) -> Round:
         """The cross-fitted copies whose held-out decisions meet the requirement, or come nearest."""
-        first = self.search.solve(self.goal.requirement, self.search.unadjusted())
-        rounds = [self._fit_copies(first, first.offset)]
+        rule = self.search.solve(self.goal.requirement, self.search.unadjusted())
+        multipliers = rule.multipliers.scaled(1 / SMOOTHING)
+        rounds = [self._fit_copies(multipliers, self._offset(rule.rates, multipliers))]
         while True:
             best = min(rounds, key=self._miss)
-            is_near = self.search.meets(self.goal.requirement, best.solution, n_errors=1)
+            is_near = self.search.meets(self.goal.requirement, best.rates, n_errors=1)
             if self._miss(best) == 0 or len(rounds) >= (USUAL_ROUNDS if is_near else MAX_ROUNDS):
                 return best
             rounds.append(self._fit_copies(*self._next_rule(rounds)))
 
-    def tune_final_model(self, copies: Round) -> Round:
-        """A model of all the rows that meets the requirement, or comes nearest.
+    def tune_final_model(self, copies: Round) -> tuple[Round, Drift]:
+        """A model of all the rows that is as near to the requirement as the copies, or comes nearest.
 
         No row is new to it. So its rates are the copies', plus its difference from them on rows that they
-        were fitted on too, where overfitting flatters both sides.
+        were fitted on too, where overfitting flatters both sides. It is not pushed further than the copies
+        went, since a model that overfits would not show the effect on those rows.
         """
         copy_scores, weights = self._training_scores(copies)
-        share = self._share_to_select(copies.solution)
+        copy_decisions = self._decisions(copy_scores, copies.threshold)
         rows = np.unique(np.concatenate([np.r_[fold.train, fold.test] for fold in self.folds]))
         joint = np.choose(self.next_folds, self.joints)
         if not weights.any():
-            model = _fit_weighted(self._cost_sensitive(copies.solution, joint), rows)
-            return replace(copies, models=[model])
+            model = _fit_weighted(self._cost_sensitive(copies.multipliers, joint), rows)
+            return replace(copies, models=[model]), Drift(copy_decisions, copy_decisions, weights)
+        share = self._share_to_select(copies.decisions)
         copy_threshold = threshold_selecting(share, copy_scores, weights)
-        copy_rates = self.search.estimate_rates(self._decisions(copy_scores, copies.threshold), weights)
+        copy_rates = self._rates(copy_decisions, weights)
 
-        def fit_final(solution: Solution, offset: Floats) -> Round:
-            model = _fit_weighted(self._cost_sensitive(solution, joint), rows)
+        def fit_final(multipliers: Multipliers, offset: Floats) -> Round:
+            model = _fit_weighted(self._cost_sensitive(multipliers, joint), rows)
             scores = self._scores(model, self.held.rows)
             moved = threshold_selecting(share, scores, weights) - copy_threshold
             threshold = float(np.clip(copies.threshold + moved, 0, 1))
-            drift = self.search.estimate_rates(self._decisions(scores, threshold), weights) - copy_rates
-            return Round([model], threshold, self._with_rates(solution, copies.solution.rates + drift), offset)
+            decisions = self._decisions(scores, threshold)
+            rates = copies.rates + self._rates(decisions, weights) - copy_rates
+            return Round([model], threshold, decisions, rates, multipliers, offset)
 
-        rounds = [fit_final(self.search.evaluate(copies.solution.multipliers), copies.offset)]
-        while self._miss(rounds[-1]) > 0 and len(rounds) < MAX_FINAL_FITS:
+        rounds = [fit_final(copies.multipliers, copies.offset)]
+        allowed_miss = self._miss(copies) + self.aim.precision
+        while self._miss(rounds[-1]) > allowed_miss and len(rounds) < MAX_FINAL_FITS:
             rounds.append(fit_final(*self._next_rule(rounds)))
-        return min(rounds, key=self._miss)
+        best = min(rounds, key=self._miss)
+        return best, Drift(best.decisions, copy_decisions, weights)
 
-    def _next_rule(self, rounds: list[Round]) -> tuple[Solution, Floats]:
-        """The rule and its offset after one more step of the fixed-point iteration."""
-        last = rounds[-1]
-        offset = last.offset + self._step_size(rounds) * self._residual(last)
-        multipliers = self.search.programme.solve(self.aim, last.solution.multipliers, offset)
-        return self.search.evaluate(multipliers), offset
+    def _next_rule(self, rounds: list[Round]) -> tuple[Multipliers, Floats]:
+        """The multipliers and their offset after one more step of the fixed-point iteration."""
+        offsets = np.array([own.offset for own in rounds])
+        residuals = np.array([self._residual(own) for own in rounds])
+        offset = anderson_step(offsets, residuals, STEP, noise=self.search.standard_errors.mean() / 2)
+        return self.programme.solve(self.aim, rounds[-1].multipliers, offset), offset
 
     def _residual(self, candidate: Round) -> Floats:
-        return self.search.differences(candidate.solution.offset - candidate.offset)
+        """What the offset failed to foresee, less each rate's mean over the groups, which no constraint sees."""
+        is_constrained = self.programme.is_constrained
+        residual = is_constrained * (self._offset(candidate.rates, candidate.multipliers) - candidate.offset)
+        n_groups = is_constrained.sum(axis=1, keepdims=True)
+        means = residual.sum(axis=1, keepdims=True) / np.maximum(n_groups, 1)
+        return residual - means * (is_constrained & (n_groups > 1))
 
-    def _step_size(self, rounds: list[Round]) -> float:
-        """The secant from the first round to the last. Between near rounds it would be mostly noise."""
-        moved = rounds[-1].offset - rounds[0].offset
-        progress = np.vdot(moved, self._residual(rounds[0]) - self._residual(rounds[-1]))
-        if not moved.any():
-            return FIRST_STEP
-        return float(np.clip(np.vdot(moved, moved) / progress if progress > 0 else np.inf, *STEP_RANGE))
+    def _offset(self, rates: Floats, multipliers: Multipliers) -> Floats:
+        """Real rates, less the programme's."""
+        _, smoothed_rates = self.programme.smoothed(multipliers.net)
+        return np.nan_to_num(rates - smoothed_rates)
 
-    def _fit_copies(self, solution: Solution, offset: Floats) -> Round:
+    def _fit_copies(self, multipliers: Multipliers, offset: Floats) -> Round:
         """The copies for a rule. Their threshold selects as many rows as the rule does."""
         jobs = (
-            delayed(_fit_weighted)(self._cost_sensitive(solution, joint), fold.train)
+            delayed(_fit_weighted)(self._cost_sensitive(multipliers, joint), fold.train)
             for fold, joint in zip(self.folds, self.joints, strict=True)
         )
         models = Parallel(n_jobs=self.problem.n_jobs)(jobs)
@@ -220,21 +260,26 @@ class Retrainer:
         for code in np.unique(self.held.folds):
             in_fold = self.held.folds == code
             scores[in_fold] = self._scores(models[code], self.held.rows[in_fold])
-        threshold = threshold_selecting(self._share_to_select(solution), scores, self.held.weights)
-        measured = self.search.measure(solution.multipliers, self._decisions(scores, threshold))
-        return Round(models, threshold, self._with_rates(measured, measured.rates), offset)
+        share = self._share_to_select(self.search.decide(self._penalty(multipliers)))
+        threshold = threshold_selecting(share, scores, self.held.weights)
+        decisions = self._decisions(scores, threshold)
+        rates = self._rates(decisions, self.held.weights)
+        return Round(models, threshold, decisions, rates, multipliers, offset)
 
-    def _with_rates(self, solution: Solution, rates: Floats) -> Solution:
-        """The solution with these rates, but for a quota's: that is the threshold's to meet."""
-        rates = rates.copy()
+    def _rates(self, decisions: Codes, weights: Floats) -> Floats:
+        """The estimated rates. A quota is taken as met, since that is for the threshold to do."""
+        rates = self.search.estimate_rates(decisions, weights)
         if self.goal.quota is not None:
             rates[-1, 0] = self.goal.quota.share
-        return replace(solution, rates=rates, offset=solution.offset + np.nan_to_num(rates - solution.rates))
+        return rates
 
-    def _share_to_select(self, solution: Solution) -> float:
+    def _share_to_select(self, decisions: Codes) -> float:
         if self.goal.quota is not None:
             return self.goal.quota.share
-        return self.held.mean(solution.outputs == self.goal.favourable)
+        return self.held.mean(decisions == self.goal.favourable)
+
+    def _penalty(self, multipliers: Multipliers) -> Floats:
+        return self.search.penalty(multipliers.scaled(SMOOTHING))
 
     def _training_scores(self, copies: Round) -> tuple[Floats, Floats]:
         """Each held-out row's score from the next fold's copy, and its weight: 0 unless that copy saw it."""
@@ -248,8 +293,8 @@ class Retrainer:
                 weights[is_seen] = self.held.weights[is_seen]
         return scores, weights
 
-    def _cost_sensitive(self, solution: Solution, joint: Floats) -> Learner:
-        rule = replace(self.unadjusted, penalty=solution.penalty)
+    def _cost_sensitive(self, multipliers: Multipliers, joint: Floats) -> Learner:
+        rule = replace(self.unadjusted, penalty=self._penalty(multipliers))
         return cost_sensitive(self.learner, self.problem.sample.labels, rule, Predictions(self.task, joint))
 
     def _scores(self, model: BaseEstimator, rows: Codes) -> Floats:
@@ -261,10 +306,23 @@ class Retrainer:
     def _miss(self, candidate: Round) -> float:
         """How far the rates are from having between half the margin and twice it. More costs accuracy."""
         n_rates = len(self.search.sizes)
-        rates = candidate.solution.rates[:n_rates]
+        rates = candidate.rates[:n_rates]
         shortfall = self.loosest.first(n_rates).violation(rates)
-        excess = -self.strictest.first(n_rates).violation(rates) if candidate.solution.penalty.any() else 0
+        excess = -self.strictest.first(n_rates).violation(rates) if candidate.multipliers.net.any() else 0
         return max(shortfall - self.aim.precision, excess - SLACK * self.aim.precision, 0)
+
+
+def anderson_step(points: Floats, residuals: Floats, step: float, noise: float) -> Floats:
+    """The next point of a fixed-point iteration, by Anderson acceleration. Rounds run along the first axis.
+
+    A model follows some changes of the rule far more than others, which no single step size suits. The ridge
+    penalty keeps differences between residuals that are within ``noise`` from being extrapolated.
+    """
+    changes = (residuals[-1] - residuals[:-1]).reshape(len(residuals) - 1, residuals[0].size)
+    gram = changes @ changes.T + noise**2 * np.eye(len(changes))
+    coefficients = np.linalg.solve(gram, changes @ residuals[-1].ravel())
+    stepped = points + step * residuals
+    return stepped[-1] - np.tensordot(coefficients, stepped[-1] - stepped[:-1], 1)
 
 
 def cost_sensitive(learner: Learner, labels: Codes, rule: Decision, predictions: Predictions) -> Learner:

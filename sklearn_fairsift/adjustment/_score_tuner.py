@@ -107,7 +107,7 @@ class ScoreTuner:
         rule = replace(rule, curve=curve, anchors=np.interp(LEVELS, rule.positions, curve))
         search = self._search_for(rule)
         again = search.solve(requirement, search.evaluate(solution.multipliers, solution.call))
-        if not search.meets(requirement, again):
+        if not search.meets(requirement, again.rates):
             return tuned
         rule = replace(rule, penalty=again.penalty)
         curve, calibrated = self._calibrate(rule)

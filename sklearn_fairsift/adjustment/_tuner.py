@@ -35,7 +35,7 @@ class TunedRule:
     last_solution: Solution
 
     def meets(self, requirement: Requirement) -> bool:
-        return self.tuner.search.meets(requirement, self.solution)
+        return self.tuner.search.meets(requirement, self.solution.rates)
 
 
 class Tuner(Protocol):

@@ -142,6 +142,17 @@ def test_a_frozen_model_is_refused_on_its_own_rows_and_accepted_where_it_is_just
         assert linear(frozen, max_gap=1).fit(X, easy[:1000]).score(X, easy[:1000]) > 0.96
 
 
+@pytest.mark.parametrize("n_columns, n_new", [(200, 600), (20, 150)])
+def test_a_frozen_model_that_learned_from_far_more_rows_is_accepted(n_columns, n_new):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, n_columns))
+    y = 8 * X.sum(axis=1) / np.sqrt(n_columns) + rng.logistic(size=6000) > 0
+    frozen = FrozenEstimator(LogisticRegression().fit(X[n_new:], y[n_new:]))
+    model = FairClassifier(frozen, max_gap=0.3, random_state=0)
+    model.fit(X[:n_new], y[:n_new], sensitive_features=rng.integers(2, size=n_new))
+    assert model.score(X[:n_new], y[:n_new]) > 0.85
+
+
 @pytest.mark.parametrize("cls", [FairClassifier, FairScoreClassifier])
 @pytest.mark.parametrize("is_tuned", [False, True])
 def test_the_rule_starts_from_the_models_own_threshold(train, unseen, cls, is_tuned):
@@ -292,7 +303,6 @@ def test_too_many_cells_are_refused_before_any_fit():
 
 @pytest.mark.parametrize("kind", ["default", "LightGBM", "three classes", "regression"])
 def test_a_few_rows_get_what_they_get_among_many(train, kind):
-    """A few take a short cut past the models' own encoders."""
     jobs = np.array(["nurse", "clerk", "smith", None, "pilot"])[np.digitize(train.X["proxy"], [0, 1, 2, 3.8])]
     X = train.X.assign(proxy=pd.Categorical(jobs), sex=train.sex, n=pd.array([1, None] * 4000))
     y = {"three classes": np.digitize(train.amount, [0, 2]), "regression": train.amount}.get(kind, train.y)
@@ -308,8 +318,7 @@ def test_a_few_rows_get_what_they_get_among_many(train, kind):
 
 @pytest.mark.parametrize("n_groups", [2, 3])
 @pytest.mark.usefixtures("short_front")
-def test_many_rows_get_what_the_group_models_own_predictions_give(n_groups):
-    """Many rows skip the trees that do not ask for the class, and a few go through ``predict_proba``."""
+def test_the_inferred_group_does_not_depend_on_the_batch(n_groups):
     rng = np.random.default_rng(0)
     groups = rng.integers(n_groups, size=1500)
     X = pd.DataFrame({"x": rng.normal(size=1500) + groups, "kind": rng.choice(list("abc"), 1500)})
@@ -318,3 +327,23 @@ def test_many_rows_get_what_the_group_models_own_predictions_give(n_groups):
     in_parts = [model.decision_function(X[start : start + 100]) for start in range(0, 400, 100)]
     np.testing.assert_allclose(model.decision_function(X[:400]), np.concatenate(in_parts), atol=1e-10)
     assert model.explain(X)["adjustment"].abs().max() > 0.01
+
+
+def test_a_booster_that_stops_predicting_early_scores_any_batch_alike(train):
+    stop = {"pred_early_stop": True, "pred_early_stop_margin": 1.0, "pred_early_stop_freq": 3}
+    inner = LGBMClassifier(n_estimators=30, verbose=-1, n_jobs=1, **stop)
+    model = FairScoreClassifier(inner, max_gap=0.2, cv=2, random_state=0)
+    model.fit(train.X[:2000], train.y[:2000], sensitive_features=train.sex[:2000])
+    assert np.allclose(model.predict_proba(train.X[:50]), model.predict_proba(train.X[:1000])[:50], atol=1e-9)
+
+
+def test_the_group_in_an_embedding_is_inferred_by_a_linear_model(train, unseen):
+    mixing = np.random.default_rng(0).normal(size=(3, 100))
+
+    def embed(people):
+        return people.X.to_numpy() @ mixing + np.random.default_rng(1).normal(size=(len(people.y), 100))
+
+    model = FairClassifier(LogisticRegression(), constraint="demographic_parity", random_state=0)
+    chosen = model.fit(embed(train), train.y, sensitive_features=train.sex).predict(embed(unseen))
+    assert isinstance(model.group_estimators_[0][-1], LogisticRegression)
+    assert abs(chosen[unseen.sex == "Male"].mean() - chosen[unseen.sex == "Female"].mean()) < 0.06
