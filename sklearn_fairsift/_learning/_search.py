@@ -13,7 +13,7 @@ import numpy as np
 
 from .._data import SMALL_CELL, Codes, Floats, Mask
 from .._maps._adjustment import penalised
-from .._stats import Requirement, share
+from .._stats import Requirement, divide_or_nan
 from ._solver import MAX_MULTIPLIER, Constraints, Multipliers, Programme, best_outputs
 from ._validation_set import ValidationSet
 
@@ -249,7 +249,7 @@ class RuleSearch:
         pooled = self.pooled_rates
         width = requirement.gap + (1 - requirement.ratio) * pooled
         errors = self.standard_errors
-        fading = max(1 - np.nan_to_num(share(errors, width), nan=1).max() ** 2, 0)
+        fading = max(1 - np.nan_to_num(divide_or_nan(errors, width), nan=1).max() ** 2, 0)
         precision = self.precision
         if requirement.min_ratio is not None:  # a ratio of low rates needs them more exactly
             precision *= min(3 * pooled.mean(), 1)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from .._data import SMALL_CELL, Cells, Codes, Floats, Groups, Mask, Sample
-from .._stats import Amounts, ContingencyTable, Difference, Disparity, RateDefinitions, Rates, rates_of
+from .._stats import ContingencyTable, Difference, Disparity, Frequencies, RateDefinitions, Rates, group_rates
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class ValidationSet:
 
     @property
     def weights(self) -> Floats:
-        return self.tables[0].amounts.weights
+        return self.tables[0].frequencies.weights
 
     @property
     def excused_rates(self) -> Mask:
@@ -51,17 +51,17 @@ class ValidationSet:
     def rate_values(self, outputs: Codes, weights: Floats | None = None) -> Floats:
         """The rates alone, which is quick. ``weights`` take the place of the rows' own."""
         weights = self.weights if weights is None else weights
-        amounts = Amounts(weights, weights, weights)
-        tables = (replace(table, amounts=amounts, clusters=None) for table in self.tables)
-        values = np.concatenate([self._count(table, outputs).values(self.measures) for table in tables])
+        frequencies = Frequencies(weights, weights, weights)
+        tables = (replace(table, frequencies=frequencies, clusters=None) for table in self.tables)
+        values = np.concatenate([self._count(table, outputs).rate_values(self.measures) for table in tables])
         return np.where(self.excused_rates, np.nan, values)
 
     def rates(self, outputs: Codes) -> Rates:
         """The rates with their effective sample sizes."""
-        return rates_of(self._stacked(outputs), self.measures).without(self.excused_rates)
+        return group_rates(self._stacked(outputs), self.measures).without(self.excused_rates)
 
     def disparity(self, outputs: Codes) -> Disparity:
-        found = Disparity.of(self._stacked(outputs), self.measures)
+        found = Disparity.from_table(self._stacked(outputs), self.measures)
         excused = found.excused | self.excused_rates
         return replace(found, excused=excused, missing=found.missing & ~excused)
 
@@ -83,7 +83,7 @@ class ValidationSet:
         return f"{attribute.labels[group]!r}{self._where(attribute)}, whose rate rests on {rows}"
 
     def _attribute(self, disparity: Disparity, pair: Difference) -> Groups:
-        n_measures = len(disparity.measures) // len(self.attributes)
+        n_measures = len(disparity.rate_ids) // len(self.attributes)
         return self.attributes[pair.row // n_measures]
 
     def _where(self, attribute: Groups) -> str:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._data import Codes, Floats
 from .._validation import check_number
+from ._definitions import RateDefinitions
 from ._intervals import (
     TAIL,
     Difference,
@@ -22,10 +23,9 @@ from ._intervals import (
     n_pairs,
     observed_gap,
 )
-from ._measures import RateDefinitions
-from ._rates import Rates, bounds_of, rates_of
+from ._rates import Rates, group_rates, rate_bounds
 from ._requirement import Estimate, Requirement, worst_status
-from ._tally import ContingencyTable, share
+from ._table import ContingencyTable, divide_or_nan
 
 Mask = NDArray[np.bool_]
 
@@ -43,8 +43,8 @@ class Exclusion:
 
     def excuses(self, tally: ContingencyTable) -> Mask:
         """The groups that have no rows, or under their share of all rows, those of unknown group included."""
-        counts = tally.by_group(tally.amounts.counts)
-        return (counts == 0) | (counts < self.min_group_share * tally.amounts.counts.sum())
+        counts = tally.group_sums(tally.frequencies.counts)
+        return (counts == 0) | (counts < self.min_group_share * tally.frequencies.counts.sum())
 
 
 NO_EXCLUSION = Exclusion()
@@ -60,8 +60,8 @@ class Disparity:
     """
 
     estimates: tuple[Rates, ...]
-    measures: Codes
-    members: Codes
+    rate_ids: Codes
+    groups: Codes
     excused: Mask
     missing: Mask
     bounds: Rates | None = None
@@ -71,25 +71,26 @@ class Disparity:
     n_tables: int = 1
 
     @classmethod
-    def of(
+    def from_table(
         cls,
         tally: ContingencyTable,
         measures: RateDefinitions,
         exclusion: Exclusion = NO_EXCLUSION,
         *,
         assume_group_only: bool = False,
+        with_bounds: bool = True,
     ) -> "Disparity":
         """The groups compared within each slice. Its rows are those of :func:`rates_of`."""
-        estimates, bounds = [rates_of(tally, measures)], None
+        estimates, bounds = [group_rates(tally, measures)], None
         if tally.probabilities is not None:
-            estimates.append(rates_of(tally, measures, unmixed=False))
-            if not assume_group_only:
-                bounds = Rates.stack([bounds_of(part, measures) for part in tally.parts()])
+            estimates.append(group_rates(tally, measures, unmixed=False))
+            if with_bounds and not assume_group_only:
+                bounds = Rates.stack([rate_bounds(part, measures) for part in tally.parts()])
         excused = np.repeat([exclusion.excuses(part) for part in tally.parts()], len(measures), axis=0)
-        return replace(cls.of_rates(estimates, excused, exclusion.min_cell_size), bounds=bounds)
+        return replace(cls.from_rates(estimates, excused, exclusion.min_cell_size), bounds=bounds)
 
     @classmethod
-    def of_rates(cls, estimates: Sequence[Rates], excused: Any = False, min_count: int = 1) -> "Disparity":
+    def from_rates(cls, estimates: Sequence[Rates], excused: Any = False, min_count: int = 1) -> "Disparity":
         """The same for rates at hand, with a row for each measure and a column for each group."""
         shape = estimates[0].values.shape
         excused, members = np.broadcast_to(excused, shape), np.broadcast_to(np.arange(shape[1]), shape)
@@ -99,12 +100,12 @@ class Disparity:
 
     def only(self, measures: Any) -> "Disparity":
         """The rows of these measures."""
-        rows = np.flatnonzero(np.isin(self.measures, measures))
+        rows = np.flatnonzero(np.isin(self.rate_ids, measures))
         return replace(
             self,
             estimates=tuple(rates[rows] for rates in self.estimates),
             bounds=None if self.bounds is None else self.bounds[rows],
-            **{name: getattr(self, name)[rows] for name in ("measures", "members", "excused", "missing")},
+            **{name: getattr(self, name)[rows] for name in ("rate_ids", "groups", "excused", "missing")},
         )
 
     @cached_property
@@ -114,12 +115,12 @@ class Disparity:
 
     @property
     def left_out(self) -> Codes:
-        return np.unique(self.members[self.excused | self.missing])
+        return np.unique(self.groups[self.excused | self.missing])
 
     @property
     def uncovered(self) -> Codes:
         """The groups that lack a rate and are not excused. They rule out a pass."""
-        return np.unique(self.members[self.missing])
+        return np.unique(self.groups[self.missing])
 
     @property
     def is_vacuous(self) -> bool:
@@ -131,7 +132,7 @@ class Disparity:
         below, above = np.stack([margins(rates, self.tail) for rates in self.estimates], axis=1)
         values = np.array([rates.values for rates in self.estimates])
         low, high = (values - below).min(axis=0), (values + above).max(axis=0)
-        return (low.clip(0, 1), high.clip(0, 1)) if self.estimates[0].are_shares else (low, high)
+        return (low.clip(0, 1), high.clip(0, 1)) if self.estimates[0].are_proportions else (low, high)
 
     def observed(self) -> Difference | None:
         """The largest difference, with its measure as the row."""
@@ -145,7 +146,7 @@ class Disparity:
             return Estimate(is_partial=True)
         limits = (gap_limits(rates.scaled(growth), self.tail, self.n_tables) for rates in self.compared)
         lows, highs = zip(*limits, strict=True)
-        low, most = min(lows), 1.0 if self.estimates[0].are_shares else np.inf
+        low, most = min(lows), 1.0 if self.estimates[0].are_proportions else np.inf
         if self.bounds is not None:
             bound = min(gap_limits(self._worst_cases(growth), self.tail)[1].size, most)
         interval = max(low.size, 0.0), min(max(highs).size, most)
@@ -155,7 +156,7 @@ class Disparity:
     def ratio(self, growth: float = 1, reference: int | None = None) -> Estimate:
         """The least ratio of a rate to the highest of its row, or to that of the group ``reference``."""
         values, columns = self._ratios(reference)
-        is_other = self.members != (-1 if reference is None else reference)
+        is_other = self.groups != (-1 if reference is None else reference)
         if np.isnan(values[is_other]).all():
             return Estimate(is_partial=True)
         row, column = np.unravel_index(np.nanargmin(np.where(is_other, values, np.nan)), values.shape)
@@ -175,9 +176,9 @@ class Disparity:
     def ratios(self, reference: int | None = None) -> tuple[Floats, Floats, Floats]:
         """Each rate's own ratio, with limits whose tail is shared between the pairs that its group is in."""
         values, columns = self._ratios(reference)
-        n_groups = len(np.unique(self.members[np.isfinite(values)]))
+        n_groups = len(np.unique(self.groups[np.isfinite(values)]))
         low, high = self._ratio_limits(1, columns, max(n_groups - 1, 1) if reference is None else 1)
-        is_reference = self.members == (-1 if reference is None else reference)
+        is_reference = self.groups == (-1 if reference is None else reference)
         low, high = (np.where(np.isnan(values) | is_reference, values, end) for end in (low, high))
         return values, low, high
 
@@ -189,19 +190,19 @@ class Disparity:
         )
 
     def _named(self, pair: Difference) -> Difference:
-        higher, lower = self.members[pair.row, [pair.higher, pair.lower]].tolist()
-        return Difference(pair.size, int(self.measures[pair.row]), higher, lower)
+        higher, lower = self.groups[pair.row, [pair.higher, pair.lower]].tolist()
+        return Difference(pair.size, int(self.rate_ids[pair.row]), higher, lower)
 
     def _ratios(self, reference: int | None) -> tuple[Floats, Codes | None]:
         """The ratios, and each row's column of the reference."""
         values, columns = self.compared[0].values, None
         is_base = np.ones(values.shape, dtype=bool)
         if reference is not None:
-            is_base = self.members == reference
+            is_base = self.groups == reference
             columns = is_base.argmax(axis=1)
         is_usable = (np.isfinite(values).sum(axis=1) >= 2) & ~(values < 0).any(axis=1)
         bases = np.fmax.reduce(np.where(is_base & is_usable[:, None], values, np.nan), axis=1, keepdims=True)
-        return share(values, bases), columns
+        return divide_or_nan(values, bases), columns
 
     def _ratio_limits(self, growth: float, columns: Codes | None, n_shared: int) -> tuple[Floats, Floats]:
         grown = [rates.scaled(growth) for rates in self.compared]
@@ -211,7 +212,7 @@ class Disparity:
     def _worst_cases(self, growth: float, reference: int | None = None) -> Rates:
         """For each ordered pair of groups, the greatest rate of the first and the least of the second."""
         assert self.bounds is not None
-        n_groups = self.members.shape[1]
+        n_groups = self.groups.shape[1]
         pairs = np.argwhere(~np.eye(n_groups, dtype=bool))
         pairs = pairs if reference is None else pairs[pairs[:, 0] == reference]
         bounds = self.bounds.without(np.tile(self.excused | self.missing, 2))

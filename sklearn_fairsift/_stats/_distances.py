@@ -6,19 +6,19 @@ import numpy as np
 from scipy import sparse, special
 
 from .._data import Floats
+from ._definitions import RateDefinitions
 from ._disparity import NO_EXCLUSION, Disparity, Exclusion
 from ._intervals import Difference
-from ._measures import RateDefinitions
-from ._rates import Rates, n_units
+from ._rates import Rates, kish_size
 from ._requirement import Estimate
-from ._tally import ContingencyTable, share, sum_by
+from ._table import ContingencyTable, divide_or_nan, sum_by
 
 #: The shares of the groups are tallied above these quantiles.
 _QUANTILES = np.linspace(0.05, 0.95, 19)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Distances(Disparity):
+class KSDisparity(Disparity):
     """The shares above some cuts, with a :meth:`gap` that covers every cut.
 
     ``excess[e, i, j]`` is the most by which the share of group i that is above some value exceeds group j's,
@@ -29,7 +29,7 @@ class Distances(Disparity):
     variances: Floats
 
     @classmethod
-    def of_values(
+    def from_values(
         cls,
         rows: ContingencyTable,
         values: Floats,
@@ -37,15 +37,18 @@ class Distances(Disparity):
         *,
         cuts: Floats | None = None,
         assume_group_only: bool = False,
-    ) -> "Distances":
+        with_bounds: bool = True,
+    ) -> "KSDisparity":
         """From a tally with an entry for each of the ``values``."""
-        cuts = cuts_of(values) if cuts is None else cuts
+        cuts = quantile_cuts(values) if cuts is None else cuts
         tally = rows.with_outputs(np.searchsorted(cuts, values), len(cuts) + 1).merged()
         measures = RateDefinitions.overall(np.ones((1, 1))).above(len(cuts) + 1)
-        shares = Disparity.of(tally, measures, exclusion, assume_group_only=assume_group_only)
-        memberships = [rows.members] if rows.probabilities is None else [rows.loadings, rows.members]
+        shares = Disparity.from_table(
+            tally, measures, exclusion, assume_group_only=assume_group_only, with_bounds=with_bounds
+        )
+        memberships = [rows.membership] if rows.probabilities is None else [rows.loadings, rows.membership]
         distinct, ranks = np.unique(values, return_inverse=True)
-        by_rank = sum_by(ranks, len(distinct), rows.amounts.weights)
+        by_rank = sum_by(ranks, len(distinct), rows.frequencies.weights)
         excess = np.array([_excess(sparse.csc_array(by_rank @ members)) for members in memberships])
         is_left_out = np.logical_or.reduce(shares.excused | shares.missing)
         excess[:, is_left_out | is_left_out[:, None] | np.eye(len(is_left_out), dtype=bool)] = np.nan
@@ -71,7 +74,7 @@ class Distances(Disparity):
         )
 
 
-def cuts_of(values: Floats) -> Floats:
+def quantile_cuts(values: Floats) -> Floats:
     return np.unique(np.quantile(values, _QUANTILES, method="inverted_cdf"))
 
 
@@ -80,7 +83,7 @@ def _excess(weights: sparse.csc_array) -> Floats:
     weights.sum_duplicates()
     n_ranks, n_groups = weights.shape
     ranks, starts, sizes = weights.indices, weights.indptr, np.diff(weights.indptr)
-    shares = np.nan_to_num(share(weights.data, weights.sum(axis=0).repeat(sizes)))
+    shares = np.nan_to_num(divide_or_nan(weights.data, weights.sum(axis=0).repeat(sizes)))
     own = np.concatenate([np.cumsum(part) for part in np.split(shares, starts[1:-1])])
     excess, present = np.full((n_groups, n_groups), np.nan), np.flatnonzero(sizes)
     for group in present:
@@ -92,10 +95,10 @@ def _excess(weights: sparse.csc_array) -> Floats:
 
 def _variances(rows: ContingencyTable, shares: Rates) -> Floats:
     if rows.clusters is None:
-        inverse = share(1, n_units(rows, rows.loadings))
+        inverse = divide_or_nan(1, kish_size(rows, rows.loadings))
     else:  # the size at the cut that comes nearest to halving the group
         middle = np.nan_to_num(np.abs(shares.values - 0.5)).argmin(axis=0)
-        inverse = share(1, shares.sizes[middle, np.arange(len(middle))])
+        inverse = divide_or_nan(1, shares.sizes[middle, np.arange(len(middle))])
     variances = inverse[:, None] + inverse
     if shares.covariance is None:
         return variances

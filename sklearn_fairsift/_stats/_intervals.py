@@ -12,7 +12,7 @@ from scipy import special
 
 from .._data import Codes, Floats
 from ._rates import Rates
-from ._tally import share
+from ._table import divide_or_nan
 
 TAIL = 0.025  # on each side of a 95% interval
 #: The chance gap draws about this many rates in all. The largest of very many hardly varies between draws.
@@ -48,7 +48,7 @@ def rate_limits(rates: Floats, sizes: Floats, tail: float = TAIL) -> tuple[Float
 def margins(rates: Rates, tail: float = TAIL) -> tuple[Floats, Floats]:
     """How far below and how far above each rate its limits lie."""
     errors = 0 if rates.covariance is None else _errors(rates.covariance)
-    if not rates.are_shares:
+    if not rates.are_proportions:
         margin = -special.stdtrit(np.maximum(rates.sizes - 1, 1), tail) * errors
         return margin, margin
     (low, high), normal = rate_limits(rates.values, rates.sizes, tail), -special.ndtri(tail) * errors
@@ -90,7 +90,7 @@ def gap_limits(rates: Rates, tail: float = TAIL, n_tables: int = 1) -> tuple[Dif
 def n_pairs(rates: Rates) -> int:
     """The comparisons that share a tail. Two means make one, so that they get a regression's own interval."""
     n_defined = np.isfinite(rates.values).sum(axis=1)
-    return max(int((n_defined * (n_defined - 1)).sum()) // (1 if rates.are_shares else 2), 1)
+    return max(int((n_defined * (n_defined - 1)).sum()) // (1 if rates.are_proportions else 2), 1)
 
 
 def least_ratios(rates: Rates, tail: float, reference: Codes | None = None) -> Floats:
@@ -139,7 +139,9 @@ def correlation(rates: Rates, first: Codes, second: Codes) -> Any:
         return 0.0
     errors, rows = _errors(rates.covariance), np.arange(len(rates.values))[:, None, None]
     covariance = rates.covariance[rows, first[:, :, None], second[:, None]]
-    return np.nan_to_num(share(covariance, _at(errors, first)[:, :, None] * _at(errors, second)[:, None]))
+    return np.nan_to_num(
+        divide_or_nan(covariance, _at(errors, first)[:, :, None] * _at(errors, second)[:, None])
+    )
 
 
 def _largest(rates: Rates, of_higher: Floats, of_lower: Floats, sign: int) -> Difference:
@@ -180,7 +182,7 @@ def _lower_ratios(rates: Rates, down: Floats, up: Floats, tops: Codes, bottoms: 
     bottom, v = (_at(x, bottoms)[:, None] for x in (rates.values, up))
     a, c = bottom**2 - v**2, np.maximum(top**2 - u**2, 0)
     b = top * bottom - correlation(rates, tops, bottoms) * u * v
-    limits = np.nan_to_num(share(c, b + np.sqrt(np.maximum(b**2 - a * c, 0))))
+    limits = np.nan_to_num(divide_or_nan(c, b + np.sqrt(np.maximum(b**2 - a * c, 0))))
     return np.where(np.isnan(b) | (tops[:, :, None] == bottoms[:, None]), np.nan, limits)
 
 

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import special
 
 from .._data import Codes, Floats, Sample
+from ._definitions import RateDefinitions
 from ._disparity import Disparity, Exclusion
-from ._measures import RateDefinitions
-from ._rates import Rates, few_units, influence_on, means_of, n_units
+from ._rates import Rates, group_means, kish_size, mean_influence, small_sample_factor
 from ._requirement import Interval
-from ._tally import ContingencyTable, dense
+from ._table import ContingencyTable, dense
 
 #: A difference may be the largest unless it is this many standard errors below the best, at each end.
 SCREEN = 2.0
@@ -46,7 +46,7 @@ class _Figures(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Paired:
+class PairedTables:
     """Two tallies that differ only in their outputs. Limits are on the second's figure less the first's."""
 
     first: ContingencyTable
@@ -55,7 +55,9 @@ class Paired:
     tail: float
 
     @classmethod
-    def of(cls, sample: Sample, first: Codes, second: Codes, n_outputs: int, tail: float) -> "Paired":
+    def from_sample(
+        cls, sample: Sample, first: Codes, second: Codes, n_outputs: int, tail: float
+    ) -> "PairedTables":
         joint = ContingencyTable.from_outputs(sample, first * n_outputs + second, n_outputs**2)
         one, other = (joint.with_outputs(own, n_outputs) for own in np.divmod(joint.outputs, n_outputs))
         return cls(one, other, tail)
@@ -65,14 +67,19 @@ class Paired:
         classes = self.first.classes
         strata = np.unique(classes * balanced, return_inverse=True)[1]
         gained = (self.second.outputs == classes) * 1.0 - (self.first.outputs == classes)
-        means = means_of(self.first.with_groups(strata, strata.max() + 1), gained)
+        means = group_means(self.first.with_groups(strata, strata.max() + 1), gained)
         assert means.covariance is not None
         error = np.sqrt(means.covariance.sum() + 2 * _floor(means.sizes).sum()) / means.values.size
         margin = -special.stdtrit(max(means.sizes.min() - 1, 1), self.tail) * error
         return float(means.values.mean() - margin), float(means.values.mean() + margin)
 
     def disparity(
-        self, measures: RateDefinitions, exclusion: Exclusion, *, as_ratio: bool = False
+        self,
+        measures: RateDefinitions,
+        exclusion: Exclusion,
+        *,
+        as_ratio: bool = False,
+        assume_group_only: bool = False,
     ) -> Interval:
         """The gap, or the ratio. The limits are infinite where pairing cannot help.
 
@@ -80,8 +87,10 @@ class Paired:
         """
         sides = []
         for tally in (self.first, self.second):
-            estimates = Disparity.of(tally, measures, exclusion, assume_group_only=True).compared
-            members = zip(estimates, (tally.loadings, tally.members), strict=False)
+            estimates = Disparity.from_table(
+                tally, measures, exclusion, assume_group_only=assume_group_only, with_bounds=False
+            ).compared
+            members = zip(estimates, (tally.loadings, tally.membership), strict=False)
             sides.append([_Side(tally, measures, *each) for each in members])
         # The least ratio is the negative of the largest negated ratio, so the two change places.
         pairs = zip(*(sides[::-1] if as_ratio else sides), strict=True)
@@ -137,12 +146,14 @@ def _figures(side: _Side, pairs: tuple[Codes, ...], as_ratio: bool) -> _Figures:
     (rows, higher, lower), (tally, measures, rates, members) = pairs, side
     values, *slopes = _compared(rates.values[rows, higher], rates.values[rows, lower], as_ratio)
     influence, floor = np.zeros((len(tally), len(rows))), np.zeros(len(rows))
-    for row, (scope, earned) in enumerate(tally.outcomes(measures)):
+    for row, (scope, earned) in enumerate(tally.indicators(measures)):
         own = np.flatnonzero(rows == row)
         for groups, slope in zip((higher[own], lower[own]), slopes, strict=True) if len(own) else ():
             presence = dense(members[:, groups]) * scope[:, None]
-            part = influence_on(rates.values[row, groups], presence, earned, tally.amounts.weights @ presence)
-            widening = 1 if tally.clusters is None else few_units(n_units(tally, presence))
+            part = mean_influence(
+                rates.values[row, groups], presence, earned, tally.frequencies.weights @ presence
+            )
+            widening = 1 if tally.clusters is None else small_sample_factor(kish_size(tally, presence))
             influence[:, own] += part * slope[own] * widening
             floor[own] += slope[own] ** 2 * _floor(rates.sizes[row, groups])
     return _Figures(values, influence, floor)

@@ -33,19 +33,19 @@ class Estimate(NamedTuple):
     is_partial: bool = False
 
 
-def gap_of(rates: Floats) -> float:
+def largest_gap(rates: Floats) -> float:
     """The largest difference within a row of (rates, groups). NaN if no row has two rates."""
     low, high = _ends(rates)
     return float(np.fmax.reduce(high - low, initial=np.nan))
 
 
-def ratio_of(rates: Floats) -> float:
+def smallest_ratio(rates: Floats) -> float:
     """The smallest ratio within a row. NaN if no row has two rates, and one above 0."""
     low, high = _ends(rates)
     return float(np.fmin.reduce(low[high > 0] / high[high > 0], initial=np.nan))
 
 
-def worst_of(estimates: Sequence[Estimate], *, by_ratio: bool = False) -> tuple[int, Estimate]:
+def worst_estimate(estimates: Sequence[Estimate], *, by_ratio: bool = False) -> tuple[int, Estimate]:
     """Which of several tables has the largest gap or the least ratio, and that figure over them all."""
     worst = np.fmin if by_ratio else np.fmax
     figures = np.array([(e.value, *e.interval, e.bound) for e in estimates])
@@ -80,8 +80,8 @@ class Requirement:
     def excess(self, rates: Floats) -> float:
         """How far ``rates`` are outside it, noise aside. Rates that cannot be compared count as equal."""
         if self.min_ratio is not None:
-            return self.min_ratio - float(np.nan_to_num(ratio_of(rates), nan=1))
-        return float(np.nan_to_num(gap_of(rates))) - self.gap
+            return self.min_ratio - float(np.nan_to_num(smallest_ratio(rates), nan=1))
+        return float(np.nan_to_num(largest_gap(rates))) - self.gap
 
     def gap_status(self, gap: Estimate) -> str | None:
         if self.max_gap is None:

@@ -17,7 +17,7 @@ from ._disparity import Disparity
 from ._intervals import correlation, margins
 from ._rates import Rates
 from ._requirement import Requirement
-from ._tally import share
+from ._table import divide_or_nan
 
 #: The breaches that the stakes suit best, in standard deviations of one row.
 _EFFECTS = 0.005 * 2.0 ** np.arange(8)
@@ -37,7 +37,7 @@ class Breach(NamedTuple):
     """The position of the period, the measure, and the two groups."""
 
     period: int
-    measure: int
+    rate_id: int
     higher: int
     lower: int
 
@@ -54,15 +54,15 @@ def first_breach(
 
     Where clusters span periods, ``covariance_over_time(measure, group)`` gives that of the group's rate.
     """
-    first, width = periods[0], periods[0].members.shape[1]
+    first, width = periods[0], periods[0].groups.shape[1]
     columns = np.argwhere(~np.eye(width, dtype=bool))
-    groups, measures = first.members[:, columns].reshape(-1, 2), first.measures.repeat(len(columns))
+    groups, measures = first.groups[:, columns].reshape(-1, 2), first.rate_ids.repeat(len(columns))
     estimates = [
         [period.compared[e].paired(columns) for period in periods] for e in range(len(first.compared))
     ]
     is_tested = np.any([np.isfinite(rates.values).all(axis=1) for rates in estimates[0]], axis=0)
     tested = np.flatnonzero(is_tested & (reference is None or groups[:, 0] == reference))
-    if not len(tested) or (first.estimates[0].are_shares and requirement.gap >= requirement.ratio):
+    if not len(tested) or (first.estimates[0].are_proportions and requirement.gap >= requirement.ratio):
         return None
     starts, goal, found = np.arange(len(periods)), np.log(len(tested) / level), []
     capital = np.log(_EARLY / ((starts + _EARLY) * (starts + _EARLY + 1)))
@@ -87,7 +87,9 @@ def first_breach(
 
 def covariance_over_time(periods: Codes, clusters: Codes, weights: Floats, values: Floats) -> Floats:
     """Between the periods' weighted sums of ``values``, each about its own mean."""
-    means = np.nan_to_num(share(np.bincount(periods, weights * values), np.bincount(periods, weights)))
+    means = np.nan_to_num(
+        divide_or_nan(np.bincount(periods, weights * values), np.bincount(periods, weights))
+    )
     sums = sparse.csr_array((weights * (values - means[periods]), (clusters, periods)))
     return (sums.T @ sums).toarray()
 
@@ -96,7 +98,7 @@ def _inflation(covariance: Floats, end: int) -> Floats:
     """For each start, the variance of the sum from there to ``end``, over that of independent periods."""
     block = covariance[end::-1, end::-1]
     together = np.diag(block.cumsum(axis=0).cumsum(axis=1))
-    return np.fmax(share(together, np.diag(block).cumsum()), 1)[::-1]
+    return np.fmax(divide_or_nan(together, np.diag(block).cumsum()), 1)[::-1]
 
 
 def _log_gains(periods: list[Rates], requirement: Requirement) -> Floats:
@@ -106,16 +108,16 @@ def _log_gains(periods: list[Rates], requirement: Requirement) -> Floats:
     linked = np.broadcast_to(correlation(rates, sides, sides + 1), (len(sides), 1, 1))[:, 0, 0]
     is_defined = np.isfinite(rates.values).all(axis=1) & (rates.sizes > 0).all(axis=1)
     shape = (len(periods), -1, 1)
-    if not rates.are_shares:
+    if not rates.are_proportions:
         u, v = np.transpose(margins(rates, _DEEP_TAIL)[0]) / -special.ndtri(_DEEP_TAIL)
         error = np.sqrt(np.abs((slope * u) ** 2 + v**2 - 2 * linked * slope * u * v))
-        z = share(rates.values @ [slope, -1] - requirement.gap, error).reshape(shape)
+        z = divide_or_nan(rates.values @ [slope, -1] - requirement.gap, error).reshape(shape)
         stakes = np.sqrt(rates.sizes.min(axis=1) / 2).reshape(shape) * _EFFECTS
         return np.nan_to_num(stakes * z - stakes**2 / 2)
     values, sizes = (np.where(np.expand_dims(is_defined, 1), x, 0) for x in (rates.values, rates.sizes))
     if rates.covariance is not None:
         errors = np.einsum("mgg->mg", rates.covariance)
-        sizes = np.fmin(sizes, np.where(values % 1 > 0, share(values * (1 - values), errors), np.nan))
+        sizes = np.fmin(sizes, np.where(values % 1 > 0, divide_or_nan(values * (1 - values), errors), np.nan))
         sizes /= 1 - np.minimum(linked, 0)[:, None]
     a, b, n_a, n_b = (x.reshape(shape) for x in (*values.T, *sizes.T))
     return _bets(a, b, n_a, n_b, requirement)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from .._data import Codes, Mask, Sample
-from .._stats import ContingencyTable, RateDefinitions, rates_of, share
+from .._stats import ContingencyTable, RateDefinitions, divide_or_nan, group_rates
 
 
 class Certificate(NamedTuple):
@@ -33,14 +33,14 @@ def total_variation(
     rows = replace(ContingencyTable.from_rows(sample), clusters=sample.cv_groups).with_outputs(
         outputs, n_outputs
     )
-    weights = rows.amounts.weights
+    weights = rows.frequencies.weights
     compared = np.arange(rows.n_groups) if is_excused is None else np.flatnonzero(~is_excused)
-    totals = rows.by_group(weights)[compared]
+    totals = rows.group_sums(weights)[compared]
     if len(compared) < 2 or not totals.all():
         return Certificate(np.nan, 1.0)
 
     a, b = np.triu_indices(len(compared), 1)
-    overlaps = rows.covariance(rows.members)[np.ix_(compared, compared)] / np.outer(totals, totals)
+    overlaps = rows.covariance(rows.membership)[np.ix_(compared, compared)] / np.outer(totals, totals)
     squared_influences = overlaps[a, a] + overlaps[b, b] + 2 * overlaps[a, b]
     margins = np.sqrt(np.log(len(a) / (1 - confidence)) / 2 * squared_influences)
     if (p := sample.groups.probabilities) is not None:
@@ -48,8 +48,8 @@ def total_variation(
         margins = 2 * margins + impurities[a] + impurities[b]
 
     measures = RateDefinitions.overall(np.eye(n_outputs))
-    weighted_shares = share(*rows.sums(measures, weights)).T[compared]
-    estimated_shares = rates_of(replace(rows, clusters=None), measures).values.T[compared]
+    weighted_shares = divide_or_nan(*rows.rate_sums(measures, weights)).T[compared]
+    estimated_shares = group_rates(replace(rows, clusters=None), measures).values.T[compared]
     bound = min((pdist(weighted_shares, "cityblock") / 2 + margins).max(), 1)
     distance = np.minimum(pdist(estimated_shares, "cityblock").max() / 2, bound)
     return Certificate(float(distance), float(bound))

@@ -9,7 +9,7 @@ from .._data import AnyArray, Cells, Codes
 from .._learning._folds import deal_folds
 from .._learning._validation_set import ValidationSet
 from .._maps._adjustment import Decision, Rescoring
-from .._stats import Disparity, Requirement, ratio_of
+from .._stats import Disparity, Requirement, smallest_ratio
 from ._front import Front, tolerance_of
 from ._held_out import HeldOut
 from ._models import FoldModels
@@ -158,7 +158,7 @@ def _figures(disparity: Disparity, by_ratio: bool) -> dict[str, float]:
         "gap": gap.value,
         "gap_low": gap.interval[0],
         "gap_high": gap.interval[1],
-        "ratio": ratio_of(disparity.compared[0].values),
+        "ratio": smallest_ratio(disparity.compared[0].values),
         "low": limited.interval[0],
         "high": limited.interval[1],
         "bound": never_met if limited.is_partial else limited.bound,

@@ -17,7 +17,7 @@ from .._learning._calibration import fit_odds_curve
 from .._learning._search import RuleSearch, Solution
 from .._learning._validation_set import ValidationSet
 from .._maps._adjustment import LEVELS, Decision, Rescoring, along_curve, in_blocks, mean_level, penalised
-from .._stats import Disparity, RateDefinitions, Requirement, gap_of
+from .._stats import Disparity, RateDefinitions, Requirement, largest_gap
 from ._held_out import HeldOut
 from ._models import Predictions
 from ._problem import Problem
@@ -234,7 +234,7 @@ class ScoreTuner:
             return True
 
         def gap(values: Floats) -> float:
-            return gap_of(self.validation.rate_values(self._cuts(curve).searchsorted(values)))
+            return largest_gap(self.validation.rate_values(self._cuts(curve).searchsorted(values)))
 
         return (
             gap(calibrated.clip(self.values - limit, self.values + limit)) <= gap(calibrated) + MAX_ADDED_GAP

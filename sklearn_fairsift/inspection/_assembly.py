@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._stats import Estimate, rows_needed, worst_of
+from .._stats import Estimate, rows_needed, worst_estimate
 from ._classification import ClassifierAudit
 from ._findings import Comparison, Figures, View
 from ._outcomes import Outcomes, Question
@@ -59,9 +59,9 @@ def _settings(outcomes: Outcomes, question: Question) -> dict[str, Any]:
         "n_rows": outcomes.count(),
         "n_clusters": None
         if clusters is None
-        else np.count_nonzero(np.bincount(clusters, outcomes.amounts.counts)),
+        else np.count_nonzero(np.bincount(clusters, outcomes.frequencies.counts)),
         "has_labels": outcomes.true is not None,
-        "is_weighted": outcomes.amounts.is_weighted,
+        "is_weighted": outcomes.frequencies.is_weighted,
         "tolerance": question.requirement.max_gap,
         "min_ratio": question.requirement.min_ratio,
         **vars(question.exclusion),
@@ -96,7 +96,7 @@ def _figures(views: list[View], outcomes: Outcomes) -> dict[str, Any]:
         "left_out": [(view.name, group) for view in views for group in view.left_out],
         "uncovered": [(view.name, group) for view in views for group in view.uncovered],
         "from_probabilities": any(view.from_probabilities for view in views),
-        "n_unknown": round(outcomes.amounts.counts[is_unknown].sum()),
+        "n_unknown": round(outcomes.frequencies.counts[is_unknown].sum()),
         "n_unmatched": max(view.n_unmatched for view in views),
         "by_group": stacked({view.name: view.table for view in views}),
         "by_class": {c: stacked({view.name: view.by_class[c] for view in views}) for c in views[0].by_class},
@@ -106,7 +106,7 @@ def _figures(views: list[View], outcomes: Outcomes) -> dict[str, Any]:
 
 def _worst(views: list[View], name: str) -> tuple[int, Estimate]:
     estimates = [Estimate(getattr(view, name), getattr(view, f"{name}_interval")) for view in views]
-    return worst_of(estimates, by_ratio=name.endswith("ratio"))
+    return worst_estimate(estimates, by_ratio=name.endswith("ratio"))
 
 
 def _in_column(pair: Comparison | None, view: View) -> Comparison | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._criteria import get_criterion
 from .._data import label_order
-from .._stats import Amounts
+from .._stats import Frequencies
 from .._validation import check_number, draw_seed
 from ._assembly import findings_of
 from ._favourable import are_probabilities, favourable_labels, favourable_name, merge_favourable, merge_scores
@@ -132,7 +132,7 @@ def audit_predictions(
         intersectional=intersectional,
         missing_groups=missing_groups,
     )
-    if y_score is not None and (is_lazy(y_pred) or isinstance(sample_weight, Amounts)):
+    if y_score is not None and (is_lazy(y_pred) or isinstance(sample_weight, Frequencies)):
         raise TypeError(
             "y_score cannot be reduced to counts. Leave it out, or compute the Dask columns first."
         )

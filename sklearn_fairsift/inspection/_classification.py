@@ -21,7 +21,7 @@ from .._stats import (
     RateDefinitions,
     adjusted_rates,
     chance_gap,
-    share,
+    divide_or_nan,
 )
 from .._validation import check_share
 from ._outcomes import Outcomes, Question
@@ -58,8 +58,12 @@ class ClassifierAudit:
 
     def measure(self, outcomes: Outcomes) -> Measured:
         exclusion, controls = self.question.exclusion, outcomes.controls
-        raw = Disparity.of(
-            outcomes.tally(), self.measures, exclusion, assume_group_only=not self.question.needs_bounds
+        raw = Disparity.from_table(
+            outcomes.tally(),
+            self.measures,
+            exclusion,
+            assume_group_only=self.question.assume_group_only,
+            with_bounds=self.question.needs_bounds,
         )
         if controls is None:
             return Measured(raw)
@@ -140,7 +144,7 @@ class ClassifierAudit:
             return last
         tally = outcomes.by(outcomes.sample.groups.compared(self.question.intersectional)[0]).tally()
         measures = RateDefinitions.from_criterion(self.criterion, self.classes)
-        widest = Disparity.of(tally, measures, self.question.exclusion, assume_group_only=True).observed()
+        widest = Disparity.from_table(tally, measures, self.question.exclusion, with_bounds=False).observed()
         return last if widest is None else measures.names[widest.row][1]
 
     def _columns(self, judgement: Judgement) -> dict[str, Any]:
@@ -162,17 +166,19 @@ class ClassifierAudit:
 
         counts, rates = by_kind(raw.estimates[0].counts), rate_columns(list(self.kinds), raw)
         columns = {"count": as_count(counts[0])}
-        if tally.amounts.is_weighted:
-            columns["weight"] = tally.loadings.T @ tally.amounts.weights
+        if tally.frequencies.is_weighted:
+            columns["weight"] = tally.loadings.T @ tally.frequencies.weights
         if self.has_labels:
             right = tally.with_outputs(tally.outputs == tally.classes, 2)
-            hits, totals = right.sums(RateDefinitions.overall(np.array([[0.0, 1.0]])), tally.amounts.weights)
+            hits, totals = right.rate_sums(
+                RateDefinitions.overall(np.array([[0.0, 1.0]])), tally.frequencies.weights
+            )
             columns |= {"positives": as_count(counts[1]), "negatives": as_count(counts[2])}
-            columns["accuracy"] = share(
+            columns["accuracy"] = divide_or_nan(
                 *(x if is_whole else x @ tally.unmixing.T for x in (hits, totals))
             ).clip(0, 1)
             columns["balanced_accuracy"] = (rates["tpr"] + 1 - rates["fpr"]) / 2
-        selected = tally.sums(RateDefinitions.overall(np.eye(n_classes)), tally.amounts.counts)[0]
+        selected = tally.rate_sums(RateDefinitions.overall(np.eye(n_classes)), tally.frequencies.counts)[0]
         columns["selected"] = as_count(selected if is_whole else counts[0] * rates["selection_rate"])
         columns |= rates | with_limits(
             "impact_ratio", *raw.only(np.arange(n_classes)).ratios(judgement.reference)
@@ -203,7 +209,7 @@ def _predictive_values(tally: ContingencyTable) -> dict[str, Floats]:
     """Of the rows that are given a class, the share that are of it. Of the rest, the share that are not."""
     n_classes = tally.shape[1]
     measures = RateDefinitions.named(["tpr", "fpr"], np.arange(n_classes), n_classes)
-    disparity = Disparity.of(tally.transposed(), measures, assume_group_only=True)
+    disparity = Disparity.from_table(tally.transposed(), measures, with_bounds=False)
     given, others = np.split(np.array([disparity.estimates[0].values, *disparity.limits()]), 2, axis=1)
     return with_limits("precision", *given) | with_limits("npv", *(1 - others[[0, 2, 1]]))
 
@@ -211,10 +217,10 @@ def _predictive_values(tally: ContingencyTable) -> dict[str, Floats]:
 def _overall(outcomes: Outcomes) -> dict[str, float]:
     """Figures over all the rows, whether or not their group is known."""
     key, n_classes = 2 * outcomes.true + (outcomes.true == outcomes.predicted), len(outcomes.sample.classes)
-    wrong, right = np.bincount(key, outcomes.amounts.weights, minlength=2 * n_classes).reshape(-1, 2).T
+    wrong, right = np.bincount(key, outcomes.frequencies.weights, minlength=2 * n_classes).reshape(-1, 2).T
     sizes = wrong + right
     return {
         "accuracy": float(right.sum() / sizes.sum()),
-        "balanced_accuracy": float(np.nanmean(share(right, sizes))),
+        "balanced_accuracy": float(np.nanmean(divide_or_nan(right, sizes))),
         "majority_rate": float(sizes.max() / sizes.sum()),
     }

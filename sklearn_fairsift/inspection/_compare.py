@@ -10,8 +10,17 @@ from scipy import special
 from sklearn.metrics import get_scorer
 
 from .._criteria import IMPACT_RATIO, get_criterion
-from .._stats import TAIL, Exclusion, Interval, RateDefinitions, cuts_of, gap_of, means_of
-from .._stats._paired import UNBOUNDED, Paired
+from .._stats import (
+    TAIL,
+    UNBOUNDED,
+    Exclusion,
+    Interval,
+    PairedTables,
+    RateDefinitions,
+    group_means,
+    largest_gap,
+    quantile_cuts,
+)
 from .._validation import check_number, draw_seed
 from ..metrics._embedding import predict_with_groups
 from . import _models
@@ -256,11 +265,13 @@ def _differences(
     if classes is None and paired_figures:
         limits["gap"] = _distance_difference(old, new, first.gap, second.gap, exclusion, tail)
     elif classes is not None:
-        paired = Paired.of(old.sample, old.predicted, new.predicted, len(classes), tail)
+        paired = PairedTables.from_sample(old.sample, old.predicted, new.predicted, len(classes), tail)
         for name in limits.keys() & paired_figures:
             criterion = get_criterion(first.constraint) if name == "gap" else IMPACT_RATIO
             measures = RateDefinitions.from_criterion(criterion, classes, first.pos_label)
-            limits[name] = paired.disparity(measures, exclusion, as_ratio=name != "gap")
+            limits[name] = paired.disparity(
+                measures, exclusion, as_ratio=name != "gap", assume_group_only=first.assume_group_only
+            )
         scores = ACCURACIES * first.has_labels
         limits = {name: paired.accuracy(balanced=name != "accuracy") for name in scores} | limits
     is_changed = old.predicted != new.predicted
@@ -282,16 +293,20 @@ def _distance_difference(
     old: Outcomes, new: Outcomes, old_gap: float, new_gap: float, exclusion: Exclusion, tail: float
 ) -> Interval:
     """Paired on the shares above each model's own quantiles, and widened by what lies between those."""
-    levels = [np.searchsorted(cuts_of(each.predicted), each.predicted) for each in (old, new)]
+    levels = [np.searchsorted(quantile_cuts(each.predicted), each.predicted) for each in (old, new)]
     n_levels = max(np.max(levels) + 1, 2)
     paired, measures = (
-        Paired.of(old.sample, levels[0], levels[1], n_levels, tail),
+        PairedTables.from_sample(old.sample, levels[0], levels[1], n_levels, tail),
         RateDefinitions.overall(np.ones((1, 1))),
     )
     measures = measures.above(n_levels)
     low, high = paired.disparity(measures, exclusion)
     missed = np.fmax(
-        [old_gap - gap_of(paired.first.values(measures)), new_gap - gap_of(paired.second.values(measures))], 0
+        [
+            old_gap - largest_gap(paired.first.rate_values(measures)),
+            new_gap - largest_gap(paired.second.rate_values(measures)),
+        ],
+        0,
     )
     return low - missed[0], high + missed[1]
 
@@ -337,7 +352,8 @@ def _changes(old: Outcomes, new: Outcomes, baseline: AuditReport) -> pd.DataFram
     else:
         values = {f"to {label}": (now == c) & (was != c) for c, label in enumerate(old.classes)}
     means = {
-        name: means_of(rows, own * 1.0).values[0] for name, own in ({"changed": now != was} | values).items()
+        name: group_means(rows, own * 1.0).values[0]
+        for name, own in ({"changed": now != was} | values).items()
     }
     table = pd.DataFrame(means)
     table = table.assign(**{name: table[name].clip(0, 1) for name in table if name != "mean_change"})

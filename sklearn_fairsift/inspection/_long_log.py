@@ -9,7 +9,7 @@ from sklearn.utils import gen_batches
 
 from .._data import as_column, local_months, time_kind
 from .._spelling import is_blank, is_no_answer
-from .._stats import Amounts
+from .._stats import Frequencies
 
 #: Decisions, labels and groups make few distinct rows, and clusters a few each. More are scores or IDs.
 MAX_DISTINCT, MAX_CLUSTERED = 200_000, 5_000_000
@@ -43,11 +43,11 @@ def reduced(arguments: dict[str, Any]) -> dict[str, Any]:
     if table.empty:
         raise ValueError("The log has no rows, or none with a weight above zero.")
     _refuse_missing(table, missing_groups)
-    rows, amounts = _stand_ins(
-        table, *(table[name] for name in Amounts._fields[: 1 if weights is None else 3])
+    rows, frequencies = _stand_ins(
+        table, *(table[name] for name in Frequencies._fields[: 1 if weights is None else 3])
     )
     found = {name: {key: rows[f"{name} column {key!r}"] for key in table} for name, table in tables.items()}
-    return arguments | found | {name: rows[name] for name in given} | {"sample_weight": amounts}
+    return arguments | found | {name: rows[name] for name in given} | {"sample_weight": frequencies}
 
 
 def _count_lazily(columns: dict[str, Any]) -> pd.DataFrame:
@@ -74,7 +74,7 @@ def _count_in_parts(columns: dict[str, Any]) -> pd.DataFrame:
 
 def _stand_ins(
     distinct: pd.DataFrame, counts: Any, weights: Any = None, squares: Any = None
-) -> tuple[pd.DataFrame, Amounts]:
+) -> tuple[pd.DataFrame, Frequencies]:
     """Rows that stand for a log, and the amounts to pass as their ``sample_weight``.
 
     Each distinct row stands for ``counts`` rows, with these sums of weights and of squared weights.
@@ -84,15 +84,17 @@ def _stand_ins(
     rows = np.repeat(np.arange(len(counts)), copies)
     each, extra = np.divmod(counts[rows], copies[rows])
     own = (each + (np.arange(len(rows)) - (np.cumsum(copies) - copies)[rows] < extra)).astype(np.float64)
-    amounts = Amounts(own, own, own)
+    frequencies = Frequencies(own, own, own)
     if weights is not None:
-        amounts = Amounts(own, *(np.asarray(sums)[rows] * own / counts[rows] for sums in (weights, squares)))
-    return distinct.iloc[rows].reset_index(drop=True), amounts
+        frequencies = Frequencies(
+            own, *(np.asarray(sums)[rows] * own / counts[rows] for sums in (weights, squares))
+        )
+    return distinct.iloc[rows].reset_index(drop=True), frequencies
 
 
 def _refuse_missing(table: pd.DataFrame, missing_groups: str) -> None:
     """Here, where the count is that of the log."""
-    for name in table.columns.difference(Amounts._fields):
+    for name in table.columns.difference(Frequencies._fields):
         is_group = name.startswith("sensitive_features")
         words = [value for value in table[name].unique() if (is_no_answer if is_group else is_blank)(value)]
         count = int(table["counts"][table[name].isna() | table[name].isin(words)].sum())
@@ -139,11 +141,11 @@ def _count(partition: dict[str, Any]) -> pd.DataFrame:
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("sample_weight must be finite and not negative.")
     keys = frame.drop(columns="sample_weight", errors="ignore")
-    return _add_up(keys.assign(**Amounts.of(weights, len(weights))._asdict()))
+    return _add_up(keys.assign(**Frequencies.from_weights(weights, len(weights))._asdict()))
 
 
 def _add_up(frame: pd.DataFrame) -> pd.DataFrame:
-    keys = [name for name in frame.columns if name not in Amounts._fields]
+    keys = [name for name in frame.columns if name not in Frequencies._fields]
     return frame.groupby(keys, dropna=False, observed=True, sort=False).sum().reset_index()
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._data import Codes, Groups, Sample
-from .._stats import Amounts, ContingencyTable, Controls, Exclusion, Requirement
+from .._stats import ContingencyTable, Controls, Exclusion, Frequencies, Requirement
 from .._validation import check_number, check_option, check_share
 
 
@@ -21,7 +21,7 @@ class Periods(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcomes:
-    """A sample with its predictions. A row may stand for several, as ``amounts`` says.
+    """A sample with its predictions. A row may stand for several, as ``frequencies`` says.
 
     ``true`` and ``predicted`` are codes into ``classes`` or, if that is None, a regressor's numbers.
     """
@@ -29,7 +29,7 @@ class Outcomes:
     sample: Sample
     true: Any
     predicted: Any
-    amounts: Amounts
+    frequencies: Frequencies
     controls: Controls | None = None
     periods: Periods | None = None
 
@@ -39,7 +39,7 @@ class Outcomes:
 
     def rows(self) -> ContingencyTable:
         """An entry for each row, with any decisions as the outputs."""
-        rows = ContingencyTable.from_rows(self.sample, self.amounts)
+        rows = ContingencyTable.from_rows(self.sample, self.frequencies)
         return rows.with_outputs(self.predicted, len(self.sample.classes)) if self.classes else rows
 
     def tally(self) -> ContingencyTable:
@@ -50,7 +50,7 @@ class Outcomes:
         return self.rows().merged()
 
     def count(self) -> int:
-        return round(self.amounts.counts.sum())
+        return round(self.frequencies.counts.sum())
 
     def by(self, groups: Groups) -> "Outcomes":
         """The same rows in other groups."""
@@ -60,8 +60,8 @@ class Outcomes:
         """Some of the rows, without their periods."""
         true = None if self.true is None else self.true[rows]
         controls = None if self.controls is None else self.controls.take(rows)
-        amounts = self.amounts.each(lambda amount: amount[rows])
-        return Outcomes(self.sample.take(rows), true, self.predicted[rows], amounts, controls)
+        frequencies = self.frequencies.map(lambda amount: amount[rows])
+        return Outcomes(self.sample.take(rows), true, self.predicted[rows], frequencies, controls)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._data import Floats
-from .._stats import Breach, Difference, Requirement, covariance_over_time, first_breach, share
+from .._stats import Breach, Difference, Requirement, covariance_over_time, divide_or_nan, first_breach
 from ._findings import MIN_PEOPLE, View
 from ._outcomes import Outcomes, rows_by_code
 from ._views import Judgement, stacked, status_of, worst_figures
@@ -29,7 +29,7 @@ def period_findings(judgements: list[Judgement], views: list[View], n_leading: i
         line: dict[str, Any] = {"count": own.count()}
         if own.classes is not None:
             line[task.outcome_name] = float(
-                share(own.amounts.weights @ task.outcome(own)[1], own.amounts.weights.sum())
+                divide_or_nan(own.frequencies.weights @ task.outcome(own)[1], own.frequencies.weights.sum())
             )
         line |= worst_figures("gap", [each.gap for each in leading])
         if len(task.ratio_measures):
@@ -61,8 +61,8 @@ def period_findings(judgements: list[Judgement], views: list[View], n_leading: i
 
 def _means(judgement: Judgement) -> Floats:
     outcomes, rows = judgement.outcomes, judgement.outcomes.rows()
-    weights, values = rows.amounts.weights, judgement.task.outcome(outcomes)[1]
-    means = share(rows.loadings.T @ (weights * values), rows.loadings.T @ weights)
+    weights, values = rows.frequencies.weights, judgement.task.outcome(outcomes)[1]
+    means = divide_or_nan(rows.loadings.T @ (weights * values), rows.loadings.T @ weights)
     return means.clip(0, 1) if outcomes.classes else np.where(rows.n_people() < MIN_PEOPLE, np.nan, means)
 
 
@@ -75,9 +75,9 @@ def _breach(whole: Judgement, history: list[Judgement], kind: Requirement, level
         assert clusters is not None and periods is not None
         scope, values = whole.task.outcome(outcomes, measure)
         weights = (
-            outcomes.amounts.weights
+            outcomes.frequencies.weights
             * scope
-            * (outcomes.rows().members @ np.eye(whole.groups.n_groups)[group])
+            * (outcomes.rows().membership @ np.eye(whole.groups.n_groups)[group])
         )
         return covariance_over_time(periods.codes, clusters, weights, values)
 

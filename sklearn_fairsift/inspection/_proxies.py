@@ -13,7 +13,7 @@ from .._data import Floats, Sample, Table, numbers_or_codes, read_sample
 from .._learning._folds import Codes, deal_folds
 from .._learning._group_model import boosted_group_trees
 from .._learning._probes import conditional_entropy
-from .._stats import TAIL, ContingencyTable, means_of
+from .._stats import TAIL, ContingencyTable, group_means
 from .._validation import check_number, draw_seed, warn
 from ..exceptions import IgnoredColumnWarning
 
@@ -151,7 +151,7 @@ class _Evidence:
         self.tally = ContingencyTable.from_rows(replace(sample, clusters=units)).with_groups(
             0 * self.groups, 1
         )
-        weights = self.tally.amounts.weights
+        weights = self.tally.frequencies.weights
         # They add up to the effective number of independent rows, which is what smoothing must go by.
         self.weights = weights * weights.sum() / (np.bincount(sample.cv_groups, weights) ** 2).sum()
 
@@ -228,7 +228,7 @@ class _Evidence:
 
     def _mean(self, gains: Floats, rows: Any = slice(None)) -> tuple[float, float]:
         """Information is never negative. The margin has a nat in all added, which noise can gain."""
-        mean = means_of(self.tally.take(rows), gains)
+        mean = group_means(self.tally.take(rows), gains)
         assert mean.covariance is not None
         margin = -special.ndtri(TAIL) * np.sqrt(mean.covariance.item() + mean.sizes.item() ** -2)
         return max(mean.values.item(), 0.0), float(margin)

@@ -23,7 +23,7 @@ from .._data import (
     read_sample,
     require_complete,
 )
-from .._stats import Amounts, Controls
+from .._stats import Controls, Frequencies
 from .._validation import check_option, listing
 from ..metrics._disparity import read_decisions
 from ._long_log import is_lazy, reduced
@@ -57,7 +57,7 @@ def read_log(
     """Check the arguments against each other.
 
     ``aligned_with`` names any others that hold a value a row. ``known_classes`` are a model's, or the
-    positive one. ``sample_weight`` may be the ``Amounts`` of rows that each stand for several.
+    positive one. ``sample_weight`` may be the ``Frequencies`` of rows that each stand for several.
     """
     check_option("task", task, ("auto", "classification", "regression"))
     if y_pred is None:
@@ -77,15 +77,15 @@ def read_log(
         found = reduced(log | {"missing_groups": missing_groups})
         y_true, y_pred, sensitive_features, sample_weight, clusters, controls, periods = map(found.get, log)
         task, aligned_with = "classification", None
-    amounts = sample_weight if isinstance(sample_weight, Amounts) else None
+    frequencies = sample_weight if isinstance(sample_weight, Frequencies) else None
     n_rows = len(columns_of(y_pred, "y_pred")[0])
-    row_counts = None if amounts is None else amounts.counts
+    row_counts = None if frequencies is None else frequencies.counts
     control_columns = [] if controls is None else columns_of(controls, "controls", n_rows)
     period_columns = [] if periods is None else columns_of(periods, "periods", n_rows)
     indexed = {str(column): column for column in control_columns + period_columns}
     options: dict[str, Any] = {
         "group_probabilities": group_probabilities,
-        "sample_weight": sample_weight if amounts is None else None,
+        "sample_weight": sample_weight if frequencies is None else None,
         "clusters": clusters,
         "missing_groups": missing_groups,
         "overlapping": not intersectional,
@@ -110,12 +110,14 @@ def read_log(
                 f"y_pred has {len(sample.classes)} distinct whole numbers, which may be amounts or classes. "
                 "Pass task='regression' or task='classification'."
             )
-    amounts = Amounts.of(sample.weights, len(sample)) if amounts is None else amounts
+    frequencies = (
+        Frequencies.from_weights(sample.weights, len(sample)) if frequencies is None else frequencies
+    )
     outcomes = Outcomes(
         sample,
         true,
         predicted,
-        amounts,
+        frequencies,
         _read_controls(control_columns, row_counts, are_crossed=len(sample.classes) > 0),
         _read_periods(period_columns),
     )

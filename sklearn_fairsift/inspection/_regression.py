@@ -9,14 +9,14 @@ from scipy import sparse
 from .._criteria import DEMOGRAPHIC_PARITY
 from .._data import SMALL_CELL, Floats
 from .._stats import (
-    Adjusted,
+    AdjustedRates,
     ContingencyTable,
     Disparity,
-    Distances,
+    KSDisparity,
     Rates,
     adjusted_means,
-    cuts_of,
-    means_of,
+    group_means,
+    quantile_cuts,
 )
 from .._validation import check_share
 from ._findings import MIN_PEOPLE
@@ -48,27 +48,33 @@ class RegressorAudit:
             )
         if not self.by_means:
             check_share("tolerance", question.requirement.gap)
-        self.cuts = cuts_of(outcomes.predicted)
+        self.cuts = quantile_cuts(outcomes.predicted)
         self.gap_measures = [0] if self.by_means else list(range(len(self.cuts)))
         self.ratio_measures = [0] * self.by_means
 
     def measure(self, outcomes: Outcomes) -> Measured:
         rows, exclusion = outcomes.rows(), self.question.exclusion
         if outcomes.controls is None:
-            assumed = not self.question.needs_bounds
             return Measured(
-                Distances.of_values(
-                    rows, outcomes.predicted, exclusion, cuts=self.cuts, assume_group_only=assumed
+                KSDisparity.from_values(
+                    rows,
+                    outcomes.predicted,
+                    exclusion,
+                    cuts=self.cuts,
+                    assume_group_only=self.question.assume_group_only,
+                    with_bounds=self.question.needs_bounds,
                 )
             )
 
         def compared(means: Rates) -> Disparity:
             shown = means.without(rows.n_people() < MIN_PEOPLE)
-            return Disparity.of_rates([shown], exclusion.excuses(rows), exclusion.min_cell_size)
+            return Disparity.from_rates([shown], exclusion.excuses(rows), exclusion.min_cell_size)
 
         means, unmatched = adjusted_means(rows, outcomes.predicted, outcomes.controls)
         adjusted = compared(means)
-        return Measured(compared(means_of(rows, outcomes.predicted)), Adjusted(adjusted, adjusted, unmatched))
+        return Measured(
+            compared(group_means(rows, outcomes.predicted)), AdjustedRates(adjusted, adjusted, unmatched)
+        )
 
     def outcome(self, outcomes: Outcomes, measure: int | None = None) -> tuple[Any, Floats]:
         is_mean = measure is None or self.by_means
@@ -79,10 +85,10 @@ class RegressorAudit:
 
     def tables(self, judgement: Judgement) -> tuple[pd.DataFrame, dict[Any, pd.DataFrame]]:
         outcomes, rows = judgement.outcomes, judgement.outcomes.rows()
-        counts, is_withheld = rows.members.T @ rows.amounts.counts, rows.n_people() < MIN_PEOPLE
+        counts, is_withheld = rows.membership.T @ rows.frequencies.counts, rows.n_people() < MIN_PEOPLE
         columns: dict[str, Any] = {"count": counts.astype(np.intp) if rows.probabilities is None else counts}
-        if rows.amounts.is_weighted:
-            columns["weight"] = rows.loadings.T @ rows.amounts.weights
+        if rows.frequencies.is_weighted:
+            columns["weight"] = rows.loadings.T @ rows.frequencies.weights
         columns |= mean_columns("mean_prediction", rows, outcomes.predicted)
         columns |= zip(
             QUANTILES, np.where(is_withheld, np.nan, _quantiles(rows, outcomes.predicted)), strict=True
@@ -111,7 +117,7 @@ class RegressorAudit:
             "gaps": pd.DataFrame([gap], index, ["gap", "low", "high"]),
         }
         if outcomes.true is not None:
-            true, weights = outcomes.true, outcomes.amounts.weights
+            true, weights = outcomes.true, outcomes.frequencies.weights
             errors, spread = (
                 weights @ (true - x) ** 2 for x in (outcomes.predicted, np.average(true, weights=weights))
             )
@@ -125,7 +131,7 @@ def _quantiles(rows: ContingencyTable, values: Floats) -> Floats:
     members = sparse.csc_array(rows.loadings[order])
     for group, own in enumerate(np.split(np.arange(members.nnz), members.indptr[1:-1])):
         places = order[members.indices[own]]
-        totals = np.cumsum(members.data[own] * rows.amounts.weights[places])
+        totals = np.cumsum(members.data[own] * rows.frequencies.weights[places])
         if len(totals) and totals[-1] > 0:
             reached = np.maximum.accumulate(totals / totals[-1])
             found[:, group] = values[places[np.searchsorted(reached, list(QUANTILES.values()))]]

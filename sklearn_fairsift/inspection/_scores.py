@@ -13,12 +13,12 @@ from .._stats import (
     ContingencyTable,
     Disparity,
     RateDefinitions,
-    auc_of,
+    divide_or_nan,
+    group_auc,
+    group_means,
+    group_rates,
     margins,
-    means_of,
     rate_limits,
-    rates_of,
-    share,
 )
 from ._findings import MIN_PEOPLE
 from ._outcomes import Outcomes, group_index
@@ -43,7 +43,7 @@ class _Bins(NamedTuple):
 
 def mean_columns(name: str, rows: ContingencyTable, values: Floats) -> dict[str, Floats]:
     """Each group's mean of an amount, with its limits, unless it is of too few people."""
-    means = means_of(rows, values).without(rows.n_people() < MIN_PEOPLE)
+    means = group_means(rows, values).without(rows.n_people() < MIN_PEOPLE)
     [mean], [margin] = means.values, margins(means)[0]
     return with_limits(name, mean, mean - margin, mean + margin)
 
@@ -53,12 +53,12 @@ def score_columns(outcomes: Outcomes, scores: Floats, positive: int) -> dict[str
     rows, bins = outcomes.rows(), _bins(outcomes, scores, positive)
     columns = mean_columns("mean_score", rows, scores)
     is_above, is_withheld = scores > np.median(scores), rows.n_people() < MIN_PEOPLE
-    weights = rows.amounts.weights
-    columns["above_median"] = share(rows.loadings.T @ (weights * is_above), rows.loadings.T @ weights).clip(
-        0, 1
-    )
+    weights = rows.frequencies.weights
+    columns["above_median"] = divide_or_nan(
+        rows.loadings.T @ (weights * is_above), rows.loadings.T @ weights
+    ).clip(0, 1)
     if outcomes.true is not None:
-        auc = auc_of(rows, scores, outcomes.true == positive)
+        auc = group_auc(rows, scores, outcomes.true == positive)
         columns |= with_limits("auc", *(x[0] for x in (auc.values, *rate_limits(auc.values, auc.sizes))))
     if bins is not None:
         figures = _calibration_error(bins, rows.clusters is not None)
@@ -91,7 +91,7 @@ def check_direction(scores: Floats, outcomes: Outcomes, positive: int) -> None:
 
     def rise(codes: Any) -> float:
         centred = (codes == positive) - np.mean(codes == positive)
-        return float(share(centred @ scores, np.sqrt(centred @ centred) * scores.std()))
+        return float(divide_or_nan(centred @ scores, np.sqrt(centred @ centred) * scores.std()))
 
     if rise(outcomes.predicted) < -_CONTRARY and not (outcomes.true is not None and rise(outcomes.true) > 0):
         raise ValueError(
@@ -128,7 +128,16 @@ def threshold_table(
     ]
     exclusion = first.task.question.exclusion
     tables = [
-        (each, Disparity.of(t, measures, exclusion, assume_group_only=True))
+        (
+            each,
+            Disparity.from_table(
+                t,
+                measures,
+                exclusion,
+                assume_group_only=first.task.question.assume_group_only,
+                with_bounds=False,
+            ),
+        )
         for each, t in zip(judgements, tallies, strict=True)
     ]
     starts, lines = np.array([RATE_KINDS.index(kind) * n for kind in criterion.rates]), []
@@ -138,12 +147,14 @@ def threshold_table(
             ratios = [each.ratio_of(each.only([t], table)) for each, table in tables]
             line["impact_ratio"] = worst_figures("impact_ratio", ratios)["impact_ratio"]
         lines.append(line)
-    hits, totals = (x.reshape(-1, n) for x in tallies[0].pooled().sums(measures, tallies[0].amounts.weights))
+    hits, totals = (
+        x.reshape(-1, n) for x in tallies[0].pooled().rate_sums(measures, tallies[0].frequencies.weights)
+    )
     overall = {"selection_rate": hits[0] / totals[0]}
     if has_labels:
         right = np.array([hits[1], totals[2] - hits[2]])
         overall["accuracy"] = right.sum(axis=0) / totals[0]
-        overall["balanced_accuracy"] = np.nanmean(share(right, totals[1:]), axis=0)
+        overall["balanced_accuracy"] = np.nanmean(divide_or_nan(right, totals[1:]), axis=0)
     return pd.DataFrame(overall).join(pd.DataFrame(lines)).set_index(pd.Index(thresholds, name="threshold"))
 
 
@@ -156,10 +167,12 @@ def _bins(outcomes: Outcomes, scores: Floats, positive: int) -> _Bins | None:
         rows.merged(),
         RateDefinitions(np.eye(N_BINS), np.arange(N_BINS), np.tile([0.0, 1.0], (N_BINS, 1))),
     )
-    weights = tally.sums(measures, tally.amounts.weights)[1] @ tally.unmixing.T
-    expected = share(rows.sums(measures, rows.amounts.weights * scores)[1] @ tally.unmixing.T, weights)
+    weights = tally.rate_sums(measures, tally.frequencies.weights)[1] @ tally.unmixing.T
+    expected = divide_or_nan(
+        rows.rate_sums(measures, rows.frequencies.weights * scores)[1] @ tally.unmixing.T, weights
+    )
     people = np.array([tally.n_people(tally.classes == b) for b in range(N_BINS)])
-    return _Bins(rates_of(tally, measures), expected.clip(0, 1), weights.clip(0), people)
+    return _Bins(group_rates(tally, measures), expected.clip(0, 1), weights.clip(0), people)
 
 
 def _calibration_error(bins: _Bins, is_clustered: bool) -> Floats:
@@ -168,7 +181,10 @@ def _calibration_error(bins: _Bins, is_clustered: bool) -> Floats:
     Noise in any bin adds to it, so the lower limit shares its tail between all the patterns of signs. The
     bins' margins add in squares, unless clusters may link them.
     """
-    excess, shares = bins.observed.values - bins.expected, share(bins.weights, bins.weights.sum(axis=0))
+    excess, shares = (
+        bins.observed.values - bins.expected,
+        divide_or_nan(bins.weights, bins.weights.sum(axis=0)),
+    )
     power = 1 if is_clustered else 2
     inward = np.where(excess > 0, *margins(bins.observed, TAIL / 2**N_BINS))
     down, up = (

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data import Codes, Floats
-from .._stats import share
+from .._stats import divide_or_nan
 from ._segments import Condition, Levels, Mask, rows_in
 
 MAX_CONDITIONS = 3
@@ -84,8 +84,8 @@ class SegmentSearch:
         conditions, picks = (self.conditions, self.picks) if own is None else (own, self._picks(own))
         inside = picks @ self._sums(among & rows_in(self.columns, segment))
         sizes, hits = np.split(np.stack([inside, total - inside]), 2, axis=-1)
-        rates = np.where(sizes >= LEAST_ROWS, share(hits, sizes), np.nan)
-        variances = share((hits + 1) * (sizes - hits + 1), (sizes + 2) ** 3)
+        rates = np.where(sizes >= LEAST_ROWS, divide_or_nan(hits, sizes), np.nan)
+        variances = divide_or_nan((hits + 1) * (sizes - hits + 1), (sizes + 2) ** 3)
         first, second = self.pairs.T
         within, elsewhere = rates[..., first] - rates[..., second]
         errors = np.sqrt((variances[..., first] + variances[..., second]).sum(axis=0))

@@ -13,7 +13,7 @@ from .._criteria import DEMOGRAPHIC_PARITY, choose_criterion
 from .._data import UNKNOWN, Codes, Groups, Table
 from .._learning._folds import hold_out
 from .._report import number
-from .._stats import TAIL, ContingencyTable, RateDefinitions, Rates, margins, rates_of
+from .._stats import TAIL, ContingencyTable, RateDefinitions, Rates, group_rates, margins
 from .._stats._intervals import correlation
 from .._validation import draw_seed
 from ._outcomes import Outcomes, group_index
@@ -201,7 +201,7 @@ def _comparisons(
     rivals = []
     for view in (*groups.attributes, groups):
         own = rows.with_groups(view.codes, view.n_groups).take(searched)
-        for measure, counts in enumerate(own.sums(measures, own.amounts.counts)[1]):
+        for measure, counts in enumerate(own.rate_sums(measures, own.frequencies.counts)[1]):
             usable = np.flatnonzero(counts >= 2 * LEAST_ROWS).tolist()
             rivals.append(range(len(cells), len(cells) + len(usable)))
             cells += [_Cell(view, measure, group) for group in usable]
@@ -226,12 +226,12 @@ def _candidates(
     searched: Codes,
 ) -> Iterator[Candidate]:
     """The best segment of the searched rows, then the best of those that are left, and so on."""
-    outcomes = list(rows.take(searched).outcomes(measures))
+    outcomes = list(rows.take(searched).indicators(measures))
     scopes = [(outcomes[c.measure][0] > 0) & (c.groups.codes[searched] == c.group) for c in cells]
     hits = [scope & (outcomes[c.measure][1] > 0) for c, scope in zip(cells, scopes, strict=True)]
     adds = np.column_stack([*scopes, *hits])
     _, first, kinds = np.unique(np.packbits(adds, axis=1), axis=0, return_index=True, return_inverse=True)
-    weights = rows.amounts.weights[searched]
+    weights = rows.frequencies.weights[searched]
     weights = weights * weights.sum() / (weights @ weights)
     columns = [replace(levels, codes=levels.codes[searched]) for levels in columns]
     search, among = SegmentSearch(columns, kinds, weights, adds[first] * 1.0, pairs), weights > 0
@@ -248,7 +248,7 @@ def _four_rates(
     """The rate of the two groups in the segment, and then outside it."""
     codes = higher.groups.codes
     places = np.select([codes == higher.group, codes == lower.group], [2 * ~inside, 2 * ~inside + 1], UNKNOWN)
-    return rates_of(rows.with_groups(places, 4).take(among).merged(), measures)[[higher.measure]]
+    return group_rates(rows.with_groups(places, 4).take(among).merged(), measures)[[higher.measure]]
 
 
 def _least(rates: Rates, signs: list[int], tail: float) -> float:

@@ -9,7 +9,16 @@ import numpy as np
 import pandas as pd
 
 from .._data import UNKNOWN, Floats, Groups, label_order
-from .._stats import Adjusted, Difference, Disparity, Estimate, Requirement, share, worst_of, worst_status
+from .._stats import (
+    AdjustedRates,
+    Difference,
+    Disparity,
+    Estimate,
+    Requirement,
+    divide_or_nan,
+    worst_estimate,
+    worst_status,
+)
 from .._validation import listing
 from ._findings import MIN_PEOPLE, Comparison, View
 from ._outcomes import Outcomes, Question, group_index
@@ -20,7 +29,7 @@ class Measured:
     """Every rate of some groups as it is and, with controls, as it is judged."""
 
     raw: Disparity
-    adjusted: Adjusted | None = None
+    adjusted: AdjustedRates | None = None
 
     @property
     def judged(self) -> Disparity:
@@ -93,7 +102,7 @@ class Judgement:
         return replace((disparity or self.measured.judged).only(measures), n_tables=self.n_tables)
 
     def ratio_of(self, ratios: Disparity, growth: float = 1) -> Estimate:
-        return ratios.ratio(growth, self.reference) if len(ratios.measures) else Estimate()
+        return ratios.ratio(growth, self.reference) if len(ratios.rate_ids) else Estimate()
 
     def statuses(self, growth: float = 1) -> tuple[str | None, str | None]:
         """Of the gap and of the ratio. None if it was not asked for, or no two groups need comparing."""
@@ -145,8 +154,8 @@ class Judgement:
 
     def _unknown(self) -> dict[str, Any]:
         unknown = self.outcomes.take(np.flatnonzero(self.groups.codes == UNKNOWN))
-        weights = unknown.amounts.weights
-        mean = float(share(weights @ self.task.outcome(unknown)[1], weights.sum()))
+        weights = unknown.frequencies.weights
+        mean = float(divide_or_nan(weights @ self.task.outcome(unknown)[1], weights.sum()))
         if self.outcomes.classes is None and unknown.rows().pooled().n_people()[0] < MIN_PEOPLE:
             mean = np.nan
         return {"n_unknown": unknown.count(), "unknown_mean": mean}
@@ -208,7 +217,7 @@ def with_limits(name: str, value: Any, low: Any, high: Any) -> dict[str, Any]:
 
 def worst_figures(name: str, estimates: Sequence[Estimate]) -> dict[str, float]:
     """The ``"gap"`` or the ``"impact_ratio"`` over several tables, with its limits."""
-    worst = worst_of(estimates, by_ratio=name == "impact_ratio")[1]
+    worst = worst_estimate(estimates, by_ratio=name == "impact_ratio")[1]
     return with_limits(name, worst.value, *worst.interval)
 
 
@@ -216,7 +225,7 @@ def ratio_columns(name: str, disparity: Disparity, reference: int | None, n_grou
     """Each group's least ratio over the rows that it is in, with its limits."""
     columns = np.full((3, n_groups), np.nan)
     for column, figures in zip(columns, disparity.ratios(reference), strict=True):
-        np.fmin.at(column, disparity.members.ravel(), figures.ravel())
+        np.fmin.at(column, disparity.groups.ravel(), figures.ravel())
     return with_limits(name, *columns)
 
 

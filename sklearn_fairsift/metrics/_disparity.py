@@ -20,7 +20,7 @@ from .._data import (
     match_predictions,
     read_sample,
 )
-from .._stats import ContingencyTable, RateDefinitions, gap_of, ratio_of
+from .._stats import ContingencyTable, RateDefinitions, largest_gap, smallest_ratio
 from .._validation import check_number, check_option, listing, warn
 from ..exceptions import SmallCellWarning, UndefinedRateWarning
 
@@ -310,14 +310,14 @@ def disparity(
 
     def rates_of(groups: Groups) -> _Rates:
         table = ContingencyTable.from_outputs(replace(sample, groups=groups), predicted, len(classes))
-        _, counts = table.sums(measures, table.amounts.counts)
-        values = np.where(counts >= min_cell_size, table.values(measures), np.nan)
+        _, counts = table.rate_sums(measures, table.frequencies.counts)
+        values = np.where(counts >= min_cell_size, table.rate_values(measures), np.nan)
         if len(columns) == 1:
             return _Rates(values, counts, groups.labels)
         return _Rates(values, counts, [(groups.names[0], label) for label in groups.labels])
 
     tables = [rates_of(groups) for groups in columns]
-    figure_of = ratio_of if criterion.by_ratio else gap_of
+    figure_of = smallest_ratio if criterion.by_ratio else largest_gap
     figures = np.array([figure_of(table.values) for table in tables])
     if np.isnan(figures).all():
         cause = f"No two groups both have min_cell_size={min_cell_size} rows in a class, so the gap is NaN."

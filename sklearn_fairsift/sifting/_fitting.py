@@ -26,7 +26,7 @@ from .._nn import (
     save_weights,
     standard_torch,
 )
-from .._stats import ContingencyTable, Disparity, Estimate, RateDefinitions, gap_of
+from .._stats import ContingencyTable, Disparity, Estimate, RateDefinitions, largest_gap
 from ..exceptions import DivergenceError
 from ._algorithm import Objective, iterative_sifting, nearest_codes
 from ._batches import Layout, Subset, choose_validation_rows, distinct_rows
@@ -267,7 +267,7 @@ def _finish(evaluation: "Evaluation", history: list[dict[str, float]], last_laye
         weights=weights,
         pruning=pruning,
         temperature=fit_temperature(training, validation, data.class_weights),
-        gap=Estimate() if table is None else Disparity.of(table, data.measures).gap(),
+        gap=Estimate() if table is None else Disparity.from_table(table, data.measures).gap(),
         history=history,
         kept_round=int(kept["round"]),
         is_constant=len(np.union1d(predicted, training.logits.argmax(axis=1))) == 1,
@@ -295,7 +295,9 @@ class Evaluation(Callback):
         net.record_loss("valid_loss", loss)
         net.history.record("loss", loss)
         net.history.record("accuracy", float(rows.task_weights(self.data.class_weights)[is_right].sum()))
-        net.history.record("gap", np.nan if table is None else gap_of(table.values(self.data.measures)))
+        net.history.record(
+            "gap", np.nan if table is None else largest_gap(table.rate_values(self.data.measures))
+        )
         net.history.record("code_accuracy", self.code_accuracy(outputs))
 
     def prune(self) -> Pruning:

@@ -16,7 +16,7 @@ from sklearn_fairsift._learning._search import equalising_penalty, temperature_f
 from sklearn_fairsift._learning._solver import Constraints, Programme
 from sklearn_fairsift._learning._validation_set import ValidationSet
 from sklearn_fairsift._maps._adjustment import calibrated, penalised
-from sklearn_fairsift._stats import RateDefinitions, Requirement, gap_of
+from sklearn_fairsift._stats import RateDefinitions, Requirement, largest_gap
 
 
 def random_programme(seed, n_outputs, n_strata, n_groups, n_rows=120):
@@ -96,7 +96,8 @@ def test_forbidden_outputs_cost_what_they_do_in_the_linear_programme():
 @given(st.integers(0, 1000), st.sampled_from([0.0, 0.02, 0.1, 1.0]))
 def test_the_smoothed_rule_is_within_the_gap(seed, gap):
     assert (
-        gap_of(converge(random_programme(seed, 2, 1, 3), Requirement(gap), temperature=0.02)[1]) < gap + 2e-3
+        largest_gap(converge(random_programme(seed, 2, 1, 3), Requirement(gap), temperature=0.02)[1])
+        < gap + 2e-3
     )
 
 

@@ -54,7 +54,9 @@ def test_false_alarms_are_rare_at_the_very_limit(rates, sizes, requirement):
 
     def alarm(rates):
         drawn = rng.binomial(sizes.astype(int), rates, (60, 1, 2)) / sizes
-        return first_breach([Disparity.of_rates([Rates(x, sizes, sizes)]) for x in drawn], requirement, 0.05)
+        return first_breach(
+            [Disparity.from_rates([Rates(x, sizes, sizes)]) for x in drawn], requirement, 0.05
+        )
 
     assert np.mean([alarm(rates) is not None for _ in range(60)]) <= 0.05
     assert alarm((rates[0], rates[1] / 8))[2:] == (0, 1)

@@ -11,8 +11,8 @@ from sklearn_fairsift._stats import (
     RateDefinitions,
     Rates,
     chance_gap,
+    group_rates,
     rate_limits,
-    rates_of,
 )
 from sklearn_fairsift._stats._intervals import gap_limits, greatest_ratios, least_ratios, observed_gap
 
@@ -118,8 +118,8 @@ def test_coverage_of_selection_rates(kind, truth):
             luck = np.where(rng.random(1000) < 0.3, abs(groups - rng.random(12)[options["clusters"]]), luck)
         selected = (luck < np.array(truth)[groups]) * 1
         sample = read_sample(None, selected, options.pop("sensitive_features", None), **options)
-        disparity = Disparity.of(
-            ContingencyTable.from_outputs(sample, selected, 2), SELECTED, assume_group_only=True
+        disparity = Disparity.from_table(
+            ContingencyTable.from_outputs(sample, selected, 2), SELECTED, with_bounds=False
         )
         (low, high), (least, most) = disparity.gap().interval, disparity.ratio().interval
         covered.append([low <= np.ptp(truth) <= high, least <= truth[0] / truth[1] <= most])
@@ -137,7 +137,7 @@ def test_many_clusters_give_the_cluster_robust_covariance():
     )
     selected = (rng.random(20_000) < rng.random(2000)[clusters]) * 1
     sample = read_sample(None, selected, groups, sample_weight=weights, clusters=clusters)
-    rates = rates_of(ContingencyTable.from_outputs(sample, selected, 2), SELECTED)
+    rates = group_rates(ContingencyTable.from_outputs(sample, selected, 2), SELECTED)
     theirs = WLS(selected, np.eye(3)[groups], weights).fit(cov_type="cluster", cov_kwds={"groups": clusters})
     np.testing.assert_allclose(rates.values[0], theirs.params)
     np.testing.assert_allclose(rates.covariance[0], theirs.cov_params(), rtol=0.005)
@@ -147,6 +147,6 @@ def test_the_bounds_are_those_of_kallus_mao_and_zhou():
     """Where 80% are of a group and 50% are selected, 30% to 50% are both. Where 20% and 10%, up to 10%."""
     chance, selected = np.repeat([0.8, 0.2], 1000), np.r_[np.arange(1000) < 500, np.arange(1000) < 100] * 1
     sample = read_sample(None, selected, None, group_probabilities=np.c_[chance, 1 - chance])
-    disparity = Disparity.of(ContingencyTable.from_outputs(sample, selected, 2), SELECTED)
+    disparity = Disparity.from_table(ContingencyTable.from_outputs(sample, selected, 2), SELECTED)
     np.testing.assert_allclose(disparity.bounds.values, [[0.3, 0, 0.6, 0.3]], atol=1e-12)
     assert 0.6 < disparity.gap().bound < 0.66 and disparity.ratio().bound == 0

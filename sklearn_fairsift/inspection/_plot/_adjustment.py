@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from ..._data import read_sample
 from ..._report import MAX_LEGEND
-from ..._stats import ContingencyTable, RateDefinitions, rates_of
+from ..._stats import ContingencyTable, RateDefinitions, group_rates
 from ...metrics._embedding import unwrap
 from .._findings import MIN_PEOPLE
 from ._shared import add_legend, colours, group_names, literal, panels_or_new
@@ -176,7 +176,7 @@ class AdjustmentDisplay:
             ContingencyTable.from_outputs(sample, np.searchsorted(cuts, own, "right"), len(cuts) + 1)
             for own in scores.T
         ]
-        shares = [rates_of(tally, rates) for tally in tallies]
+        shares = [group_rates(tally, rates) for tally in tallies]
         curves, names = {}, group_names(sample.groups)
         for stratum, suffix in enumerate([f", in class {label}" for label in sample.classes] or [""]):
             for title, own in zip(_PANELS.values(), shares, strict=True):

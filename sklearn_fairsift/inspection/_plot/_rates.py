@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..._criteria import EQUALIZED_ODDS
 from ..._data import SMALL_CELL
-from ..._stats import gap_of
+from ..._stats import largest_gap
 from ..._validation import draw_seed
 from ...metrics._embedding import predict_with_groups
 from .._assembly import findings_of
@@ -211,7 +211,7 @@ class GroupRatesDisplay:
 
 def _draw_gap(ax: Any, table: pd.DataFrame, colour: Any) -> float:
     rates = table[list(_MARKERS)].to_numpy().T
-    spreads = np.array([gap_of(row[None]) for row in rates])
+    spreads = np.array([largest_gap(row[None]) for row in rates])
     if np.isnan(spreads).all():
         return np.nan
     widest = rates[np.nanargmax(spreads)]

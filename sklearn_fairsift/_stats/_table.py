@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._data import UNKNOWN, Cells, Codes, Floats, Sample
-from ._measures import RateDefinitions
+from ._definitions import RateDefinitions
 
 #: Probabilities that shrink a difference between groups to less than this share say nothing about it in
 #: double precision. A figure without an interval needs the second share.
@@ -21,12 +21,12 @@ _LEAST_SIGNAL, _CLEAR_SIGNAL = 1e-8, 1e-3
 _SMALL_GRID = 2**16
 
 
-def share(part: Any, whole: Any) -> Floats:
+def divide_or_nan(part: Any, whole: Any) -> Floats:
     """``part / whole``, and NaN where there is no whole."""
     return np.divide(part, whole, out=np.full(np.broadcast(part, whole).shape, np.nan), where=whole > 0)
 
 
-class Amounts(NamedTuple):
+class Frequencies(NamedTuple):
     """The rows that each entry stands for, and the sums of their weights and squared weights.
 
     A row of weight 0 is not counted. Without weights, the three are one array.
@@ -37,7 +37,7 @@ class Amounts(NamedTuple):
     squares: Floats
 
     @classmethod
-    def of(cls, weights: Floats | None, n_rows: int) -> "Amounts":
+    def from_weights(cls, weights: Floats | None, n_rows: int) -> "Frequencies":
         if weights is None:
             return cls(*[np.ones(n_rows)] * 3)
         return cls(np.sign(weights), weights, weights**2)
@@ -46,9 +46,9 @@ class Amounts(NamedTuple):
     def is_weighted(self) -> bool:
         return self.weights is not self.counts
 
-    def each(self, function: Any) -> "Amounts":
+    def map(self, function: Any) -> "Frequencies":
         """``function`` of each of the three."""
-        return Amounts(*(map(function, self) if self.is_weighted else [function(self.counts)] * 3))
+        return Frequencies(*(map(function, self) if self.is_weighted else [function(self.counts)] * 3))
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class ContingencyTable:
     classes: Codes
     groups: Codes
     outputs: Codes
-    amounts: Amounts
+    frequencies: Frequencies
     clusters: Codes | None = None
     probabilities: Floats | None = None
 
@@ -77,13 +77,17 @@ class ContingencyTable:
         return cls.from_rows(rows).with_outputs(outputs, n_outputs).merged()
 
     @classmethod
-    def from_rows(cls, rows: Sample | Cells, amounts: Amounts | None = None) -> "ContingencyTable":
+    def from_rows(cls, rows: Sample | Cells, frequencies: Frequencies | None = None) -> "ContingencyTable":
         """An entry for each row, in their order, with one slice and one output."""
         cells, clusters = (rows.cells, rows.clusters) if isinstance(rows, Sample) else (rows, None)
         zeros = np.broadcast_to(np.intp(0), len(cells.labels))
-        amounts = Amounts.of(cells.weights, len(zeros)) if amounts is None else amounts
+        frequencies = (
+            Frequencies.from_weights(cells.weights, len(zeros)) if frequencies is None else frequencies
+        )
         shape = (1, *cells.shape, 1)
-        return cls(shape, zeros, cells.labels, cells.groups, zeros, amounts, clusters, cells.probabilities)
+        return cls(
+            shape, zeros, cells.labels, cells.groups, zeros, frequencies, clusters, cells.probabilities
+        )
 
     @staticmethod
     def stacked(parts: Sequence["ContingencyTable"]) -> "ContingencyTable":
@@ -126,7 +130,7 @@ class ContingencyTable:
         """Some of the entries, on the same axes."""
         names = "slices", "classes", "groups", "outputs", "clusters", "probabilities"
         axes = {name: axis[entries] for name in names if (axis := getattr(self, name)) is not None}
-        return replace(self, amounts=self.amounts.each(lambda amount: amount[entries]), **axes)
+        return replace(self, frequencies=self.frequencies.map(lambda amount: amount[entries]), **axes)
 
     def parts(self) -> Iterator["ContingencyTable"]:
         """The tally of each slice."""
@@ -146,12 +150,16 @@ class ContingencyTable:
                 None if getattr(self, name) is None else np.concatenate([getattr(t, name) for t in tallies])
             )
 
-        amounts = Amounts(*map(np.concatenate, zip(*(tally.amounts for tally in tallies), strict=True)))
-        if not any(tally.amounts.is_weighted for tally in tallies):
-            amounts = Amounts(*[amounts.counts] * 3)
+        frequencies = Frequencies(
+            *map(np.concatenate, zip(*(tally.frequencies for tally in tallies), strict=True))
+        )
+        if not any(tally.frequencies.is_weighted for tally in tallies):
+            frequencies = Frequencies(*[frequencies.counts] * 3)
         shape: Any = tuple(np.max([tally.shape for tally in tallies], axis=0).tolist())
         names = "slices", "classes", "groups", "outputs", "clusters", "probabilities"
-        return ContingencyTable(shape, amounts=amounts, **{name: join(name) for name in names}).merged()
+        return ContingencyTable(
+            shape, frequencies=frequencies, **{name: join(name) for name in names}
+        ).merged()
 
     __add__ = joined
 
@@ -171,16 +179,19 @@ class ContingencyTable:
         keys = None
         if math.prod(sizes) > max(_SMALL_GRID, len(self)):
             key, keys = pd.factorize(key, sort=True)
-        amounts = self.amounts.each(lambda amount: np.bincount(key, amount))
-        kept = np.flatnonzero(amounts.counts)
+        frequencies = self.frequencies.map(lambda amount: np.bincount(key, amount))
+        kept = np.flatnonzero(frequencies.counts)
         groups, clusters, slices, classes, outputs = np.unravel_index(
             kept if keys is None else keys[kept], sizes
         )
-        amounts, ids = amounts.each(lambda sums: sums[kept]), None if self.clusters is None else clusters
-        return ContingencyTable(self.shape, slices, classes, groups + UNKNOWN, outputs, amounts, ids)
+        frequencies, ids = (
+            frequencies.map(lambda sums: sums[kept]),
+            None if self.clusters is None else clusters,
+        )
+        return ContingencyTable(self.shape, slices, classes, groups + UNKNOWN, outputs, frequencies, ids)
 
     @cached_property
-    def members(self) -> Any:
+    def membership(self) -> Any:
         """Each entry's share in each group: a sparse or a dense matrix of shape (entries, groups)."""
         if self.probabilities is not None:
             return self.probabilities
@@ -197,7 +208,7 @@ class ContingencyTable:
         """
         if self.probabilities is None:
             return np.eye(self.n_groups)
-        gram = (self.probabilities.T * self.amounts.weights) @ self.probabilities
+        gram = (self.probabilities.T * self.frequencies.weights) @ self.probabilities
         roots = np.sqrt(np.where(gram.any(axis=0), gram.sum(axis=0), 1))
         signals, axes = np.linalg.eigh(gram / np.outer(roots, roots))
         is_lost = signals < _LEAST_SIGNAL
@@ -208,9 +219,9 @@ class ContingencyTable:
     @cached_property
     def loadings(self) -> Any:
         """The ``members``, unmixed: a mean weighted by a column of these estimates that group's mean."""
-        return self.members if self.probabilities is None else self.probabilities @ self.unmixing.T
+        return self.membership if self.probabilities is None else self.probabilities @ self.unmixing.T
 
-    def by_group(self, amount: Floats) -> Floats:
+    def group_sums(self, amount: Floats) -> Floats:
         """Each group's sum of an amount, weighted by ``members``."""
         if self.probabilities is not None:
             return amount @ self.probabilities
@@ -218,10 +229,10 @@ class ContingencyTable:
 
     def n_people(self, scope: Any = 1.0) -> Floats:
         """Each group's clusters, or else its rows, among the entries in ``scope``."""
-        counts = self.amounts.counts * scope
+        counts = self.frequencies.counts * scope
         if self.clusters is None:
-            return self.by_group(counts)
-        by_cluster = sum_by(self.clusters, self.clusters.max(initial=0) + 1, counts) @ self.members
+            return self.group_sums(counts)
+        by_cluster = sum_by(self.clusters, self.clusters.max(initial=0) + 1, counts) @ self.membership
         return (by_cluster.minimum(1) if sparse.issparse(by_cluster) else by_cluster.clip(max=1)).sum(axis=0)
 
     def check_groups(self, *, has_intervals: bool = False) -> None:
@@ -231,7 +242,7 @@ class ContingencyTable:
         """
         if self.probabilities is None:
             return
-        is_told_apart, is_present = self.unmixing.any(axis=1), self.by_group(self.amounts.weights) > 0
+        is_told_apart, is_present = self.unmixing.any(axis=1), self.group_sums(self.frequencies.weights) > 0
         is_weak = (is_present & ~is_told_apart).any()
         is_weak |= np.abs(np.linalg.eigvals(self.unmixing)).max() * _CLEAR_SIGNAL > 1
         if is_told_apart.sum() < 2 if has_intervals else is_weak:
@@ -240,7 +251,7 @@ class ContingencyTable:
                 "or follows from the others. Add such columns together, or pass sharper probabilities."
             )
 
-    def sums(self, measures: RateDefinitions, amount: Floats) -> tuple[Floats, Floats]:
+    def rate_sums(self, measures: RateDefinitions, amount: Floats) -> tuple[Floats, Floats]:
         """Each rate's numerator and denominator over all slices, (rates, groups), weighted by ``members``."""
         n_classes, n_outputs = measures.classes.shape[1], measures.indicators.shape[1]
         classes = self.classes * (n_classes > 1)
@@ -248,18 +259,18 @@ class ContingencyTable:
         by_stratum = measures.by_stratum(dense(self._totals(classes, n_classes, amount)))
         return dense(measures.hits @ by_pair), by_stratum[measures.strata]
 
-    def values(self, measures: RateDefinitions) -> Floats:
+    def rate_values(self, measures: RateDefinitions) -> Floats:
         """The rates alone, (slices * rates, groups), with NaN where there are no rows."""
         found = []
         for part in self.parts():
-            hits, totals = part.sums(measures, part.amounts.weights)
+            hits, totals = part.rate_sums(measures, part.frequencies.weights)
             if part.probabilities is not None:
                 part.check_groups()
                 hits, totals = hits @ part.unmixing.T, totals @ part.unmixing.T
-            found.append(share(hits, totals).clip(0, 1))
+            found.append(divide_or_nan(hits, totals).clip(0, 1))
         return np.concatenate(found)
 
-    def outcomes(self, measures: RateDefinitions) -> Iterator[tuple[Floats, Floats]]:
+    def indicators(self, measures: RateDefinitions) -> Iterator[tuple[Floats, Floats]]:
         """For each rate, whether each entry is among its rows, and what the entry earns there."""
         classes = self.classes * (measures.classes.shape[1] > 1)
         for stratum, earned in zip(measures.strata, measures.indicators, strict=True):
@@ -284,20 +295,20 @@ class ContingencyTable:
         """Sums by code and group, as a sparse matrix if there are many."""
         width = self.n_groups + 1
         if self.probabilities is not None or n_codes * width > _SMALL_GRID:
-            return sum_by(codes, n_codes, amount) @ self.members
+            return sum_by(codes, n_codes, amount) @ self.membership
         sums = np.bincount(codes * width + self.groups - UNKNOWN, amount, n_codes * width)
         return sums.reshape(n_codes, width)[:, 1:].astype(np.float64)
 
     def _by_unit(self, influence: Any) -> Any:
         """The influence of each cluster, or else of each entry's rows together."""
         if self.clusters is None:
-            return times(influence, np.sqrt(self.amounts.squares))
+            return times(influence, np.sqrt(self.frequencies.squares))
         return self._by_cluster @ influence
 
     @cached_property
     def _by_cluster(self) -> sparse.csr_array:
         assert self.clusters is not None
-        return sum_by(self.clusters, self.clusters.max(initial=0) + 1, self.amounts.weights).tocsr()
+        return sum_by(self.clusters, self.clusters.max(initial=0) + 1, self.frequencies.weights).tocsr()
 
 
 def sum_by(codes: Codes, n_codes: int, amount: Floats) -> sparse.csc_array:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sklearn_fairsift._criteria import EQUALIZED_ODDS
 from sklearn_fairsift._data import read_sample
-from sklearn_fairsift._stats import RATE_KINDS, ContingencyTable, RateDefinitions, rates_of
+from sklearn_fairsift._stats import RATE_KINDS, ContingencyTable, RateDefinitions, group_rates
 
 
 def draw(seed, kind, n_rows=300):
@@ -37,13 +37,13 @@ def test_the_sum_of_the_parts_equals_the_whole(seed, kind):
     )
     parts = np.array_split(np.random.default_rng(seed).permutation(len(sample)), 3)
     first, second, third = (rows.take(part).merged() for part in parts)
-    added, whole = rates_of(first + second + third, measures), rates_of(rows, measures)
+    added, whole = group_rates(first + second + third, measures), group_rates(rows, measures)
     for name in ("values", "counts", "sizes"):
         np.testing.assert_allclose(getattr(added, name), getattr(whole, name), atol=1e-9)
     assert (whole.covariance is None) == (kind <= {"weighted"})
     if whole.covariance is not None:
         np.testing.assert_allclose(added.covariance, whole.covariance, atol=1e-9)
-    np.testing.assert_allclose(rows.values(measures), whole.values, atol=1e-9)
+    np.testing.assert_allclose(rows.rate_values(measures), whole.values, atol=1e-9)
 
 
 @settings(max_examples=10)
@@ -59,7 +59,7 @@ def test_rates_above_each_cut_in_each_slice_are_weighted_means(seed):
     )
     ours = (
         tally.merged()
-        .values(RateDefinitions.from_criterion(EQUALIZED_ODDS, [0, 1]).above(3))
+        .rate_values(RateDefinitions.from_criterion(EQUALIZED_ODDS, [0, 1]).above(3))
         .reshape(4, 2, 2, 3)
     )
     for s, stratum, cut, g in np.ndindex(ours.shape):
@@ -75,4 +75,4 @@ def test_overlapping_columns_are_each_compared_with_their_complement():
         [ContingencyTable.from_outputs(read_sample(None, flagged, terms[term]), flagged, 2) for term in terms]
     )
     expected = [pd.Series(flagged).groupby(terms[term]).mean() for term in terms]
-    np.testing.assert_allclose(tally.values(RateDefinitions.overall(np.array([[0.0, 1.0]]))), expected)
+    np.testing.assert_allclose(tally.rate_values(RateDefinitions.overall(np.array([[0.0, 1.0]]))), expected)
