@@ -1,14 +1,11 @@
-"""FairClassifier, FairRegressor and FairQuantizer with LightGBM inside: quality, speed and size."""
+"""FairClassifier, FairRegressor and FairQuantizer with LightGBM inside, on unseen rows."""
 
 import argparse
 import re
-import resource
-import time
-import timeit
 
 import numpy as np
 import pandas as pd
-from _protocols import adult, cpu_seconds, data_dir, folds, print_table
+from _protocols import adult, data_dir, folds, print_table
 from _real_tables import bank_task
 from _tasks import acs_task, adult_task
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -17,7 +14,6 @@ from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, r2_score
-from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
 from sklearn_fairsift import FairClassifier, FairQuantizer, FairRegressor
@@ -27,7 +23,6 @@ from sklearn_fairsift.metrics import impact_ratio, max_equalized_odds_difference
 SEEDS = (0, 1, 2)
 SETTINGS = {"n_jobs": 1, "verbose": -1, "random_state": 0}
 TREES = LGBMClassifier(n_estimators=100, **SETTINGS)
-GROUP_TREES = LGBMClassifier(n_estimators=30, num_leaves=15, learning_rate=0.2, **SETTINGS)
 
 
 def with_categories(X):
@@ -90,14 +85,20 @@ def places():
     )
 
 
-def toxicity():
-    """Equal false positive rates for each identity term that at least 50 harmless comments have."""
+def comments():
+    """The real comments, whether each is toxic, and which identity terms it has."""
     files = ("toxic_wikipedia_comments", "toxic_dixon_test")
     table = pd.concat([pd.read_csv(data_dir() / "text" / f"{name}.csv.gz") for name in files])
     table = table.drop_duplicates("text").reset_index(drop=True)
-    texts, y = table["text"], table["toxic"].to_numpy(int)
+    texts = table["text"]
     words = (data_dir() / "text" / "toxic_identity_terms.txt").read_text().splitlines()
     terms = pd.DataFrame({w: texts.str.contains(rf"\b{re.escape(w)}\b", case=False) for w in words})
+    return texts, table["toxic"].to_numpy(int), terms
+
+
+def toxicity():
+    """Equal false positive rates for each identity term that at least 50 harmless comments have."""
+    texts, y, terms = comments()
     terms = terms.loc[:, terms[y == 0].sum() >= 50]
     inner = make_pipeline(
         TfidfVectorizer(min_df=2, sublinear_tf=True), LogisticRegression(C=3, class_weight="balanced")
@@ -122,38 +123,6 @@ def toxicity():
             }
         )
     print_table(f"False positive rates in {len(y)} comments, for {', '.join(terms)}", rows)
-
-
-def one_row():
-    task = adult_task()
-    train, test = task.splits[0]
-    model = FairClassifier(TREES, sensitive_columns=task.sensitive, random_state=0)
-    model.fit(task.X.iloc[train], task.y[train])
-    row = task.X.iloc[test[:1]].drop(columns=task.sensitive)
-    calls = {"LightGBM": model.estimators_[0].predict_proba, "FairClassifier": model.predict}
-    times = {
-        k: min(timeit.repeat(lambda f=f: f(row), timer=time.process_time, number=1, repeat=200))
-        for k, f in calls.items()
-    }
-    print_table(
-        "One row",
-        [{"Model": k, "ms": 1000 * t, "Ratio": t / times["LightGBM"]} for k, t in times.items()],
-        digits=2,
-    )
-
-
-def many_groups():
-    rng = np.random.default_rng(0)
-    X, groups = rng.normal(size=(10_000, 10)), rng.integers(100, size=10_000)
-    X[:, 0] += groups / 100
-    y = X[:, 0] + X[:, 1] + rng.logistic(size=10_000) > 0.5
-    models = {"FairClassifier": FairClassifier(), "FairRegressor": FairRegressor()}
-    settings = {"max_gap": 1, "random_state": 0}  # a fit takes as long at any tolerance, and this one is met
-    times = {
-        k: cpu_seconds(lambda m=m: m.set_params(**settings).fit(X, y, sensitive_features=groups))[1]
-        for k, m in models.items()
-    }
-    print_table("100 groups in 10,000 rows", [{"Fit": k, "CPU (s)": t} for k, t in times.items()], digits=1)
 
 
 def hours():
@@ -201,48 +170,7 @@ def certificate():
     print_table("Certificate", rows)
 
 
-def cross_fit_only(X, y, groups, trees):
-    """The floor: both models fitted on each fold, and their held-out probabilities."""
-    for train, test in StratifiedKFold(3, shuffle=True, random_state=0).split(X, 2 * groups + y):
-        clone(trees).fit(X.iloc[train], y[train]).predict_proba(X.iloc[test])
-        model = clone(GROUP_TREES).fit(X.iloc[train].assign(label=y[train]), groups[train])
-        for label in (0, 1):
-            model.predict_proba(X.iloc[test].assign(label=label))
-
-
-def speed():
-    from fairlearn.reductions import EqualizedOdds, ExponentiatedGradient
-
-    task, trees = adult_task(), clone(TREES).set_params(n_estimators=50)
-    train = task.splits[0][0]
-    X, y, groups = task.X.iloc[train], task.y[train], task.groups[train]
-    blind = X.drop(columns=task.sensitive)
-    model = FairClassifier(
-        trees, sensitive_columns=task.sensitive, group_estimator=GROUP_TREES, random_state=0
-    )
-    ours = min(cpu_seconds(lambda: model.fit(X, y))[1] for _ in range(3))
-    floor = min(cpu_seconds(lambda: cross_fit_only(blind, y, groups, trees))[1] for _ in range(3))
-    peer = ExponentiatedGradient(trees, EqualizedOdds())
-    theirs = cpu_seconds(lambda: peer.fit(blind, y, sensitive_features=groups))[1]
-    times = {"FairClassifier": ours, "its cross-fitting alone": floor, "ExponentiatedGradient": theirs}
-    print_table("Speed", [{"Fit": k, "CPU (s)": t, "Ratio": t / ours} for k, t in times.items()], digits=2)
-
-
-def size():
-    """ACSIncome's rows, drawn with replacement. It runs first: the memory is the process's peak."""
-    task, rows = acs_task(), []
-    for n_rows in (100_000, 1_000_000):
-        drawn = np.random.default_rng(0).integers(len(task.y), size=n_rows)
-        X, y = task.X.iloc[drawn], task.y[drawn]
-        model = FairClassifier(TREES, sensitive_columns=task.sensitive, random_state=0)
-        seconds = cpu_seconds(lambda model=model, X=X, y=y: model.fit(X, y))[1]
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        rows.append({"Rows": n_rows, "CPU (s)": seconds, "Peak memory (GB)": peak})
-    print_table("Size", rows, digits=2)
-
-
 PARTS = {
-    "size": size,
     "adult": lambda: classification(adult_task(), modes=(True, False), max_gap=0.03),
     "acs": lambda: classification(acs_task(), max_gap=0.02),
     "bank": lambda: classification(bank_task(), balanced_accuracy_score, class_weight="balanced"),
@@ -250,9 +178,6 @@ PARTS = {
     "toxicity": toxicity,
     "hours": hours,
     "certificate": certificate,
-    "speed": speed,
-    "row": one_row,
-    "groups": many_groups,
 }
 
 if __name__ == "__main__":

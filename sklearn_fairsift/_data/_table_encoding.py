@@ -257,20 +257,20 @@ def _frequent_categories(column: Column, originals: RowIndex) -> dict[str, int]:
     """The rows of each category that enough of the ``originals`` have. The key of a null is ""."""
     codes, values = column.factorize()
     keys = ["", *map(category_key, values)]
-    counts = pd.Series(np.bincount(codes + 1, minlength=len(keys))).groupby(keys).sum()
-    n_originals = pd.Series(np.bincount(codes[originals] + 1, minlength=len(keys))).groupby(keys).sum()
-    frequent = counts[n_originals >= MIN_CATEGORY_ROWS]
-    n_present = counts.drop("").sum()
-    n_lost = n_present - frequent.drop("", errors="ignore").sum()
+    key_codes, distinct = pd.factorize(np.array(keys, dtype=object), sort=True)
+    counts = np.bincount(key_codes[codes + 1], minlength=len(distinct))
+    is_frequent = np.bincount(key_codes[codes[originals] + 1], minlength=len(distinct)) >= MIN_CATEGORY_ROWS
+    n_present = counts[distinct != ""].sum()
+    n_lost = counts[(distinct != "") & ~is_frequent].sum()
     if n_lost > n_present / 2:
-        outcome = "is left out" if frequent.empty else "is mostly unused"
+        outcome = "is mostly unused" if is_frequent.any() else "is left out"
         warn(
             f"{column} {outcome}: {n_lost / n_present:.0%} of its values are in under {MIN_CATEGORY_ROWS} "
             "distinct rows, which is too few to learn from. Drop it if it is an ID, embed it if it is free "
             "text, or merge its categories.",
             IgnoredColumnWarning,
         )
-    return frequent.to_dict()
+    return dict(zip(distinct[is_frequent].tolist(), counts[is_frequent].tolist(), strict=True))
 
 
 def _looks_like_id(column: Column) -> bool:

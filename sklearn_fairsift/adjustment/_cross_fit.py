@@ -288,7 +288,7 @@ def _align_equal_rows(problem: Problem, models: FoldModels, predictions: Predict
     _, one_of_each_person = np.unique(sample.cv_groups, return_index=True)
     n_people = np.bincount(kinds[one_of_each_person], minlength=kinds.max() + 1)
     rows = np.flatnonzero(n_people[kinds] >= MANY_ALIKE)
-    if not len(rows):
+    if len(rows) < MAX_TIED_SHARE * len(sample):
         return predictions
     _, first, places = np.unique(kinds[rows], return_index=True, return_inverse=True)
     final = models.predict(sample.take(rows[first]).X)

@@ -237,7 +237,7 @@ class Retrainer:
         return self.programme.solve(self.aim, rounds[-1].multipliers, offset), offset
 
     def _residual(self, candidate: Round) -> Floats:
-        """What the offset failed to foresee, less each rate's mean over the groups, which no constraint sees."""
+        """The offset's error, less each rate's mean over the groups, which no constraint sees."""
         is_constrained = self.programme.is_constrained
         residual = is_constrained * (self._offset(candidate.rates, candidate.multipliers) - candidate.offset)
         n_groups = is_constrained.sum(axis=1, keepdims=True)

@@ -163,6 +163,10 @@ def adjuster_cases():
             FairClassifier(GaussianNB(), **parity, selection_rate=0.3, pos_label="yes").fit(PLAIN, Y),
             PLAIN,
         ),
+        "fair_classifier_retrained": (
+            FairClassifier(GaussianNB(), **parity, strategy="retrain").fit(PLAIN, Y),
+            PLAIN,
+        ),
         "fair_score_classifier": (FairScoreClassifier(GaussianNB(), **parity).fit(PLAIN, Y), PLAIN),
         "fair_regressor": (
             FairRegressor(LinearRegression(), **shared, max_gap=0.3).fit(PLAIN, NUMBERS.sum(axis=1)),

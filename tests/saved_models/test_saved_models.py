@@ -83,10 +83,17 @@ def test_a_saved_partial_fit_continues_as_it_would_have(path):
 def test_a_saved_adjuster_keeps_its_explanation_and_its_front(path):
     model, X, record = load(path)
     loosened = model.with_tolerance(0.35)
-    found = {"explanation": model.explain(X), "front": model.front_, "loosened": loosened.explain(X)}
+    found = {"explanation": model.explain(X), "loosened": loosened.explain(X)}
     for name, frame in found.items():
         expected = pd.DataFrame(record[name])
         pd.testing.assert_frame_equal(frame, expected, check_dtype=False, rtol=0, atol=1e-9)
+
+    # A rule that was recorded under several tolerances is listed once, and the unadjusted one has no status.
+    recorded = pd.DataFrame(record["front"]).sort_values("chosen", ascending=False, kind="stable")
+    figures = recorded.columns.drop(["tolerance", "status", "chosen"])
+    expected = recorded.drop_duplicates(figures).sort_index(ignore_index=True)
+    expected["status"] = expected["status"].where(expected.index > 0)
+    pd.testing.assert_frame_equal(model.front_, expected, check_dtype=False, rtol=0, atol=1e-9)
 
 
 @over("ear_stage_*")

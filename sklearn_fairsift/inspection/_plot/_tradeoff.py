@@ -155,15 +155,10 @@ class TradeoffDisplay:
         if score == "accuracy" and model.class_weight == "balanced":
             score = "balanced_accuracy"
         labels = [f"{'min_ratio' if by_ratio else 'max_gap'}={value:g}" for value in front["tolerance"]]
-        # Tolerances that gave one rule are one point, named for the loosest unless another was asked for.
-        is_repeat = front.duplicated([score, "gap"]) & ~front["chosen"]
         return cls(
             front[score].to_numpy(),
             front["ratio" if by_ratio else "gap"].to_numpy(),
-            labels=[
-                "" if repeat else label
-                for label, repeat in zip(["unadjusted", *labels[1:]], is_repeat, strict=True)
-            ],
+            labels=["unadjusted", *labels[1:]],
             chosen=int(front["chosen"].argmax()),
             max_gap=None if by_ratio else model.max_gap,
             score_name=_SCORE_NAMES[score],
