@@ -2,6 +2,7 @@
 
 import argparse
 import resource
+import warnings
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, train_test_split
 
 from sklearn_fairsift import FairClassifier, FairRegressor
+from sklearn_fairsift.exceptions import SmallCellWarning
+from sklearn_fairsift.metrics import fairness_gap
 
 
 def fit_oxonfair(X, y, groups, seed):
@@ -97,20 +100,20 @@ def wide():
             embed(texts.iloc[sampled].tolist()),
             is_toxic[sampled],
             terms[commonest].to_numpy()[sampled],
-            {"intersectional": False, "constraint": "false_positive_rate", "max_gap": 0.1},
+            {"intersectional": False, "constraint": "false_positive_rate"},
         ),
     }
     rows = []
-    for name, (X, y, groups, params) in cases.items():
+    for name, (X, y, groups, compared) in cases.items():
         for group_model in (None, LogisticRegression()):
-            model = FairClassifier(LogisticRegression(C=10), group_estimator=group_model, **params)
+            model = FairClassifier(LogisticRegression(C=10), group_estimator=group_model, **compared)
             runs = []
             for seed in SEEDS:
                 for train, test in StratifiedKFold(2, shuffle=True, random_state=0).split(X, y):
                     fit = partial(model.set_params(random_state=seed).fit, sensitive_features=groups[train])
                     _, seconds = cpu_seconds(partial(fit, X[train], y[train]))
                     predicted = model.predict(X[test])
-                    gap = gap_of(y[test], predicted, groups[test]) if groups.ndim == 1 else np.nan
+                    gap = fairness_gap(y[test], predicted, sensitive_features=groups[test], **compared)
                     runs.append({"Accuracy": np.mean(predicted == y[test]), "Gap": gap, "CPU (s)": seconds})
             label = {"Data": name, "Group model": "default" if group_model is None else "logistic"}
             rows.append(label | pd.DataFrame(runs).mean().to_dict())
@@ -147,6 +150,7 @@ def size():
 PARTS = {"size": size, "plain": plain_fits, "peers": peers, "wide": wide, "groups": many_groups}
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", SmallCellWarning)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}")
     for part in parser.parse_args().parts:

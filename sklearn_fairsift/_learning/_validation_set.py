@@ -88,7 +88,7 @@ class ValidationSet:
 
     def _where(self, attribute: Groups) -> str:
         is_one_of_several = len(self.attributes) > 1 and len(attribute.names) == 1
-        return f" in {attribute.names[0]!r}" if is_one_of_several else ""
+        return f" in column {attribute.names[0]!r}" if is_one_of_several else ""
 
     def _count(self, table: ContingencyTable, outputs: Codes) -> ContingencyTable:
         return table.with_outputs(outputs, self.measures.indicators.shape[1]).merged()

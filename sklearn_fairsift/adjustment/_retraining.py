@@ -17,6 +17,8 @@ References
 ----------
 Agarwal, A., Beygelzimer, A., Dudík, M., Langford, J. and Wallach, H. (2018). A reductions approach to fair
 classification. International Conference on Machine Learning.
+Walker, H. F. and Ni, P. (2011). Anderson acceleration for fixed-point iterations. SIAM Journal on Numerical
+Analysis.
 """
 
 from dataclasses import dataclass, replace

@@ -112,3 +112,30 @@ def test_a_model_of_format_2(name, serve):
     assert output.tolist() == (
         pytest.approx(expected, abs=1e-4) if expected.dtype.kind == "f" else expected.tolist()
     )
+
+
+def test_a_retrained_model_is_its_one_model_and_a_threshold(people, assert_served):
+    X, score, new = people
+    X = as_categories(X)
+    new = as_categories(new[new["job"] != "Pilot"])
+    inner = LGBMClassifier(n_estimators=10, verbose=-1, n_jobs=1)
+    model = FairClassifier(inner, strategy="retrain", max_gap=0.1, **SETTINGS)
+    assert_served(model.fit(X, np.where(score > 6, "yes", "no")), X, new)
+
+
+@pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds"])
+def test_the_linear_model_of_the_groups_in_an_embedding(constraint, assert_served):
+    rng = np.random.default_rng(0)
+    groups = rng.integers(2, size=1200)
+    X = (rng.normal(size=(1200, 80)) + 0.3 * groups[:, None]).astype(np.float32)
+    y = X[:, :5].sum(axis=1) + rng.logistic(size=1200) > 0.7
+    model = FairClassifier(LogisticRegression(), constraint=constraint, max_gap=0.1, random_state=0)
+    assert_served(model.fit(X[:1000], y[:1000], sensitive_features=groups[:1000]), X[:1000], X[1000:])
+
+
+def test_a_rule_that_keeps_a_model_monotone(people, assert_served):
+    X, score, new = people
+    columns = [*NUMBERS, "sex"]
+    inner = LGBMClassifier(n_estimators=10, monotone_constraints=[1, 0], verbose=-1, n_jobs=1)
+    model = FairClassifier(inner, max_gap=0.2, **SETTINGS).fit(X[columns], score > 6)
+    assert_served(model, X[columns], new[columns])
