@@ -29,7 +29,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._data import Codes, Floats
-from .._learning._search import SLACK, Quota
+from .._learning._search import Quota
 from .._learning._solver import Multipliers
 from .._learning._validation_set import ValidationSet
 from .._maps._adjustment import Decision, Membership, in_blocks
@@ -45,7 +45,9 @@ from ._routing import weight_argument
 #: Each round fits a copy for every fold. After the usual number, only a miss beyond noise earns more.
 USUAL_ROUNDS = 3
 MAX_ROUNDS = 8
-MAX_FINAL_FITS = 4
+MAX_FINAL_FITS = 3
+#: A miss of this many standard errors is not worth another round.
+SLACK = 0.25
 #: A model follows a change of the multipliers far more gradually than the rule does. The programme mimics
 #: that at this many times the rule's temperature.
 SMOOTHING = 16.0
@@ -225,8 +227,7 @@ class Retrainer:
             return Round([model], threshold, decisions, rates, multipliers, offset)
 
         rounds = [fit_final(copies.multipliers, copies.offset)]
-        allowed_miss = self._miss(copies) + self.aim.precision
-        while self._miss(rounds[-1]) > allowed_miss and len(rounds) < MAX_FINAL_FITS:
+        while self._miss(rounds[-1]) > self._miss(copies) and len(rounds) < MAX_FINAL_FITS:
             rounds.append(fit_final(*self._next_rule(rounds)))
         best = min(rounds, key=self._miss)
         return best, Drift(best.decisions, copy_decisions, weights)
@@ -311,7 +312,8 @@ class Retrainer:
         rates = candidate.rates[:n_rates]
         shortfall = self.loosest.first(n_rates).violation(rates)
         excess = -self.strictest.first(n_rates).violation(rates) if candidate.multipliers.net.any() else 0
-        return max(shortfall - self.aim.precision, excess - SLACK * self.aim.precision, 0)
+        slack = max(SLACK * self.search.standard_errors.max(), self.aim.precision)
+        return max(shortfall - slack, excess - slack, 0)
 
 
 def anderson_step(points: Floats, residuals: Floats, step: float, noise: float) -> Floats:

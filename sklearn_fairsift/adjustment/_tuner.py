@@ -15,8 +15,9 @@ from ._held_out import HeldOut
 from ._models import Predictions
 from ._review import Quality, Review
 
-#: What ``max_odds_shift="auto"`` tries, in order.
-AUTO_CAPS = (9.0, 14.0, 24.0, 49.0, 99.0, None)
+#: What ``max_odds_shift="auto"`` tries, in order. The last is finite, so a probability of 0 or 1 is never
+#: overruled: the folds' mean, which new rows get, is seldom as certain, and the rule would overshoot on them.
+AUTO_CAPS = (9.0, 14.0, 24.0, 49.0, 99.0, 9999.0)
 #: It loosens a cap that costs this much accuracy.
 MAX_CAP_COST = 0.005
 #: Once this many tolerances in a row are missed, stricter ones are out of reach too.
