@@ -60,7 +60,7 @@ def takers_of_groups():
         elif inspect.isfunction(value) and "sensitive_features" in parameters(value):
             yield name, parameters(value)
         elif inspect.isclass(value):
-            for method, function in inspect.getmembers(value, inspect.isroutine):
+            for method, function in inspect.getmembers(value, lambda m: inspect.isroutine(m) and callable(m)):
                 is_own = not method.startswith(("_", "set_")) and method != "fit_transform"
                 if is_own and name != "AssociationResult" and "sensitive_features" in parameters(function):
                     yield f"{name}.{method}", parameters(function) | (parameters(value) & {MISSING})

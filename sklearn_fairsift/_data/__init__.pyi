@@ -30,6 +30,7 @@ from ._groups import TWO_WAYS_IN as TWO_WAYS_IN
 from ._groups import Groups as Groups
 from ._groups import is_continuous as is_continuous
 from ._groups import match_groups as match_groups
+from ._labels import are_continuous_predictions as are_continuous_predictions
 from ._labels import classes_needed as classes_needed
 from ._labels import encode_labels as encode_labels
 from ._labels import looks_continuous as looks_continuous

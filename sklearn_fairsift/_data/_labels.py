@@ -92,6 +92,30 @@ def looks_continuous(labels: Codes, classes: AnyArray) -> bool:
     return bool(not counts_up or sizes.max() > _MAX_CLASS_IMBALANCE * sizes.min())
 
 
+def are_continuous_predictions(y_true: UserData, y_pred: UserData) -> bool:
+    """Whether predictions are a regressor's. Fractions that may be a classifier's scores are an error."""
+    predicted, *others = (column.values for column in columns_of(y_pred, "y_pred"))
+    true = None if y_true is None else columns_of(y_true, "y_true")[0].values
+    if others:
+        return False
+    if true is not None and _has_fractions(true):
+        return _has_fractions(predicted) or len(pd.unique(predicted)) > 2
+    if not _has_fractions(predicted):
+        return False
+    may_be_probabilities = pd.Series(predicted).dropna().between(0, 1).all()
+    if (
+        true is not None
+        and true.dtype.kind in "iuf"
+        and len(pd.unique(true)) > 2
+        and not may_be_probabilities
+    ):
+        return True
+    raise ValueError(
+        "y_pred is continuous, and class labels are needed. If it holds probabilities or scores, pass them "
+        "as y_score, with the decisions as y_pred. For amounts such as pay, pass task='regression'."
+    )
+
+
 def warn_if_continuous(labels: Codes, classes: AnyArray) -> None:
     """Tell the user of a classifier that its target looks like one for regression."""
     if looks_continuous(labels, classes):
@@ -124,6 +148,10 @@ def _label_column(y: UserData, name: str, n_rows: int | None) -> Column:
             "needed. If it holds probabilities or scores, pass the output of predict."
         )
     return column
+
+
+def _has_fractions(values: AnyArray) -> bool:
+    return values.dtype.kind == "f" and bool((pd.Series(values) % 1 > 0).any())
 
 
 def _is_fraction(value: Label) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._data import Label
 from ._blocks import Block, Verdict, retitled
 from ._html import render_html
 from ._json import render_json
@@ -23,8 +24,13 @@ class Report(ABC):
 
     @property
     def verdict(self) -> str:
-        """The finding, and what limits it, in words."""
+        """The finding, in words."""
         return self._verdict().text
+
+    @property
+    def caveats(self) -> list[str]:
+        """What else bears on the verdict, a sentence each."""
+        return list(self._verdict().caveats)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the verdict and every attribute as plain JSON values.
@@ -39,7 +45,11 @@ class Report(ABC):
         return render_json(self._blocks())
 
     def to_html(
-        self, path: Any = None, *, title: str | None = None, details: Mapping[Any, Any] | None = None
+        self,
+        path: str | Path | None = None,
+        *,
+        title: str | None = None,
+        details: Mapping[Label, object] | None = None,
     ) -> str:
         """Render the report as one self-contained page, with no script and nothing to fetch.
 

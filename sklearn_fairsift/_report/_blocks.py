@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
+from .._data import Label
 from ._charts import Chart
-from ._table import Table, printable
+from ._format import printable
+from ._table import ReportTable
+
+MAX_VERDICT_SENTENCES = 2
 
 
 @dataclass(frozen=True)
@@ -19,11 +23,21 @@ class Title:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The finding. It opens the page, and ends the text, where a terminal leaves it in view."""
+    """The finding and its caveats. They open the page, and end the text, which a terminal leaves in view."""
 
     finding: str
     status: str | None = None
-    has_limits: bool = False
+    caveats: Sequence[str] = ()
+    #: Whether a caveat weakens a pass, which the page then says beside it.
+    has_reservations: bool = False
+
+    @classmethod
+    def from_sentences(
+        cls, findings: Sequence[str], caveats: Sequence[str], status: str | None = None
+    ) -> Self:
+        """The first findings make the verdict, and any others join the caveats."""
+        leading = " ".join(findings[:MAX_VERDICT_SENTENCES])
+        return cls(leading, status, [*findings[MAX_VERDICT_SENTENCES:], *caveats])
 
     @property
     def text(self) -> str:
@@ -72,7 +86,7 @@ class Charts:
 class Facts:
     """Named values, such as the settings, on the page only."""
 
-    facts: Mapping[str, Any]
+    facts: Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -91,23 +105,29 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Values:
+class JsonValues:
     """Results at full precision, in the JSON only."""
 
-    values: Mapping[str, Any]
+    values: Mapping[str, object]
 
 
-Block = Title | Verdict | Figures | Table | Listing | Note | Heading | Charts | Facts | Method | Values
+Block = (
+    Title | Verdict | Figures | ReportTable | Listing | Note | Heading | Charts | Facts | Method | JsonValues
+)
 
 
-def retitled(blocks: Sequence[Block], title: str | None, details: Mapping[Any, Any] | None) -> list[Block]:
+def retitled(
+    blocks: Sequence[Block], title: str | None, details: Mapping[Label, object] | None
+) -> list[Block]:
     """The blocks with a user's title above their own, and with the user's details."""
     if not isinstance(details, Mapping | None):
         raise TypeError(f"details must be a dict, such as {{'Auditor': 'A. Name'}}; got {details!r}.")
     own, *rest = blocks
     assert isinstance(own, Title)
     facts = {printable(name): " ".join(str(value).split()) for name, value in (details or {}).items()}
-    return [Title(printable(title), own.text, facts) if title else Title(own.text, details=facts), *rest]
+    if not title:
+        return [Title(own.text, details=facts), *rest]
+    return [Title(printable(title), own.text, facts), *rest]
 
 
 def with_section(blocks: Sequence[Block], section: Sequence[Block]) -> list[Block]:

@@ -3,12 +3,13 @@
 import datetime
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+
+import jinja2
 
 from .. import __version__
 from ._blocks import Block
 from ._charts import COLOURS
-from ._table import number, printable
+from ._format import number, printable
 
 
 def render_html(blocks: Sequence[Block], *, whole_page: bool = True) -> str:
@@ -18,9 +19,7 @@ def render_html(blocks: Sequence[Block], *, whole_page: bool = True) -> str:
 
 
 @cache
-def _templates() -> Any:
-    import jinja2  # text and JSON do not wait for it
-
+def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

@@ -7,27 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._blocks import Block, Title, Values, Verdict
-from ._table import Table
+from ._blocks import Block, JsonValues, Title, Verdict
+from ._table import ReportTable
 
 
 def render_json(blocks: Sequence[Block]) -> dict[str, Any]:
     """The verdict, the values and the tables that have a key, ready for ``json.dump``."""
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     for block in blocks:
         match block:
             case Title(text, _, details):
-                found |= {"title": text} | ({"details": details} if details else {})
+                found["title"] = text
+                if details:
+                    found["details"] = details
             case Verdict():
-                found["verdict"] = block.text
-            case Values(values):
+                found |= {"verdict": block.text, "caveats": list(block.caveats)}
+            case JsonValues(values):
                 found |= values
-            case Table(key=str(key)):
+            case ReportTable(key=str(key)):
                 found[key] = block.frame
     return _plain(found)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     """The value as dicts, lists, text, finite numbers, booleans and None.
 
     A table becomes a list of its rows, each with its index under ``"name"``.

@@ -1,50 +1,58 @@
 """A frame as a table of text, with its intervals and its marks."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from .._data import SMALL_CELL
+from ._format import number, numbers, printable
+
+#: One row of a frame, by column.
+Record = Mapping[str, Any]
 
 
-def printable(value: Any) -> str:
-    """The value as one line, with control characters spelled out."""
-    text = str(value)
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+class Limits(NamedTuple):
+    """The values that a requirement accepts."""
+
+    low: float = -math.inf
+    high: float = math.inf
 
 
-def numbers(*values: float) -> list[str]:
-    """All to three decimals, unless the size of a score or an amount calls for fewer or more."""
-    size = max((abs(value) for value in values if math.isfinite(value)), default=0)
-    form = "z,.0f" if size >= 1000 else ".2g" if 1e-12 < size < 5e-4 else "z.3f"
-    return ["n/a" if math.isnan(value) else format(value, form) for value in values]
+class Cell(NamedTuple):
+    text: str
+    is_outside: bool = False
 
-
-def number(value: float) -> str:
-    return numbers(value)[0]
+    @property
+    def marked(self) -> str:
+        """The mark stands first, so that the digits of a column stay aligned."""
+        return f"! {self.text}" if self.is_outside else self.text
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """Those of the columns in ``headings`` that ``frame`` has, after its index.
 
-    A column ``x`` is shown with its interval if there are ``x_low`` and ``x_high``. Text is shown as it is,
-    and integers and the columns in ``counts`` as whole numbers. ``rests_on`` gives, for a column, the one
-    that counts the rows behind it, so that it is marked where they are few. NaN is explained by a true
-    ``withheld``. ``footer`` has further rows by name. A ``folded`` table is on the page only, closed. With a
-    ``key``, the JSON has the frame.
+    A column ``x`` is shown with its interval if there are ``x_low`` and ``x_high``. NaN is explained by a
+    true ``withheld``.
     """
 
     caption: str
     frame: pd.DataFrame
     headings: Mapping[str, str]
+    #: Columns that are shown as whole numbers, as those of integers are.
     counts: Collection[str] = ()
+    #: For a column, the one that counts the rows behind it. It is starred where they are few.
     rests_on: Mapping[str, str] = field(default_factory=dict)
-    footer: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    #: A value outside the limits of its column stands out.
+    limits: Mapping[str, Limits] = field(default_factory=dict)
+    #: Further rows, by name.
+    footer: Mapping[str, Record] = field(default_factory=dict)
+    #: A folded table is on the page only, closed.
     folded: bool = False
+    #: The frame's key in the JSON, if it is there.
     key: str | None = None
 
     @property
@@ -52,26 +60,42 @@ class Table:
         """How many columns name a row."""
         return int(self.frame.index.nlevels)
 
-    def lines(self) -> list[list[str]]:
-        """The header, then each row."""
-        shown, index = [column for column in self.headings if column in self.frame], self.frame.index
-        lines = [[*(name or "group" for name in index.names), *(self.headings[column] for column in shown)]]
-        rows = zip(index, self.frame.to_dict("records"), strict=True)
-        named = [(label if self.n_names > 1 else [label], row) for label, row in rows]
-        named += [([name, *[""] * (self.n_names - 1)], row) for name, row in self.footer.items()]
-        lines += [[*names, *(self._cell(row, column) for column in shown)] for names, row in named]
-        return [list(map(printable, line)) for line in lines]
+    @property
+    def columns(self) -> list[str]:
+        return [column for column in self.headings if column in self.frame]
 
-    def _cell(self, row: Mapping[str, Any], column: str) -> str:
-        value, n_rows = row.get(column, ""), row.get(self.rests_on.get(column, ""), SMALL_CELL)
+    def header(self) -> list[str]:
+        names = [name or "group" for name in self.frame.index.names]
+        headings = [self.headings[column] for column in self.columns]
+        return list(map(printable, names + headings))
+
+    def rows(self) -> Iterator[list[Cell]]:
+        columns = self.columns
+        for names, record in self._records():
+            cells = [Cell(printable(name)) for name in names]
+            yield cells + [self._cell(record, column) for column in columns]
+
+    def _records(self) -> Iterator[tuple[list[object], Record]]:
+        for label, record in zip(self.frame.index, self.frame.to_dict("records"), strict=True):
+            yield list(label) if self.n_names > 1 else [label], record
+        for name, record in self.footer.items():
+            yield [name, *[""] * (self.n_names - 1)], record
+
+    def _cell(self, record: Record, column: str) -> Cell:
+        value = record.get(column, "")
         if isinstance(value, str):
-            return value
-        mark = " *" if n_rows < SMALL_CELL else ""
+            return Cell(printable(value))
+        n_rows = record.get(self.rests_on.get(column, ""), math.inf)
         if pd.isna(value):
-            return f"no rows{mark}" if n_rows == 0 else "withheld" if row.get("withheld") else "n/a"
+            if n_rows == 0:
+                return Cell("no rows *")
+            return Cell("withheld" if record.get("withheld") else "n/a")
         if column in self.counts or isinstance(value, int):
-            return f"{value:,.0f}"
-        low, high = row.get(f"{column}_low"), row.get(f"{column}_high")
-        if low is None or high is None or pd.isna(low):
-            return number(value) + mark
-        return "{} [{}, {}]".format(*numbers(value, low, high)) + mark
+            return Cell(f"{value:z,.0f}")
+        text = number(value)
+        if pd.notna(record.get(f"{column}_low")):
+            text = "{} [{}, {}]".format(*numbers(value, record[f"{column}_low"], record[f"{column}_high"]))
+        if n_rows < SMALL_CELL:
+            text += " *"
+        limits = self.limits.get(column, Limits())
+        return Cell(text, is_outside=not limits.low <= value <= limits.high)

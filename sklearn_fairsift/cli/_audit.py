@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._criteria import positive_class
 from .._data import Column, Label, encode_labels, label_order
-from .._report import Block, Note, Values, with_section
+from .._report import Block, JsonValues, Note, with_section
 from .._spelling import value_key
 from .._validation import listing
 from ..inspection import AuditReport, _long_log, audit_predictions
@@ -55,7 +55,9 @@ def _audit_each(
             audits[value] = ValueError(as_flags(str(error)))
         else:
             audits[value] = report
-            parts[f"{flags.by}: {value}"] = with_section(report._blocks(), [*notes, Values({"value": value})])
+            parts[f"{flags.by}: {value}"] = with_section(
+                report._blocks(), [*notes, JsonValues({"value": value})]
+            )
     if not parts:
         raise ValueError(f"No value of {flags.by!r} can be audited. For {values[0]!r}: {audits[values[0]]}")
     return audits, parts
@@ -86,7 +88,7 @@ def _audit(arguments: Arguments) -> AuditReport:
     has_quantities |= arguments["task"] == "regression" or arguments.get("y_score") is not None
     if len(arguments["y_pred"]) < _long_log.PART_ROWS or has_quantities or arguments["clusters"] is not None:
         return audit_predictions(**arguments)
-    return audit_predictions(**_long_log.reduced(arguments))
+    return audit_predictions(**_long_log.reduce_log(**arguments))
 
 
 def _shared_arguments(frame: pd.DataFrame, flags: Namespace) -> Arguments:

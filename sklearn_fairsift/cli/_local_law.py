@@ -2,8 +2,9 @@
 
 import datetime
 
-from .._report import Block, Note, Table, Values
+from .._report import Block, JsonValues, Note, ReportTable
 from ..inspection import AuditReport
+from ..inspection._tables import limits_of
 
 
 def local_law_blocks(
@@ -15,7 +16,9 @@ def local_law_blocks(
     today = datetime.date.today().isoformat()
     blocks: list[Block] = [
         Note(f"Local Law 144 summary, {today}. {_who_was_assessed(report)}"),
-        Values({"local_law_144": {"date": today, "assessed": report.n_rows, "unknown": report.n_unknown}}),
+        JsonValues(
+            {"local_law_144": {"date": today, "assessed": report.n_rows, "unknown": report.n_unknown}}
+        ),
     ]
     if selections is not None:
         blocks += _tables(selections, "selection", "selected")
@@ -54,7 +57,7 @@ def _who_was_assessed(report: AuditReport) -> str:
     )
 
 
-def _tables(report: AuditReport, kind: str, chosen: str) -> list[Table]:
+def _tables(report: AuditReport, kind: str, chosen: str) -> list[ReportTable]:
     names = {
         "count": "applicants",
         "selected": chosen,
@@ -66,10 +69,11 @@ def _tables(report: AuditReport, kind: str, chosen: str) -> list[Table]:
         headings["applicants"] = "assessments"
     tables = [*report.by_attribute.items(), (" and ".join(report.by_attribute), report.by_group)]
     return [
-        Table(
+        ReportTable(
             f"{kind.capitalize()} rates by {name}",
             table[list(names)].rename(columns=names),
             headings,
+            limits=limits_of(None, report.min_ratio),
             key=f"{kind}_rates_by_{key}",
         )
         for (name, table), key in zip(tables, ["sex", "race", "intersection"], strict=True)

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 import pandas as pd
 
 from .._data import Label
-from .._report import Block, Note, Table, Title, Values, Verdict, printable
+from .._report import Block, JsonValues, Note, ReportTable, Title, Verdict, printable
 from .._stats import worst_status
 from .._validation import listing
 from ..inspection import AuditReport
-from ..inspection._wording import missing_value_notes
+from ..inspection._names import missing_value_notes, outside_notes
+from ..inspection._tables import limits_of
 from ._log import Log
 
 _VERBS = {"fail": "missed", "inconclusive": "undecided", "pass": "met"}
@@ -25,7 +26,7 @@ def kept_rows(log: Log, flags: Namespace) -> list[Block]:
     n_kept = len(log.frame) + len(log.dropped)
     return [
         Note(f"Of the file's {log.n_rows_in_file:,} rows, only the {n_kept:,} where {conditions} count."),
-        Values({"kept": flags.keep}),
+        JsonValues({"kept": flags.keep}),
     ]
 
 
@@ -34,7 +35,7 @@ def dropped_rows(log: Log, flags: Namespace) -> list[Block]:
     if not flags.drop_incomplete:
         return []
     if log.dropped.empty:
-        return [Note("No row was incomplete."), Values({"dropped": []})]
+        return [Note("No row was incomplete."), JsonValues({"dropped": []})]
     rows = pd.concat(
         [log.frame[flags.groups].assign(_lost=False), log.dropped[flags.groups].assign(_lost=True)]
     )
@@ -46,7 +47,11 @@ def dropped_rows(log: Log, flags: Namespace) -> list[Block]:
         .sort_index(key=lambda level: level.astype(str))
     )
     caption = f"{len(log.dropped):,} incomplete rows were left out"
-    return [Table(caption, table, {"dropped": "rows left out", "share": "share of the group"}, key="dropped")]
+    return [
+        ReportTable(
+            caption, table, {"dropped": "rows left out", "share": "share of the group"}, key="dropped"
+        )
+    ]
 
 
 def overview(
@@ -69,14 +74,22 @@ def overview(
             _finding(table, flags.by) if has_limit else f"Each {flags.by} was audited alone, with no limit.",
             status,
         ),
-        Table(
-            f"Each {flags.by} (95% intervals in brackets)", table, headings, counts=["rows"], key="summary"
+        ReportTable(
+            f"Each {flags.by} (95% intervals in brackets)",
+            table,
+            headings,
+            counts=["rows"],
+            limits=limits_of(flags.tolerance, flags.min_ratio),
+            key="summary",
         ),
+        *map(Note, outside_notes(flags.tolerance, flags.min_ratio)),
         *(Note(f"{flags.by} {value} was not audited: {reason}") for value, reason in reasons.items()),
         *kept_rows(log, flags),
         *dropped_rows(log, flags),
         *map(Note, missing_value_notes(missing_values)),
-        Values({"by": flags.by, "status": status, "not_audited": reasons, "missing_values": missing_values}),
+        JsonValues(
+            {"by": flags.by, "status": status, "not_audited": reasons, "missing_values": missing_values}
+        ),
     ]
     return blocks, status
 

@@ -1,5 +1,6 @@
 from ._audit import audit as audit
-from ._audit import audit_predictions as audit_predictions
+from ._audit_predictions import audit_predictions as audit_predictions
+from ._audit_report import AuditReport as AuditReport
 from ._compare import compare as compare
 from ._comparison_report import ComparisonReport as ComparisonReport
 from ._embedding_audit import audit_embedding as audit_embedding
@@ -13,5 +14,4 @@ from ._plot._rates import GroupRatesDisplay as GroupRatesDisplay
 from ._plot._subgroups import SubgroupDisplay as SubgroupDisplay
 from ._plot._tradeoff import TradeoffDisplay as TradeoffDisplay
 from ._proxies import find_proxies as find_proxies
-from ._report import AuditReport as AuditReport
 from ._subgroups import find_subgroups as find_subgroups

@@ -1,6 +1,8 @@
-"""The findings about a classifier's decisions."""
+"""How a classifier's decisions differ between groups."""
 
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,214 +15,229 @@ from .._criteria import (
     favourable_class,
     positive_class,
 )
-from .._data import SMALL_CELL, Floats
+from .._data import SMALL_CELL, AnyArray, Floats, Label
 from .._stats import (
     RATE_KINDS,
-    ContingencyTable,
+    AdjustedRates,
     Disparity,
     RateDefinitions,
+    Rates,
     adjusted_rates,
-    chance_gap,
     divide_or_nan,
 )
 from .._validation import check_share
-from ._outcomes import Outcomes, Question
-from ._reading import read_scores
-from ._scores import calibration_table, check_direction, score_columns, score_cut, threshold_table
-from ._views import Judgement, Measured, ratio_columns, stacked, with_limits, worst_figures
+from ._audit_data import AuditData, with_limits
+from ._contrast import Contrast
+from ._options import AuditOptions
 
 
-class ClassifierAudit:
-    """The task of decisions. It measures each kind of rate of each class, in the order of ``RATE_KINDS``."""
+@dataclass(frozen=True, kw_only=True)
+class ClassificationContrast(Contrast):
+    """It estimates each kind of rate of each class. A figure compares some of those."""
 
-    outcome_name = "selection_rate"
+    criterion: Criterion
+    #: The code of the favourable class or, if there is none, of the class to show.
+    positive: int
+    is_favourable: bool
 
-    def __init__(self, outcomes: Outcomes, question: Question, y_score: Any, is_models: bool) -> None:
-        check_share("tolerance", question.requirement.gap)
-        self.question, self.classes = question, outcomes.classes or []
-        self.has_labels, n_classes = outcomes.true is not None, len(self.classes)
-        self.criterion = choose_criterion(question.constraint, has_labels=self.has_labels)
-        self.kinds = RATE_KINDS[: None if self.has_labels else 1]
-        self.measures = RateDefinitions.named(self.kinds, np.arange(n_classes), n_classes)
-        if question.requirement.min_ratio is not None or self.criterion.needs_pos_label:
-            needed_by = self.criterion.name if self.criterion.needs_pos_label else "min_ratio"
-            positive_class(self.classes, question.pos_label, needed_by)
-        favourable = favourable_class(self.classes, question.pos_label)
-        self.is_favourable = favourable is not None
-        self.positive = self._widest_class(outcomes) if favourable is None else favourable
-        self.gap_measures = self._measures_of(self.criterion, self.positive)
-        self.ratio_measures = [self.positive] * self.is_favourable
-        self.scores = None
-        if y_score is not None:
-            self.scores = read_scores(y_score, outcomes, self.positive, self.is_favourable)
-            if not is_models:
-                check_direction(self.scores, outcomes, self.positive)
-
-    def measure(self, outcomes: Outcomes) -> Measured:
-        exclusion, controls = self.question.exclusion, outcomes.controls
-        raw = Disparity.from_table(
-            outcomes.tally(),
-            self.measures,
-            exclusion,
-            assume_group_only=self.question.assume_group_only,
-            with_bounds=self.question.needs_bounds,
-        )
-        if controls is None:
-            return Measured(raw)
-        return Measured(raw, adjusted_rates(outcomes.rows(), self.measures, controls, exclusion))
-
-    def outcome(self, outcomes: Outcomes, measure: int | None = None) -> tuple[Any, Floats]:
-        kind, c = self.measures.names[self.positive if measure is None else measure]
-        scope = 1 if kind == "selection_rate" else (outcomes.true == c) == (kind == "tpr")
-        return scope, (outcomes.predicted == c) * 1.0
-
-    def name(self, measure: int) -> tuple[str, Any]:
-        kind, c = self.measures.names[measure]
-        return kind, self.classes[c]
-
-    def tables(self, judgement: Judgement) -> tuple[pd.DataFrame, dict[Any, pd.DataFrame]]:
-        n_classes, n_groups = len(self.classes), len(judgement.index)
-        columns = self._columns(judgement).items()
-        whole = pd.DataFrame({name: np.broadcast_to(x, (n_classes, n_groups)).ravel() for name, x in columns})
-        tables = [
-            whole[c * n_groups : (c + 1) * n_groups].set_axis(judgement.index) for c in range(n_classes)
-        ]
-        if adjusted := judgement.measured.adjusted:
-            for c, table in enumerate(tables):
-                ratios = adjusted.disparity.only([c]), judgement.reference, n_groups
-                tables[c] = table.assign(**ratio_columns("adjusted_impact_ratio", *ratios))
-        if self.scores is not None:
-            scored = score_columns(judgement.outcomes, self.scores, self.positive)
-            tables[self.positive] = tables[self.positive].assign(**scored)
-        return tables[self.positive], dict(zip(self.classes, tables, strict=True))
-
-    def findings(self, outcomes: Outcomes, judgements: list[Judgement], rng: Any) -> dict[str, Any]:
-        gaps = {}
-        for criterion in CONSTRAINTS.values():
-            is_shown = criterion != FALSE_POSITIVE_RATE and (
-                self.is_favourable or not criterion.needs_pos_label
-            )
-            if criterion == self.criterion:
-                gaps[criterion.name] = worst_figures("gap", [each.gap for each in judgements])
-            elif is_shown and (self.has_labels or not criterion.needs_labels):
-                measures = self._measures_of(criterion, self.positive)
-                gaps[criterion.name] = worst_figures(
-                    "gap", [each.only(measures).gap() for each in judgements]
-                )
-        table = pd.DataFrame(gaps.values(), pd.Index(list(gaps), name="constraint"))
-        found = {
-            "task": "classification",
-            "constraint": self.criterion.name,
-            "pos_label": self.classes[self.positive],
-            "has_favourable_class": self.is_favourable,
-            "gaps": table.rename(columns={"gap_low": "low", "gap_high": "high"}),
-        }
-        if any(each.gap.pair for each in judgements):
-            own = [
-                each.measured.adjusted.own if each.measured.adjusted else each.measured.raw
-                for each in judgements
-            ]
-            found["chance_gap"] = chance_gap([each.only(self.gap_measures).compared[0] for each in own], rng)
-        if self.has_labels:
-            found |= _overall(outcomes)
-        return found | (
-            {} if self.scores is None else self._score_findings(outcomes, judgements, self.scores)
+    @classmethod
+    def from_options(cls, data: AuditData, options: AuditOptions) -> Self:
+        check_share("tolerance", options.tolerance or 0)
+        criterion = choose_criterion(options.constraint, has_labels=data.true is not None)
+        if criterion.needs_pos_label:
+            positive_class(data.classes, options.pos_label, criterion.name)
+        if options.min_ratio is not None:
+            positive_class(data.classes, options.pos_label, "min_ratio")
+        favourable = favourable_class(data.classes, options.pos_label)
+        return cls(
+            data=data,
+            options=options,
+            criterion=criterion,
+            positive=_class_to_show(data, criterion, options) if favourable is None else favourable,
+            is_favourable=favourable is not None,
         )
 
-    def _measures_of(self, criterion: Criterion, positive: int) -> list[int]:
-        """Two classes mirror each other, so only the positive one's rates are listed."""
-        n_classes = len(self.classes)
-        classes = [positive] if criterion.positive_only or n_classes <= 2 else np.arange(n_classes)
-        return (
-            np.add.outer([RATE_KINDS.index(kind) * n_classes for kind in criterion.rates], classes)
-            .ravel()
-            .tolist()
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return ("selection_rate",) if self.data.true is None else RATE_KINDS
+
+    @cached_property
+    def definitions(self) -> RateDefinitions:
+        n_classes = len(self.data.classes)
+        return RateDefinitions.named(self.kinds, np.arange(n_classes), n_classes)
+
+    @cached_property
+    def raw(self) -> Disparity:
+        return Disparity.from_table(
+            self.data.table,
+            self.definitions,
+            self.options._exclusion,
+            assume_group_only=self.options.assume_group_only,
+            with_bounds=self.options._needs_bounds,
         )
 
-    def _widest_class(self, outcomes: Outcomes) -> int:
-        """The class to show where none is favourable: the last of two, or else the one that sets the gap."""
-        last = len(self.classes) - 1
-        if last < 2:
-            return last
-        tally = outcomes.by(outcomes.sample.groups.compared(self.question.intersectional)[0]).tally()
-        measures = RateDefinitions.from_criterion(self.criterion, self.classes)
-        widest = Disparity.from_table(tally, measures, self.question.exclusion, with_bounds=False).observed()
-        return last if widest is None else measures.names[widest.row][1]
+    @cached_property
+    def adjusted(self) -> AdjustedRates | None:
+        if self.data.controls is None:
+            return None
+        return adjusted_rates(self.data.rows, self.definitions, self.data.controls, self.options._exclusion)
 
-    def _columns(self, judgement: Judgement) -> dict[str, Any]:
-        """The columns of all the classes' tables, each of shape (classes, groups) or (groups,)."""
-        raw, adjusted, tally = judgement.measured.raw, judgement.measured.adjusted, judgement.outcomes.tally()
-        n_classes, is_whole = len(self.classes), tally.probabilities is None
+    @cached_property
+    def disparities(self) -> dict[str, Disparity]:
+        rate_ids = {"gap": self._rate_ids(self.criterion)}
+        if self.is_favourable:
+            rate_ids["impact_ratio"] = [self.positive]
+        compared = self.raw if self.adjusted is None else self.adjusted.disparity
+        disparities = {figure: compared.only(ids) for figure, ids in rate_ids.items()}
+        if self.adjusted is not None:
+            disparities |= {f"raw_{figure}": self.raw.only(ids) for figure, ids in rate_ids.items()}
+        for criterion in self._other_criteria():
+            disparities[criterion.name] = compared.only(self._rate_ids(criterion))
+        return disparities
 
-        def by_kind(figures: Any) -> Any:
-            return np.reshape(figures, (-1, n_classes, tally.n_groups))
+    def gap_rates(self) -> Rates:
+        """Each group's own value of the rates that the gap compares."""
+        own = self.raw if self.adjusted is None else self.adjusted.own
+        return own.only(self._rate_ids(self.criterion)).compared[0]
 
-        def as_count(figures: Floats) -> Any:
-            return figures.round().astype(np.intp) if is_whole else figures
+    def rate_name(self, figure: str, rate_id: int) -> tuple[str, Label]:
+        kind, code = self.definitions.names[rate_id]
+        return kind, self.data.classes[code]
 
-        def rate_columns(names: list[str], disparity: Disparity) -> dict[str, Any]:
-            figures = zip(
-                names, *map(by_kind, (disparity.estimates[0].values, *disparity.limits())), strict=True
-            )
-            return {key: value for each in figures for key, value in with_limits(*each).items()}
+    def row_values(self, figure: str, rate_id: int) -> tuple[Floats | float, Floats]:
+        kind, code = self.definitions.names[rate_id]
+        is_selected = (self.data.predicted == code).astype(np.float64)
+        if kind == "selection_rate":
+            return 1.0, is_selected
+        in_class = self.data.sample.labels == code
+        return (in_class if kind == "tpr" else ~in_class).astype(np.float64), is_selected
 
-        counts, rates = by_kind(raw.estimates[0].counts), rate_columns(list(self.kinds), raw)
-        columns = {"count": as_count(counts[0])}
-        if tally.frequencies.is_weighted:
-            columns["weight"] = tally.loadings.T @ tally.frequencies.weights
-        if self.has_labels:
-            right = tally.with_outputs(tally.outputs == tally.classes, 2)
-            hits, totals = right.rate_sums(
-                RateDefinitions.overall(np.array([[0.0, 1.0]])), tally.frequencies.weights
-            )
-            columns |= {"positives": as_count(counts[1]), "negatives": as_count(counts[2])}
-            columns["accuracy"] = divide_or_nan(
-                *(x if is_whole else x @ tally.unmixing.T for x in (hits, totals))
-            ).clip(0, 1)
+    def overall_mean(self) -> float:
+        weights = self.data.table.frequencies.weights
+        return float(divide_or_nan(weights @ (self.data.table.outputs == self.positive), weights.sum()))
+
+    def mean_by_group(self) -> Floats:
+        return self.raw.estimates[0].values[self.positive]
+
+    def group_frame(self) -> pd.DataFrame:
+        """Each column is first an array of shape (classes, groups), or (groups,) if the classes share it."""
+        table = self.data.table
+        n_classes = len(self.data.classes)
+        counts = self._by_kind(self.raw.estimates[0].counts)
+        rates = self._rate_columns(self.raw)
+        columns = {"count": counts["selection_rate"]}
+        if table.frequencies.is_weighted:
+            columns["weight"] = table.loadings.T @ table.frequencies.weights
+        if self.data.true is not None:
+            columns["positives"] = counts["tpr"]
+            columns["negatives"] = counts["fpr"]
+            columns["accuracy"] = self._accuracy_by_group()
             columns["balanced_accuracy"] = (rates["tpr"] + 1 - rates["fpr"]) / 2
-        selected = tally.rate_sums(RateDefinitions.overall(np.eye(n_classes)), tally.frequencies.counts)[0]
-        columns["selected"] = as_count(selected if is_whole else counts[0] * rates["selection_rate"])
-        columns |= rates | with_limits(
-            "impact_ratio", *raw.only(np.arange(n_classes)).ratios(judgement.reference)
+        if table.probabilities is None:
+            every_class = RateDefinitions.overall(np.eye(n_classes))
+            columns["selected"], _ = table.rate_sums(every_class, table.frequencies.counts)
+        else:
+            columns["selected"] = columns["count"] * rates["selection_rate"]
+        columns |= rates
+        columns |= with_limits("impact_ratio", *self.raw.only(np.arange(n_classes)).ratios(self.reference))
+        if self.data.true is not None:
+            columns |= self._predictive_values()
+        if self.adjusted is not None:
+            columns |= self._adjusted_columns(self.adjusted)
+        columns["small"] = np.min(list(counts.values()), axis=0) < SMALL_CELL
+        shape = (n_classes, table.n_groups)
+        return pd.DataFrame(
+            {name: np.broadcast_to(values, shape).ravel() for name, values in columns.items()}
         )
-        if self.has_labels:
-            columns |= _predictive_values(tally)
-        if adjusted is not None:
-            columns |= rate_columns([f"adjusted_{kind}" for kind in self.kinds], adjusted.own)
-            columns["unmatched"] = as_count(adjusted.unmatched)
-        return columns | {"small": counts.min(axis=0) < SMALL_CELL}
 
-    def _score_findings(
-        self, outcomes: Outcomes, judgements: list[Judgement], scores: Floats
-    ) -> dict[str, Any]:
-        cut = score_cut(scores, outcomes.predicted == self.positive)
-        bins = {
-            each.groups.names[0]: calibration_table(each.outcomes, scores, self.positive)
-            for each in judgements
-        }
-        return {
-            "calibration": None if any(table is None for table in bins.values()) else stacked(bins),
-            "by_threshold": threshold_table(judgements, scores, self.positive, self.criterion, cut),
-            "_score_cut": cut,
-        }
+    def _rate_ids(self, criterion: Criterion) -> list[int]:
+        """Two classes mirror each other, so only the positive one's rates are listed."""
+        every_class = len(self.data.classes) > 2 and not criterion.positive_only
+        return [
+            rate_id
+            for rate_id, (kind, code) in enumerate(self.definitions.names)
+            if kind in criterion.rates and (every_class or code == self.positive)
+        ]
+
+    def _other_criteria(self) -> list[Criterion]:
+        """Those that the rows can measure. False positive rates are in equalized odds."""
+        return [
+            criterion
+            for criterion in CONSTRAINTS.values()
+            if criterion not in (self.criterion, FALSE_POSITIVE_RATE)
+            and (self.is_favourable or not criterion.needs_pos_label)
+            and (self.data.true is not None or not criterion.needs_labels)
+        ]
+
+    def _by_kind(self, values: Floats) -> dict[str, Floats]:
+        return dict(zip(self.kinds, np.split(values, len(self.kinds)), strict=True))
+
+    def _rate_columns(self, disparity: Disparity, prefix: str = "") -> dict[str, AnyArray]:
+        values = self._by_kind(disparity.estimates[0].values)
+        low, high = map(self._by_kind, disparity.limits())
+        columns: dict[str, AnyArray] = {}
+        for kind in self.kinds:
+            columns |= with_limits(prefix + kind, values[kind], low[kind], high[kind])
+        return columns
+
+    def _adjusted_columns(self, adjusted: AdjustedRates) -> dict[str, AnyArray]:
+        columns = self._rate_columns(adjusted.own, "adjusted_")
+        columns["unmatched"] = adjusted.unmatched
+        ratios = [
+            self.ratio_columns("adjusted_impact_ratio", adjusted.disparity.only([code]))
+            for code in range(len(self.data.classes))
+        ]
+        return columns | {name: np.array([of_class[name] for of_class in ratios]) for name in ratios[0]}
+
+    def _accuracy_by_group(self) -> Floats:
+        table = self.data.table
+        weights = table.frequencies.weights
+        right = table.loadings.T @ (weights * (table.outputs == table.classes))
+        return divide_or_nan(right, table.loadings.T @ weights).clip(0, 1)
+
+    def _predictive_values(self) -> dict[str, AnyArray]:
+        """With labels and decisions swapped, the TPR is the precision, and the FPR is 1 less the NPV."""
+        n_classes = len(self.data.classes)
+        definitions = RateDefinitions.named(["tpr", "fpr"], np.arange(n_classes), n_classes)
+        swapped = Disparity.from_table(
+            self.data.table.transposed(),
+            definitions,
+            assume_group_only=self.options.assume_group_only,
+            with_bounds=False,
+        )
+        precision, omission = np.split(np.array([swapped.estimates[0].values, *swapped.limits()]), 2, axis=1)
+        npv, npv_high, npv_low = 1 - omission
+        return with_limits("precision", *precision) | with_limits("npv", npv, npv_low, npv_high)
 
 
-def _predictive_values(tally: ContingencyTable) -> dict[str, Floats]:
-    """Of the rows that are given a class, the share that are of it. Of the rest, the share that are not."""
-    n_classes = tally.shape[1]
-    measures = RateDefinitions.named(["tpr", "fpr"], np.arange(n_classes), n_classes)
-    disparity = Disparity.from_table(tally.transposed(), measures, with_bounds=False)
-    given, others = np.split(np.array([disparity.estimates[0].values, *disparity.limits()]), 2, axis=1)
-    return with_limits("precision", *given) | with_limits("npv", *(1 - others[[0, 2, 1]]))
+class Accuracies(NamedTuple):
+    accuracy: float
+    balanced_accuracy: float
+    majority_rate: float
 
 
-def _overall(outcomes: Outcomes) -> dict[str, float]:
-    """Figures over all the rows, whether or not their group is known."""
-    key, n_classes = 2 * outcomes.true + (outcomes.true == outcomes.predicted), len(outcomes.sample.classes)
-    wrong, right = np.bincount(key, outcomes.frequencies.weights, minlength=2 * n_classes).reshape(-1, 2).T
-    sizes = wrong + right
-    return {
-        "accuracy": float(right.sum() / sizes.sum()),
-        "balanced_accuracy": float(np.nanmean(divide_or_nan(right, sizes))),
-        "majority_rate": float(sizes.max() / sizes.sum()),
-    }
+def accuracies(data: AuditData) -> Accuracies:
+    """Over all the rows, whether or not their group is known."""
+    table = data.table
+    weights = table.frequencies.weights
+    sizes = np.bincount(table.classes, weights)
+    right = np.bincount(table.classes, weights * (table.classes == table.outputs))
+    return Accuracies(
+        accuracy=float(right.sum() / sizes.sum()),
+        balanced_accuracy=float(np.nanmean(divide_or_nan(right, sizes))),
+        majority_rate=float(sizes.max() / sizes.sum()),
+    )
+
+
+def _class_to_show(data: AuditData, criterion: Criterion, options: AuditOptions) -> int:
+    """The last of two classes, or else the one that sets the gap."""
+    last = len(data.classes) - 1
+    if last < 2:
+        return last
+    table = data.with_groups(data.groups.compared(options.intersectional)[0]).table
+    definitions = RateDefinitions.from_criterion(criterion, data.classes)
+    widest = Disparity.from_table(table, definitions, options._exclusion, with_bounds=False).observed()
+    if widest is None:
+        return last
+    _, code = definitions.names[widest.row]
+    return code

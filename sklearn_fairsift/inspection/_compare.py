@@ -1,69 +1,55 @@
 """Is there a less discriminatory model that performs about as well?"""
 
-import inspect
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import special
-from sklearn.metrics import get_scorer
+from sklearn.base import BaseEstimator
 
-from .._criteria import IMPACT_RATIO, get_criterion
-from .._stats import (
-    TAIL,
-    UNBOUNDED,
-    Exclusion,
-    Interval,
-    PairedTables,
-    RateDefinitions,
-    group_means,
-    largest_gap,
-    quantile_cuts,
-)
+from .._data import Label, UserData
+from .._stats import TAIL
 from .._validation import check_number, draw_seed
 from ..metrics._embedding import predict_with_groups
-from . import _models
-from ._assembly import findings_of
-from ._comparison_report import ComparisonReport, pairable
+from ._audit_report import AuditReport
+from ._comparison_report import ComparisonReport, measure_of
+from ._description import describe_call
+from ._differences import ACCURACIES, changes_by_group, differences, fairness_figures
+from ._evaluation import evaluate
 from ._favourable import favourable_labels, favourable_name, merge_favourable
-from ._findings import MIN_PEOPLE
-from ._outcomes import Outcomes, Question
-from ._reading import read_logs
-from ._report import AuditReport
-from ._scoring import N_PARTS, Replay, scores_and_errors
-from ._views import stacked, with_limits
-
-#: The scores that the tally gives. Every comparison of classifiers has them.
-ACCURACIES = ("accuracy", "balanced_accuracy")
+from ._models import model_task
+from ._options import AuditOptions
+from ._reading import read_candidates
+from ._scoring import Scorer, score_columns
+from ._verdict import is_constant
 
 
 def compare(
-    candidates: Mapping[Any, Any],
-    X: Any,
-    y: Any,
+    candidates: Mapping[Label, UserData],
+    X: UserData,
+    y: UserData,
     *,
-    sensitive_features: Any = None,
+    sensitive_features: UserData = None,
     constraint: str | None = None,
     tolerance: float | None = None,
     min_ratio: float | None = None,
-    pos_label: Any = None,
-    scoring: Any = None,
+    pos_label: UserData = None,
+    scoring: str | Scorer | None = None,
     margin: float | None = None,
     max_loss: float = 0.01,
-    controls: Any = None,
-    periods: Any = None,
-    reference: Any = None,
+    controls: UserData = None,
+    periods: UserData = None,
+    reference: Label = None,
     intersectional: bool = True,
-    group_probabilities: Any = None,
+    group_probabilities: UserData = None,
     assume_group_only: bool = False,
-    sample_weight: Any = None,
-    clusters: Any = None,
+    sample_weight: UserData = None,
+    clusters: UserData = None,
     missing_groups: str = "error",
     min_cell_size: int = 1,
     min_group_share: float = 0.0,
     task: str = "auto",
-    random_state: Any = None,
+    random_state: int | np.random.RandomState | None = None,
 ) -> ComparisonReport:
     """Say which models are less discriminatory than the first, and perform about as well.
 
@@ -117,7 +103,7 @@ default=None
     group_probabilities : DataFrame of shape (n_samples, n_groups), default=None
         Each row's probability of being in each group, as in :func:`audit_predictions`.
     assume_group_only : bool, default=False
-        As in :func:`audit_predictions`. It bears on the statuses, and not on the differences.
+        As in :func:`audit_predictions`.
     sample_weight : array-like of shape (n_samples,), default=None
         Survey weights. The scorer must take them.
     clusters : array-like of shape (n_samples,), default=None
@@ -152,26 +138,29 @@ default=None
     if not (isinstance(scoring, str | None) or callable(scoring)):
         raise TypeError(f"scoring must be one scorer, or its name; got {scoring!r}.")
     favourable = favourable_labels(pos_label)
-    question = Question.of(
+    options = AuditOptions(
         constraint=constraint,
-        pos_label=favourable_name(favourable),
         tolerance=tolerance,
         min_ratio=min_ratio,
-        min_cell_size=min_cell_size,
-        min_group_share=min_group_share,
+        pos_label=favourable_name(favourable),
         reference=reference,
-        assume_group_only=assume_group_only,
         intersectional=intersectional,
         missing_groups=missing_groups,
+        min_cell_size=min_cell_size,
+        min_group_share=min_group_share,
+        assume_group_only=assume_group_only,
     )
+
     seed = draw_seed(random_state)
     models = {
         name: each for name, each in candidates.items() if hasattr(each, "predict") or hasattr(each, "fit")
     }
-    task = _task_of(models, X, task)
-    logs = read_logs(
-        dict(candidates)
-        | {name: predict_with_groups(m, X, sensitive_features, seed) for name, m in models.items()},
+    task = _shared_task(models, X, task)
+    predictions = dict(candidates)
+    for name, model in models.items():
+        predictions[name] = predict_with_groups(model, X, sensitive_features, seed)
+    data = read_candidates(
+        predictions,
         X,
         y,
         sensitive_features,
@@ -185,178 +174,68 @@ default=None
         task=task,
         known_classes=favourable,
     )
-    logs = {name: merge_favourable(log, favourable) for name, log in logs.items()}
+    data = {name: merge_favourable(own, favourable) for name, own in data.items()}
     reports = {
-        name: AuditReport(
-            **findings_of(log, question, None, np.random.default_rng(seed)), model_name=str(name)
-        )
-        for name, log in logs.items()
+        name: replace(evaluate(own, options, np.random.default_rng(seed)), model_name=str(name))
+        for name, own in data.items()
     }
-    first, *others = logs
-    tail, baseline = TAIL / len(others), reports[first]
-    lines = [_own_figures(baseline)]
-    lines += [
-        _own_figures(reports[n]) | _differences(logs[first], logs[n], baseline, reports[n], tail)
-        for n in others
-    ]
-    table = pd.DataFrame(lines, pd.Index(list(logs), name="candidate", tupleize_cols=False))
+
+    first, *others = data
+    baseline = reports[first]
+    tail = TAIL / len(others)
+    records = {name: _own_figures(report) for name, report in reports.items()}
+    for name in others:
+        records[name] |= differences(data[first], data[name], baseline, reports[name], tail)
+    table = pd.DataFrame(records.values(), pd.Index(list(records), name="candidate", tupleize_cols=False))
+
     scoring = scoring or ("r2" if baseline.task == "regression" else "accuracy")
     score_name = scoring if isinstance(scoring, str) else "score"
     if y is not None and f"{score_name}_difference" not in table:
         scorable = models if len(favourable) == 1 else {}  # a model's own scores are of unmerged classes
-        table = table.assign(**_scores(score_name, scoring, logs, scorable, X, tail))
+        table = table.assign(**score_columns(score_name, scoring, data, scorable, X, tail))
     if margin is None:
-        margin = max_loss if isinstance(scoring, str) and not scoring.startswith("neg_") else 0.0
-    return ComparisonReport._of(
-        table,
-        changes={name: _changes_by_column(logs[first], logs[name], baseline) for name in others},
+        is_at_most_one = isinstance(scoring, str) and not scoring.startswith("neg_")
+        margin = max_loss if is_at_most_one else 0.0
+
+    if measure_of(baseline) == "gap":
+        is_fairer = table["gap_difference_high"] < 0
+        is_worse = table["gap_difference_low"] > 0
+    else:
+        is_fairer = table["impact_ratio_difference_low"] > 0
+        is_worse = table["impact_ratio_difference_high"] < 0
+    table["fairer"] = is_fairer & ~np.array([is_constant(report) for report in reports.values()])
+    table["worse"] = is_worse
+    if y is not None:
+        table["comparable"] = table[f"{score_name}_difference_low"] >= -margin
+    return ComparisonReport(
+        table=table,
+        changes={name: changes_by_group(data[first], data[name], baseline) for name in others},
         reports=reports,
-        parameters={name: _parameters(model) for name, model in models.items()},
+        parameters={name: describe_call(model) for name, model in models.items()},
         scoring=score_name,
         margin=margin,
     )
 
 
-def _task_of(models: Mapping[Any, Any], X: Any, task: str) -> str:
+def _shared_task(models: Mapping[Label, BaseEstimator], X: UserData, task: str) -> str:
     """The task that was named, or that the models agree on."""
     for name, model in models.items():
         if X is None:
             raise ValueError(f"Candidate {name!r} is a model, so X is needed.")
-        own = _models.task_of(model)
-        if len({task, own} - {"auto"}) > 1:
+        own = model_task(model)
+        if task == "auto":
+            task = own
+        elif own not in ("auto", task):
             raise TypeError(f"Candidate {name!r} is for {own}, and the comparison is of {task}.")
-        task = task if own == "auto" else own
     return task
 
 
-def _parameters(model: Any) -> str:
-    """The model's class and the parameters that are not at their defaults. A search gives what it chose."""
-    model = getattr(model, "best_estimator_", model)
-    defaults = {
-        name: repr(p.default) for name, p in inspect.signature(type(model).__init__).parameters.items()
-    }
-    given = model.get_params(deep=False) if hasattr(model, "get_params") else {}
-    changed = (
-        f"{name}={value!r}" for name, value in given.items() if repr(value) != defaults.get(name, "None")
-    )
-    return " ".join(f"{type(model).__name__}({', '.join(changed)})".split())
-
-
-def _disparities(report: AuditReport) -> list[str]:
-    has_ratio = report.has_favourable_class or (report.task == "regression" and report.controls)
-    return ["gap", "impact_ratio"] if has_ratio else ["gap"]
-
-
-def _own_figures(report: AuditReport) -> dict[str, Any]:
-    scores = ["r2"] if report.task == "regression" else ACCURACIES
-    line = {name: getattr(report, name) for name in scores if report.has_labels}
-    line |= with_limits("gap", report.gap, *report.gap_interval)
-    if "impact_ratio" in _disparities(report):
-        line |= with_limits("impact_ratio", report.impact_ratio, *report.impact_ratio_interval)
-    return line | {"status": report.status}
-
-
-def _differences(
-    old: Outcomes, new: Outcomes, first: AuditReport, second: AuditReport, tail: float
-) -> dict[str, float]:
-    """Each of the second's figures less the first's, with its interval."""
-    exclusion, classes = Exclusion(first.min_cell_size, first.min_group_share), old.classes
-    limits, paired_figures = dict.fromkeys(_disparities(first), UNBOUNDED), pairable(first)
-    if classes is None and paired_figures:
-        limits["gap"] = _distance_difference(old, new, first.gap, second.gap, exclusion, tail)
-    elif classes is not None:
-        paired = PairedTables.from_sample(old.sample, old.predicted, new.predicted, len(classes), tail)
-        for name in limits.keys() & paired_figures:
-            criterion = get_criterion(first.constraint) if name == "gap" else IMPACT_RATIO
-            measures = RateDefinitions.from_criterion(criterion, classes, first.pos_label)
-            limits[name] = paired.disparity(
-                measures, exclusion, as_ratio=name != "gap", assume_group_only=first.assume_group_only
-            )
-        scores = ACCURACIES * first.has_labels
-        limits = {name: paired.accuracy(balanced=name != "accuracy") for name in scores} | limits
-    is_changed = old.predicted != new.predicted
-    line = {"changed": float(np.average(is_changed, weights=old.sample.weights))}
-    for name, (low, high) in limits.items():
-        value = getattr(second, name) - getattr(first, name)
-        if name not in ACCURACIES:  # their own intervals bound it too, and more tightly if cells are tiny
-            (a_low, a_high), (b_low, b_high) = (getattr(each, f"{name}_interval") for each in (first, second))
-            own = value + (np.array([b_low - a_high, b_high - a_low]) - value) * special.ndtri(
-                tail
-            ) / special.ndtri(TAIL)
-            low, high = np.fmax(low, own[0]), np.fmin(high, own[1])
-        ends = (np.minimum(low, value), np.maximum(high, value)) if is_changed.any() else (value, value)
-        line |= with_limits(f"{name}_difference", value, *ends)
-    return line
-
-
-def _distance_difference(
-    old: Outcomes, new: Outcomes, old_gap: float, new_gap: float, exclusion: Exclusion, tail: float
-) -> Interval:
-    """Paired on the shares above each model's own quantiles, and widened by what lies between those."""
-    levels = [np.searchsorted(quantile_cuts(each.predicted), each.predicted) for each in (old, new)]
-    n_levels = max(np.max(levels) + 1, 2)
-    paired, measures = (
-        PairedTables.from_sample(old.sample, levels[0], levels[1], n_levels, tail),
-        RateDefinitions.overall(np.ones((1, 1))),
-    )
-    measures = measures.above(n_levels)
-    low, high = paired.disparity(measures, exclusion)
-    missed = np.fmax(
-        [
-            old_gap - largest_gap(paired.first.rate_values(measures)),
-            new_gap - largest_gap(paired.second.rate_values(measures)),
-        ],
-        0,
-    )
-    return low - missed[0], high + missed[1]
-
-
-def _scores(
-    name: str, scoring: Any, logs: Mapping[Any, Outcomes], models: Mapping[Any, Any], X: Any, tail: float
-) -> dict[str, Any]:
-    """The columns of a score that the tally does not give."""
-    first = next(iter(logs.values()))
-
-    def decoded(values: Any) -> Any:
-        return values if first.classes is None else np.array(first.classes)[values]
-
-    replays = {
-        key: Replay(models.get(key), X, log.classes, {"predict": decoded(log.predicted)})
-        for key, log in logs.items()
-    }
-    scores, errors = scores_and_errors(
-        get_scorer(scoring), replays, X if callable(scoring) else None, decoded(first.true), first.sample
-    )
-    n_clusters = N_PARTS if first.sample.clusters is None else first.sample.clusters.max() + 1
-    margins = -special.stdtrit(1 / (1 / (N_PARTS - 1) + 1 / max(n_clusters - 1, 1)), tail) * errors
-    differences = np.r_[np.nan, scores[1:] - scores[0]]
-    return {name: scores} | with_limits(
-        f"{name}_difference", differences, differences - margins, differences + margins
-    )
-
-
-def _changes_by_column(old: Outcomes, new: Outcomes, baseline: AuditReport) -> pd.DataFrame:
-    columns = old.sample.groups.compared(baseline.intersectional)
-    tables = stacked({groups.names[0]: _changes(old.by(groups), new, baseline) for groups in columns})
-    return baseline.by_group[["count"]].assign(**tables.set_axis(baseline.by_group.index))
-
-
-def _changes(old: Outcomes, new: Outcomes, baseline: AuditReport) -> pd.DataFrame:
-    """What changes for each group. Without a favourable class, nobody can be said to gain."""
-    was, now, rows = old.predicted, new.predicted, old.rows()
-    if old.classes is None:
-        values = {"raised": now > was, "lowered": now < was, "mean_change": now - was}
-    elif baseline.has_favourable_class:
-        c = old.classes.index(baseline.pos_label)
-        values = {"gained": (now == c) & (was != c), "lost": (was == c) & (now != c)}
-    else:
-        values = {f"to {label}": (now == c) & (was != c) for c, label in enumerate(old.classes)}
-    means = {
-        name: group_means(rows, own * 1.0).values[0]
-        for name, own in ({"changed": now != was} | values).items()
-    }
-    table = pd.DataFrame(means)
-    table = table.assign(**{name: table[name].clip(0, 1) for name in table if name != "mean_change"})
-    if old.classes is None:
-        table["mean_change"] = table["mean_change"].mask(rows.n_people() < MIN_PEOPLE)
-    return table
+def _own_figures(report: AuditReport) -> dict[str, object]:
+    figures = {}
+    if report.has_labels:
+        figures = {
+            name: getattr(report, name) for name in (["r2"] if report.task == "regression" else ACCURACIES)
+        }
+    for row in map(report._figure, fairness_figures(report)):
+        figures |= row.columns()
+    return figures | {"status": report.status}

@@ -1,56 +1,46 @@
-"""The result of a comparison."""
+"""The result of a comparison. ``templates/comparison.txt`` has its sentences."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
+from .._data import Label, UserData
 from .._report import (
     Block,
     Chart,
     Charts,
     Heading,
+    JsonValues,
     Listing,
     Note,
     Report,
+    ReportTable,
     Span,
     SpanChart,
-    Table,
     Title,
-    Values,
     Verdict,
     numbers,
     printable,
+    quoted,
 )
-from ._method import method
+from ._audit_report import AuditReport, method_section
+from ._charts import figure_title, span_of
+from ._differences import paired_figures
+from ._disparities import JUDGED
+from ._names import PAGE, gap_name, missing_value_notes, outside_notes, wording
 from ._plot._comparison import ComparisonDisplay
-from ._report import AuditReport
-from ._tables import headings
-from ._verdict import is_constant, limitations
-from ._wording import gap_name, listed, missing_value_notes, size
+from ._tables import headings, limits_of
+from ._verdict import limitations_of, lopsided
 
 #: The verdict describes this many candidates, the best first. The tables have all.
 MAX_DESCRIBED = 3
-_PAIRED = (
-    "The candidates decided the same rows, so the intervals for their differences from the baseline are "
-    "paired."
-)
-_UNPAIRED = "The interval for a difference in fairness runs between the ends of the two candidates' own."
-_ESTABLISHED = (
-    "The intervals are widened for the number of candidates, so that they hold for the best one too. A "
-    "candidate is fairer if its whole interval is on the fairer side of 0, and comparable if its whole "
-    "interval for the loss of performance is within the margin. Finding no alternative does not show that "
-    "none exists."
-)
 
 
-def pairable(report: AuditReport) -> list[str]:
-    """The figures of fairness that are plain rates of one set of groups, and so can be paired."""
-    if report.controls or (len(report.views) > 1 and not report.intersectional):
-        return []
-    return ["gap", "impact_ratio"] if report.reference is None else ["gap"]
+def measure_of(baseline: AuditReport) -> str:
+    """The figure that "less discriminatory" refers to."""
+    return "impact_ratio" if list(baseline._limits) == ["impact_ratio"] else "gap"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,7 +55,8 @@ class ComparisonReport(Report):
         less the baseline's is in a column such as ``gap_difference``. The ends of 95% intervals are in
         columns such as ``gap_low`` and ``gap_difference_high``. ``changed`` is the share of predictions that
         differ from the baseline's. ``fairer`` and ``comparable`` say whether it is established as less
-        discriminatory, and as no more than ``margin`` worse.
+        discriminatory, and as losing no more than ``margin``. ``worse`` says whether it is established as
+        more discriminatory.
     changes : dict of DataFrame
         For each candidate but the baseline, a row for each group: its ``count``, the share of its predictions
         that ``changed``, and the shares that ``gained`` and ``lost`` the favourable class. If no class is
@@ -82,42 +73,27 @@ class ComparisonReport(Report):
     """
 
     table: pd.DataFrame
-    changes: dict[Any, pd.DataFrame]
-    reports: dict[Any, AuditReport]
-    parameters: dict[Any, str]
+    changes: dict[Label, pd.DataFrame]
+    reports: dict[Label, AuditReport]
+    parameters: dict[Label, str]
     scoring: str
     margin: float
-
-    @classmethod
-    def _of(cls, table: pd.DataFrame, **fields: Any) -> Self:
-        """With the columns that say what is established."""
-        report = cls(table, **fields)
-        if report._measure == "gap":
-            is_fairer = table["gap_difference_high"] < 0
-        else:
-            is_fairer = table["impact_ratio_difference_low"] > 0
-        table = table.assign(
-            fairer=is_fairer & ~np.array([is_constant(each) for each in report.reports.values()])
-        )
-        if report._baseline.has_labels:
-            table = table.assign(comparable=table[f"{report.scoring}_difference_low"] >= -report.margin)
-        return replace(report, table=table)
 
     @property
     def max_loss(self) -> float:
         return self.margin
 
     @property
-    def alternatives(self) -> list[Any]:
+    def alternatives(self) -> list[Label]:
         """The candidates that are established as both fairer and comparable, the fairest first.
 
         Without labels, only the first can be established. A candidate that gives every row one class is never
         fairer.
         """
-        ranked = self._ranked()
+        ranked = self._ranked
         return ranked.index[ranked["fairer"] & ranked.get("comparable", True)].tolist()
 
-    def plot(self, ax: Any = None) -> ComparisonDisplay:
+    def plot(self, ax: UserData = None) -> ComparisonDisplay:
         """Plot each candidate's change in performance against its change in the gap or ratio.
 
         Parameters
@@ -131,12 +107,12 @@ class ComparisonReport(Report):
             The drawn display.
         """
         if self._baseline.has_labels:
-            return ComparisonDisplay(self.table, x=self._measure, y=self.scoring, max_loss=self.margin).plot(
-                ax
+            display = ComparisonDisplay(self.table, x=self._measure, y=self.scoring, max_loss=self.margin)
+        else:
+            display = ComparisonDisplay(
+                self.table, y="impact_ratio" if "impact_ratio" in self.table else "changed"
             )
-        return ComparisonDisplay(
-            self.table, y="impact_ratio" if "impact_ratio" in self.table else "changed"
-        ).plot(ax)
+        return display.plot(ax)
 
     @property
     def _baseline(self) -> AuditReport:
@@ -144,147 +120,141 @@ class ComparisonReport(Report):
 
     @property
     def _measure(self) -> str:
-        return (
-            "impact_ratio"
-            if self._baseline.tolerance is None and self._baseline.min_ratio is not None
-            else "gap"
-        )
+        return measure_of(self._baseline)
 
+    @property
     def _ranked(self) -> pd.DataFrame:
         return self.table.iloc[1:].sort_values(self._measure, ascending=self._measure == "gap", kind="stable")
 
+    @cached_property
+    def _records(self) -> dict[Label, dict[str, float]]:
+        return dict(zip(self.reports, self.table.to_dict("records"), strict=True))
+
     def _verdict(self) -> Verdict:
-        first, best = next(iter(self.reports)), self.alternatives
-        claim = f"less discriminatory than {_quoted(first)}"
-        if self._baseline.has_labels:
-            is_accuracy = self.scoring.endswith("accuracy")
-            claim += " and about as accurate" if is_accuracy else f" and comparable in {_name(self.scoring)}"
-        sentences = [f"No candidate is shown to be {claim}."]
-        if best:
-            sentences = [f"{listed(list(map(_quoted, best)))} {'is' if len(best) == 1 else 'are'} {claim}."]
-        rows = dict(zip(self._ranked().index, self._ranked().to_dict("records"), strict=True))
-        sentences += [
-            self._describe(name, rows[name]) for name in list(dict.fromkeys([*best, *rows]))[:MAX_DESCRIBED]
-        ]
-        if not self._baseline.has_labels:
-            sentences.append("There are no labels, so accuracy was not compared.")
-        limits = {name: limitations(report) for name, report in self.reports.items()}
-        shared = [limit for limit in limits[first] if all(limit in own for own in limits.values())]
-        sentences += [
-            f"{_quoted(name)}: {limit}"
-            for name, own in limits.items()
-            for limit in own
-            if limit not in shared
-        ]
-        return Verdict(" ".join(sentences + shared))
+        baseline = self._baseline
+        described = list(dict.fromkeys([*self.alternatives, *self._ranked.index]))[:MAX_DESCRIBED]
+        one_class = {name: own for name, report in self.reports.items() if (own := lopsided(report))}
+        select_most = [name for name, own in one_class.items() if own.is_favourable]
+        findings = _WORDING.statements("findings", self, baseline, list(one_class), select_most, described)
+        caveats = _WORDING.statements("context", self, baseline, list(one_class), described)
 
-    def _describe(self, name: Any, row: dict[str, Any]) -> str:
-        def change(column: str) -> str:
-            value, low, high = ("+" * x[0].isdigit() + x for x in numbers(*_difference(row, column)))
-            return f"the {_name(column)} by " + (
-                "an unknown amount" if value == "n/a" else f"{value} ({low} to {high})"
-            )
-
-        sentence = f"{_quoted(name)} changes {change(self._measure)}"
-        if self._baseline.has_labels:
-            sentence += f" and {change(self.scoring)}"
-            if not row["comparable"]:
-                is_sure = _difference(row, self.scoring)[2] < -self.margin
-                sentence += (
-                    f", which {'is' if is_sure else 'may be'} a loss"
-                    + f" of more than {self.margin:g}" * (self.margin > 0)
-                )
-        status = self.reports[name].status
-        return sentence + ("." if status is None else f"; its status is {status}.")
+        limitations = {name: limitations_of(report) for name, report in self.reports.items()}
+        shared = [
+            text for text in limitations_of(baseline) if all(text in own for own in limitations.values())
+        ]
+        for name, texts in limitations.items():
+            caveats += [f"{quoted(name)}: {text}" for text in texts if text not in shared]
+        return Verdict.from_sentences(findings, caveats + shared)
 
     def _blocks(self) -> list[Block]:
         baseline = self._baseline
-        described = {
-            printable(name): self.parameters.get(name, "given as predictions") for name in self.reports
-        }
-        performance = {"scoring": self.scoring, "margin": self.margin} if baseline.has_labels else {}
-        pairing = _PAIRED if self._measure in pairable(baseline) else _UNPAIRED
-        reports = {name: report._values() for name, report in self.reports.items()}
-        return [
-            Title(f"Comparison of {len(self.reports)} candidates on {size(baseline)}"),
+        blocks: list[Block] = [
+            Title(f"Comparison of {len(self.reports)} candidates on {PAGE.text('size', baseline)}"),
             self._verdict(),
             Heading("How the candidates differ"),
             Charts(list(self._charts())),
             Heading("Tables"),
-            *[Listing("The candidates and their parameters", described)] * bool(self.parameters),
+        ]
+        if self.parameters:
+            calls = {
+                printable(name): self.parameters.get(name, "given as predictions") for name in self.reports
+            }
+            blocks.append(Listing("The candidates and their parameters", calls))
+        notes = [
+            *outside_notes(baseline.tolerance, baseline.min_ratio),
+            *_WORDING.statements("notes", baseline),
+            *missing_value_notes(baseline.missing_values),
+        ]
+        method = _WORDING.text("method", self._measure in paired_figures(baseline))
+        performance = {"scoring": self.scoring, "margin": self.margin} if baseline.has_labels else {}
+        values = {
+            "alternatives": self.alternatives,
+            "table": self.table,
+            "changes": self.changes,
+            "reports": {name: report._json_values() for name, report in self.reports.items()},
+            "parameters": self.parameters,
+            "scoring": self.scoring,
+            "margin": self.margin,
+            "max_loss": self.margin,
+        }
+        return [
+            *blocks,
             *self._tables(),
-            *[Note(f"A row gains or loses class {baseline.pos_label}.")] * baseline.has_favourable_class,
-            *map(Note, missing_value_notes(baseline.missing_values)),
-            *method(baseline, f"{pairing} {_ESTABLISHED}", **performance),
-            Values(
-                {"alternatives": self.alternatives, "max_loss": self.margin}
-                | vars(self)
-                | {"reports": reports}
-            ),
+            *map(Note, notes),
+            *method_section(baseline, method, **performance),
+            JsonValues(values),
         ]
 
-    def _tables(self) -> Iterator[Table]:
-        baseline, first = self._baseline, _quoted(self.table.index[0])
-        scores = self.scoring, "balanced_accuracy" if self.scoring == "accuracy" else "accuracy"
-        figures = {column: _name(column) for column in [*scores, "gap", "impact_ratio"]}
+    def _tables(self) -> Iterator[ReportTable]:
+        baseline = self._baseline
+        first = quoted(self.table.index[0])
+        second_score = "balanced_accuracy" if self.scoring == "accuracy" else "accuracy"
+        figures = {column: _figure_name(column) for column in [self.scoring, second_score, *JUDGED]}
+
         caption = f"Each candidate's {gap_name(baseline)}"
-        caption += f", and impact ratio for class {baseline.pos_label}" * baseline.has_favourable_class
-        own = figures | headings("status" * (baseline.status is not None))
-        yield Table(f"{caption} (95% intervals in brackets)", self.table, own)
-        found = self.table.iloc[1:].assign(
-            **{
-                c: self.table[c].map({True: "yes", False: "not established"})
-                for c in ("fairer", "comparable")
-                if c in self.table
-            }
+        if baseline.has_favourable_class:
+            caption += f", and impact ratio for class {baseline.pos_label}"
+        shown = figures | headings("status") if baseline._limits else figures
+        limits = limits_of(baseline.tolerance, baseline.min_ratio)
+        yield ReportTable(f"{caption} (95% intervals in brackets)", self.table, shown, limits=limits)
+
+        others = self.table.iloc[1:].copy()
+        for column in others.columns.intersection(["fairer", "comparable"]):
+            others[column] = others[column].map({True: "yes", False: "not established"})
+        others.loc[others["worse"], "fairer"] = "no, worse"
+        main = {f"{column}_difference": figures.pop(column) for column in (self._measure, self.scoring)}
+        yield ReportTable(
+            f"Differences from {first}", others, main | headings("changed", "fairer", "comparable")
         )
-        differences = {f"{column}_difference": figures[column] for column in (self._measure, self.scoring)}
-        yield Table(f"Differences from {first}", found, differences | headings("changed fairer comparable"))
-        others = {
-            f"{column}_difference": name
-            for column, name in figures.items()
-            if column not in (self._measure, self.scoring)
-        }
-        if any(column in found for column in others):
-            yield Table(f"Other differences from {first}", found, others, folded=True)
+        rest = {f"{column}_difference": name for column, name in figures.items()}
+        if any(column in others for column in rest):
+            yield ReportTable(f"Other differences from {first}", others, rest, folded=True)
+
         for name, table in self.changes.items():
             shown = {column: column.replace("mean_", "mean ") for column in table} | headings("count")
-            caption = f"What {_quoted(name)} changes for each group"
-            yield Table(caption, table, shown, ["count"], folded=name not in self.alternatives)
+            caption = f"What {quoted(name)} changes for each group"
+            yield ReportTable(caption, table, shown, ["count"], folded=name not in self.alternatives)
 
     def _charts(self) -> Iterator[Chart]:
-        baseline, measure, first = self._baseline, self._measure, _quoted(self.table.index[0])
-        rows = list(zip(map(printable, self.table.index), self.table.to_dict("records"), strict=True))
-        limit = baseline.tolerance if measure == "gap" else baseline.min_ratio
-        note = "Bars are 95% intervals." + (
-            "" if limit is None else f" The dashed line is the limit, {limit:g}."
-        )
+        baseline = self._baseline
+        measure = self._measure
+        note = _WORDING.text
+        first, *others = self.reports
+        limit = baseline._limits.get(measure)
         spans = [
-            Span(name, row[measure], row[f"{measure}_low"], row[f"{measure}_high"], report.status or "")
-            for (name, row), report in zip(rows, self.reports.values(), strict=True)
+            span_of(printable(name), record, measure, self.reports[name].status or "")
+            for name, record in self._records.items()
         ]
+        yield SpanChart(figure_title(baseline, measure), note("own_figures", limit), spans, limit)
+
+        spans = self._difference_spans(measure, {"fairer": "pass", "worse": "fail"})
         yield SpanChart(
-            gap_name(baseline).capitalize() if measure == "gap" else "Impact ratio", note, spans, limit
+            f"Change in the {_figure_name(measure)}", note("fairness_change", first), spans, rule=0
         )
-        tests = [(measure, "fairer", 0.0, "Green is established as fairer.")]
-        within = f"Green is established as comparable: right of the dashed line, at {-self.margin:zg}."
-        for column, finding, rule, note in (
-            tests + [(self.scoring, "comparable", -self.margin, within)] * baseline.has_labels
-        ):
-            spans = [Span(name, *_difference(row, column), "pass" * row[finding]) for name, row in rows[1:]]
-            yield SpanChart(f"Change in the {_name(column)}", f"Against {first}. {note}", spans, rule)
+        if baseline.has_labels:
+            spans = self._difference_spans(self.scoring, {"comparable": "pass"})
+            about = note("score_change", first, self.margin)
+            yield SpanChart(f"Change in the {_figure_name(self.scoring)}", about, spans, rule=-self.margin)
         if baseline.task != "regression":
-            spans = [Span(name, row["changed"], 0, row["changed"]) for name, row in rows[1:]]
-            yield SpanChart("Decisions changed", "As a share of all rows.", spans)
+            shares = {printable(name): self._records[name]["changed"] for name in others}
+            spans = [Span(name, share, 0, share) for name, share in shares.items()]
+            yield SpanChart("Decisions changed", note("changed"), spans)
+
+    def _difference_spans(self, figure: str, tones: dict[str, str]) -> list[Span]:
+        """``tones`` has a colour for each column that says what is established."""
+        spans = []
+        for name, record in list(self._records.items())[1:]:
+            tone = next((tone for column, tone in tones.items() if record[column]), "")
+            spans.append(span_of(printable(name), record, f"{figure}_difference", tone))
+        return spans
 
 
-def _difference(row: dict[str, Any], column: str) -> tuple[float, float, float]:
-    return row[f"{column}_difference"], row[f"{column}_difference_low"], row[f"{column}_difference_high"]
-
-
-def _name(column: str) -> str:
+def _figure_name(column: str) -> str:
     return {"r2": "R²", "roc_auc": "AUC", "f1": "F1"}.get(column, column.replace("_", " "))
 
 
-def _quoted(name: Any) -> str:
-    return f"'{printable(name)}'"
+def _signed(*values: float) -> tuple[str, ...]:
+    return tuple(f"+{text}" if text[0].isdigit() else text for text in numbers(*values))
+
+
+_WORDING = wording("comparison", figure_name=_figure_name, signed=_signed)

@@ -19,19 +19,19 @@ from .._report import (
     Figure,
     Figures,
     Heading,
+    JsonValues,
     Method,
     Note,
     Report,
+    ReportTable,
     ScatterChart,
-    Table,
     Title,
-    Values,
     Verdict,
     number,
     printable,
 )
+from ._names import criterion_name, missing_value_notes
 from ._plot._embedding import EmbeddingDisplay
-from ._wording import criterion_name, missing_value_notes
 
 #: A page of search results holds about this many rows.
 N_NEIGHBORS = 10
@@ -192,9 +192,9 @@ class EmbeddingReport(Report):
             title = f"Audit of {self.eraser_name} on {self.n_rows:,} rows in {len(groups)} overlapping groups"
             caption += ", for the group that it reads best"
             by_group = f"The best probe for each group against the other rows{self._within}"
-            tables.append(Table(by_group, self.by_group, BY_GROUP_HEADINGS))
+            tables.append(ReportTable(by_group, self.by_group, BY_GROUP_HEADINGS))
         tables.append(
-            Table(caption, self.probes.rename_axis("probe"), {"before": "before", "after": "after"})
+            ReportTable(caption, self.probes.rename_axis("probe"), {"before": "before", "after": "after"})
         )
         return [
             Title(title),
@@ -218,7 +218,7 @@ class EmbeddingReport(Report):
             Heading("Method"),
             Facts({"constraint": self.constraint, "groups": ", ".join(groups)}),
             Method(_METHOD),
-            Values({"probe_before": self.probe_before, "probe_after": self.probe_after} | vars(self)),
+            JsonValues({"probe_before": self.probe_before, "probe_after": self.probe_after} | vars(self)),
         ]
 
     def _panels(self) -> dict[str, Floats]:

@@ -1,56 +1,63 @@
 """A long log as its distinct rows. One in Dask columns is reduced to them on the workers."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from .._data import as_column, local_months, time_kind
+from .._data import Label, UserData, as_column, local_months, time_kind
 from .._spelling import is_blank, is_no_answer
 from .._stats import Frequencies
 
-#: Decisions, labels and groups make few distinct rows, and clusters a few each. More are scores or IDs.
-MAX_DISTINCT, MAX_CLUSTERED = 200_000, 5_000_000
+#: Decisions, labels and groups make few distinct rows. More than this are scores or IDs.
+MAX_DISTINCT = 200_000
+#: Clusters make a few distinct rows each.
+MAX_CLUSTERED = 5_000_000
 #: The distinct rows are repeated, in proportion, to about this many. The checks on groups and labels then see
 #: how common each spelling is, and how many rows a group has.
 N_STAND_INS = 50_000
 #: A log in memory is reduced in parts of this many rows.
 PART_ROWS = 500_000
-_COLUMNS, _TABLES = ("y_true", "y_pred", "periods"), ("sensitive_features", "clusters", "controls")
+#: The arguments that are one column, and those that may be several.
+_COLUMNS = ("y_true", "y_pred", "periods")
+_TABLES = ("sensitive_features", "clusters", "controls")
 _NOT_ALIKE = (
     "The Dask columns do not hold the same rows in the same partitions. Take them from one DataFrame."
 )
 
 
-def is_lazy(value: Any) -> bool:
+def is_lazy(value: UserData) -> bool:
     """Whether it is a Dask collection, or a dict that holds one."""
     return any(map(is_lazy, value.values())) if isinstance(value, Mapping) else hasattr(value, "to_delayed")
 
 
-def reduced(arguments: dict[str, Any]) -> dict[str, Any]:
+def reduce_log(**arguments: UserData) -> dict[str, UserData]:
     """The arguments of an audit of decisions, with a few rows that stand for all and give the same report."""
-    weights, missing_groups = arguments.get("sample_weight"), arguments["missing_groups"]
-    given = {name: arguments[name] for name in (*_COLUMNS, *_TABLES) if arguments.get(name) is not None}
-    tables = {name: _columns_of(given.pop(name)) for name in _TABLES if name in given}
-    flat = given | {
-        f"{name} column {key!r}": column for name, table in tables.items() for key, column in table.items()
-    }
-    flat |= {} if weights is None else {"sample_weight": weights}
-    table = _count_lazily(flat) if is_lazy(flat["y_pred"]) else _count_in_parts(flat)
-    table = table[table["counts"] > 0]
-    if table.empty:
+    given = {name: value for name, value in arguments.items() if value is not None}
+    tables = {name: _columns_of(given[name]) for name in _TABLES if name in given}
+    columns = {name: given[name] for name in (*_COLUMNS, "sample_weight") if name in given}
+    for name, table in tables.items():
+        columns |= {_title(name, key): column for key, column in table.items()}
+
+    distinct = _count_lazily(columns) if is_lazy(columns["y_pred"]) else _count_in_parts(columns)
+    distinct = distinct[distinct["counts"] > 0]
+    if distinct.empty:
         raise ValueError("The log has no rows, or none with a weight above zero.")
-    _refuse_missing(table, missing_groups)
-    rows, frequencies = _stand_ins(
-        table, *(table[name] for name in Frequencies._fields[: 1 if weights is None else 3])
-    )
-    found = {name: {key: rows[f"{name} column {key!r}"] for key in table} for name, table in tables.items()}
-    return arguments | found | {name: rows[name] for name in given} | {"sample_weight": frequencies}
+    _refuse_missing(distinct, arguments["missing_groups"])
+
+    rows, frequencies = _stand_ins(distinct, is_weighted="sample_weight" in given)
+    reduced = arguments | {name: rows[name] for name in _COLUMNS if name in given}
+    for name, table in tables.items():
+        reduced[name] = {key: rows[_title(name, key)] for key in table}
+    return reduced | {"sample_weight": frequencies}
 
 
-def _count_lazily(columns: dict[str, Any]) -> pd.DataFrame:
+def _title(argument: str, column: Label) -> str:
+    return f"{argument} column {column!r}"
+
+
+def _count_lazily(columns: dict[str, UserData]) -> pd.DataFrame:
     import dask
 
     for name, column in columns.items():
@@ -59,37 +66,33 @@ def _count_lazily(columns: dict[str, Any]) -> pd.DataFrame:
                 f"{name} must be one Dask column, since other arguments are in Dask. Pass columns of "
                 "the same Dask DataFrame, or compute them all."
             )
-    parts = dask.compute(
-        *(dask.delayed(_within_limit)(dask.delayed(_count)(p)) for p in _partitions(columns))
-    )
+    counted = [dask.delayed(_count)(partition) for partition in _partitions(columns)]
+    parts = dask.compute(*map(dask.delayed(_within_limit), counted))
     return _within_limit(_add_up(pd.concat(parts)))
 
 
-def _count_in_parts(columns: dict[str, Any]) -> pd.DataFrame:
+def _count_in_parts(columns: dict[str, UserData]) -> pd.DataFrame:
     parts = gen_batches(len(columns["y_pred"]), PART_ROWS)
     return _add_up(
         pd.concat(_count({name: column[rows] for name, column in columns.items()}) for rows in parts)
     )
 
 
-def _stand_ins(
-    distinct: pd.DataFrame, counts: Any, weights: Any = None, squares: Any = None
-) -> tuple[pd.DataFrame, Frequencies]:
-    """Rows that stand for a log, and the amounts to pass as their ``sample_weight``.
-
-    Each distinct row stands for ``counts`` rows, with these sums of weights and of squared weights.
-    """
-    counts = np.asarray(counts, dtype=np.int64)
-    copies = np.ceil(counts * min(1, N_STAND_INS / counts.sum())).astype(np.intp)
-    rows = np.repeat(np.arange(len(counts)), copies)
-    each, extra = np.divmod(counts[rows], copies[rows])
-    own = (each + (np.arange(len(rows)) - (np.cumsum(copies) - copies)[rows] < extra)).astype(np.float64)
-    frequencies = Frequencies(own, own, own)
-    if weights is not None:
-        frequencies = Frequencies(
-            own, *(np.asarray(sums)[rows] * own / counts[rows] for sums in (weights, squares))
-        )
-    return distinct.iloc[rows].reset_index(drop=True), frequencies
+def _stand_ins(distinct: pd.DataFrame, *, is_weighted: bool) -> tuple[pd.DataFrame, Frequencies]:
+    """Copies of the distinct rows, and how many of the log's rows each copy stands for."""
+    counts = distinct["counts"].to_numpy(np.int64)
+    n_copies = np.ceil(counts * min(1, N_STAND_INS / counts.sum())).astype(np.intp)
+    sources = np.repeat(np.arange(len(counts)), n_copies)
+    copy_numbers = np.arange(len(sources)) - (np.cumsum(n_copies) - n_copies)[sources]
+    quotients, remainders = np.divmod(counts[sources], n_copies[sources])
+    own_counts = np.where(copy_numbers < remainders, quotients + 1.0, quotients)
+    rows = distinct.iloc[sources].reset_index(drop=True)
+    if not is_weighted:
+        return rows, Frequencies(own_counts, own_counts, own_counts)
+    shares = own_counts / counts[sources]
+    return rows, Frequencies(
+        own_counts, rows["weights"].to_numpy() * shares, rows["squares"].to_numpy() * shares
+    )
 
 
 def _refuse_missing(table: pd.DataFrame, missing_groups: str) -> None:
@@ -99,11 +102,11 @@ def _refuse_missing(table: pd.DataFrame, missing_groups: str) -> None:
         words = [value for value in table[name].unique() if (is_no_answer if is_group else is_blank)(value)]
         count = int(table["counts"][table[name].isna() | table[name].isin(words)].sum())
         if count and not (is_group and missing_groups == "ignore"):
-            remedy = ", or pass missing_groups='ignore'" * is_group
+            remedy = ", or pass missing_groups='ignore'" if is_group else ""
             raise ValueError(f"{name} has {count} missing values. Drop those rows{remedy}.")
 
 
-def _columns_of(table: Any) -> dict[Any, Any]:
+def _columns_of(table: UserData) -> dict[Label, UserData]:
     if isinstance(table, Mapping):
         return dict(table)
     if getattr(table, "ndim", 1) == 2:
@@ -114,13 +117,12 @@ def _columns_of(table: Any) -> dict[Any, Any]:
     return {table.name if hasattr(table, "to_frame") else 0: table}
 
 
-def _partitions(columns: dict[str, Any]) -> list[dict[str, Any]]:
+def _partitions(columns: dict[str, UserData]) -> list[dict[str, UserData]]:
     """For each block of rows, its part of each column. Rows are matched by position, as in memory."""
-    first, parts = columns["y_pred"], []
+    first = columns["y_pred"]
+    parts = []
     for column in columns.values():
-        if all(
-            hasattr(c, "chunks") and c.shape == first.shape and not np.isnan(c.size) for c in (column, first)
-        ):
+        if _is_sized_array(column) and _is_sized_array(first) and column.shape == first.shape:
             column = column.rechunk(first.chunks)
         # Optimised apart, columns of one frame would each read the files, and could be divided differently.
         parts.append(column.to_delayed(optimize_graph=False))
@@ -129,7 +131,11 @@ def _partitions(columns: dict[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, blocks, strict=True)) for blocks in zip(*parts, strict=True)]
 
 
-def _count(partition: dict[str, Any]) -> pd.DataFrame:
+def _is_sized_array(column: UserData) -> bool:
+    return hasattr(column, "chunks") and not np.isnan(column.size)
+
+
+def _count(partition: dict[str, UserData]) -> pd.DataFrame:
     indexes = [column.index for column in partition.values() if isinstance(column, pd.Series)]
     if len(set(map(len, partition.values()))) > 1 or not all(index.equals(indexes[0]) for index in indexes):
         raise ValueError(_NOT_ALIKE)

@@ -1,13 +1,15 @@
-"""The findings about amounts, such as a regressor's predictions or pay."""
+"""How a continuous outcome, such as pay or a regressor's predictions, differs between groups."""
 
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from .._criteria import DEMOGRAPHIC_PARITY
-from .._data import SMALL_CELL, Floats
+from .._data import SMALL_CELL, AnyArray, Floats, Label, Mask
 from .._stats import (
     AdjustedRates,
     ContingencyTable,
@@ -15,124 +17,165 @@ from .._stats import (
     KSDisparity,
     Rates,
     adjusted_means,
+    divide_or_nan,
     group_means,
+    margins,
     quantile_cuts,
 )
 from .._validation import check_share
-from ._findings import MIN_PEOPLE
-from ._outcomes import Outcomes, Question
-from ._scores import mean_columns
-from ._views import Judgement, Measured, ratio_columns, with_limits, worst_figures
+from ._audit_data import MIN_PEOPLE, AuditData, with_limits
+from ._contrast import Contrast
+from ._options import AuditOptions
 
-#: The quantiles of each group's predictions that the table gives.
+#: The quantiles of each group's outcome that its table gives.
 QUANTILES = {"prediction_p10": 0.1, "prediction_median": 0.5, "prediction_p90": 0.9}
 
 
-class RegressorAudit:
-    """The task of amounts. It compares whole distributions or, with controls, means."""
+@dataclass(frozen=True, kw_only=True)
+class RegressionContrast(Contrast):
+    """The gap is between whole distributions or, with controls, between means."""
 
-    outcome_name = "mean_prediction"
+    #: The distributions' rates are the shares above these values.
+    cuts: Floats
 
-    def __init__(self, outcomes: Outcomes, question: Question) -> None:
-        self.question, self.by_means = question, outcomes.controls is not None
-        given = {
-            f"constraint={question.constraint!r}": question.constraint not in (None, DEMOGRAPHIC_PARITY.name),
-            "pos_label": question.pos_label is not None,
-            "min_ratio": question.requirement.min_ratio is not None and not self.by_means,
-            "reference": question.reference is not None and not self.by_means,
+    @classmethod
+    def from_options(cls, data: AuditData, options: AuditOptions) -> Self:
+        misplaced = {
+            f"constraint={options.constraint!r}": options.constraint not in (None, DEMOGRAPHIC_PARITY.name),
+            "pos_label": options.pos_label is not None,
+            "min_ratio": options.min_ratio is not None and data.controls is None,
+            "reference": options.reference is not None and data.controls is None,
         }
-        for name in filter(given.get, given):
+        for name in filter(misplaced.get, misplaced):
             raise ValueError(
                 f"{name} applies to decisions, and these are a regressor's predictions. Leave it out, "
                 "or audit the decisions that follow from them, such as y_pred > cutoff."
             )
-        if not self.by_means:
-            check_share("tolerance", question.requirement.gap)
-        self.cuts = quantile_cuts(outcomes.predicted)
-        self.gap_measures = [0] if self.by_means else list(range(len(self.cuts)))
-        self.ratio_measures = [0] * self.by_means
+        if data.controls is None:
+            check_share("tolerance", options.tolerance or 0)
+        return cls(data=data, options=options, cuts=quantile_cuts(data.predicted))
 
-    def measure(self, outcomes: Outcomes) -> Measured:
-        rows, exclusion = outcomes.rows(), self.question.exclusion
-        if outcomes.controls is None:
-            return Measured(
-                KSDisparity.from_values(
-                    rows,
-                    outcomes.predicted,
-                    exclusion,
-                    cuts=self.cuts,
-                    assume_group_only=self.question.assume_group_only,
-                    with_bounds=self.question.needs_bounds,
-                )
-            )
+    @cached_property
+    def is_withheld(self) -> Mask:
+        return self.data.rows.n_people() < MIN_PEOPLE
 
-        def compared(means: Rates) -> Disparity:
-            shown = means.without(rows.n_people() < MIN_PEOPLE)
-            return Disparity.from_rates([shown], exclusion.excuses(rows), exclusion.min_cell_size)
+    @cached_property
+    def means(self) -> Disparity:
+        return self._compare_means(group_means(self.data.rows, self.data.predicted))
 
-        means, unmatched = adjusted_means(rows, outcomes.predicted, outcomes.controls)
-        adjusted = compared(means)
-        return Measured(
-            compared(group_means(rows, outcomes.predicted)), AdjustedRates(adjusted, adjusted, unmatched)
+    @cached_property
+    def adjusted(self) -> AdjustedRates | None:
+        if self.data.controls is None:
+            return None
+        means, unmatched = adjusted_means(self.data.rows, self.data.predicted, self.data.controls)
+        disparity = self._compare_means(means)
+        return AdjustedRates(disparity, disparity, unmatched)
+
+    @cached_property
+    def disparities(self) -> dict[str, Disparity]:
+        if self.adjusted is not None:
+            adjusted = self.adjusted.disparity
+            return {
+                "gap": adjusted,
+                "impact_ratio": adjusted,
+                "raw_gap": self.means,
+                "raw_impact_ratio": self.means,
+            }
+        distributions = KSDisparity.from_values(
+            self.data.rows,
+            self.data.predicted,
+            self.options._exclusion,
+            cuts=self.cuts,
+            assume_group_only=self.options.assume_group_only,
+            with_bounds=self.options._needs_bounds,
         )
+        return {"gap": distributions}
 
-    def outcome(self, outcomes: Outcomes, measure: int | None = None) -> tuple[Any, Floats]:
-        is_mean = measure is None or self.by_means
-        return 1, outcomes.predicted if is_mean else (outcomes.predicted > self.cuts[measure]) * 1.0
+    def rate_name(self, figure: str, rate_id: int) -> tuple[str, Label]:
+        return "prediction" if self._is_distance(figure) else "mean", None
 
-    def name(self, measure: int) -> tuple[str, Any]:
-        return "mean" if self.by_means else "prediction", None
+    def row_values(self, figure: str, rate_id: int) -> tuple[Floats | float, Floats]:
+        if self._is_distance(figure):
+            return 1.0, (self.data.predicted > self.cuts[rate_id]).astype(np.float64)
+        return 1.0, self.data.predicted
 
-    def tables(self, judgement: Judgement) -> tuple[pd.DataFrame, dict[Any, pd.DataFrame]]:
-        outcomes, rows = judgement.outcomes, judgement.outcomes.rows()
-        counts, is_withheld = rows.membership.T @ rows.frequencies.counts, rows.n_people() < MIN_PEOPLE
-        columns: dict[str, Any] = {"count": counts.astype(np.intp) if rows.probabilities is None else counts}
+    def overall_mean(self) -> float:
+        if self.data.rows.pooled().n_people().item() < MIN_PEOPLE:
+            return np.nan
+        weights = self.data.frequencies.weights
+        return float(divide_or_nan(weights @ self.data.predicted, weights.sum()))
+
+    def mean_by_group(self) -> Floats:
+        return self.means.estimates[0].values[0]
+
+    def group_frame(self) -> pd.DataFrame:
+        rows = self.data.rows
+        columns: dict[str, AnyArray] = {"count": rows.group_sums(rows.frequencies.counts)}
         if rows.frequencies.is_weighted:
             columns["weight"] = rows.loadings.T @ rows.frequencies.weights
-        columns |= mean_columns("mean_prediction", rows, outcomes.predicted)
-        columns |= zip(
-            QUANTILES, np.where(is_withheld, np.nan, _quantiles(rows, outcomes.predicted)), strict=True
-        )
-        if outcomes.true is not None:
-            errors = outcomes.predicted - outcomes.true
-            columns["mean_true"] = mean_columns("mean", rows, outcomes.true)["mean"]
-            columns |= mean_columns("mean_error", rows, errors)
-            columns |= {name: x.clip(0) for name, x in mean_columns("mae", rows, np.abs(errors)).items()}
-            columns |= {name: np.sqrt(x.clip(0)) for name, x in mean_columns("rmse", rows, errors**2).items()}
-        if adjusted := judgement.measured.adjusted:
-            figures = adjusted.own.estimates[0].values, *adjusted.own.limits()
-            columns |= with_limits("adjusted_mean", *(x[0] for x in figures))
-            columns |= ratio_columns("adjusted_impact_ratio", adjusted.own, judgement.reference, len(counts))
-            columns["unmatched"] = adjusted.unmatched.astype(np.intp)
-        return pd.DataFrame(
-            columns | {"small": counts < SMALL_CELL, "withheld": is_withheld}, judgement.index
-        ), {}
+        columns |= _limit_columns("mean_prediction", self.means)
+        quantiles = np.where(self.is_withheld, np.nan, _quantiles(rows, self.data.predicted))
+        columns |= zip(QUANTILES, quantiles, strict=True)
+        if self.data.true is not None:
+            columns |= self._error_columns(self.data.true)
+        if self.adjusted is not None:
+            columns |= _limit_columns("adjusted_mean", self.adjusted.own)
+            columns |= self.ratio_columns("adjusted_impact_ratio", self.adjusted.own)
+            columns["unmatched"] = self.adjusted.unmatched
+        columns["small"] = columns["count"] < SMALL_CELL
+        columns["withheld"] = self.is_withheld
+        return pd.DataFrame(columns)
 
-    def findings(self, outcomes: Outcomes, judgements: list[Judgement], rng: Any) -> dict[str, Any]:
-        gap = worst_figures("gap", [each.gap for each in judgements]).values()
-        index = pd.Index([DEMOGRAPHIC_PARITY.name], name="constraint")
-        found = {
-            "task": "regression",
-            "constraint": index[0],
-            "gaps": pd.DataFrame([gap], index, ["gap", "low", "high"]),
+    def _is_distance(self, figure: str) -> bool:
+        return figure == "gap" and self.data.controls is None
+
+    def _compare_means(self, means: Rates) -> Disparity:
+        excused = self.options._exclusion.excuses(self.data.rows)
+        return Disparity.from_rates([means.without(self.is_withheld)], excused, self.options.min_cell_size)
+
+    def _error_columns(self, true: Floats) -> dict[str, AnyArray]:
+        rows = self.data.rows
+        errors = self.data.predicted - true
+        mean_true, _, _ = mean_with_limits(rows, true)
+        return {
+            "mean_true": mean_true,
+            **with_limits("mean_error", *mean_with_limits(rows, errors)),
+            **with_limits("mae", *mean_with_limits(rows, np.abs(errors)).clip(0)),
+            **with_limits("rmse", *np.sqrt(mean_with_limits(rows, errors**2).clip(0))),
         }
-        if outcomes.true is not None:
-            true, weights = outcomes.true, outcomes.frequencies.weights
-            errors, spread = (
-                weights @ (true - x) ** 2 for x in (outcomes.predicted, np.average(true, weights=weights))
-            )
-            found["r2"] = float(1 - errors / spread if np.ptp(true[weights > 0]) else errors == 0)
-        return found
+
+
+def mean_with_limits(rows: ContingencyTable, values: Floats) -> Floats:
+    """Each group's mean, lower limit and upper limit, in three rows. NaN for a group of too few people."""
+    means = group_means(rows, values).without(rows.n_people() < MIN_PEOPLE)
+    below, above = margins(means)
+    return np.vstack([means.values, means.values - below, means.values + above])
+
+
+def r2(data: AuditData) -> float:
+    """R² over all the rows. A constant target scores 1 if it is predicted exactly, and otherwise 0."""
+    assert data.true is not None
+    weights = data.frequencies.weights
+    residual = weights @ (data.true - data.predicted) ** 2
+    if np.ptp(data.true[weights > 0]) == 0:
+        return float(residual == 0)
+    total = weights @ (data.true - np.average(data.true, weights=weights)) ** 2
+    return float(1 - residual / total)
+
+
+def _limit_columns(name: str, means: Disparity) -> dict[str, AnyArray]:
+    return with_limits(name, *np.vstack([means.estimates[0].values, *means.limits()]))
 
 
 def _quantiles(rows: ContingencyTable, values: Floats) -> Floats:
     """The least value at which each group's share reaches each of the ``QUANTILES``: (quantiles, groups)."""
-    order, found = np.argsort(values), np.full((len(QUANTILES), rows.n_groups), np.nan)
+    order = np.argsort(values)
+    quantiles = np.full((len(QUANTILES), rows.n_groups), np.nan)
     members = sparse.csc_array(rows.loadings[order])
     for group, own in enumerate(np.split(np.arange(members.nnz), members.indptr[1:-1])):
         places = order[members.indices[own]]
         totals = np.cumsum(members.data[own] * rows.frequencies.weights[places])
         if len(totals) and totals[-1] > 0:
             reached = np.maximum.accumulate(totals / totals[-1])
-            found[:, group] = values[places[np.searchsorted(reached, list(QUANTILES.values()))]]
-    return found
+            quantiles[:, group] = values[places[np.searchsorted(reached, list(QUANTILES.values()))]]
+    return quantiles

@@ -1,15 +1,19 @@
 """Any scorer on several candidates, with intervals for their differences, from one pass of each model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
+from scipy import special
 from sklearn.base import BaseEstimator
+from sklearn.metrics import get_scorer
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from .._data import Floats, Sample, Table, as_array
+from .._data import AnyArray, Codes, Label, Table, UserData, as_array
+from ._audit_data import AuditData, with_limits
+
+Scorer = Callable[..., float]
 
 #: The parts of the rows that are scored. A standard error from this many is right to about 7%.
 N_PARTS = 100
@@ -24,38 +28,35 @@ class Replay(BaseEstimator):
     ``model`` is None where only the predictions are known.
     """
 
-    model: Any
-    X: Any
-    classes: list[Any] | None
-    responses: dict[str, Any] = field(default_factory=dict)
-    rows: Any = None
-    X_part: Any = None
+    model: BaseEstimator | None
+    X: UserData
+    classes: list[Label]
+    responses: dict[str, AnyArray] = field(default_factory=dict)
+    rows: Codes | None = None
+    X_part: UserData = None
 
     @property
-    def classes_(self) -> Any:
+    def classes_(self) -> AnyArray:
         return np.asarray(getattr(self.model, "classes_", self.classes))
 
     def __sklearn_tags__(self) -> Tags:
-        if self.classes is None:
-            return replace(
-                super().__sklearn_tags__(), estimator_type="regressor", regressor_tags=RegressorTags()
-            )
-        return replace(
-            super().__sklearn_tags__(), estimator_type="classifier", classifier_tags=ClassifierTags()
-        )
+        tags = super().__sklearn_tags__()
+        if self.classes:
+            return replace(tags, estimator_type="classifier", classifier_tags=ClassifierTags())
+        return replace(tags, estimator_type="regressor", regressor_tags=RegressorTags())
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: UserData) -> AnyArray:
         return self._respond("predict", X)
 
     @available_if(lambda self: hasattr(self.model, "predict_proba"))
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: UserData) -> AnyArray:
         return self._respond("predict_proba", X)
 
     @available_if(lambda self: hasattr(self.model, "decision_function"))
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: UserData) -> AnyArray:
         return self._respond("decision_function", X)
 
-    def _respond(self, method: str, X: Any) -> Any:
+    def _respond(self, method: str, X: UserData) -> AnyArray:
         if X is not self.X_part:  # the scorer made rows of its own
             return getattr(self.model, method)(X)
         if method not in self.responses:
@@ -63,34 +64,62 @@ class Replay(BaseEstimator):
         return self.responses[method][self.rows]
 
 
-def scores_and_errors(
-    scorer: Callable[..., float], candidates: dict[Any, Replay], X: Any, y: Any, sample: Sample
-) -> tuple[Floats, Floats]:
-    """Each candidate's score, and the standard error of its difference from the first's.
+def score_columns(
+    name: str,
+    scoring: str | Scorer,
+    data: Mapping[Label, AuditData],
+    models: Mapping[Label, BaseEstimator],
+    X: UserData,
+    tail: float,
+) -> dict[str, AnyArray]:
+    """Each candidate's score, and its difference from the first's, with limits that leave ``tail`` each side.
 
-    The errors come from scoring random parts of the rows, or of the clusters: a delete-d jackknife.
+    The standard errors come from scoring random parts of the rows, or of the clusters: a delete-d jackknife.
     """
-    table = None if X is None else Table(X, allow_nd=True)
+    first = next(iter(data.values()))
+    sample = first.sample
+    assert first.true is not None
 
-    def scores(rows: Any) -> list[float]:
-        part, found = None if table is None else table.take(rows), []
+    def decoded(values: AnyArray) -> AnyArray:
+        return np.array(first.classes)[values] if first.classes else values
+
+    y = decoded(first.true)
+    replays = {
+        candidate: Replay(models.get(candidate), X, own.classes, {"predict": decoded(own.predicted)})
+        for candidate, own in data.items()
+    }
+    table = Table(X, allow_nd=True) if callable(scoring) and X is not None else None
+    scorer = get_scorer(scoring)
+
+    def scores_on(rows: Codes) -> list[float]:
+        X_part = None if table is None else table.take(rows)
         weights = {} if sample.weights is None else {"sample_weight": sample.weights[rows]}
-        for name, candidate in candidates.items():
-            candidate.rows, candidate.X_part = rows, part
+        scores = []
+        for candidate, replay in replays.items():
+            replay.rows = rows
+            replay.X_part = X_part
             try:
-                found.append(float(scorer(candidate, part, y[rows], **weights)))
+                scores.append(float(scorer(replay, X_part, y[rows], **weights)))
             except AttributeError as error:
                 raise ValueError(
-                    f"scoring needs more than candidate {name!r} gives. Pass a model that has it, or a "
+                    f"scoring needs more than candidate {candidate!r} gives. Pass a model that has it, or a "
                     f"scorer of predictions. {error}"
                 ) from error
-        return found
+        return scores
 
-    units = np.arange(len(y)) if sample.clusters is None else sample.clusters
-    n_units, rng = units.max() + 1, np.random.default_rng(0)
-    n_kept = max(int(n_units * min(PART_ROWS / len(y), 0.5)), 1)
-    whole = np.array(scores(np.arange(len(y))))
-    parts = np.array(
-        [scores(np.flatnonzero((rng.permutation(n_units) < n_kept)[units])) for _ in range(N_PARTS)]
+    whole = np.array(scores_on(np.arange(len(y))))
+    clusters = np.arange(len(y)) if sample.clusters is None else sample.clusters
+    n_clusters = clusters.max() + 1
+    n_kept = max(int(n_clusters * min(PART_ROWS / len(y), 0.5)), 1)
+    rng = np.random.default_rng(0)
+    kept_clusters = (rng.permutation(n_clusters) < n_kept for _ in range(N_PARTS))
+    parts = np.array([scores_on(np.flatnonzero(is_kept[clusters])) for is_kept in kept_clusters])
+    errors = (parts - parts[:, :1]).std(axis=0, ddof=1) * np.sqrt(n_kept / max(n_clusters - n_kept, 1))
+
+    n_independent = N_PARTS if sample.clusters is None else n_clusters
+    degrees_of_freedom = 1 / (1 / (N_PARTS - 1) + 1 / max(n_independent - 1, 1))
+    margins = -special.stdtrit(degrees_of_freedom, tail) * errors
+    differences = np.append(np.nan, whole[1:] - whole[0])
+    return {name: whole} | with_limits(
+        f"{name}_difference", differences, differences - margins, differences + margins
     )
-    return whole, (parts - parts[:, :1]).std(axis=0, ddof=1) * np.sqrt(n_kept / max(n_units - n_kept, 1))

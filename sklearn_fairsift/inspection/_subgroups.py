@@ -16,11 +16,11 @@ from .._report import number
 from .._stats import TAIL, ContingencyTable, RateDefinitions, Rates, group_rates, margins
 from .._stats._intervals import correlation
 from .._validation import draw_seed
-from ._outcomes import Outcomes, group_index
-from ._reading import read_log
+from ._audit_data import AuditData, group_index
+from ._names import group_name, rate_name
+from ._reading import read_audit_data
 from ._segment_search import LEAST_ROWS, Candidate, SegmentSearch
 from ._segments import Levels, Mask, checked_query, rows_in
-from ._wording import group_name, rate_name
 
 #: The search takes time in proportion to the columns, and to the pairs of groups times the rates.
 MAX_COLUMNS, MAX_COMPARISONS = 200, 1000
@@ -125,7 +125,7 @@ default=None
         raise ValueError(
             f"find_subgroups takes up to {MAX_COLUMNS} columns; got {table.shape[1]}. Pass fewer."
         )
-    outcomes = read_log(
+    outcomes = read_audit_data(
         y_true,
         y_pred,
         sensitive_features,
@@ -171,7 +171,7 @@ default=None
 
 
 def _what_to_compare(
-    outcomes: Outcomes, constraint: str | None, pos_label: Any
+    outcomes: AuditData, constraint: str | None, pos_label: Any
 ) -> tuple[ContingencyTable, RateDefinitions, list[str]]:
     """An entry for each row, the rates to take of them, and their names."""
     if classes := outcomes.classes:
@@ -179,7 +179,7 @@ def _what_to_compare(
             choose_criterion(constraint, has_labels=outcomes.true is not None), classes, pos_label
         )
         return (
-            outcomes.rows(),
+            outcomes.rows,
             measures,
             [rate_name(kind, classes[c], len(classes)) for kind, c in measures.names],
         )
@@ -188,7 +188,7 @@ def _what_to_compare(
             "constraint and pos_label apply to decisions, and y_pred holds amounts. Leave them out."
         )
     cuts = np.unique(np.quantile(outcomes.predicted, QUANTILES))
-    rows = outcomes.rows().with_outputs(np.searchsorted(cuts, outcomes.predicted), len(cuts) + 1)
+    rows = outcomes.rows.with_outputs(np.searchsorted(cuts, outcomes.predicted), len(cuts) + 1)
     measures = RateDefinitions.overall(np.ones((1, 1))).above(len(cuts) + 1)
     return rows, measures, [f"share predicted above {number(cut)}" for cut in cuts]
 

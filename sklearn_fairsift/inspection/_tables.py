@@ -1,21 +1,20 @@
 """An audit's tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
-from .._report import Table
-from ._findings import Findings, View
-from ._wording import criterion_name, listed, shown_views, view_name
+from .._data import Label
+from .._report import Limits, ReportTable, listed
+from ._disparities import JUDGED
+from ._names import RESTS_ON, Shown, criterion_name, shown_views, view_name
+from ._result import AuditResult
+from ._summary import COUNTS, Grouping
 
 #: With more classes than this, a table for each would make the page too long to open. ``by_class`` has all.
 MAX_CLASS_TABLES = 20
-#: The rows behind each figure that is marked when they are few.
-RESTS_ON = {"selection_rate": "count", "mean_prediction": "count", "tpr": "positives", "fpr": "negatives"}
 
-_COUNTS = ("count", "selected", "positives", "unmatched")
 _HEADINGS = {
     "count": "rows",
     "balanced_accuracy": "balanced",
@@ -26,100 +25,126 @@ _HEADINGS = {
 } | {name: name.upper() for name in ("tpr", "fpr", "npv", "auc", "mae", "rmse")}
 
 
-def headings(columns: str) -> dict[str, str]:
-    return {column: _HEADINGS.get(column, column.replace("_", " ")) for column in columns.split()}
+def headings(*columns: str) -> dict[str, str]:
+    return {column: _HEADINGS.get(column, column.replace("_", " ")) for column in columns}
 
 
-def tables(report: Findings) -> Iterator[Table]:
+def limits_of(tolerance: float | None, min_ratio: float | None) -> dict[str, Limits]:
+    """What the requirement accepts in each column of gaps or ratios."""
+    limits = {}
+    if tolerance is not None:
+        limits["gap"] = Limits(high=tolerance)
+    if min_ratio:
+        ratios = ["impact_ratio", "raw_impact_ratio", "adjusted_impact_ratio"]
+        limits |= dict.fromkeys(ratios, Limits(min_ratio, 1 / min_ratio))
+    return limits
+
+
+def tables(report: AuditResult) -> Iterator[ReportTable]:
+    limits = limits_of(report.tolerance, report.min_ratio)
     if len(report.views) > 1 or report.controls:
-        yield _overview(report)
+        yield replace(_overview(report), limits=limits)
     if len(report.gaps) > 1:
         gaps = report.gaps.rename(index=criterion_name, columns={"low": "gap_low", "high": "gap_high"})
-        of = f", by {view_name(report, report.views[-1])}" * (len(report.views) > 1 and report.intersectional)
-        yield Table(f"The gap by each criterion{of} (95% intervals in brackets)", gaps, headings("gap"))
+        caption = "The gap by each criterion"
+        if report.views[-1].name is None:
+            caption += f", by {view_name(report, report.views[-1])}"
+        yield ReportTable(f"{caption} (95% intervals in brackets)", gaps, headings("gap"))
     if report.by_period is not None:
         periods = report.by_period.assign(alarm=report.by_period["alarm"].map({True: "raised", False: ""}))
-        columns = "count selection_rate gap impact_ratio" + " status alarm" * (report.status is not None)
-        yield Table("Each period alone", periods, headings(columns))
+        columns = ["count", "selection_rate", *JUDGED]
+        if report.status is not None:
+            columns += ["status", "alarm"]
+        yield ReportTable("Each period alone", periods, headings(*columns), limits=limits)
     for view in shown_views(report):
-        yield from _tables_of(report, view)
+        by_group = _regression_tables if report.task == "regression" else _classification_tables
+        yield from by_group(report, view)
     if report.by_threshold is not None:
-        frame, columns = report.by_threshold, "selection_rate accuracy balanced_accuracy gap impact_ratio"
-        caption = "If rows with at least each score were selected" + ", without the controls" * bool(
-            report.controls
-        )
-        yield Table(caption, frame.rename(index="{:.4g}".format), headings(columns), folded=True)
-
-
-def _overview(report: Findings) -> Table:
-    names = ["gap", *["impact_ratio"] * any(view.ratio_pair is not None for view in report.views)]
-    names = [prefix + name for name in names for prefix in (["raw_", ""] if report.controls else [""])]
-    lines = [
-        {"status": view.status or ""}
-        | {
-            name + end: value
-            for name in names
-            for end, value in zip(
-                ("", "_low", "_high"), (getattr(view, name), *getattr(view, f"{name}_interval")), strict=True
-            )
-        }
-        for view in report.views
-    ]
-    frame = pd.DataFrame(lines, pd.Index([view_name(report, view) for view in report.views], name="by"))
-    shown = headings(" ".join(names) + " status" * (report.status is not None))
-    if report.controls:
-        shown |= {name: f"adjusted {shown[name]}" for name in names[1::2]}
-    return Table("The figures of each table (95% intervals in brackets)", frame, shown)
-
-
-def _tables_of(report: Findings, view: View) -> Iterator[Table]:
-    def table(what: str, columns: str, label: Any = report.pos_label, **options: Any) -> Table:
-        rest = " against the rest" if len(view.by_class) > 2 else " as the positive one"
-        caption = f"{what} by {view_name(report, view)}" + f", with class {label}{rest}" * (label is not None)
-        return Table(
-            caption, view.by_class.get(label, view.table), headings(columns), _COUNTS, RESTS_ON, **options
-        )
-
-    def adjusted(columns: str) -> Table:
-        own = table("Raw and adjusted figures", f"{columns} unmatched")
-        return replace(own, caption=f"{own.caption}, allowing for {listed(report.controls)}")
-
-    unknown = {"count": view.n_unknown} | dict.fromkeys(
-        ("selection_rate", "mean_prediction"), view.unknown_mean
-    )
-    footer: Mapping[str, Any] = {"(unknown)": unknown} if view.n_unknown else {}
-    if report.task == "regression":
-        yield table(
-            "Predictions" if report.has_labels else "Amounts",
-            "count mean_prediction mean_true",
-            footer=footer,
-        )
-        if report.has_labels:
-            yield table("Errors", "mean_error mae rmse")
+        caption = "If rows with at least each score were selected"
         if report.controls:
-            yield adjusted("mean_prediction adjusted_mean adjusted_impact_ratio")
-        return
-    selection, errors = (
-        "count selected selection_rate impact_ratio",
-        "positives accuracy balanced_accuracy tpr fpr",
-    )
-    others = [
-        label
-        for label in view.by_class
-        if label != report.pos_label and len(view.by_class) <= MAX_CLASS_TABLES
-    ]
-    yield table("Selection", selection, footer=footer)
-    if len(others) > 1 or not report.has_favourable_class:
-        yield from (
-            table("Selection", selection, label, folded=report.has_favourable_class) for label in others
-        )
-    if report.controls:
-        yield adjusted("selection_rate adjusted_selection_rate impact_ratio adjusted_impact_ratio")
+            caption += ", without the controls"
+        thresholds = report.by_threshold.rename(index="{:.4g}".format)
+        columns = ["selection_rate", "accuracy", "balanced_accuracy", *JUDGED]
+        yield ReportTable(caption, thresholds, headings(*columns), limits=limits, folded=True)
+
+
+def _overview(report: AuditResult) -> ReportTable:
+    shown: dict[str, str] = {}
+    for figure, heading in headings(*JUDGED).items():
+        if figure == "gap" or any(view.ratio_pair for view in report.views):
+            if report.controls:
+                shown |= {f"raw_{figure}": f"raw {heading}", figure: f"adjusted {heading}"}
+            else:
+                shown[figure] = heading
+    records = []
+    for view in report.views:
+        record: dict[str, object] = {"status": view.status or ""}
+        for row in map(view._figure, shown):
+            record |= row.columns()
+        records.append(record)
+    if report.status is not None:
+        shown["status"] = "status"
+    frame = pd.DataFrame(records, pd.Index([view_name(report, view) for view in report.views], name="by"))
+    return ReportTable("The figures of each table (95% intervals in brackets)", frame, shown)
+
+
+def _regression_tables(report: AuditResult, view: Shown) -> Iterator[ReportTable]:
+    name = report.outcome_name
+    table = _group_table(report, view, name[0].upper() + name[1:], ["count", "mean_prediction", "mean_true"])
+    yield replace(table, footer=_unknown_row(view))
     if report.has_labels:
-        yield table("Errors", errors)
-        yield from (table("Errors", errors, label, folded=True) for label in others if len(others) > 1)
+        yield _group_table(report, view, "Errors", ["mean_error", "mae", "rmse"])
+    if report.controls:
+        yield _adjusted_table(report, view, ["mean_prediction", "adjusted_mean", "adjusted_impact_ratio"])
+
+
+def _classification_tables(report: AuditResult, view: Shown) -> Iterator[ReportTable]:
+    """The other classes have tables only if none is known to be favourable."""
+    others = []
+    if not report.has_favourable_class and len(view.by_class) <= MAX_CLASS_TABLES:
+        others = [label for label in view.by_class if label != report.pos_label]
+    selection = ["count", "selected", "selection_rate", "impact_ratio"]
+    yield replace(_group_table(report, view, "Selection", selection), footer=_unknown_row(view))
+    for label in others:
+        yield _group_table(report, view, "Selection", selection, label)
+    if report.controls:
+        yield _adjusted_table(report, view, ["adjusted_selection_rate", "adjusted_impact_ratio"])
+    if report.has_labels:
+        errors = ["positives", "accuracy", "balanced_accuracy", "tpr", "fpr"]
+        yield _group_table(report, view, "Errors", errors)
+        for label in others if len(others) > 1 else []:  # of two classes, one's errors give the other's
+            yield replace(_group_table(report, view, "Errors", errors, label), folded=True)
         if report.controls:
-            yield adjusted("tpr adjusted_tpr fpr adjusted_fpr")
-        yield table("Predictive values", "precision npv")
-    if "mean_score" in view.table:
-        yield table("Scores", "mean_score above_median auc calibration_error")
+            yield _adjusted_table(report, view, ["adjusted_tpr", "adjusted_fpr"])
+        yield _group_table(report, view, "Predictive values", ["precision", "npv"])
+    if report.by_threshold is not None:
+        yield _group_table(report, view, "Scores", ["mean_score", "above_median", "auc", "calibration_error"])
+
+
+def _group_table(
+    report: AuditResult, view: Shown, title: str, columns: list[str], label: Label = None
+) -> ReportTable:
+    label = report.pos_label if label is None else label
+    caption = f"{title} by {view_name(report, view)}"
+    if label is None:
+        frame = view.table if isinstance(view, Grouping) else view.by_group
+    else:
+        frame = view.by_class[label]
+        role = "against the rest" if len(view.by_class) > 2 else "as the positive one"
+        caption += f", with class {label} {role}"
+    shown = headings(*columns)
+    if "mean_prediction" in shown:
+        shown["mean_prediction"] = f"mean {report.outcome_name}"
+    return ReportTable(caption, frame, shown, COUNTS, RESTS_ON, limits_of(None, report.min_ratio))
+
+
+def _adjusted_table(report: AuditResult, view: Shown, columns: list[str]) -> ReportTable:
+    table = _group_table(report, view, "Adjusted figures", [*columns, "unmatched"])
+    return replace(table, caption=f"{table.caption}, allowing for {listed(report.controls)}")
+
+
+def _unknown_row(view: Shown) -> dict[str, dict[str, float]]:
+    if not isinstance(view, Grouping) or not view.n_unknown:
+        return {}
+    mean = view.unknown_mean
+    return {"(unknown)": {"count": view.n_unknown, "selection_rate": mean, "mean_prediction": mean}}

@@ -27,7 +27,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from sklearn_fairsift import SUPProjector, audit
+from sklearn_fairsift import FairClassifier, IterativeSifting, SUPProjector, audit
 from sklearn_fairsift.exceptions import MergedSpellingsWarning, NoSensitiveFeaturesWarning
 from sklearn_fairsift.inspection import audit_predictions
 from sklearn_fairsift.metrics import make_equalized_odds_scorer
@@ -115,9 +115,9 @@ def test_the_interval_and_the_chance_gap_in_simulation(n_classes, loss):
 )
 def test_verdicts_end_the_report(predicted, verdict):
     report = replay(predicted=predicted)
-    assert verdict in report.verdict
-    assert str(report).endswith(report.verdict)
-    assert report.verdict in Page(report.to_html()).texts
+    assert verdict in " ".join([report.verdict, *report.caveats])
+    assert str(report).endswith("\n- ".join([report.verdict, *report.caveats]))
+    assert {report.verdict, *report.caveats} <= set(Page(report.to_html()).texts)
 
 
 def test_a_small_cell_sets_the_gap_but_not_the_verdict():
@@ -196,13 +196,12 @@ def test_no_leakage_without_an_embedding_to_probe(data):
     X, y = data
     X = X.assign(gappy=X["x"].where(X["x"] > 0))
     trees = HistGradientBoostingClassifier(max_iter=2)
-    for model, reason in [
-        (trees, "no embedding"),
-        (make_pipeline(StandardScaler(), trees), "finite numbers"),
-    ]:
-        report = audit(model.fit(X, y), X, y, sensitive_features=X["s"])
-        assert report.leakage is None
-        assert reason in str(report)
+    plain, scaled = (
+        audit(model.fit(X, y), X, y, sensitive_features=X["s"])
+        for model in (trees, make_pipeline(StandardScaler(), trees))
+    )
+    assert plain.leakage is None and "Leakage" not in str(plain) + plain.to_html()
+    assert scaled.leakage is None and "finite numbers" in str(scaled)
 
 
 def test_a_randomised_model_that_needs_the_groups(data):
@@ -241,8 +240,8 @@ def test_bad_input(data):
 def test_the_verdict_names_a_group_that_was_left_out(extra, min_cell_size):
     report = replay(TRUE + extra, TRUE + [0] * 40, GROUPS + ["never"] * 40, min_cell_size=min_cell_size)
     assert (report.gap, report.left_out) == (0, ["never"])
-    assert "left out for never" in report.verdict
-    assert "partial" not in replay(min_cell_size=30).verdict
+    assert "left out for never" in report.caveats[0]
+    assert "partial" not in str(replay(min_cell_size=30))
 
 
 def test_the_verdict_says_why_it_cites_another_pair():
@@ -253,8 +252,13 @@ def test_the_verdict_says_why_it_cites_another_pair():
 
 
 def test_a_model_that_almost_always_predicts_one_class():
-    assert "one class, 0 (all but 3 of 160 rows)" in replay(predicted=[1, 0, 0, 0] * 3 + [0] * 148).verdict
-    assert "one class" not in replay().verdict
+    predicted, words = [1, 0, 0, 0] * 3 + [0] * 148, np.array(["b", "a"])
+    assert replay(predicted=predicted).verdict.startswith("Nearly no rows are selected (1.9%)")
+    assert "one class, b (all but 3 of 160 rows)" in replay(words[TRUE], words[predicted]).verdict
+    nearly_all = replay(None, [0] * 6 + [1] * 154, min_ratio=0.8)
+    assert nearly_all.verdict.startswith("Pass: nearly all rows are selected (all but 6 of 160)")
+    assert "Pass, with reservations" in nearly_all.to_html()
+    assert "Nearly" not in str(replay())
 
 
 def test_a_cost_sensitive_model_is_judged_by_its_balanced_accuracy():
@@ -262,7 +266,7 @@ def test_a_cost_sensitive_model_is_judged_by_its_balanced_accuracy():
     report = replay(y, predicted, list("ab") * 5 + list("ba") * 5 + ["a"] * 190 + ["b"] * 190)
     assert report.accuracy < report.majority_rate
     assert report.balanced_accuracy == pytest.approx(balanced_accuracy_score(y, predicted))
-    assert "no more accurate" not in report.verdict
+    assert "no more accurate" not in str(report)
 
 
 def test_the_threshold_is_named(data):
@@ -379,3 +383,38 @@ def test_the_page_gives_the_finding_then_pictures_then_tables_and_method(data):
     places = [body.index(part) for part in ("Inconclusive", "<figure>", "Calibration", "<table>", "Method")]
     assert places == sorted(places)
     assert "script" not in Page(html).tags and "Selection by &lt;i&gt;" in html
+
+
+@pytest.mark.parametrize(
+    ("parameters", "use"),
+    [
+        ({}, "estimates the probability of each group"),
+        ({"strategy": "retrain"}, "makes no estimate of it"),
+        ({"filter_input": False}, "reads the sensitive columns"),
+    ],
+)
+def test_the_audit_of_an_adjuster_describes_it(data, parameters, use):
+    X, y = data
+    model = FairClassifier(
+        LogisticRegression(C=0.5), sensitive_columns=["s"], max_gap=0.4, cv=2, random_state=0
+    )
+    report = audit(model.set_params(**parameters).fit(X, y), X, y, sensitive_features=X["s"])
+    details = report.to_dict()["model_details"]
+    assert details["Inner model"] == "LogisticRegression(C=0.5)"
+    assert "max_gap=0.4" in details["Settings of FairClassifier"]
+    assert use in details["What FairClassifier does with the group"]
+    assert details["Selected"].startswith(f"{model.predict(X).mean():.1%}")
+    assert all(text in str(report) and text in Page(report.to_html()).texts for text in details.values())
+
+
+def test_only_this_packages_estimators_are_described(data):
+    X, y = data
+    X = X.assign(noise=np.sin(np.arange(600)))
+    options = {"sensitive_features": X["s"], "measure_leakage": False}
+    erased = make_pipeline(SUPProjector(sensitive_columns=["s"]), LogisticRegression()).fit(X, y)
+    details = audit(erased, X, y, **options).model_details
+    assert "subtracts" in details["What SUPProjector does with the group"]
+    assert details["Last step"] == "LogisticRegression()"
+    sifted = IterativeSifting(sensitive_columns=["s"], max_iter=2, random_state=0).fit(X, y)
+    assert "linear estimate of the row's class and group" in str(audit(sifted, X, y, **options))
+    assert audit(LogisticRegression().fit(X, y), X, y, **options).model_details == {}

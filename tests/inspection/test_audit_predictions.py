@@ -116,7 +116,7 @@ def test_status(n_rows, rates, options, status):
 )
 def test_the_rows_needed_decide_it_and_fewer_do_not(rates, options):
     report = exact(200, *rates, **options)
-    assert f"About {report.rows_needed:,} more rows" in report.verdict
+    assert f"About {report.rows_needed:,} more rows" in report.caveats[0]
     enough = 200 + report.rows_needed // 2
     assert exact(int(1.1 * enough), *rates, **options).status != "inconclusive"
     assert exact(int(0.8 * enough), *rates, **options).status == "inconclusive"
@@ -153,7 +153,7 @@ def test_tables_for_a_local_law_144_summary(log):
     assert report.unknown["count"].to_dict() == {"sex": 0, "race": 200}
     assert report.unknown.loc["race", "selection_rate"] == pytest.approx(log["hired"][:200].mean())
     assert (report.n_unknown, report.status, report.left_out) == (200, "pass", [("f", "z"), ("m", "z")])
-    assert "(f, z), (m, z)" in report.verdict and "unknown in 200" in report.verdict
+    assert "(f, z) and (m, z)" in report.caveats[-2] and "unknown in 200" in report.caveats[-1]
     assert report.to_html().count("(unknown)") == 2
 
 
@@ -189,7 +189,7 @@ def test_probabilities_recover_what_thresholding_hides():
         < report.impact_ratio_interval[1]
     )
     assert (report.status, report.rows_needed) == ("inconclusive", None)
-    assert "assumed" in report.verdict
+    assert "assumed" in report.caveats[-1]
 
 
 def test_certain_probabilities_are_known_groups(log):

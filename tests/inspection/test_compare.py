@@ -31,10 +31,8 @@ def test_the_question_is_answered():
     }
     result = compare(candidates, None, Y, sensitive_features=SEX, tolerance=0.05)
     assert result.alternatives == ["<b>even</b>"]
-    assert result.verdict.startswith(
-        "'<b>even</b>' is less discriminatory than 'today' and about as accurate."
-    )
-    assert "'nobody': The model predicts the same class" in result.verdict
+    assert result.verdict.startswith("Nearly no rows are selected by 'nobody', which")
+    assert result.verdict.endswith("'<b>even</b>' is less discriminatory than 'today' and about as accurate.")
     assert result.table["status"].tolist() == ["fail", "pass", "pass", "fail", "pass"]
     assert (result.table.loc["same"].filter(like="difference") == 0).all()
     for name, predicted in candidates.items():
@@ -52,7 +50,7 @@ def test_the_question_is_answered():
         )
     assert "<b>even" not in result.to_html() and "&lt;b&gt;even" in result.to_html()
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["alternatives"] == result.alternatives
-    assert str(result).endswith(result.verdict)
+    assert str(result).endswith("\n- ".join([result.verdict, *result.caveats]))
     lenient = compare(candidates, None, Y, sensitive_features=SEX, max_loss=0.9)
     assert set(lenient.alternatives) == {"<b>even</b>", "costly"}
 
@@ -78,6 +76,14 @@ def test_intervals_match_resampling_the_rows_together(weighted):
         assert [value - low, high - value] == pytest.approx([1.96 * error] * 2, rel=0.12)
 
 
+def test_a_candidate_is_called_worse_only_when_that_is_established():
+    candidates = {"today": decide(0.7, 0.8), "wider": decide(0.5, 0.8), "alike": decide(0.7, 0.8001)}
+    for options in ({"tolerance": 0.2}, {"min_ratio": 0.8}):
+        result = compare(candidates, None, Y, sensitive_features=SEX, **options)
+        assert result.table["worse"].tolist() == [False, True, False]
+        assert "'wider' is worse" in result.verdict and "no, worse" in str(result)
+
+
 def test_equally_fair_models_are_seldom_told_apart():
     rng, groups, y = np.random.default_rng(0), np.arange(900) % 3, np.arange(900) // 300
     found = []
@@ -92,7 +98,8 @@ def test_models_and_logs_without_labels():
     candidates = {"log": decide(0.4, 0.8), "model": LogisticRegression().fit(X, Y)}
     result = compare(candidates, X, None, sensitive_features=SEX, min_ratio=0.8)
     assert result.alternatives == ["model"]
-    assert "impact ratio by +" in result.verdict and "accuracy was not compared" in result.verdict
+    assert "impact ratio by +" in result.caveats[0] and "accuracy was not compared" in result.caveats[1]
+    assert f"ratio is {result.table.loc['log', 'impact_ratio']:.3f} for 'log' (fail)" in result.verdict
     assert "Change in the impact ratio" in result.to_html()
     for change, error, message in [
         ({"line": LinearRegression().fit(X, Y)}, TypeError, "'line' is for regression"),
@@ -203,7 +210,7 @@ def test_probable_groups():
     assert row["gap_difference"] == pytest.approx(-0.2, abs=0.02) and result.alternatives == [0.1]
     # Weighting by these probabilities halves a difference, and the interval covers that estimate too.
     assert row["gap_difference_low"] < -0.2 and -0.1 < row["gap_difference_high"] < -0.08
-    assert "assumed" in result.verdict
+    assert "assumed" in result.caveats[-1]
 
 
 def test_nobody_gains_where_no_class_is_favourable():

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -9,13 +10,13 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from markupsafe import Markup
 
 import sklearn_fairsift
 from sklearn_fairsift import audit_predictions
-from sklearn_fairsift._report import Heading, Table, render_html, render_json, render_text, with_section
+from sklearn_fairsift._report import Heading, ReportTable, render_html, render_json, render_text, with_section
 from sklearn_fairsift._report._charts import Axis
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -79,22 +80,22 @@ def test_each_attribute_comes_first_and_a_section_needs_its_argument():
     assert not any(
         word in plain.to_html().partition("</style>")[2] for word in ("period", "djusted", "cluster")
     )
-    assert f"impact ratio for class True by {plain.to_dict()['deciding_view']} is" in plain.verdict
-    assert "The requirement is met by race." in plain.verdict
+    assert f"impact ratio by {plain.to_dict()['deciding_view']} is" in plain.verdict
+    assert f"The requirement is met by race (ratio {plain.views[1].impact_ratio:.3f})." in plain.caveats
 
 
-def test_what_is_established_leads_and_not_a_handful_of_people():
+def test_what_is_established_stands_beside_a_handful_of_people():
     race = np.where(np.arange(N) < 4, "z", RACE)
     hired = np.where(race == "z", SEX == "f", HIRED)
     report = audit_predictions(None, hired, sensitive_features={"sex": SEX, "race": race}, tolerance=0.5)
     by_sex, page = report.views[0], shown(report)
     assert report.gap == 1 and report.to_html().count("Inconclusive") == 1
-    assert report.verdict.startswith(
-        "Inconclusive: the selection rate is higher for m than for f, by at least "
-        f"{by_sex.gap_interval[0]:.3f}."
+    assert report.verdict.endswith(
+        f"the selection rate is higher for m than for f, by at least {by_sex.gap_interval[0]:.3f}."
     )
-    assert "is 1.000" not in report.verdict and "(f, z) and (m, z), on few rows" in report.verdict
-    assert (page.texts["dt"][0], page.texts["dd"][0]) == ("Gap by sex", f"{by_sex.gap:.3f}")
+    assert "is 1.000 on few rows in the selection rate of (f, z) and (m, z)" in report.verdict
+    assert page.texts["dt"][0] == "Gap by sex and race" and "rests on few rows" in page.texts["dd"][1]
+    assert f"by sex (gap {by_sex.gap:.3f})" in report.caveats[0]
 
 
 def test_an_alarm_leads_although_all_the_rows_together_pass():
@@ -102,9 +103,9 @@ def test_an_alarm_leads_although_all_the_rows_together_pass():
     hired = np.where((SEX == "f") & (month == 11), 0.1, 0.8) > DRAW
     report = audit_predictions(None, hired, sensitive_features=SEX, min_ratio=0.8, periods=month + 2001)
     assert report.verdict.startswith(
-        "Fail: a breach was established in period 2012: the selection rate is higher for m"
+        "Fail: a breach was established in period 2012, where the selection rate is higher for m"
     )
-    assert "above the minimum" in report.verdict
+    assert "which meets the minimum" in report.verdict
     page = shown(report)
     assert page.texts["h3"][1] == "Over time" and page.tags.count("svg") == 2
     assert page.texts["td"].count("raised") == 1 and "2001" in page.texts["text"]
@@ -121,7 +122,7 @@ def test_raw_stands_beside_adjusted():
         raw = f"{report.raw_gap:,.0f}" if report.task == "regression" else f"{report.raw_gap:.3f}"
         assert (
             report.verdict.startswith("Pass: the adjusted")
-            and f"grade; without that, the gap is {raw}" in report.verdict
+            and f"grade; without that, the gap is {raw}" in report.caveats[0]
         )
         assert {"f, raw", "f, adjusted"} <= set(shown(report).texts["span"]) and "1,600 clusters" in str(
             report
@@ -140,13 +141,14 @@ def test_why_a_pass_is_out_of_reach():
     probable = audit_predictions(
         None, DRAW < 0.5, group_probabilities=np.c_[chance, 1 - chance], tolerance=0.2
     )
-    assert (
-        f"within the tolerance of 0.2, but the probabilities allow up to {probable.gap_bound:.3f}"
-        in probable.verdict
-    )
+    assert "within the tolerance of 0.2" in probable.verdict
+    assert f"but the probabilities allow up to {probable.gap_bound:.3f}" in probable.verdict
     groups = np.where(np.arange(N) < 9, "few", SEX)
     partial = audit_predictions(None, DRAW < 0.5, sensitive_features=groups, tolerance=0.2, min_cell_size=10)
-    assert "a pass needs a rate for every group" in partial.verdict and "left out for few" in partial.verdict
+    assert (
+        "a pass needs a rate for every group" in partial.caveats[0]
+        and "left out for few" in partial.caveats[1]
+    )
     assert shown(probable).texts["strong"][0] == shown(partial).texts["strong"][0] == "Inconclusive"
 
 
@@ -161,7 +163,7 @@ def test_overlapping_columns_share_one_table():
         tolerance=0.1,
         reference=False,
     )
-    assert "gap by she is" in report.verdict and "she=False than for she=True" in report.verdict
+    assert "gap by she is" in report.verdict and "she=False than for she=True" in report.caveats[0]
     page = shown(report)
     assert (
         "By each column" in page.texts["h3"]
@@ -180,13 +182,77 @@ def test_one_persons_amount_is_in_no_form():
     )
 
 
+@settings(max_examples=25)
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([None, 0.05, 0.6]),
+    st.sampled_from([None, 0.3, 0.9]),
+    st.sets(st.sampled_from(["periods", "controls", "clusters"])),
+    st.sampled_from([0.002, 0.5, 0.99]),
+)
+def test_a_verdict_is_one_or_two_whole_sentences(seed, tolerance, min_ratio, by_row, rate):
+    rng = np.random.default_rng(seed)
+    options = {name: rng.integers(4, size=600) for name in by_row}
+    groups = {"sex": SEX[:600], "race": rng.choice(["x", "y", "z"], 600, p=[0.7, 0.29, 0.01])}
+    hired = rng.random(600) < rate - 0.2 * rng.random() * (groups["sex"] == "f") * (rate == 0.5)
+    report = audit_predictions(
+        None, hired, sensitive_features=groups, tolerance=tolerance, min_ratio=min_ratio, **options
+    )
+    assert report.verdict.count(". ") <= 1
+    for sentence in (report.verdict, *report.caveats):
+        assert sentence[0].isupper() and sentence.endswith(".") and not re.search(r" [,.;]|  |nan", sentence)
+
+
+def test_the_verdict_has_the_observed_ratio_against_the_limit_and_what_is_established():
+    def verdict(n_rows, share):
+        hired = np.r_[np.arange(n_rows) < share * n_rows / 2, np.arange(n_rows) < n_rows / 2]
+        return audit_predictions(
+            None, hired, sensitive_features=np.repeat(["f", "m"], n_rows), min_ratio=0.8
+        ).verdict
+
+    assert re.match(
+        r"Inconclusive: .* is 0.700 for f against m, below .* not establish that", verdict(100, 0.7)
+    )
+    assert re.match(r"Fail: .* is 0.700 for f against m, below .* establishes that", verdict(5000, 0.7))
+    assert "is 0.7998" in verdict(10_000, 0.7998)
+
+
+def test_no_call_for_an_absurd_number_of_rows():
+    hired = np.r_[np.arange(5000) < 2005, np.arange(5000) < 2500]
+    report = audit_predictions(None, hired, sensitive_features=np.repeat(["f", "m"], 5000), min_ratio=0.8)
+    assert report.rows_needed > 1e6 and "more rows" not in str(report)
+
+
+def test_ratios_under_the_limit_stand_out_in_every_table():
+    options = {
+        "sensitive_features": {"sex": SEX, "race": RACE},
+        "y_score": 1 - DRAW,
+        "periods": np.arange(N) // 2400,
+    }
+    report = audit_predictions(None, HIRED, min_ratio=0.8, controls=np.arange(N) % 3, **options)
+    marked = []
+    for table in (block for block in report._blocks() if isinstance(block, ReportTable)):
+        for row in table.rows():
+            for heading, cell in zip(table.header(), row, strict=True):
+                assert cell.is_outside == (heading.endswith("ratio") and float(cell.text.split()[0]) < 0.8)
+                marked.append(cell.is_outside)
+    assert report.to_html().count('outside">! ') == sum(marked) > 10 and "! 0.5" in str(report)
+    assert "! " not in str(audit_predictions(None, HIRED, **options))
+
+
+def test_unfavourable_classes_have_no_tables():
+    stage = np.where(HIRED, "hired", np.where(DRAW < 0.8, "rejected", "withdrew"))
+    report = audit_predictions(None, stage, sensitive_features=SEX, pos_label="hired")
+    assert "class hired" in report.to_html() and "with class rejected" not in report.to_html()
+
+
 def test_an_added_table_is_in_every_form():
     frame = pd.DataFrame(
         {"n": [1200], "x": [0.5], "x_low": [4e-5], "x_high": [0.6]}, pd.Index(["<a>\n"], name="who")
     )
     section = [
         Heading("Mine"),
-        Table("Counts", frame, {"n": "people", "x": "share"}, footer={"rest": {"n": 3}}, key="mine"),
+        ReportTable("Counts", frame, {"n": "people", "x": "share"}, footer={"rest": {"n": 3}}, key="mine"),
     ]
     blocks = with_section(audit_predictions(None, HIRED, sensitive_features=SEX)._blocks(), section)
     assert (

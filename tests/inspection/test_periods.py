@@ -42,6 +42,25 @@ def test_a_late_drop_raises_the_alarm_and_fails_a_log_that_passes_as_a_whole():
 
 
 @pytest.mark.parametrize(
+    ("latest", "n_rows", "periods", "status", "words"),
+    [
+        ((0.5, 0.2), 1000, [6], "fail", "and the latest period, 6, still breaches the requirement."),
+        ((0.5, 0.5), 1000, [6], "pass", "but the latest period, 6, meets the requirement."),
+        ((0.5, 0.3), 50, [4, 5, 6], "fail", "and the latest 3 periods together still breach"),
+        ((0.5, 0.4), 50, [4, 5, 6], "inconclusive", "the latest 3 periods together are inconclusive."),
+    ],
+)
+def test_the_verdict_says_whether_the_latest_periods_still_breach(latest, n_rows, periods, status, words):
+    log = stream([(0.5, 0.2)] * 3)
+    recent = stream([latest] * 3, n_rows)
+    rates = recent["sex"].map(dict(zip("mf", latest, strict=True)))
+    recent = recent.assign(month=recent["month"] + 3, hired=recent.index % n_rows < rates * n_rows)
+    report = run(pd.concat([log, recent], ignore_index=True), min_ratio=0.85 if n_rows == 50 else 0.8)
+    assert (report.alarm, report.latest_periods, report.latest_status) == (1, periods, status)
+    assert words in report.verdict
+
+
+@pytest.mark.parametrize(
     ("rates", "sizes", "requirement"),
     [
         ((0.5, 0.4), (1000, 1000), Requirement(min_ratio=0.8)),

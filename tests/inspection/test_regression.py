@@ -55,7 +55,7 @@ def test_a_small_group_is_left_out_and_named():
     groups = np.where(np.arange(900) < 5, "few", GROUPS)
     report = audit_predictions(None, Y, sensitive_features=groups, task="regression", min_cell_size=30)
     assert report.gap == audit_predictions(None, Y[5:], sensitive_features=groups[5:], task="regression").gap
-    assert "left out for few" in report.verdict
+    assert "left out for few" in report.caveats[0]
     with pytest.raises(ValueError, match="min_ratio applies to decisions"):
         audit_predictions(None, Y, sensitive_features=groups, task="regression", min_ratio=0.8)
 

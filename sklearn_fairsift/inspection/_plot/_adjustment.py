@@ -10,7 +10,7 @@ from ..._data import read_sample
 from ..._report import MAX_LEGEND
 from ..._stats import ContingencyTable, RateDefinitions, group_rates
 from ...metrics._embedding import unwrap
-from .._findings import MIN_PEOPLE
+from .._audit_data import MIN_PEOPLE
 from ._shared import add_legend, colours, group_names, literal, panels_or_new
 
 _PANELS = {"model_score": "Before", "score": "After"}

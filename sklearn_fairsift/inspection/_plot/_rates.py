@@ -11,10 +11,11 @@ from ..._data import SMALL_CELL
 from ..._stats import largest_gap
 from ..._validation import draw_seed
 from ...metrics._embedding import predict_with_groups
-from .._assembly import findings_of
-from .._outcomes import Outcomes, Question
-from .._reading import read_logs
-from .._wording import RATE_NAMES, group_name
+from .._audit_data import AuditData
+from .._evaluation import evaluate
+from .._names import RATE_NAMES, group_name
+from .._options import AuditOptions
+from .._reading import read_candidates
 from ._shared import add_legend, axes_or_new, by_name, colours, literal, wrapped
 
 _MARKERS = {"tpr": "o", "fpr": "s"}
@@ -104,7 +105,7 @@ class GroupRatesDisplay:
             name: predict_with_groups(model, X, sensitive_features, seed)
             for name, model in by_name(estimator, "estimator", type(estimator).__name__).items()
         }
-        logs = read_logs(
+        candidates = read_candidates(
             predictions,
             X,
             y,
@@ -114,7 +115,7 @@ class GroupRatesDisplay:
             clusters=clusters,
             missing_groups=missing_groups,
         )
-        return cls._tally(logs, pos_label).plot(ax)
+        return cls._from_candidates(candidates, pos_label).plot(ax)
 
     @classmethod
     def from_predictions(
@@ -153,7 +154,7 @@ class GroupRatesDisplay:
             The drawn display.
         """
         predictions = by_name(y_pred, "y_pred", "Model")
-        logs = read_logs(
+        candidates = read_candidates(
             predictions,
             None,
             y_true,
@@ -163,15 +164,16 @@ class GroupRatesDisplay:
             clusters=clusters,
             missing_groups=missing_groups,
         )
-        return cls._tally(logs, pos_label).plot(ax)
+        return cls._from_candidates(candidates, pos_label).plot(ax)
 
     @classmethod
-    def _tally(cls, logs: Mapping[Any, Outcomes], pos_label: Any) -> Self:
+    def _from_candidates(cls, candidates: Mapping[Any, AuditData], pos_label: Any) -> Self:
         tables = {}
-        for name, log in logs.items():
-            question = Question.of(constraint=EQUALIZED_ODDS.name, pos_label=pos_label)
-            found = findings_of(log, question, None, np.random.default_rng(0))
-            tables[name], pos_label = found["by_group"], found["pos_label"]
+        for name, data in candidates.items():
+            options = AuditOptions(constraint=EQUALIZED_ODDS.name, pos_label=pos_label)
+            report = evaluate(data, options, np.random.default_rng(0))
+            tables[name] = report.by_group
+            pos_label = report.pos_label  # the first model's class serves the others
         return cls(tables, pos_label=pos_label)
 
     def plot(self, ax: Any = None) -> Self:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._data import Groups
 from ..._report import printable
-from .._outcomes import group_index
-from .._wording import group_name
+from .._audit_data import group_index
+from .._names import group_name
 
 #: Names are wrapped at this many letters, so that two fit side by side above a plot.
 LABEL_WIDTH = 32
