@@ -63,8 +63,8 @@ def single(model, kind, rng):
         given = {"sensitive_features": groups}
         if kind == "weighted":
             given["sample_weight"] = survey_weights(groups, predicted, rng)
-        if kind == "probabilities":
-            given = {"group_probabilities": pd.DataFrame(chances)}
+        if kind in ("probabilities", "group only"):
+            given = {"group_probabilities": pd.DataFrame(chances), "assume_group_only": kind == "group only"}
         report = audit_predictions(y, predicted, **given)
         intervals.append([*report.gaps[["low", "high"]].to_numpy()[:2], report.impact_ratio_interval])
     return summary(np.array(intervals), model.truth(), ["Parity gap", "Odds gap", "Ratio"])
@@ -127,6 +127,9 @@ def main():
         (0, 200_000, 50),
     ]
     print_table("Status at a tolerance of 0.05", [statuses(*case, rng) for case in cases])
+
+    rows = [{"Model": name} | single(model, "group only", rng) for name, model in models.items()]
+    print_table(f"Coverage with assume_group_only=True on {N_ROWS:,} rows, {REPEATS} samples", rows)
 
 
 if __name__ == "__main__":

@@ -82,9 +82,9 @@ class Disparity:
     ) -> "Disparity":
         """The groups compared within each slice. Its rows are those of :func:`rates_of`."""
         estimates, bounds = [group_rates(tally, measures)], None
-        if tally.probabilities is not None:
+        if tally.probabilities is not None and not assume_group_only:
             estimates.append(group_rates(tally, measures, unmixed=False))
-            if with_bounds and not assume_group_only:
+            if with_bounds:
                 bounds = Rates.stack([rate_bounds(part, measures) for part in tally.parts()])
         excused = np.repeat([exclusion.excuses(part) for part in tally.parts()], len(measures), axis=0)
         return replace(cls.from_rates(estimates, excused, exclusion.min_cell_size), bounds=bounds)
@@ -154,24 +154,40 @@ class Disparity:
         return Estimate(widest.size, interval, widest, established, bound, bool(self.missing.any()))
 
     def ratio(self, growth: float = 1, reference: int | None = None) -> Estimate:
-        """The least ratio of a rate to the highest of its row, or to that of the group ``reference``."""
-        values, columns = self._ratios(reference)
-        is_other = self.groups != (-1 if reference is None else reference)
-        if np.isnan(values[is_other]).all():
+        """The least ratio of a lower rate to a higher one, among all pairs or those with ``reference``."""
+        if reference is not None:
+            return self._pairs_with(reference).ratio(growth)
+        values, _ = self._ratios(None)
+        if np.isnan(values).all():
             return Estimate(is_partial=True)
-        row, column = np.unravel_index(np.nanargmin(np.where(is_other, values, np.nan)), values.shape)
+        row, column = np.unravel_index(np.nanargmin(values), values.shape)
         pair, bound = ends_of(self.compared[0], int(row)), np.nan
-        n_compared = n_pairs(self.compared[0])
-        if columns is not None:
-            pair = Difference(np.nan, int(row), int(columns[row]), int(column))
-            n_compared = int(np.isfinite(values[is_other]).sum())
-        limits = self._ratio_limits(growth, columns, n_compared * self.n_tables)
+        limits = self._ratio_limits(growth, None, n_pairs(self.compared[0]) * self.n_tables)
         low, high = (float(np.nanmin(np.where(np.isnan(values), np.nan, end))) for end in limits)
         if self.bounds is not None:
-            cases = self._worst_cases(growth, reference)
+            cases = self._worst_cases(growth)
             bound = np.nanmin(least_ratios(cases, self.tail, np.zeros(len(cases.values), dtype=np.intp)))
         value, is_partial = float(values[row, column]), bool(self.missing.any())
         return Estimate(value, (low, high), self._named(pair), None, float(bound), is_partial)
+
+    def _pairs_with(self, reference: int) -> "Disparity":
+        """A row of two groups for each pair that includes ``reference``."""
+        width = self.groups.shape[1]
+        is_reference = self.groups == reference
+        rows, others = np.nonzero(is_reference.any(axis=1, keepdims=True) & ~is_reference)
+        columns = np.column_stack([is_reference.argmax(axis=1)[rows], others])
+        bounds = None
+        if self.bounds is not None:
+            bounds = self.bounds.take(rows, np.hstack([columns, columns + width]))
+        return replace(
+            self,
+            estimates=tuple(rates.take(rows, columns) for rates in self.estimates),
+            rate_ids=self.rate_ids[rows],
+            groups=self.groups[rows[:, None], columns],
+            excused=self.excused[rows[:, None], columns],
+            missing=self.missing[rows[:, None], columns],
+            bounds=bounds,
+        )
 
     def ratios(self, reference: int | None = None) -> tuple[Floats, Floats, Floats]:
         """Each rate's own ratio, with limits whose tail is shared between the pairs that its group is in."""
@@ -209,11 +225,10 @@ class Disparity:
         low = np.min([least_ratios(rates, self.tail, columns) for rates in grown], axis=0)
         return low, np.max([greatest_ratios(rates, self.tail / n_shared, columns) for rates in grown], axis=0)
 
-    def _worst_cases(self, growth: float, reference: int | None = None) -> Rates:
+    def _worst_cases(self, growth: float) -> Rates:
         """For each ordered pair of groups, the greatest rate of the first and the least of the second."""
         assert self.bounds is not None
         n_groups = self.groups.shape[1]
         pairs = np.argwhere(~np.eye(n_groups, dtype=bool))
-        pairs = pairs if reference is None else pairs[pairs[:, 0] == reference]
         bounds = self.bounds.without(np.tile(self.excused | self.missing, 2))
         return bounds.scaled(growth).paired(pairs + np.array([n_groups, 0]))

@@ -46,7 +46,7 @@ class KSDisparity(Disparity):
         shares = Disparity.from_table(
             tally, measures, exclusion, assume_group_only=assume_group_only, with_bounds=with_bounds
         )
-        memberships = [rows.membership] if rows.probabilities is None else [rows.loadings, rows.membership]
+        memberships = [rows.loadings, rows.membership][: len(shares.estimates)]
         distinct, ranks = np.unique(values, return_inverse=True)
         by_rank = sum_by(ranks, len(distinct), rows.frequencies.weights)
         excess = np.array([_excess(sparse.csc_array(by_rank @ members)) for members in memberships])

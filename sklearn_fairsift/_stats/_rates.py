@@ -51,6 +51,16 @@ class Rates:
         covariance = None if self.covariance is None else self.covariance[rows]
         return Rates(self.values[rows], self.counts[rows], self.sizes[rows], covariance, self.are_proportions)
 
+    def take(self, rows: Codes, columns: Codes) -> "Rates":
+        """A row for each of ``rows``, with the groups that the same row of ``columns`` lists."""
+        cells = rows[:, None], columns
+        covariance = self.covariance
+        if covariance is not None:
+            covariance = covariance[rows[:, None, None], columns[:, :, None], columns[:, None]]
+        return Rates(
+            self.values[cells], self.counts[cells], self.sizes[cells], covariance, self.are_proportions
+        )
+
     def without(self, dropped: NDArray[np.bool_]) -> "Rates":
         return replace(self, values=np.where(dropped, np.nan, self.values))
 

@@ -61,7 +61,7 @@ def first_breach(
         [period.compared[e].paired(columns) for period in periods] for e in range(len(first.compared))
     ]
     is_tested = np.any([np.isfinite(rates.values).all(axis=1) for rates in estimates[0]], axis=0)
-    tested = np.flatnonzero(is_tested & (reference is None or groups[:, 0] == reference))
+    tested = np.flatnonzero(is_tested & (reference is None or (groups == reference).any(axis=1)))
     if not len(tested) or (first.estimates[0].are_proportions and requirement.gap >= requirement.ratio):
         return None
     starts, goal, found = np.arange(len(periods)), np.log(len(tested) / level), []

@@ -29,7 +29,7 @@ def test_a_late_drop_raises_the_alarm_and_fails_a_log_that_passes_as_a_whole():
     assert report.by_period["alarm"].tolist() == (report.by_period.index >= report.alarm).tolist()
     assert run(log[log["month"] <= report.alarm]).alarm == report.alarm
     assert run(log[log["month"] < report.alarm]).alarm is None
-    assert run(log, min_ratio=None).alarm is None and run(log, reference="f").alarm is None
+    assert run(log, min_ratio=None).alarm is None and run(log, reference="f").alarm == report.alarm
     alone, line = run(log[log["month"] == 14], periods=None), report.by_period.loc[14]
     assert (line["gap_high"], line["impact_ratio"], line["status"]) == (
         alone.gap_interval[1],

@@ -113,8 +113,11 @@ def test_ratios_against_a_reference():
     report = run(log, reference=("m", "W"))
     np.testing.assert_allclose(report.by_group["impact_ratio"], np.array([0.6, 0.42, 0.7, 0.45]) / 0.45)
     np.testing.assert_allclose(report.by_attribute["race"]["impact_ratio"], [0.65 / 0.435, 1])
-    assert (report.status, run(log).status, report.gap) == ("pass", "fail", run(log).gap)
-    assert report.ratio_pair[2:] == (("M", "W"), ("F", "W"))
+    assert (report.status, run(log).status, report.gap) == ("fail", "fail", run(log).gap)
+    assert report.impact_ratio == pytest.approx(0.45 / 0.7)
+    assert report.ratio_pair[2:] == (("M", "A"), ("M", "W"))
+    middle = log_of(("F", "A", 9000, 0.43), ("F", "B", 9000, 0.5), ("F", "W", 9000, 0.58))
+    assert (run(middle, ["race"], reference="B").status, run(middle, ["race"]).status) == ("pass", "fail")
     error = 1.96 * np.sqrt((0.4 / 0.6 + 0.55 / 0.45) / 3000)
     limits = report.by_group.loc[("F", "A"), ["impact_ratio_low", "impact_ratio_high"]]
     np.testing.assert_allclose(limits.astype(float), 0.6 / 0.45 * np.exp([-error, error]), atol=0.002)

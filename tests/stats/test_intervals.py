@@ -150,3 +150,40 @@ def test_the_bounds_are_those_of_kallus_mao_and_zhou():
     disparity = Disparity.from_table(ContingencyTable.from_outputs(sample, selected, 2), SELECTED)
     np.testing.assert_allclose(disparity.bounds.values, [[0.3, 0, 0.6, 0.3]], atol=1e-12)
     assert 0.6 < disparity.gap().bound < 0.66 and disparity.ratio().bound == 0
+
+
+@given(st.integers(0, 2**32), st.integers(2, 5))
+def test_the_ratio_with_a_reference_is_the_least_in_either_direction(seed, n_groups):
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(5, 500, size=(1, n_groups))
+    rates = rng.integers(1, sizes + 1) / sizes
+    disparity = Disparity.from_rates([Rates(rates, sizes, sizes)])
+    ratio = disparity.ratio(reference=0)
+    to_reference = rates[0, 1:] / rates[0, 0]
+    assert ratio.value == pytest.approx(min(to_reference.min(), 1 / to_reference.max()))
+    assert ratio.interval[0] <= ratio.value <= ratio.interval[1] <= 1
+    assert 0 in (ratio.pair.higher, ratio.pair.lower)
+    if n_groups == 2:
+        assert ratio.interval == pytest.approx(disparity.ratio().interval)
+
+
+@pytest.mark.parametrize("truth", [(0.3, 0.3, 0.3), (0.3, 0.24, 0.375), (0.1, 0.4, 0.1)])
+def test_coverage_of_the_ratio_with_a_reference(truth):
+    rng, sizes = np.random.default_rng(0), np.array([[800, 300, 100]])
+    ratio = min(min(truth[0] / rate, rate / truth[0]) for rate in truth[1:])
+    samples = (Rates(rng.binomial(sizes, truth) / sizes, sizes, sizes) for _ in range(300))
+    intervals = [Disparity.from_rates([rates]).ratio(reference=0).interval for rates in samples]
+    assert np.mean([low <= ratio <= high for low, high in intervals]) >= 0.92
+
+
+def test_assuming_that_only_the_group_matters_gives_the_interval_of_the_regression():
+    rng, intervals = np.random.default_rng(0), []
+    for _ in range(100):
+        chance = rng.beta(0.5, 0.5, 20_000)
+        selected = (rng.random(20_000) < np.where(rng.random(20_000) < chance, 0.33, 0.5)) * 1
+        sample = read_sample(None, selected, None, group_probabilities=np.c_[chance, 1 - chance])
+        table = ContingencyTable.from_outputs(sample, selected, 2)
+        intervals.append(Disparity.from_table(table, SELECTED, assume_group_only=True).ratio().interval)
+    low, high = np.transpose(intervals)
+    assert np.mean((low <= 0.66) & (high >= 0.66)) >= 0.88 and high.max() < 0.8
+    assert Disparity.from_table(table, SELECTED).ratio().interval[1] > 0.8
