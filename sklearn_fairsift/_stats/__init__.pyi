@@ -1,3 +1,5 @@
+from ._arrays import divide_or_nan as divide_or_nan
+from ._auc import group_auc as group_auc
 from ._controls import AdjustedRates as AdjustedRates
 from ._controls import Controls as Controls
 from ._controls import adjusted_means as adjusted_means
@@ -6,16 +8,15 @@ from ._definitions import RATE_KINDS as RATE_KINDS
 from ._definitions import RateDefinitions as RateDefinitions
 from ._disparity import Disparity as Disparity
 from ._disparity import Exclusion as Exclusion
-from ._distances import KSDisparity as KSDisparity
-from ._distances import quantile_cuts as quantile_cuts
-from ._intervals import TAIL as TAIL
 from ._intervals import Difference as Difference
 from ._intervals import chance_gap as chance_gap
 from ._intervals import margins as margins
 from ._intervals import rate_limits as rate_limits
+from ._kolmogorov import KSDisparity as KSDisparity
+from ._kolmogorov import quantile_cuts as quantile_cuts
 from ._paired import UNBOUNDED as UNBOUNDED
 from ._paired import PairedTables as PairedTables
-from ._ranking import group_auc as group_auc
+from ._rates import TAIL as TAIL
 from ._rates import Rates as Rates
 from ._rates import group_means as group_means
 from ._rates import group_rates as group_rates
@@ -33,4 +34,3 @@ from ._sequential import covariance_over_time as covariance_over_time
 from ._sequential import first_breach as first_breach
 from ._table import ContingencyTable as ContingencyTable
 from ._table import Frequencies as Frequencies
-from ._table import divide_or_nan as divide_or_nan

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import Floats
-from ._intervals import Difference
+from ._intervals import Difference, comparable_rows
 
 Interval = tuple[float, float]
 NO_INTERVAL = (np.nan, np.nan)
 
 #: A question that this many times the rows would leave open is not one that more rows can settle.
-_MOST_GROWTH = 10_000
-#: Halvings of the range of growth, which find it to about 1%.
-_N_HALVINGS = 10
+MAX_GROWTH = 10_000
+#: Bisections of the range of growth, which find it to about 1%.
+N_BISECTIONS = 10
 
 
 class Estimate(NamedTuple):
@@ -35,22 +35,23 @@ class Estimate(NamedTuple):
 
 def largest_gap(rates: Floats) -> float:
     """The largest difference within a row of (rates, groups). NaN if no row has two rates."""
-    low, high = _ends(rates)
+    low, high = _row_ranges(rates)
     return float(np.fmax.reduce(high - low, initial=np.nan))
 
 
 def smallest_ratio(rates: Floats) -> float:
     """The smallest ratio within a row. NaN if no row has two rates, and one above 0."""
-    low, high = _ends(rates)
+    low, high = _row_ranges(rates)
     return float(np.fmin.reduce(low[high > 0] / high[high > 0], initial=np.nan))
 
 
 def worst_estimate(estimates: Sequence[Estimate], *, by_ratio: bool = False) -> tuple[int, Estimate]:
     """Which of several tables has the largest gap or the least ratio, and that figure over them all."""
     worst = np.fmin if by_ratio else np.fmax
-    figures = np.array([(e.value, *e.interval, e.bound) for e in estimates])
-    value, low, high, bound = worst.reduce(figures).tolist()
-    position = int(np.argmax(figures[:, 0] == value))
+    values = np.array([estimate.value for estimate in estimates])
+    position = int(np.argmax(values == worst.reduce(values)))
+    low, high = worst.reduce([estimate.interval for estimate in estimates]).tolist()
+    bound = float(worst.reduce([estimate.bound for estimate in estimates]))
     return position, estimates[position]._replace(interval=(low, high), bound=bound)
 
 
@@ -87,33 +88,39 @@ class Requirement:
         if self.max_gap is None:
             return None
         low, high = gap.interval
-        passes = high <= self.max_gap and not (gap.bound > self.max_gap or gap.is_partial)
-        return "pass" if passes else "fail" if low > self.max_gap else "inconclusive"
+        if high <= self.max_gap and not (gap.bound > self.max_gap or gap.is_partial):
+            return "pass"
+        return "fail" if low > self.max_gap else "inconclusive"
 
     def ratio_status(self, ratio: Estimate) -> str | None:
         if self.min_ratio is None:
             return None
         low, high = ratio.interval
-        passes = low >= self.min_ratio and not (ratio.bound < self.min_ratio or ratio.is_partial)
-        return "pass" if passes else "fail" if high < self.min_ratio else "inconclusive"
+        if low >= self.min_ratio and not (ratio.bound < self.min_ratio or ratio.is_partial):
+            return "pass"
+        return "fail" if high < self.min_ratio else "inconclusive"
 
 
 def rows_needed(n_rows: int, status: Callable[[float], str | None]) -> int | None:
     """About how many more rows would decide an open question, if the rates stayed as they are.
 
-    ``status(factor)`` is the status on ``factor`` times as many rows.
+    ``status(factor)`` is the status on ``factor`` times as many rows. The result has two significant digits.
     """
-    if status(_MOST_GROWTH) == "inconclusive":
+    if status(MAX_GROWTH) == "inconclusive":
         return None
-    too_few, enough = 1.0, float(_MOST_GROWTH)
-    for _ in range(_N_HALVINGS):
+    too_few = 1.0
+    enough = float(MAX_GROWTH)
+    for _ in range(N_BISECTIONS):
         middle = np.sqrt(too_few * enough)
-        too_few, enough = (middle, enough) if status(middle) == "inconclusive" else (too_few, middle)
+        if status(middle) == "inconclusive":
+            too_few = middle
+        else:
+            enough = middle
     more = max(n_rows * (enough - 1), 10)
     unit = 10 ** (int(np.log10(more)) - 1)
     return int(np.ceil(more / unit) * unit)
 
 
-def _ends(rates: Floats) -> tuple[Floats, Floats]:
-    rates = rates[np.isfinite(rates).sum(axis=1) >= 2]
+def _row_ranges(rates: Floats) -> tuple[Floats, Floats]:
+    rates = rates[comparable_rows(rates)]
     return np.fmin.reduce(rates, axis=1), np.fmax.reduce(rates, axis=1)

@@ -1,4 +1,4 @@
-"""Tallies add up, and their rates are the plain weighted means."""
+"""Tables add up, and their rates are the plain weighted means."""
 
 import numpy as np
 import pandas as pd
@@ -31,19 +31,22 @@ def draw(seed, kind, n_rows=300):
 @given(st.integers(0, 2**32), st.sets(st.sampled_from(["probable", "weighted", "clustered"])))
 def test_the_sum_of_the_parts_equals_the_whole(seed, kind):
     sample, outputs = draw(seed, kind)
-    rows, measures = (
+    rows, definitions = (
         ContingencyTable.from_rows(sample).with_outputs(outputs, 3),
         RateDefinitions.named(RATE_KINDS, [0, 2], 3),
     )
     parts = np.array_split(np.random.default_rng(seed).permutation(len(sample)), 3)
     first, second, third = (rows.take(part).merged() for part in parts)
-    added, whole = group_rates(first + second + third, measures), group_rates(rows, measures)
+    added, whole = (
+        group_rates(ContingencyTable.concatenate([first, second, third]), definitions),
+        group_rates(rows, definitions),
+    )
     for name in ("values", "counts", "sizes"):
         np.testing.assert_allclose(getattr(added, name), getattr(whole, name), atol=1e-9)
     assert (whole.covariance is None) == (kind <= {"weighted"})
     if whole.covariance is not None:
         np.testing.assert_allclose(added.covariance, whole.covariance, atol=1e-9)
-    np.testing.assert_allclose(rows.rate_values(measures), whole.values, atol=1e-9)
+    np.testing.assert_allclose(rows.rate_values(definitions), whole.values, atol=1e-9)
 
 
 @settings(max_examples=10)
@@ -51,14 +54,14 @@ def test_the_sum_of_the_parts_equals_the_whole(seed, kind):
 def test_rates_above_each_cut_in_each_slice_are_weighted_means(seed):
     sample, levels = draw(seed, {"weighted"}, 2000)
     labels, slices = sample.labels % 2, np.arange(2000) % 4
-    tally = (
+    table = (
         ContingencyTable.from_rows(sample)
         .with_classes(labels, 2)
         .with_outputs(levels, 3)
         .with_slices(slices, 4)
     )
     ours = (
-        tally.merged()
+        table.merged()
         .rate_values(RateDefinitions.from_criterion(EQUALIZED_ODDS, [0, 1]).above(3))
         .reshape(4, 2, 2, 3)
     )
@@ -71,8 +74,8 @@ def test_rates_above_each_cut_in_each_slice_are_weighted_means(seed):
 def test_overlapping_columns_are_each_compared_with_their_complement():
     rng = np.random.default_rng(0)
     terms, flagged = pd.DataFrame(rng.random((500, 4)) < 0.3), rng.integers(2, size=500)
-    tally = ContingencyTable.stacked(
+    table = ContingencyTable.stacked(
         [ContingencyTable.from_outputs(read_sample(None, flagged, terms[term]), flagged, 2) for term in terms]
     )
     expected = [pd.Series(flagged).groupby(terms[term]).mean() for term in terms]
-    np.testing.assert_allclose(tally.rate_values(RateDefinitions.overall(np.array([[0.0, 1.0]]))), expected)
+    np.testing.assert_allclose(table.rate_values(RateDefinitions.overall(np.array([[0.0, 1.0]]))), expected)
