@@ -1,9 +1,14 @@
 from ._arrays import divide_or_nan as divide_or_nan
 from ._auc import group_auc as group_auc
+from ._continuous import group_quantiles as group_quantiles
+from ._continuous import mean_disparity as mean_disparity
+from ._continuous import median_gap as median_gap
+from ._continuous import quartile_shares as quartile_shares
 from ._controls import AdjustedRates as AdjustedRates
 from ._controls import Controls as Controls
 from ._controls import adjusted_means as adjusted_means
 from ._controls import adjusted_rates as adjusted_rates
+from ._controls import unmatched_share as unmatched_share
 from ._definitions import RATE_KINDS as RATE_KINDS
 from ._definitions import RateDefinitions as RateDefinitions
 from ._disparity import Disparity as Disparity
@@ -32,5 +37,7 @@ from ._requirement import worst_status as worst_status
 from ._sequential import Breach as Breach
 from ._sequential import covariance_over_time as covariance_over_time
 from ._sequential import first_breach as first_breach
+from ._significance import Significance as Significance
+from ._significance import significance as significance
 from ._table import ContingencyTable as ContingencyTable
 from ._table import Frequencies as Frequencies

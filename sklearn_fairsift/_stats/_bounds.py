@@ -53,5 +53,34 @@ def rate_bounds(table: ContingencyTable, definitions: RateDefinitions, mixed: Ra
     )
 
 
+def mean_bounds(rows: ContingencyTable, values: Floats, mixed: Rates) -> Rates:
+    """The same for means: in each range of probability, a group holds the least values, or the greatest."""
+    assert rows.probabilities is not None
+    weights = rows.frequencies.weights
+    ascending = np.argsort(values)
+    means = []
+    influences = []
+    for order in (ascending, ascending[::-1]):
+        for probabilities in rows.probabilities.T:
+            bins = _bins(probabilities)
+            masses = np.bincount(bins, weights * probabilities)
+            shares = np.zeros(len(rows))
+            cutoffs = np.zeros(len(rows))
+            for code in np.flatnonzero(masses):
+                members = order[bins[order] == code]
+                weight_before = weights[members].cumsum() - weights[members]
+                shares[members] = divide_or_zero(masses[code] - weight_before, weights[members]).clip(0, 1)
+                cutoffs[members] = values[members[weight_before < masses[code]][-1]]
+            mean = divide_or_nan((weights * shares) @ values, masses.sum())
+            # A row that joins the group pushes out one at the cutoff, and its probability lets one in there.
+            influence = shares * (values - cutoffs) + probabilities * (cutoffs - mean)
+            means.append(mean)
+            influences.append(divide_or_zero(influence, masses.sum()))
+    covariance = rows.covariance(np.transpose(influences))
+    return Rates.from_means(
+        np.array(means), np.tile(mixed.counts[0], 2), np.tile(mixed.sizes[0], 2), covariance
+    )
+
+
 def _bins(probabilities: Floats) -> Codes:
     return np.ceil(probabilities * N_BINS).astype(np.intp)

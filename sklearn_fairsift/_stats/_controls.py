@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._data import Codes, Floats, Label, Mask
-from ._arrays import sum_by
+from .._data import UNKNOWN, Codes, Floats, Label, Mask
+from ._arrays import divide_or_nan, sum_by
 from ._definitions import RateDefinitions
 from ._disparity import Disparity, Exclusion
 from ._least_squares import least_squares_means
@@ -22,6 +22,10 @@ MAX_LEVELS = 20_000
 MAX_COLUMNS = 2000
 #: A rate is a linear spline in a numeric control, with knots at these quantiles of it.
 KNOT_QUANTILES = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
+#: For overlap, a numeric control is cut at its deciles. Finer ranges would lack a small group by chance.
+OVERLAP_QUANTILES = np.linspace(0.1, 0.9, 9)
+#: A sample is the counterpart of at most this many, so that one man does not match 9,000 women.
+MAX_MATCHES = 100
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,28 @@ def adjusted_means(rows: ContingencyTable, values: Floats, controls: Controls) -
     levels = list(controls.levels.values())
     design = _design_matrix(rows, levels, list(controls.numbers.values()))
     return least_squares_means(rows, design, values, np.ones(len(rows))), _unmatched(rows, levels)
+
+
+def unmatched_share(rows: ContingencyTable, controls: Controls, *, crossed: bool) -> Floats:
+    """The share of each group's weight that has no counterpart in another group, at like controls.
+
+    An adjusted figure leaves those samples out, or extrapolates to them. Levels are ``crossed`` for rates,
+    and taken one control at a time for means.
+    """
+    strata = controls.crossed() if crossed else list(controls.levels.values())
+    strata += [np.searchsorted(np.quantile(x, OVERLAP_QUANTILES), x) for x in controls.numbers.values()]
+    counts = rows.frequencies.counts * (rows.groups != UNKNOWN)
+    sizes = rows.group_sums(counts)
+    # A group that outnumbers the rest needs each of their samples so many more times.
+    capacity = MAX_MATCHES * np.fmax(divide_or_nan(sizes, sizes.sum() - sizes), 1)[rows.groups]
+    matched = np.ones(len(rows))
+    for codes in strata:
+        cells, _ = pd.factorize(codes * (rows.n_groups + 1) + rows.groups - UNKNOWN)
+        n_own = np.bincount(cells, counts)[cells]
+        n_others = np.bincount(codes, counts)[codes] - n_own
+        matched = np.fmin(matched, divide_or_nan(capacity * n_others, n_own))
+    weights = rows.frequencies.weights
+    return divide_or_nan(rows.group_sums(weights * (1 - matched)), rows.group_sums(weights))
 
 
 def _linear_probability_rates(

@@ -47,24 +47,26 @@ class Difference(NamedTuple):
     lower: int
 
 
-def rate_limits(rates: Floats, sizes: Floats, tail: float = TAIL) -> tuple[Floats, Floats]:
+def rate_limits(rates: Floats, sizes: Floats, tail: Floats | float = TAIL) -> tuple[Floats, Floats]:
     """Jeffreys limits, with the exact ones at rates of 0 and 1, where Jeffreys' are too narrow."""
+    if np.ndim(tail):
+        return _lower_limit(rates, sizes, tail), 1 - _lower_limit(1 - rates, sizes, tail)
     # Many cells are small ones with the same counts, and a quantile is slow: take each once.
     is_defined = np.isfinite(rates)
     positions, distinct = pd.factorize(rates[is_defined] + 1j * sizes[is_defined])
     low = np.full(rates.shape, np.nan)
     high = np.full(rates.shape, np.nan)
-    low[is_defined] = lower_limit(distinct.real, distinct.imag, tail)[positions]
-    high[is_defined] = 1 - lower_limit(1 - distinct.real, distinct.imag, tail)[positions]
+    low[is_defined] = _lower_limit(distinct.real, distinct.imag, tail)[positions]
+    high[is_defined] = 1 - _lower_limit(1 - distinct.real, distinct.imag, tail)[positions]
     return low, high
 
 
-def lower_limit(rates: Floats, sizes: Floats, tail: Floats | float) -> Floats:
+def _lower_limit(rates: Floats, sizes: Floats, tail: Floats | float) -> Floats:
     jeffreys = special.betaincinv(rates * sizes + 0.5, (1 - rates) * sizes + 0.5, tail)
     return np.where(rates == 1, tail ** (1 / np.maximum(sizes, 1)), np.minimum(jeffreys, rates))
 
 
-def margins(rates: Rates, tail: float = TAIL) -> tuple[Floats, Floats]:
+def margins(rates: Rates, tail: Floats | float = TAIL) -> tuple[Floats, Floats]:
     """How far below and how far above each rate its limits lie."""
     if not rates.are_proportions:
         student = -special.stdtrit(np.maximum(rates.sizes - 1, 1), tail) * rates.standard_errors
