@@ -1,6 +1,6 @@
 """Groups compared at like values of legitimate factors, by standardisation or by regression."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -34,10 +34,14 @@ class Controls:
 
     levels: dict[Label, Codes]
     numbers: dict[Label, Floats]
+    #: Codes that give a number's common values a term each in the regression. They are never crossed.
+    fixed_effects: dict[Label, Codes] = field(default_factory=dict)
 
     def take(self, rows: Codes | Mask | slice) -> "Controls":
         levels = {name: pd.factorize(codes[rows])[0] for name, codes in self.levels.items()}
-        return Controls(levels, {name: values[rows] for name, values in self.numbers.items()})
+        numbers = {name: values[rows] for name, values in self.numbers.items()}
+        fixed_effects = {name: pd.factorize(codes[rows])[0] for name, codes in self.fixed_effects.items()}
+        return Controls(levels, numbers, fixed_effects)
 
     def crossed(self) -> list[Codes]:
         """One code for each combination of the levels, if there are any."""
@@ -63,7 +67,8 @@ def adjusted_rates(
     levels = controls.crossed()
     unmatched = _unmatched(rows, levels)
     if controls.numbers:
-        rates = _linear_probability_rates(rows, definitions, levels, list(controls.numbers.values()))
+        factors = [*levels, *controls.fixed_effects.values()]
+        rates = _linear_probability_rates(rows, definitions, factors, list(controls.numbers.values()))
         disparity = Disparity.from_rates([rates], exclusion.excuses(rows), exclusion.min_cell_size)
         return AdjustedRates(disparity, disparity, unmatched)
     [strata] = levels
@@ -76,7 +81,9 @@ def adjusted_rates(
 def adjusted_means(rows: ContingencyTable, values: Floats, controls: Controls) -> tuple[Rates, Floats]:
     """The same for a continuous variable, with a linear term for each control. Also the unmatched samples."""
     levels = list(controls.levels.values())
-    design = _design_matrix(rows, levels, list(controls.numbers.values()))
+    design = _design_matrix(
+        rows, [*levels, *controls.fixed_effects.values()], list(controls.numbers.values())
+    )
     return least_squares_means(rows, design, values, np.ones(len(rows))), _unmatched(rows, levels)
 
 

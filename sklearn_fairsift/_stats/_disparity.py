@@ -139,6 +139,15 @@ class Disparity:
             bounds=None if self.bounds is None else self.bounds.take(rows, bound_columns),
         )
 
+    def shifted(self, change: Floats) -> Self:
+        """With ``change``, of shape (rows, groups), added to every estimate's rates and to the bounds."""
+
+        def shift(rates: Rates, by: Floats) -> Rates:
+            return replace(rates, values=(rates.values + by).clip(0, 1))
+
+        bounds = None if self.bounds is None else shift(self.bounds, np.tile(change, 2))
+        return replace(self, estimates=tuple(shift(rates, change) for rates in self.estimates), bounds=bounds)
+
     @cached_property
     def compared(self) -> list[Rates]:
         """The estimates, with NaN for what is left out."""

@@ -74,6 +74,15 @@ def test_coverage_of_the_ratio_of_means(design):
     assert np.mean(covered) >= 0.91
 
 
+def test_fixed_effects_are_dummies_in_the_regression():
+    rng, groups = np.random.default_rng(0), np.arange(2000) % 2
+    job = rng.integers(6, size=2000) + groups
+    pay = rng.normal(size=7)[job] + 0.5 * groups + rng.normal(size=2000)
+    controls = Controls({}, {"job": job * 1.0}, {"job": job}).take(slice(None))
+    gap = mean_disparity(rows_of(groups), pay, controls=controls).gap()
+    assert gap.value == pytest.approx(OLS(pay, np.c_[groups, np.eye(7)[job]]).fit().params[0])
+
+
 def test_bounds_on_the_mean_of_an_indicator_are_those_on_its_rate():
     rng = np.random.default_rng(0)
     chances = rng.beta(0.5, 0.5, 5000)

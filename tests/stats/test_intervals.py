@@ -187,3 +187,14 @@ def test_assuming_that_only_the_group_matters_gives_the_interval_of_the_regressi
     low, high = np.transpose(intervals)
     assert np.mean((low <= 0.66) & (high >= 0.66)) >= 0.88 and high.max() < 0.8
     assert Disparity.from_table(table, SELECTED).ratio().interval[1] > 0.8
+
+
+def test_a_shift_moves_every_estimate_and_both_bounds():
+    chance = np.repeat([0.8, 0.2], 1000)
+    selected = np.r_[np.arange(1000) < 500, np.arange(1000) < 100] * 1
+    sample = read_sample(None, selected, None, group_probabilities=np.c_[chance, 1 - chance])
+    disparity = Disparity.from_table(ContingencyTable.from_outputs(sample, selected, 2), SELECTED)
+    shifted = disparity.shifted(np.array([[-0.4, 0.1]]))
+    np.testing.assert_allclose(shifted.bounds.values, [[0, 0.1, 0.2, 0.4]], atol=1e-12)
+    for before, after in zip(disparity.estimates, shifted.estimates, strict=True):
+        np.testing.assert_allclose(after.values - before.values, [[-0.4, 0.1]])
