@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -76,8 +77,9 @@ class ReportTable:
             yield cells + [self._cell(record, column) for column in columns]
 
     def _records(self) -> Iterator[tuple[list[object], Record]]:
-        for label, record in zip(self.frame.index, self.frame.to_dict("records"), strict=True):
-            yield list(label) if self.n_names > 1 else [label], record
+        columns = self.frame.columns.tolist()
+        for label, values in zip(self.frame.index, self.frame.to_numpy(object), strict=True):
+            yield list(label) if self.n_names > 1 else [label], dict(zip(columns, values, strict=True))
         for name, record in self.footer.items():
             yield [name, *[""] * (self.n_names - 1)], record
 
@@ -90,7 +92,7 @@ class ReportTable:
             if n_rows == 0:
                 return Cell("no rows *")
             return Cell("withheld" if record.get("withheld") else "n/a")
-        if column in self.counts or isinstance(value, int):
+        if column in self.counts or isinstance(value, Integral):
             return Cell(f"{value:z,.0f}")
         text = number(value)
         if pd.notna(record.get(f"{column}_low")):

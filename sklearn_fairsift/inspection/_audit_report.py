@@ -174,7 +174,7 @@ class AuditReport(AuditResult, Report):
             if self._leading == [view]:
                 del values["by_class"]
             views.append(values)
-        return _attributes(self, hidden=[]) | {
+        return _attributes(self, hidden=["verdict", "caveats"]) | {
             "views": views,
             "deciding_view": view_name(self, self.deciding_view),
             "alarm_view": self.alarm_view and view_name(self, self.alarm_view),

@@ -169,7 +169,8 @@ def _scores(report: AuditResult) -> Iterator[Chart]:
 def _spans(table: pd.DataFrame, column: str, adjusted: str = "") -> list[Span]:
     """Each group's figure and, if the table has the ``adjusted`` column, that figure under it."""
     spans = []
-    for name, row in zip(_names(table), table.to_dict("records"), strict=True):
+    for name, values in zip(_names(table), table.to_numpy(np.float64), strict=True):
+        row = dict(zip(table.columns.tolist(), values, strict=True))
         tone = "small" if row[RESTS_ON.get(column, "count")] < SMALL_CELL else ""
         if adjusted in table:
             spans.append(span_of(f"{name}, raw", row, column, tone or "raw"))

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from .._criteria import (
     CONSTRAINTS,
@@ -119,8 +118,7 @@ class ClassificationContrast(Contrast):
     def mean_by_group(self) -> Floats:
         return self.raw.estimates[0].values[self.positive]
 
-    def group_frame(self) -> pd.DataFrame:
-        """Each column is first an array of shape (classes, groups), or (groups,) if the classes share it."""
+    def group_columns(self) -> dict[str, AnyArray]:
         table = self.data.table
         n_classes = len(self.data.classes)
         counts = self._by_kind(self.raw.estimates[0].counts)
@@ -145,10 +143,7 @@ class ClassificationContrast(Contrast):
         if self.adjusted is not None:
             columns |= self._adjusted_columns(self.adjusted)
         columns["small"] = np.min(list(counts.values()), axis=0) < SMALL_CELL
-        shape = (n_classes, table.n_groups)
-        return pd.DataFrame(
-            {name: np.broadcast_to(values, shape).ravel() for name, values in columns.items()}
-        )
+        return columns
 
     def _rate_ids(self, criterion: Criterion) -> list[int]:
         """Two classes mirror each other, so only the positive one's rates are listed."""

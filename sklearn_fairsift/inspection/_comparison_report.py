@@ -171,7 +171,10 @@ class ComparisonReport(Report):
             "alternatives": self.alternatives,
             "table": self.table,
             "changes": self.changes,
-            "reports": {name: report._json_values() for name, report in self.reports.items()},
+            "reports": {
+                name: {"verdict": report.verdict, "caveats": report.caveats} | report._json_values()
+                for name, report in self.reports.items()
+            },
             "parameters": self.parameters,
             "scoring": self.scoring,
             "margin": self.margin,

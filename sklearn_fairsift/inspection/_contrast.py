@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
-from .._data import Codes, Floats, Groups, Label, label_order
+from .._data import AnyArray, Codes, Floats, Groups, Label, label_order
 from .._stats import Difference, Disparity, Estimate
 from .._validation import listing
 from ._audit_data import AuditData, with_limits
@@ -37,8 +36,8 @@ class Contrast(ABC):
         """The rates that each figure compares."""
 
     @abstractmethod
-    def group_frame(self) -> pd.DataFrame:
-        """A row for each class and group, in that order, with the group's counts and rates."""
+    def group_columns(self) -> dict[str, AnyArray]:
+        """Counts and rates, each of shape (classes, groups), or (groups,) if the classes share it."""
 
     @abstractmethod
     def rate_name(self, figure: str, rate_id: int) -> tuple[str, Label]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._criteria import CONSTRAINTS, DEMOGRAPHIC_PARITY
-from .._data import UNKNOWN, Floats, Label
+from .._data import UNKNOWN, Floats
 from .._stats import chance_gap, rows_needed
 from ._audit_data import AuditData, group_index
 from ._audit_report import AuditReport
@@ -113,17 +113,15 @@ def _figures(contrast: Contrast) -> list[str]:
 
 def _rate_frame(contrasts: Sequence[Contrast]) -> pd.DataFrame:
     """A row for each grouping, class and group."""
+    labels = np.array(contrasts[0].data.classes or [None], dtype=object)
     parts = []
     for contrast in contrasts:
-        groups = pd.Series(contrast.data.groups.labels, dtype=object).to_numpy()
-        labels: list[Label] = contrast.data.classes or [None]
-        keys = {
-            "grouping": contrast.grouping,
-            "label": np.repeat(np.array(labels, dtype=object), len(groups)),
-            "group": np.tile(groups, len(labels)),
-        }
-        parts.append(pd.concat([pd.DataFrame(keys, dtype=object), contrast.group_frame()], axis=1))
-    return pd.concat(parts, ignore_index=True)
+        groups = np.fromiter(contrast.data.groups.labels, dtype=object)
+        keys = {"grouping": np.array(contrast.grouping), "label": labels[:, None], "group": groups}
+        columns = keys | contrast.group_columns()
+        shape = (len(labels), len(groups))
+        parts.append({name: np.broadcast_to(values, shape).ravel() for name, values in columns.items()})
+    return pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
 def _grouping(

@@ -101,11 +101,11 @@ def rests_on_few_rows(view: Grouping, figure: str) -> bool:
     if pair is None:
         return False
     table = view.by_class.get(pair.label, view.table)
-    both = table[table.index.isin([pair.higher, pair.lower])]
-    is_few = both[RESTS_ON.get(pair.rate, "count")] < SMALL_CELL
-    if figure == "impact_ratio" and "selected" in both:
-        is_few |= both["selected"].between(1, MAX_FEW_SELECTED)
-    return bool(is_few.any())
+    in_pair = [group in (pair.higher, pair.lower) for group in table.index]
+    is_few = table[RESTS_ON.get(pair.rate, "count")].to_numpy() < SMALL_CELL
+    if figure == "impact_ratio" and "selected" in table:
+        is_few |= table["selected"].between(1, MAX_FEW_SELECTED).to_numpy()
+    return bool(is_few[in_pair].any())
 
 
 def wording(name: str, **more_names: object) -> Wording:

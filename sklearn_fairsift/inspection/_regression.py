@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from .._criteria import DEMOGRAPHIC_PARITY
@@ -108,7 +107,7 @@ class RegressionContrast(Contrast):
     def mean_by_group(self) -> Floats:
         return self.means.estimates[0].values[0]
 
-    def group_frame(self) -> pd.DataFrame:
+    def group_columns(self) -> dict[str, AnyArray]:
         rows = self.data.rows
         columns: dict[str, AnyArray] = {"count": rows.group_sums(rows.frequencies.counts)}
         if rows.frequencies.is_weighted:
@@ -124,7 +123,7 @@ class RegressionContrast(Contrast):
             columns["unmatched"] = self.adjusted.unmatched
         columns["small"] = columns["count"] < SMALL_CELL
         columns["withheld"] = self.is_withheld
-        return pd.DataFrame(columns)
+        return columns
 
     def _is_distance(self, figure: str) -> bool:
         return figure == "gap" and self.data.controls is None
