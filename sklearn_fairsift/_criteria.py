@@ -1,7 +1,7 @@
 """A fairness criterion as a value: which rates it compares, of which classes, and how."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,10 @@ class Criterion:
     def needs_pos_label(self) -> bool:
         """Whether its figure changes when two classes swap places."""
         return self.by_ratio or ("tpr" in self.rates) != ("fpr" in self.rates)
+
+    def of_class(self, pos_label: Any) -> "Criterion":
+        """What a measurement compares if it names a favourable class: that class's rates alone."""
+        return self if pos_label is None else replace(self, positive_only=True)
 
     def targets(self, classes: Sequence[Any], pos_label: Any = None) -> NDArray[np.intp]:
         """The positions in ``classes`` of those that are taken as the positive one."""

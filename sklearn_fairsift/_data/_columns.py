@@ -13,7 +13,7 @@ from scipy import sparse
 from ._typing import AnyArray, Codes, Label, UserData
 
 Kind = Literal["numeric", "categorical"]
-Problem = Literal["number", "date", "decimal mark", "date order", "period order", "kind"]
+Problem = Literal["number", "date", "decimal mark", "date order", "period order", "kind", "sentinel"]
 
 
 @dataclass(frozen=True)

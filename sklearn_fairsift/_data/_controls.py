@@ -9,10 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from .._spelling import category_key
+from .._validation import listing
 from ._columns import Column, ColumnError
 from ._groups import MAX_GROUPS, is_continuous
 from ._levels import MAX_NUMERIC_LEVELS, cross_codes
+from ._outliers import find_sentinels
 from ._typed import (
     PLAIN,
     UNSTATED,
@@ -65,6 +69,8 @@ def declare_controls(
         else:
             codes, values = column.distinct()
             if len(values) <= MAX_GROUPS and _has_rows(levels := cross_codes(strata, codes), row_counts):
+                if holds_numbers(column) or is_from_file:  # in Python, text is the way to pass codes
+                    _refuse_sentinels(column, to_numbers(column, column_format))
                 strata = levels if are_crossed else strata
                 continue
             numbers = read_quantities(column, conventions)
@@ -76,8 +82,24 @@ def declare_controls(
                     "have few rows each. Convert it to numbers, or to a categorical if it holds codes.",
                     column.name,
                 )
+        _refuse_sentinels(column, numbers)
         declared[position] = replace(column, values=numbers, declared="numeric")
     return declared
+
+
+def common_values(column: Column, row_counts: Floats | None = None) -> Codes | None:
+    """For a control that enters as a number and may yet hold codes, a level for each value that has rows.
+
+    The rare values share one more. With a term for each level beside the number's, a regression is right for
+    a quantity and for the common codes alike. None if the column is surely a quantity.
+    """
+    if column.declared == "numeric" or not holds_numbers(column):
+        return None
+    codes, values = column.distinct()
+    is_common = np.bincount(codes, row_counts) >= _MIN_LEVEL_ROWS
+    if (np.asarray(values) % 1 > 0).any() or not 0 < is_common.sum() <= MAX_GROUPS:
+        return None
+    return np.where(is_common, is_common.cumsum(), 0)[codes]
 
 
 def _quantity_format(column: Column, conventions: Conventions) -> ColumnFormat | None:
@@ -101,6 +123,21 @@ def _quantity_format(column: Column, conventions: Conventions) -> ColumnFormat |
         return column_format
     numbers = replace(column, values=to_numbers(column, column_format))
     return column_format if is_continuous(numbers) else None
+
+
+def _refuse_sentinels(column: Column, numbers: Floats) -> None:
+    """As numbers they would flatten the control's slope, and as a level they would leave rows unadjusted."""
+    sentinels = find_sentinels(numbers)
+    if len(sentinels):
+        is_sentinel = np.isin(numbers, sentinels)
+        raise ColumnError(
+            f"{column} has {listing(sentinels.tolist())} in {is_sentinel.sum():,} rows, far from all its "
+            "other values, as a code for a missing one is. Drop those rows. If the values are real, take "
+            "logarithms or ranks, and if the column holds codes, convert it to a categorical.",
+            column.name,
+            "sentinel",
+            map(category_key, pd.unique(column.values[is_sentinel])),
+        )
 
 
 def _has_rows(levels: Codes, row_counts: Floats | None) -> bool:

@@ -21,6 +21,8 @@ _GAP_ABOVE = 8.0
 MIN_ORDINARY_VALUES = 10
 #: Sentinels take at most this many values. A far cluster of many values may be a group.
 MAX_SENTINELS = 5
+#: Sentinels dominate a column once they hold half of its variance.
+_MAX_STD_INFLATION = np.sqrt(2)
 
 #: A column is dead if its spread is below this share of the median column's, and below this number too: a
 #: 0-or-1 flag is alive however large the numbers beside it.
@@ -63,9 +65,20 @@ def outlier_limits(block: AnyArray, tail: Tail = FAR_TAIL) -> OutlierLimits:
     is_ordinary = ~_past_a_gap(offsets) & ~np.isnan(offsets[1:])
     is_ordinary[0] = True
     furthest = distances[1:].max(axis=0, where=is_ordinary, initial=0)
-    # Sentinels dominate a column once they hold half of its variance.
-    max_std = np.sqrt(2) * offsets[1:].std(axis=0, where=is_ordinary)
+    max_std = _MAX_STD_INFLATION * offsets[1:].std(axis=0, where=is_ordinary)
     return OutlierLimits(median, np.fmin(furthest, tail_start), np.fmin(max_std, tail_start))
+
+
+def find_sentinels(values: Floats) -> Floats:
+    """The distinct sentinels of one column, if they dominate its standard deviation. NaN is skipped."""
+    values = values[np.isfinite(values)]
+    if len(values) <= MIN_ORDINARY_VALUES:
+        return values[:0]
+    median = np.median(values)
+    ordered = values[np.abs(values - median).argsort()]
+    is_sentinel = np.append(False, _past_a_gap(ordered[:, None] - median))
+    dominate = ordered.std() > _MAX_STD_INFLATION * ordered[~is_sentinel].std()
+    return np.unique(ordered[is_sentinel & dominate])
 
 
 def dead_columns(spreads: Floats) -> Mask:

@@ -49,10 +49,10 @@ def _who_was_assessed(report: AuditReport) -> str:
     assessed = f"{report.n_rows:,} people assessed"
     if not _rows_are_people(report):
         assessed = f"{report.n_rows:,} assessments of {report.n_clusters:,} people"
-    (sex, n_without_sex), (race, n_without_race) = report.unknown["count"].items()
+    (first, n_first), (second, n_second) = report.unknown["count"].items()
     return (
-        f"Of the {assessed}, {report.n_unknown:,} are of unknown {sex} or {race}: {n_without_sex:,.0f} of "
-        f"unknown {sex}, and {n_without_race:,.0f} of unknown {race}. Each table leaves out those whom it "
+        f"Of the {assessed}, {report.n_unknown:,} are of unknown {first} or {second}: {n_first:,.0f} of "
+        f"unknown {first}, and {n_second:,.0f} of unknown {second}. Each table leaves out those whom it "
         "cannot place."
     )
 
@@ -67,7 +67,8 @@ def _tables(report: AuditReport, kind: str, chosen: str) -> list[ReportTable]:
     headings = {name: name.replace("_", " ") for name in names.values()}
     if not _rows_are_people(report):
         headings["applicants"] = "assessments"
-    tables = [*report.by_attribute.items(), (" and ".join(report.by_attribute), report.by_group)]
+    tables = {(name, name): table for name, table in report.by_attribute.items()}
+    tables[" and ".join(report.by_attribute), "intersection"] = report.by_group
     return [
         ReportTable(
             f"{kind.capitalize()} rates by {name}",
@@ -76,5 +77,5 @@ def _tables(report: AuditReport, kind: str, chosen: str) -> list[ReportTable]:
             limits=limits_of(None, report.min_ratio),
             key=f"{kind}_rates_by_{key}",
         )
-        for (name, table), key in zip(tables, ["sex", "race", "intersection"], strict=True)
+        for (name, key), table in tables.items()
     ]

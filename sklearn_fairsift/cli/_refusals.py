@@ -22,6 +22,10 @@ _PROBLEMS = {
         "write a year that comes first in full."
     ),
     "period order": "has labels that do not show their order in time. Write them as dates, or as in 2024 Q1.",
+    "sentinel": (
+        "lies far from all the other values, as a code for a missing one does. Name it with --na-values and "
+        "pass --drop-incomplete, or name the column with --categorical if it holds codes."
+    ),
     "kind": (
         "may hold codes or a quantity, and as levels its values would have few rows each. Name it with "
         "--numeric or --categorical."

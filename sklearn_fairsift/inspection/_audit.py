@@ -73,7 +73,8 @@ def audit(
         The least impact ratio that you accept. The four-fifths rule is 0.8.
     pos_label : label or list of labels, default=None
         The positive, or favourable, class. It must be given where the result depends on it, unless the labels
-        are True and False, 0 and 1, or -1 and 1. The classes of a list count as one, against all the others.
+        are True and False, 0 and 1, or -1 and 1. The gap and the status are then of that class alone. The
+        classes of a list count as one, against all the others.
     threshold : float, default=None
         Audit the decision "the score for ``pos_label`` is at least this" in place of ``predict``. The score
         is from ``predict_proba`` or, failing that, ``decision_function``.

@@ -14,6 +14,8 @@ from .._stats import ContingencyTable, Controls, Frequencies
 
 #: A mean of values or scores over fewer people than this is withheld, since it could give theirs away.
 MIN_PEOPLE = 5
+#: An adjusted figure is about the rows that have a counterpart. A pass needs those to be most of each group.
+MAX_UNMATCHED_SHARE = 0.25
 
 
 @dataclass(frozen=True)

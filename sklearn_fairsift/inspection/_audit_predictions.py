@@ -68,7 +68,8 @@ def audit_predictions(
         The least impact ratio that you accept. The four-fifths rule is 0.8.
     pos_label : label or list of labels, default=None
         The positive, or favourable, class. It must be given where the result depends on it, unless the labels
-        are True and False, 0 and 1, or -1 and 1. The classes of a list count as one, against all the others.
+        are True and False, 0 and 1, or -1 and 1. The gap and the status are then of that class alone. The
+        classes of a list count as one, against all the others.
     controls : array-like, DataFrame or dict of columns, default=None
         Legitimate factors, such as the grade. The gap, the ratio and the status then compare the groups at
         like values of them. For a continuous outcome, the gap is then a difference in means.

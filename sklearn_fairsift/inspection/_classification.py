@@ -147,7 +147,9 @@ class ClassificationContrast(Contrast):
 
     def _rate_ids(self, criterion: Criterion) -> list[int]:
         """Two classes mirror each other, so only the positive one's rates are listed."""
-        every_class = len(self.data.classes) > 2 and not criterion.positive_only
+        every_class = (
+            len(self.data.classes) > 2 and not criterion.of_class(self.options.pos_label).positive_only
+        )
         return [
             rate_id
             for rate_id, (kind, code) in enumerate(self.definitions.names)
@@ -178,6 +180,7 @@ class ClassificationContrast(Contrast):
     def _adjusted_columns(self, adjusted: AdjustedRates) -> dict[str, AnyArray]:
         columns = self._rate_columns(adjusted.own, "adjusted_")
         columns["unmatched"] = adjusted.unmatched
+        columns["unmatched_share"] = self.unmatched_shares
         ratios = [
             self.ratio_columns("adjusted_impact_ratio", adjusted.disparity.only([code]))
             for code in range(len(self.data.classes))

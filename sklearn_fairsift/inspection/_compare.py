@@ -79,7 +79,8 @@ default=None
         means a higher ratio, and not a smaller gap.
     pos_label : label or list of labels, default=None
         The positive, or favourable, class. It must be given where the result depends on it, unless the labels
-        are True and False, 0 and 1, or -1 and 1. The classes of a list count as one, against all the others.
+        are True and False, 0 and 1, or -1 and 1. The gap and the status are then of that class alone. The
+        classes of a list count as one, against all the others.
     scoring : str or callable, default=None
         Any scikit-learn scorer. None means accuracy, or R² for regressors. One that reads probabilities, such
         as ``"roc_auc"``, needs every candidate to be a model.

@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 
 from .._data import AnyArray, Codes, Floats, Groups, Label, label_order
-from .._stats import Difference, Disparity, Estimate
+from .._stats import Controls, Difference, Disparity, Estimate, unmatched_share
 from .._validation import listing
-from ._audit_data import AuditData, with_limits
+from ._audit_data import MAX_UNMATCHED_SHARE, AuditData, with_limits
 from ._disparities import JUDGED, DisparityRow, Pair, is_ratio
 from ._options import AuditOptions
 
@@ -85,6 +85,25 @@ class Contrast(ABC):
         """The gap and, if there is one, the impact ratio."""
         return [figure for figure in JUDGED if figure in self.disparities]
 
+    @cached_property
+    def unmatched_shares(self) -> Floats:
+        """The share of each group that the controls leave without a counterpart in another group."""
+        rows = self.data.rows
+        controls = self.data.controls
+        assert controls is not None
+        shares = unmatched_share(rows, controls, crossed=bool(self.data.classes))
+        if not controls.fixed_effects:
+            return shares
+        return np.fmax(shares, unmatched_share(rows, Controls(controls.fixed_effects, {}), crossed=False))
+
+    @cached_property
+    def lacks_overlap(self) -> bool:
+        """Whether too much of a group that needs comparing has no counterpart."""
+        if self.data.controls is None:
+            return False
+        is_excused = self.options._exclusion.excuses(self.data.rows)
+        return bool((self.unmatched_shares[~is_excused] > MAX_UNMATCHED_SHARE).any())
+
     def disparity_rows(self, figures: Iterable[str]) -> list[DisparityRow]:
         return [self.disparity_row(figure, self.disparities[figure]) for figure in figures]
 
@@ -138,6 +157,8 @@ class Contrast(ABC):
         """None if no requirement is about the figure, or if no two groups need comparing."""
         if figure not in self.options._limits or disparity.is_vacuous:
             return None
+        if self.lacks_overlap:
+            estimate = estimate._replace(is_partial=True)
         requirement = self.options._requirement
         return requirement.ratio_status(estimate) if is_ratio(figure) else requirement.gap_status(estimate)
 

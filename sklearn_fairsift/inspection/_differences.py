@@ -101,7 +101,8 @@ def _paired_limits(old: AuditData, new: AuditData, report: AuditResult, tail: fl
     if report.has_labels:
         limits["accuracy"] = paired.accuracy(balanced=False)
         limits["balanced_accuracy"] = paired.accuracy(balanced=True)
-    criteria = {"gap": get_criterion(report.constraint), "impact_ratio": IMPACT_RATIO}
+    favourable = report.pos_label if report.has_favourable_class else None
+    criteria = {"gap": get_criterion(report.constraint).of_class(favourable), "impact_ratio": IMPACT_RATIO}
     for figure in paired_figures(report):
         limits[figure] = paired.disparity(
             RateDefinitions.from_criterion(criteria[figure], old.classes, report.pos_label),

@@ -7,7 +7,7 @@ import numpy as np
 from .._criteria import get_criterion
 from .._data import SMALL_CELL, Label
 from .._report import MAX_NAMED, Wording, listed, printable
-from ._audit_data import MIN_PEOPLE
+from ._audit_data import MAX_UNMATCHED_SHARE, MIN_PEOPLE
 from ._disparities import Pair
 from ._result import AuditResult
 from ._summary import Grouping
@@ -125,6 +125,7 @@ def wording(name: str, **more_names: object) -> Wording:
         "SMALL_CELL": SMALL_CELL,
         "MIN_PEOPLE": MIN_PEOPLE,
         "MAX_NAMED": MAX_NAMED,
+        "MAX_UNMATCHED_SHARE": MAX_UNMATCHED_SHARE,
     }
     return Wording(__package__, name, names | constants | more_names)
 

@@ -14,6 +14,7 @@ from .._data import (
     UserData,
     are_continuous_predictions,
     columns_of,
+    common_values,
     declare_controls,
     encode_labels,
     encode_levels,
@@ -176,9 +177,12 @@ def _read_controls(columns: list[Column], row_counts: Floats | None, *, are_cros
     if not columns:
         return None
     controls = Controls(levels={}, numbers={})
-    for column in declare_controls(columns, are_crossed=are_crossed, row_counts=row_counts):
+    declared = declare_controls(columns, are_crossed=are_crossed, row_counts=row_counts)
+    for given, column in zip(columns, declared, strict=True):
         if column.declared == "numeric":
             controls.numbers[column.name] = read_continuous(column.values, str(column))
+            if (codes := common_values(given, row_counts)) is not None:
+                controls.fixed_effects[column.name] = codes
         else:
             levels = encode_levels(column, row_counts=row_counts)
             require_complete(column, levels)

@@ -121,6 +121,7 @@ class RegressionContrast(Contrast):
             columns |= _limit_columns("adjusted_mean", self.adjusted.own)
             columns |= self.ratio_columns("adjusted_impact_ratio", self.adjusted.own)
             columns["unmatched"] = self.adjusted.unmatched
+            columns["unmatched_share"] = self.unmatched_shares
         columns["small"] = columns["count"] < SMALL_CELL
         columns["withheld"] = self.is_withheld
         return columns

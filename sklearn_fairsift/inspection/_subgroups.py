@@ -176,7 +176,9 @@ def _what_to_compare(
     """An entry for each row, the rates to take of them, and their names."""
     if classes := outcomes.classes:
         measures = RateDefinitions.from_criterion(
-            choose_criterion(constraint, has_labels=outcomes.true is not None), classes, pos_label
+            choose_criterion(constraint, has_labels=outcomes.true is not None).of_class(pos_label),
+            classes,
+            pos_label,
         )
         return (
             outcomes.rows,

@@ -19,7 +19,7 @@ _HEADINGS = {
     "count": "rows",
     "balanced_accuracy": "balanced",
     "mean_true": "mean true value",
-    "unmatched": "rows with no counterpart",
+    "unmatched_share": "share with no counterpart",
     "adjusted_tpr": "adjusted TPR",
     "adjusted_fpr": "adjusted FPR",
 } | {name: name.upper() for name in ("tpr", "fpr", "npv", "auc", "mae", "rmse")}
@@ -139,7 +139,7 @@ def _group_table(
 
 
 def _adjusted_table(report: AuditResult, view: Shown, columns: list[str]) -> ReportTable:
-    table = _group_table(report, view, "Adjusted figures", [*columns, "unmatched"])
+    table = _group_table(report, view, "Adjusted figures", [*columns, "unmatched_share"])
     return replace(table, caption=f"{table.caption}, allowing for {listed(report.controls)}")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data import Label
 from .._report import Verdict
+from ._audit_data import MAX_UNMATCHED_SHARE
 from ._names import group_name, headline_view, surest_view, wording
 from ._result import AuditResult
 
@@ -66,6 +67,18 @@ def is_constant(report: AuditResult) -> bool:
     return one_class is not None and one_class.n_others == 0
 
 
+def _unmatched_groups(report: AuditResult) -> list[str]:
+    """Those of which too much has no counterpart for a pass, each with that share."""
+    if not report.controls:
+        return []
+    return [
+        f"{group_name(group, view._index.names)} ({share:.0%})"
+        for view in report.views
+        for group, share in view.table["unmatched_share"].items()
+        if share > MAX_UNMATCHED_SHARE and (group in view.uncovered or group not in view.left_out)
+    ]
+
+
 def _lacks_skill(report: AuditResult) -> bool:
     """A model that weighs a rare class's errors more gives up plain accuracy on purpose.
 
@@ -82,4 +95,10 @@ def _lacks_skill(report: AuditResult) -> bool:
     return report.balanced_accuracy <= chance + 2 * standard_error
 
 
-_WORDING = wording("verdict", surest_view=surest_view, MAX_GROWTH_TO_ASK=MAX_GROWTH_TO_ASK)
+_WORDING = wording(
+    "verdict",
+    surest_view=surest_view,
+    MAX_GROWTH_TO_ASK=MAX_GROWTH_TO_ASK,
+    is_constant=is_constant,
+    unmatched_groups=_unmatched_groups,
+)

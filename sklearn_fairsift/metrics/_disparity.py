@@ -77,7 +77,7 @@ def fairness_gap(
         "false_positive_rate" the second alone, and "demographic_parity" the selection rate.
     pos_label : label, default=None
         The positive class. "equal_opportunity" and "false_positive_rate" need it, unless the labels are True
-        and False, 0 and 1, or -1 and 1.
+        and False, 0 and 1, or -1 and 1. Among three or more classes, only its rates are then compared.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows.
     min_cell_size : int, default=1
@@ -305,7 +305,7 @@ def disparity(
             known_classes=[pos_label],
         )
     classes = sample.classes.tolist()
-    measures = RateDefinitions.from_criterion(criterion, classes, pos_label)
+    measures = RateDefinitions.from_criterion(criterion.of_class(pos_label), classes, pos_label)
     columns = sample.groups.compared(grouping.intersectional)
 
     def rates_of(groups: Groups) -> _Rates:

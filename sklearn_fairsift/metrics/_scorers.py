@@ -41,7 +41,7 @@ def make_fairness_scorer(
         search passes on only under ``sklearn.set_config(enable_metadata_routing=True)``.
     pos_label : label, default=None
         The positive, or favourable, class. The last three measures need it, unless the labels are True and
-        False, 0 and 1, or -1 and 1.
+        False, 0 and 1, or -1 and 1. Among three or more classes, only its rates are then compared.
     min_cell_size : int, default=1
         Leave out rates that rest on fewer rows than this.
     missing_groups : {"error", "ignore"}, default="error"

@@ -274,3 +274,8 @@ def test_local_law_144_counts_people_only_where_rows_are_people(run):
     text = run(LOG, *BASIC, "--local-law-144", "--clusters", "person", "--min-group-share", "0.02").text
     assert f"1,200 assessments of {LOG['person'].nunique()} people" in text and "applicants" not in text
     assert "auditor's justification" in text
+
+
+def test_the_tables_of_local_law_144_are_keyed_by_their_columns(run):
+    figures = run(LOG, *BASIC[:-2], "race", "sex", "--local-law-144").figures
+    assert [group["name"] for group in figures["selection_rates_by_sex"]] == ["Female", "Male"]

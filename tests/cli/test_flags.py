@@ -85,7 +85,10 @@ def test_further_words_for_no_answer_are_named_in_the_report(run):
 def test_whole_numbers_with_few_rows_each_need_their_kind_stated(run):
     flags = [*BASIC, "--controls", "code"]
     assert "--numeric or --categorical" in run(LOG, *flags).error
-    for flag, control in {"--numeric": LOG["code"], "--categorical": LOG["code"].astype("category")}.items():
+    for flag, control in {
+        "--numeric": LOG["code"] + 0.5,
+        "--categorical": LOG["code"].astype("category"),
+    }.items():
         expected = audit_predictions(None, LOG["hired"], sensitive_features=LOG["sex"], controls=control)
         assert run(LOG, *flags, flag, "code").figures["gap"] == pytest.approx(expected.gap)
     assert run(LOG, *BASIC, "--controls", "grade", "--numeric", "grade").figures["numeric_controls"] == [
@@ -116,3 +119,12 @@ def test_the_jury_strikes_are_the_published_ones(run, data_dir):
     figures = run((data_dir / "tables" / "jury_strikes.csv.gz").read_bytes(), *flags, name="a.csv.gz").figures
     struck = {group["name"]: (group["selected"], group["count"]) for group in figures["by_group"]}
     assert (struck["Black"], struck["White"]) == ((902, 1811), (372, 3318))
+
+
+def test_a_sentinel_in_a_control_gives_its_line_and_a_remedy_that_works(run):
+    log = LOG.assign(years=(np.arange(N) % 400 / 10).round(1))
+    log.loc[[5, 9], "years"] = -999
+    flags = [*PAY, "--controls", "years"]
+    assert "Line 7, column 'years': '-999" in run(log, *flags).error
+    result = run(log, *flags, "--na-values", "-999", "--drop-incomplete")
+    assert result.figures["gap"] == run(log.drop([5, 9]), *flags).figures["gap"]

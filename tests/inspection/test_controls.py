@@ -188,3 +188,79 @@ def test_a_control_is_a_number_only_where_its_levels_would_be_too_small():
     assert run(log, controls=["grade", "salary", "start"]).numeric_controls == ["salary", "start"]
     with pytest.raises(ValueError, match="'salary' may hold codes or a quantity"):
         run(log.astype({"salary": str}), controls="salary")
+
+
+def pay_by_years(decimals):
+    rng = np.random.default_rng(0)
+    is_woman = rng.random(6000) < 0.5
+    years = (rng.uniform(5, 35, 6000) + 5 * is_woman).round(decimals)
+    pay = 40_000 + 1000 * years - 5000 * is_woman + rng.normal(0, 2000, 6000)
+    return pd.DataFrame({"sex": is_woman, "years": years, "pay": pay, "promoted": pay > 60_000})
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 6])
+@pytest.mark.parametrize("sentinels", [[9999], [-999] * 6 + [9999] * 6, [-999] * 1200], ids=len)
+def test_sentinels_in_a_numeric_control_are_refused(decimals, sentinels):
+    log = pay_by_years(decimals)
+    log.loc[: len(sentinels) - 1, "years"] = sentinels
+    for outcome, task in (("pay", "regression"), ("promoted", "auto")):
+        with pytest.raises(ValueError, match=f"'years' has .*999.* in {len(sentinels):,} rows"):
+            run(log, outcome, "years", task=task)
+    assert run(log[len(sentinels) :], "pay", "years", task="regression").gap == pytest.approx(5000, abs=200)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_long_tail_is_no_sentinel(seed):
+    log, rng = pay_by_years(1), np.random.default_rng(seed)
+    log = log.assign(
+        sales=rng.lognormal(10, 1.5, 6000), bonus=rng.lognormal(8, 1, 6000) * (log.index % 10 == 0)
+    )
+    report = run(log, "pay", ["years", "sales", "bonus"], task="regression")
+    assert report.gap == pytest.approx(5000, abs=200)
+
+
+def segregated(shared, n_rows=20_000):
+    """Only the clerks' job has both sexes. They are treated alike there, and nowhere else."""
+    rng, is_woman = np.random.default_rng(0), np.arange(n_rows) % 2 == 0
+    is_shared = rng.random(n_rows) < shared
+    job = np.where(is_shared, "clerk", np.where(is_woman, "nurse", "driver"))
+    hired = rng.random(n_rows) < np.where(is_shared, 0.5, np.where(is_woman, 0.05, 0.6))
+    pay = 30_000 + 9000 * (job == "driver") + rng.normal(0, 500, n_rows)
+    return pd.DataFrame({"sex": np.where(is_woman, "f", "m"), "grade": job, "promoted": hired, "pay": pay})
+
+
+@pytest.mark.parametrize(("outcome", "task"), [("promoted", "auto"), ("pay", "regression")])
+@pytest.mark.parametrize(("shared", "status"), [(0.08, "inconclusive"), (0.6, "inconclusive"), (0.9, "pass")])
+def test_a_pass_needs_a_counterpart_for_most_of_each_group(outcome, task, shared, status):
+    log = segregated(shared)
+    report = run(log, outcome, min_ratio=0.8, task=task, periods=log.index // 10_000)
+    assert report.status == status and set(report.by_period["status"]) <= {status, "inconclusive"}
+    np.testing.assert_allclose(report.by_group["unmatched_share"], 1 - shared, atol=0.02)
+    assert ("rules out a pass" in str(report)) == (status != "pass") and report.rows_needed is None
+
+
+def test_poor_overlap_hides_no_failure_and_excuses_a_rare_group():
+    log = segregated(0.3)
+    log["promoted"] &= (log["sex"] == "m") | (log.index % 4 == 0)
+    assert run(log, min_ratio=0.8).status == "fail"
+    log = segregated(1)
+    log.loc[:99, ["sex", "grade"]] = "x", "pilot"
+    assert run(log, min_ratio=0.8).status == "inconclusive"
+    excused = run(log, min_ratio=0.8, min_group_share=0.02)
+    assert excused.status == "pass" and "rules out" not in str(excused)
+
+
+def test_a_numeric_control_without_overlap_cannot_pass():
+    log = staff(20_000)
+    log["tenure"] += 15 * (log["sex"] == "m")
+    assert run(log, "pay", "tenure", task="regression", tolerance=1e6).status == "inconclusive"
+
+
+@pytest.mark.parametrize("rare_share", [0.03, 0.1, 0.3])
+def test_whole_number_codes_are_allowed_for_beside_rare_ones(rare_share):
+    log, rng = jobs(20_000), np.random.default_rng(1)
+    is_rare = rng.random(len(log)) < rare_share
+    log["grade"] = np.where(is_rare, rng.integers(1000, 9000, len(log)), 1000 + 270 * log["grade"])
+    log.loc[is_rare, "promoted"] = rng.random(is_rare.sum()) < np.where(log["sex"][is_rare] == "f", 0.3, 0.45)
+    report = run(log, min_ratio=0.8)
+    assert report.status == "fail" and report.impact_ratio == pytest.approx(2 / 3, abs=0.04)

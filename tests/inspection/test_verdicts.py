@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from sklearn_fairsift import audit_predictions
+from sklearn_fairsift import audit_predictions, compare
+from sklearn_fairsift.metrics import fairness_gap
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -208,3 +209,22 @@ def test_clusters_are_worth_no_more_than_their_people():
     assert clustered.impact_ratio_interval == pytest.approx(once.impact_ratio_interval, abs=0.005)
     assert (clustered.status, clustered.n_clusters) == ("inconclusive", 600)
     assert run(repeated, ["sex"], min_ratio=0.9).status == "fail"
+
+
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_among_several_decisions_the_gap_is_that_of_the_favourable_one(has_labels):
+    sex, draw = np.repeat(["f", "m"], 4000), np.arange(8000) % 100
+    stage = np.where(
+        draw < 30, "Hired", np.where(draw < np.where(sex == "f", 40, 70), "Withdrew", "Rejected")
+    )
+    y = np.where(draw < 30, "Hired", "Rejected") if has_labels else None
+    if has_labels:
+        y = np.where(draw > 95, "Withdrew", y)
+    options = {"sensitive_features": sex, "tolerance": 0.1}
+    named, unnamed = (audit_predictions(y, stage, pos_label=label, **options) for label in ("Hired", None))
+    assert (named.gap, named.status, named.gaps["gap"].max(), unnamed.status) == (0, "pass", 0, "fail")
+    same = fairness_gap(y, stage, sensitive_features=sex, constraint=named.constraint, pos_label="Hired")
+    assert same == 0
+    even = np.where(draw < 30, "Hired", "Rejected")
+    row = compare({"a": stage, "b": even}, None, y, pos_label="Hired", **options).table.loc["b"]
+    assert row["gap_difference_low"] > -0.01 and not row["fairer"]
