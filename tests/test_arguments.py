@@ -81,7 +81,7 @@ def test_the_arguments_about_the_rows_are_requested_by_default(name):
 
 
 def test_the_two_audits_take_the_same_options():
-    of_a_model = {"estimator", "X", "y", "threshold", "cv", "measure_leakage"}
+    of_a_model = {"estimator", "X", "y", "threshold", "selection_rate", "cv", "measure_leakage"}
     assert parameters(fs.audit) - of_a_model == parameters(fs.audit_predictions) - {
         "y_true",
         "y_pred",

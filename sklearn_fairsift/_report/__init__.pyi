@@ -28,6 +28,7 @@ from ._format import number as number
 from ._format import numbers as numbers
 from ._format import printable as printable
 from ._format import quoted as quoted
+from ._format import whole_number as whole_number
 from ._html import render_html as render_html
 from ._json import render_json as render_json
 from ._table import Limits as Limits

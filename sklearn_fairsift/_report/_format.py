@@ -28,6 +28,10 @@ def number(value: float) -> str:
     return numbers(value)[0]
 
 
+def whole_number(value: float) -> str:
+    return f"{value:z,.0f}"
+
+
 def beside(value: float, limit: float) -> str:
     """The number with enough digits to tell it from the limit, so that 0.7998 is not shown as 0.800."""
     text = number(value)

@@ -1,7 +1,7 @@
 """A frame as a table of text, with its intervals and its marks."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from .._data import SMALL_CELL
-from ._format import number, numbers, printable
+from ._format import number, numbers, printable, whole_number
 
 #: One row of a frame, by column.
 Record = Mapping[str, Any]
@@ -43,8 +43,8 @@ class ReportTable:
     caption: str
     frame: pd.DataFrame
     headings: Mapping[str, str]
-    #: Columns that are shown as whole numbers, as those of integers are.
-    counts: Collection[str] = ()
+    #: For columns that are neither integers nor figures. NaN is left blank in them.
+    formats: Mapping[str, Callable[[float], str]] = field(default_factory=dict)
     #: For a column, the one that counts the rows behind it. It is starred where they are few.
     rests_on: Mapping[str, str] = field(default_factory=dict)
     #: A value outside the limits of its column stands out.
@@ -87,13 +87,15 @@ class ReportTable:
         value = record.get(column, "")
         if isinstance(value, str):
             return Cell(printable(value))
+        if column in self.formats:
+            return Cell("" if pd.isna(value) else self.formats[column](value))
         n_rows = record.get(self.rests_on.get(column, ""), math.inf)
         if pd.isna(value):
             if n_rows == 0:
                 return Cell("no rows *")
             return Cell("withheld" if record.get("withheld") else "n/a")
-        if column in self.counts or isinstance(value, Integral):
-            return Cell(f"{value:z,.0f}")
+        if isinstance(value, Integral):
+            return Cell(whole_number(int(value)))
         text = number(value)
         if pd.notna(record.get(f"{column}_low")):
             text = "{} [{}, {}]".format(*numbers(value, record[f"{column}_low"], record[f"{column}_high"]))

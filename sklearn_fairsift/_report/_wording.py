@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 
 import jinja2
 
-from ._format import beside, listed, number, numbers, printable, quoted
+from ._format import beside, listed, number, numbers, printable, quoted, whole_number
 
 _STATEMENT_START = re.compile(r"^- ", re.MULTILINE)
 _BREAK_BEFORE_PUNCTUATION = re.compile(r"\s*\n\s*(?=[,.;:)])")
@@ -23,7 +23,7 @@ _FILTERS: dict[str, Callable[..., str]] = {
     "number": number,
     "beside": beside,
     "ends": lambda interval: "{} to {}".format(*numbers(*interval)),
-    "count": "{:,.0f}".format,
+    "count": whole_number,
     "percent": "{:.1%}".format,
     "short": "{:z,.10g}".format,
     "spaced": lambda name: name.replace("_", " "),

@@ -26,6 +26,7 @@ _FLAGS = {
     "constraint": "--constraint",
     "reference": "--reference",
     "task": "--task",
+    "selection_rate": "--selection-rate",
 }
 #: An argument outside quotes, with any value. Those that are ordinary words count only before "=".
 _ARGUMENT = re.compile(
@@ -119,16 +120,22 @@ def _threshold(text: str) -> float | str:
 def _check_outcome(flags: argparse.Namespace) -> None:
     if flags.decision is None and flags.score is None:
         raise ValueError("name the column to audit, with --decision or --score")
-    if flags.decision is not None and flags.threshold is not None:
-        raise ValueError("--threshold makes the decisions from --score, so it takes the place of --decision")
-    selects = flags.decision is not None or flags.threshold is not None or flags.local_law_144
-    if flags.task == "regression" and (selects or flags.pos_label):
+    ways = {
+        "--decision": flags.decision,
+        "--threshold": flags.threshold,
+        "--selection-rate": flags.selection_rate,
+    }
+    given = [flag for flag, value in ways.items() if value is not None]
+    if len(given) > 1:
+        raise ValueError(f"{' and '.join(given)} each say who is selected: give only one")
+    flags.selects = bool(given) or flags.local_law_144
+    if flags.task == "regression" and (flags.selects or flags.pos_label):
         raise ValueError(
-            "--task regression compares a --score itself: drop --decision, --threshold, --pos-label, "
-            "--local-law-144"
+            "--task regression compares a --score itself: drop --decision, --threshold, "
+            "--selection-rate, --pos-label, --local-law-144"
         )
-    if flags.task == "classification" and not selects and flags.label is None:
-        raise ValueError("--task classification needs --decision, --label or --threshold")
+    if flags.task == "classification" and not flags.selects and flags.label is None:
+        raise ValueError("--task classification needs --decision, --label, --threshold or --selection-rate")
     if flags.decision is not None:
         return
     if flags.pos_label and flags.label is None:
@@ -136,10 +143,10 @@ def _check_outcome(flags: argparse.Namespace) -> None:
             "--pos-label is a value of --decision or --label, and neither is given. A higher --score is "
             "always the favourable one, so negate a score of risk"
         )
-    if flags.min_ratio is not None and not selects and flags.task != "regression":
+    if flags.min_ratio is not None and not flags.selects and flags.task != "regression":
         raise ValueError(
-            "say what --min-ratio is to compare: --threshold SCORE or --threshold median for those who are "
-            "selected, or --task regression for the mean of an amount such as pay"
+            "say what --min-ratio is to compare: --threshold SCORE, --threshold median or --selection-rate "
+            "SHARE for those who are selected, or --task regression for the mean of an amount such as pay"
         )
 
 
@@ -233,6 +240,8 @@ def _add_question(group: argparse._ArgumentGroup) -> None:
     add("--constraint", choices=constraints, help="the rates whose gap counts")
     text = "select the rows whose --score is at least this or, with median, above the median"
     add("--threshold", type=_threshold, metavar="SCORE", help=text)
+    text = "select this share of the rows, highest --score first, such as 0.3"
+    add("--selection-rate", type=float, metavar="SHARE", help=text)
     add(
         "--task",
         choices=["classification", "regression"],

@@ -13,6 +13,7 @@ from .._report import Block, JsonValues, Note, with_section
 from .._spelling import value_key
 from .._validation import listing
 from ..inspection import AuditReport, _long_log, audit_predictions
+from ..inspection._operating_point import OperatingPoint
 from ._arguments import as_flags
 from ._local_law import local_law_blocks
 from ._log import Log, read_log
@@ -130,7 +131,14 @@ def _decisions(frame: pd.DataFrame, flags: Namespace) -> Arguments:
 def _selections(frame: pd.DataFrame, flags: Namespace) -> tuple[Arguments, str]:
     """The decisions that follow from the scores, and the rule in words."""
     scores = frame[flags.score]
-    if flags.threshold in (None, "median"):
+    if flags.selection_rate is not None:
+        weights = np.ones(len(frame)) if flags.weights is None else frame[flags.weights].to_numpy()
+        selection = OperatingPoint(selection_rate=flags.selection_rate).select(scores.to_numpy(), weights)
+        selected = selection.is_selected
+        rule = f"among the highest {100 * flags.selection_rate:g}%, which start at {selection.cut:g}"
+        if selection.n_tied:
+            rule += f". The {selection.n_tied:,} rows that tie there are drawn by lot"
+    elif flags.threshold in (None, "median"):
         median = scores.median()
         selected = scores > median
         rule = f"above the median, {median:g}"
@@ -166,7 +174,7 @@ def _local_law_section(
         return local_law_blocks(report, None, None)
     scores = frame[flags.score]
     median = scores.median()
-    if flags.decision is None and flags.threshold in (None, "median"):
+    if flags.decision is None and flags.selection_rate is None and flags.threshold in (None, "median"):
         return local_law_blocks(None, report, median)
     above_median = {"y_true": None, "y_pred": scores > median, "task": "classification", "constraint": None}
     return local_law_blocks(report, _audit(shared | above_median), median)

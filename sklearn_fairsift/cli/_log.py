@@ -94,7 +94,7 @@ def read_log(flags: Namespace) -> Log:
 
 def _is_regression(answers: dict[str, pd.Series], flags: Namespace, conventions: Conventions) -> bool:
     """A score is a prediction of a quantity, unless a flag or the label says who is selected."""
-    if flags.task or flags.decision or flags.threshold is not None or flags.local_law_144 or flags.pos_label:
+    if flags.task or flags.selects or flags.pos_label:
         return flags.task == "regression"
     if flags.label is None or flags.label in flags.numeric:
         return True

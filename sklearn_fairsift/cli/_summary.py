@@ -78,7 +78,6 @@ def overview(
             f"Each {flags.by} (95% intervals in brackets)",
             table,
             headings,
-            counts=["rows"],
             limits=limits_of(flags.tolerance, flags.min_ratio),
             key="summary",
         ),

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._data import Label, UserData
-from .._validation import check_number, draw_seed
+from .._validation import draw_seed
 from ..metrics._embedding import unwrap
 from ._audit_report import AuditReport
 from ._cross_validation import out_of_fold
@@ -14,7 +14,8 @@ from ._description import describe_model
 from ._evaluation import evaluate
 from ._favourable import favourable_labels, favourable_name, merge_favourable
 from ._leakage import probe_leakage
-from ._models import at_threshold, favourable_scores, model_output, model_task, model_threshold
+from ._models import favourable_scores, model_output, model_task, model_threshold, require_scores
+from ._operating_point import OperatingPoint
 from ._options import AuditOptions
 from ._reading import read_audit_data
 
@@ -30,6 +31,7 @@ def audit(
     min_ratio: float | None = None,
     pos_label: UserData = None,
     threshold: float | None = None,
+    selection_rate: float | None = None,
     cv: UserData = None,
     controls: UserData = None,
     periods: UserData = None,
@@ -78,6 +80,9 @@ def audit(
     threshold : float, default=None
         Audit the decision "the score for ``pos_label`` is at least this" in place of ``predict``. The score
         is from ``predict_proba`` or, failing that, ``decision_function``.
+    selection_rate : float, default=None
+        Audit the decision that gives ``pos_label`` to this share of these rows, highest scores first. Rows
+        that tie at the cut-off are drawn by lot, the same way in every run.
     cv : int or cross-validation splitter, default=None
         Fit a copy of the model on each fold and audit its held-out predictions, so that every row counts. An
         integer gives shuffled folds, which part no cluster and no copies of a row. The copies of the model
@@ -147,7 +152,7 @@ def audit(
         min_group_share=min_group_share,
         assume_group_only=assume_group_only,
     )
-    check_number("threshold", threshold, low=-np.inf, strict=True, also=[None])
+    point = OperatingPoint(threshold, selection_rate)
     task = model_task(estimator, task)
     rng = np.random.default_rng(draw_seed(random_state))
     if cv is None:
@@ -159,8 +164,6 @@ def audit(
             "clusters": clusters,
         }
         output = out_of_fold(estimator, X, y, by_row, cv, rng)
-    if threshold is not None:
-        output = at_threshold(output, threshold, options.pos_label)
 
     model_classes = np.asarray(getattr(estimator, "classes_", ())).tolist()
     data = read_audit_data(
@@ -180,8 +183,13 @@ def audit(
         known_classes=model_classes,
     )
     scores = favourable_scores(output, data, favourable)
-    data = merge_favourable(data, favourable, known=model_classes)
-    report = evaluate(data, options, rng, scores)
+    data = merge_favourable(data, favourable, known=model_classes, needs_two=point.argument is not None)
+    n_tied = 0
+    if point.argument is not None:
+        data, selection = point.apply(data, require_scores(scores, point, "this model"), options.pos_label)
+        threshold = selection.cut
+        n_tied = selection.n_tied
+    report = evaluate(data, options, rng, None if scores is None else scores.astype(np.float64))
 
     model = estimator if cv is not None else unwrap(estimator)
     report = replace(
@@ -190,6 +198,8 @@ def audit(
         model_details=describe_model(model, report),
         threshold=threshold,
         n_folds=output.n_folds,
+        _operating_point=point,
+        _n_tied=n_tied,
     )
     if cv is not None:
         return report

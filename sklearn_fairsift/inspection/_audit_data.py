@@ -32,8 +32,7 @@ class AuditData:
     controls: Controls | None = None
     #: Its categories are in order of time.
     periods: pd.Categorical | None = None
-    #: What to call a continuous outcome.
-    outcome_name: str = "prediction"
+    outcome_name: str = "decisions"
 
     @property
     def classes(self) -> list[Label]:
@@ -68,14 +67,15 @@ class AuditData:
     def with_groups(self, groups: Groups) -> Self:
         return replace(self, sample=replace(self.sample, groups=groups))
 
-    def take(self, rows: Codes) -> "AuditData":
-        """Some of the rows, without their periods."""
-        return AuditData(
+    def take(self, rows: Codes) -> Self:
+        return replace(
+            self,
             sample=self.sample.take(rows),
             true=None if self.true is None else self.true[rows],
             predicted=self.predicted[rows],
             frequencies=self.frequencies.map(lambda values: values[rows]),
             controls=None if self.controls is None else self.controls.take(rows),
+            periods=None if self.periods is None else self.periods[rows],
         )
 
 

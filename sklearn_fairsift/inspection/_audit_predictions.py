@@ -65,7 +65,8 @@ def audit_predictions(
     tolerance : float, default=None
         The largest gap that you accept. For a continuous outcome with ``controls``, it is in its units.
     min_ratio : float, default=None
-        The least impact ratio that you accept. The four-fifths rule is 0.8.
+        The least impact ratio that you accept. The four-fifths rule is 0.8. For a continuous outcome, it
+        is the ratio of means.
     pos_label : label or list of labels, default=None
         The positive, or favourable, class. It must be given where the result depends on it, unless the labels
         are True and False, 0 and 1, or -1 and 1. The gap and the status are then of that class alone. The

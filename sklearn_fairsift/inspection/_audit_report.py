@@ -23,7 +23,7 @@ from .._report import (
 )
 from ._charts import charts
 from ._disparities import JUDGED
-from ._names import PAGE, by, headline_view, view_name
+from ._names import PAGE, by, capitalised, headline_view, ratio_name, view_name
 from ._result import AuditResult
 from ._summary import Summary
 from ._tables import tables
@@ -51,8 +51,10 @@ class AuditReport(AuditResult, Report):
         outcome, the largest Kolmogorov-Smirnov distance or, with controls, the largest difference of means.
     impact_ratio : float
         The lowest rate at which a group is given ``pos_label``, over the highest. With a ``reference``, only
-        the pairs that include it count. NaN unless ``has_favourable_class``. For a continuous outcome with
-        controls, the ratio of the means.
+        the pairs that include it count. NaN unless ``has_favourable_class``. For a continuous outcome, the
+        ratio of the means.
+    median_gap : float
+        For a continuous outcome, the largest difference between two groups' medians, without controls.
     gap_interval, impact_ratio_interval : tuple of float
         Intervals for the true values. That of the gap starts at 0 unless some difference is more than noise.
     gaps : DataFrame
@@ -93,7 +95,8 @@ class AuditReport(AuditResult, Report):
         If the model is or holds one of this package's estimators: its inner model, its settings, and what it
         does with the group.
     threshold : float or None
-        The score at which the model decides, if it has a threshold.
+        The score at which the model decides, if it has a threshold. With ``selection_rate``, the least score
+        that is selected.
     leakage : float or None
         What fresh probes read about the groups from the embedding, in nats, within the classes that
         ``constraint`` compares. The embedding is the output of ``transform``, or what the last step of a
@@ -108,6 +111,8 @@ class AuditReport(AuditResult, Report):
     unknown : DataFrame
         For each sensitive column, the ``count`` of rows in which it is unknown, and their ``selection_rate``
         or ``mean_prediction``.
+    by_quartile : DataFrame or None
+        For a continuous outcome, a row for each quarter of it from the lowest up, with each group's share.
     by_threshold : DataFrame or None
         With scores: the selection rate, accuracy, gap and impact ratio at about twenty thresholds, without
         controls.
@@ -152,11 +157,15 @@ class AuditReport(AuditResult, Report):
             row = view._figure(figure)
             if row.pair is None:
                 continue
-            name = figure.replace("_", " ")
-            name = f"Adjusted {name}" if self.controls else name.capitalize()
+            name = "gap" if figure == "gap" else ratio_name(self)
+            name = f"Adjusted {name}" if self.controls else capitalised(name)
             yield Figure(name + by(self, view), number(row.value), PAGE.text("disparity", self, view, figure))
             if figure == "gap" and np.isfinite(self.chance_gap) and self._leading == [view]:
                 yield Figure("Chance gap", number(self.chance_gap), PAGE.text("chance_gap"))
+        if np.isfinite(view.median_gap):
+            yield Figure(
+                "Median gap" + by(self, view), number(view.median_gap), PAGE.text("median_gap", self)
+            )
         if self.by_period is not None and self.status is not None:
             yield Figure("Alarm", "none" if self.alarm is None else str(self.alarm), PAGE.text("alarm", self))
         if np.isfinite(self.r2):
@@ -189,6 +198,7 @@ def method_section(report: AuditResult, *own_paragraphs: str, **own_settings: ob
         "tolerance": report.tolerance,
         "min_ratio": report.min_ratio,
         "threshold": report.threshold,
+        "selection_rate": report._operating_point.selection_rate,
         "reference": report.reference,
         "min_cell_size": report.min_cell_size,
         "min_group_share": report.min_group_share,

@@ -14,9 +14,11 @@ from ._names import (
     RATE_NAMES,
     RESTS_ON,
     Shown,
+    capitalised,
     criterion_name,
     gap_name,
     group_name,
+    ratio_name,
     shown_views,
     view_name,
     wording,
@@ -44,7 +46,7 @@ def charts(report: AuditResult) -> Iterator[Block]:
 
 
 def figure_title(report: AuditResult, figure: str) -> str:
-    return gap_name(report).capitalize() if figure == "gap" else "Impact ratio"
+    return capitalised(gap_name(report) if figure == "gap" else ratio_name(report))
 
 
 def _overview(report: AuditResult) -> Iterator[Chart]:
@@ -82,7 +84,9 @@ def _trends(report: AuditResult) -> Iterator[Chart]:
     drawn = table[is_drawn].reindex(table.index)
     for figure in report._limits or [figure for figure in JUDGED if figure in table]:
         title = figure_title(report, figure)
-        line = Line(title.lower(), x, drawn[figure], drawn[f"{figure}_low"], drawn[f"{figure}_high"])
+        line = Line(
+            figure.replace("_", " "), x, drawn[figure], drawn[f"{figure}_low"], drawn[f"{figure}_high"]
+        )
         guides = list(alarm)
         if figure in report._limits:
             guides.append(Guide(y=[report._limits[figure]] * 2))

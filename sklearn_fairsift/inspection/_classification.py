@@ -138,6 +138,10 @@ class ClassificationContrast(Contrast):
             columns["selected"] = columns["count"] * rates["selection_rate"]
         columns |= rates
         columns |= with_limits("impact_ratio", *self.raw.only(np.arange(n_classes)).ratios(self.reference))
+        if self.is_favourable:
+            is_positive = np.arange(n_classes)[:, None] == self.positive
+            tests = self.significance_columns()
+            columns |= {name: np.where(is_positive, values, np.nan) for name, values in tests.items()}
         if self.data.true is not None:
             columns |= self._predictive_values()
         if self.adjusted is not None:

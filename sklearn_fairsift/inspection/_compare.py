@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from .._data import Label, UserData
+from .._data import Label, UserData, columns_of, holds_numbers, read_continuous
 from .._stats import TAIL
 from .._validation import check_number, draw_seed
 from ..metrics._embedding import predict_with_groups
@@ -17,7 +17,8 @@ from ._description import describe_call
 from ._differences import ACCURACIES, changes_by_group, differences, fairness_figures
 from ._evaluation import evaluate
 from ._favourable import favourable_labels, favourable_name, merge_favourable
-from ._models import model_task
+from ._models import favourable_scores, model_output, model_task, require_scores, score_method
+from ._operating_point import OperatingPoint
 from ._options import AuditOptions
 from ._reading import read_candidates
 from ._scoring import Scorer, score_columns
@@ -34,6 +35,8 @@ def compare(
     tolerance: float | None = None,
     min_ratio: float | None = None,
     pos_label: UserData = None,
+    threshold: float | None = None,
+    selection_rate: float | None = None,
     scoring: str | Scorer | None = None,
     margin: float | None = None,
     max_loss: float = 0.01,
@@ -81,6 +84,11 @@ default=None
         The positive, or favourable, class. It must be given where the result depends on it, unless the labels
         are True and False, 0 and 1, or -1 and 1. The gap and the status are then of that class alone. The
         classes of a list count as one, against all the others.
+    threshold : float, default=None
+        Judge each model where it selects the rows whose score for ``pos_label`` is at least this.
+    selection_rate : float, default=None
+        Judge each model where it selects this share of these rows, highest scores first. With this or
+        ``threshold``, an array of over two distinct numbers is taken as scores, and one of decisions stands.
     scoring : str or callable, default=None
         Any scikit-learn scorer. None means accuracy, or R² for regressors. One that reads probabilities, such
         as ``"roc_auc"``, needs every candidate to be a model.
@@ -151,17 +159,23 @@ default=None
         min_group_share=min_group_share,
         assume_group_only=assume_group_only,
     )
+    point = OperatingPoint(threshold, selection_rate)
 
     seed = draw_seed(random_state)
     models = {
         name: each for name, each in candidates.items() if hasattr(each, "predict") or hasattr(each, "fit")
     }
     task = _shared_task(models, X, task)
+    if point.argument is not None and task == "regression":
+        raise ValueError(
+            f"{point.argument} is for classifiers. Pass regressors' predictions as arrays of scores."
+        )
     predictions = dict(candidates)
     for name, model in models.items():
         predictions[name] = predict_with_groups(model, X, sensitive_features, seed)
+    given_scores = _given_scores(predictions, models, point)
     data = read_candidates(
-        predictions,
+        _with_placeholders(predictions, given_scores, y),
         X,
         y,
         sensitive_features,
@@ -174,12 +188,30 @@ default=None
         intersectional=intersectional,
         task=task,
         known_classes=favourable,
+        aligned_with={f"candidate {name!r}": scores for name, scores in given_scores.items()},
     )
-    data = {name: merge_favourable(own, favourable) for name, own in data.items()}
-    reports = {
-        name: replace(evaluate(own, options, np.random.default_rng(seed)), model_name=str(name))
-        for name, own in data.items()
-    }
+
+    reports = {}
+    for name, unmerged in data.items():
+        rng = np.random.default_rng(seed)
+        data[name] = merge_favourable(unmerged, favourable, needs_two=point.argument is not None)
+        scores = None
+        if name in given_scores:
+            scores = read_continuous(given_scores[name], f"candidate {name!r}", len(unmerged.sample))
+        elif name in models and point.argument is not None:
+            output = model_output(models[name], X, sensitive_features, rng)
+            scores = require_scores(favourable_scores(output, unmerged, favourable), point, repr(name))
+        if scores is None:
+            reports[name] = replace(evaluate(data[name], options, rng), model_name=str(name))
+        else:
+            data[name], selection = point.apply(data[name], scores, options.pos_label)
+            reports[name] = replace(
+                evaluate(data[name], options, rng),
+                model_name=str(name),
+                threshold=selection.cut,
+                _operating_point=point,
+                _n_tied=selection.n_tied,
+            )
 
     first, *others = data
     baseline = reports[first]
@@ -192,7 +224,8 @@ default=None
     scoring = scoring or ("r2" if baseline.task == "regression" else "accuracy")
     score_name = scoring if isinstance(scoring, str) else "score"
     if y is not None and f"{score_name}_difference" not in table:
-        scorable = models if len(favourable) == 1 else {}  # a model's own scores are of unmerged classes
+        are_merged = data[first].classes != unmerged.classes
+        scorable = {} if are_merged else models  # a model's own scores are of the unmerged classes
         table = table.assign(**score_columns(score_name, scoring, data, scorable, X, tail))
     if margin is None:
         is_at_most_one = isinstance(scoring, str) and not scoring.startswith("neg_")
@@ -231,12 +264,55 @@ def _shared_task(models: Mapping[Label, BaseEstimator], X: UserData, task: str) 
     return task
 
 
+def _given_scores(
+    predictions: Mapping[Label, UserData], models: Mapping[Label, BaseEstimator], point: OperatingPoint
+) -> dict[Label, UserData]:
+    """The candidates that are arrays of scores. Refuse an operating point that cannot apply."""
+    if point.argument is None:
+        return {}
+    columns = {
+        name: columns_of(values, f"candidate {name!r}")[0]
+        for name, values in predictions.items()
+        if name not in models
+    }
+    scores = {
+        name: predictions[name]
+        for name, column in columns.items()
+        if holds_numbers(column) and len(pd.unique(column.values)) > 2
+    }
+    if not scores and not models:
+        raise ValueError(
+            f"{point.argument} needs models or their scores, and every candidate holds decisions."
+        )
+    methods = {score_method(model) for model in models.values()} - {None}
+    if point.threshold is not None and len(methods) > 1:
+        raise ValueError(
+            "threshold would cut some candidates' predict_proba and others' decision_function, which are on "
+            "different scales. Pass selection_rate."
+        )
+    return scores
+
+
+def _with_placeholders(
+    predictions: Mapping[Label, UserData], given_scores: Mapping[Label, UserData], y: UserData
+) -> dict[Label, UserData]:
+    """Scores make decisions once the classes are known. Until then, any labels of those classes stand in."""
+    if not given_scores:
+        return dict(predictions)
+    labels = [values for name, values in predictions.items() if name not in given_scores]
+    nobody = np.zeros(len(next(iter(given_scores.values()))), dtype=bool)
+    placeholder = y if y is not None else next(iter(labels), nobody)
+    return {name: placeholder if name in given_scores else values for name, values in predictions.items()}
+
+
 def _own_figures(report: AuditReport) -> dict[str, object]:
     figures = {}
     if report.has_labels:
         figures = {
             name: getattr(report, name) for name in (["r2"] if report.task == "regression" else ACCURACIES)
         }
+    if report.has_favourable_class:
+        figures["selection_rate"] = report.selection_rate
     for row in map(report._figure, fairness_figures(report)):
         figures |= row.columns()
     return figures | {"status": report.status}

@@ -1,7 +1,7 @@
 """The result of a comparison. ``templates/comparison.txt`` has its sentences."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 
 import pandas as pd
@@ -24,12 +24,14 @@ from .._report import (
     numbers,
     printable,
     quoted,
+    whole_number,
 )
 from ._audit_report import AuditReport, method_section
 from ._charts import figure_title, span_of
 from ._differences import paired_figures
 from ._disparities import JUDGED
 from ._names import PAGE, gap_name, missing_value_notes, outside_notes, wording
+from ._operating_point import OperatingPoint
 from ._plot._comparison import ComparisonDisplay
 from ._tables import headings, limits_of
 from ._verdict import limitations_of, lopsided
@@ -51,7 +53,8 @@ class ComparisonReport(Report):
     ----------
     table : DataFrame
         A row for each candidate, with its ``accuracy`` and ``balanced_accuracy`` or its ``r2``, any other
-        score, its ``gap``, its ``impact_ratio`` if a class is favourable, and its ``status``. Each figure
+        score, its ``gap``, its ``selection_rate`` and ``impact_ratio`` if a class is favourable, and its
+        ``status``. Each figure
         less the baseline's is in a column such as ``gap_difference``. The ends of 95% intervals are in
         columns such as ``gap_low`` and ``gap_difference_high``. ``changed`` is the share of predictions that
         differ from the baseline's. ``fairer`` and ``comparable`` say whether it is established as less
@@ -119,6 +122,12 @@ class ComparisonReport(Report):
         return next(iter(self.reports.values()))
 
     @property
+    def _operating_point(self) -> OperatingPoint:
+        """That of the candidates that have scores."""
+        points = (report._operating_point for report in self.reports.values())
+        return next((point for point in points if point.argument), OperatingPoint())
+
+    @property
     def _measure(self) -> str:
         return measure_of(self._baseline)
 
@@ -149,7 +158,7 @@ class ComparisonReport(Report):
     def _blocks(self) -> list[Block]:
         baseline = self._baseline
         blocks: list[Block] = [
-            Title(f"Comparison of {len(self.reports)} candidates on {PAGE.text('size', baseline)}"),
+            Title(_WORDING.text("title", self, PAGE.text("size", baseline))),
             self._verdict(),
             Heading("How the candidates differ"),
             Charts(list(self._charts())),
@@ -166,7 +175,9 @@ class ComparisonReport(Report):
             *missing_value_notes(baseline.missing_values),
         ]
         method = _WORDING.text("method", self._measure in paired_figures(baseline))
-        performance = {"scoring": self.scoring, "margin": self.margin} if baseline.has_labels else {}
+        settings = asdict(self._operating_point)
+        if baseline.has_labels:
+            settings |= {"scoring": self.scoring, "margin": self.margin}
         values = {
             "alternatives": self.alternatives,
             "table": self.table,
@@ -184,7 +195,7 @@ class ComparisonReport(Report):
             *blocks,
             *self._tables(),
             *map(Note, notes),
-            *method_section(baseline, method, **performance),
+            *method_section(baseline, method, **settings),
             JsonValues(values),
         ]
 
@@ -197,7 +208,9 @@ class ComparisonReport(Report):
         caption = f"Each candidate's {gap_name(baseline)}"
         if baseline.has_favourable_class:
             caption += f", and impact ratio for class {baseline.pos_label}"
-        shown = figures | headings("status") if baseline._limits else figures
+        shown = headings("selection_rate") | figures
+        if baseline._limits:
+            shown |= headings("status")
         limits = limits_of(baseline.tolerance, baseline.min_ratio)
         yield ReportTable(f"{caption} (95% intervals in brackets)", self.table, shown, limits=limits)
 
@@ -216,7 +229,9 @@ class ComparisonReport(Report):
         for name, table in self.changes.items():
             shown = {column: column.replace("mean_", "mean ") for column in table} | headings("count")
             caption = f"What {quoted(name)} changes for each group"
-            yield ReportTable(caption, table, shown, ["count"], folded=name not in self.alternatives)
+            yield ReportTable(
+                caption, table, shown, {"count": whole_number}, folded=name not in self.alternatives
+            )
 
     def _charts(self) -> Iterator[Chart]:
         baseline = self._baseline

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from .._data import AnyArray, Codes, Floats, Groups, Label, label_order
-from .._stats import Controls, Difference, Disparity, Estimate, unmatched_share
+from .._stats import Controls, Difference, Disparity, Estimate, significance, unmatched_share
 from .._validation import listing
 from ._audit_data import MAX_UNMATCHED_SHARE, AuditData, with_limits
 from ._disparities import JUDGED, DisparityRow, Pair, is_ratio
@@ -147,6 +147,11 @@ class Contrast(ABC):
         for column, ratios in zip(columns, disparity.ratios(self.reference), strict=True):
             np.fmin.at(column, disparity.groups.ravel(), ratios.ravel())
         return with_limits(name, *columns)
+
+    def significance_columns(self) -> dict[str, Floats]:
+        """Each group against the reference or the highest group, in the rate or mean that the ratio is of."""
+        tests = significance(self.disparities["impact_ratio"], self.reference)
+        return {"shortfall": tests.shortfall, "z": tests.z, "p_value": tests.p_value}
 
     def estimate(self, figure: str, disparity: Disparity, growth: float = 1) -> Estimate:
         if self.n_searched > 1:

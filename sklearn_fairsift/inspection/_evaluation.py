@@ -57,6 +57,7 @@ def _evaluate_classification(
 
 
 def _evaluate_regression(data: AuditData, options: AuditOptions) -> AuditReport:
+    data = data.take(np.argsort(data.predicted))  # each grouping's distances and quantiles then sort quickly
     contrasts = RegressionContrast.from_options(data, options).by_grouping()
     report = _report(data, replace(options, constraint=DEMOGRAPHIC_PARITY.name), contrasts)
     return report if data.true is None else replace(report, r2=r2(data))
@@ -85,7 +86,7 @@ def _report(
     return AuditReport(
         **vars(options),
         task="classification" if data.classes else "regression",
-        outcome_name="decisions" if data.classes else data.outcome_name,
+        outcome_name=data.outcome_name,
         has_labels=data.true is not None,
         is_weighted=data.frequencies.is_weighted,
         n_rows=data.n_rows,
@@ -144,4 +145,5 @@ def _grouping(
         _disparities=disparities[disparities["grouping"] == contrast.grouping],
         _score_columns=score_columns[contrast.grouping] if score_columns else None,
         _options=options,
+        _outcome_name=contrast.data.outcome_name,
     )

@@ -27,14 +27,20 @@ def favourable_name(labels: Sequence[Label]) -> Label:
     return labels[0] if len(labels) == 1 else " or ".join(map(str, labels))
 
 
-def merge_favourable(data: AuditData, labels: Sequence[Label], known: Iterable[Label] = ()) -> AuditData:
-    """The data in two classes, if there are several labels. Each must occur, or be ``known``."""
-    if len(labels) == 1 or not data.classes:
+def merge_favourable(
+    data: AuditData, labels: Sequence[Label], known: Iterable[Label] = (), *, needs_two: bool = False
+) -> AuditData:
+    """The favourable classes as one against the rest, if there are several or the caller ``needs_two``.
+
+    Each must occur, or be ``known``.
+    """
+    has_too_many = needs_two and len(data.classes) > 2 and labels[0] is not None
+    if not data.classes or (len(labels) == 1 and not has_too_many):
         return data
     possible = set(map(label_order, [*data.classes, *known]))
     if strange := [label for label in labels if label_order(label) not in possible]:
         raise ValueError(f"pos_label has {listing(strange)}, and the labels are {listing(data.classes)}.")
-    merged = _is_among(data.classes, labels).astype(np.intp)
+    merged = is_among(data.classes, labels).astype(np.intp)
     classes = np.array([_OTHERS, favourable_name(labels)], dtype=object)
     sample = replace(data.sample, labels=merged[data.sample.labels], classes=classes)
     true = None if data.true is None else sample.labels
@@ -70,13 +76,13 @@ def read_scores(y_score: UserData, data: AuditData, labels: Sequence[Label]) -> 
         raise ValueError(
             "With a list as pos_label, y_score must be one column, or probabilities that sum to 1."
         )
-    return scores[:, _is_among(classes, labels)].sum(axis=1).clip(max=1)
+    return scores[:, is_among(classes, labels)].sum(axis=1).clip(max=1)
 
 
 def are_probabilities(scores: Floats) -> bool:
     return bool((scores >= 0).all() and np.allclose(scores.sum(axis=1), 1, atol=1e-3))
 
 
-def _is_among(classes: Sequence[Label], labels: Sequence[Label]) -> Mask:
+def is_among(classes: Sequence[Label], labels: Sequence[Label]) -> Mask:
     keys = set(map(label_order, labels))
     return np.array([label_order(label) in keys for label in classes])

@@ -10,11 +10,12 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from .._criteria import positive_class
-from .._data import Floats, Label, UserData, as_array, label_order
+from .._criteria import favourable_class
+from .._data import AnyArray, Label, UserData, as_array, label_order
 from ..metrics._embedding import layers_of, predict_with_groups
 from ._audit_data import AuditData
-from ._favourable import are_probabilities, read_scores
+from ._favourable import are_probabilities, is_among
+from ._operating_point import OperatingPoint
 
 _TASKS = {"classifier": "classification", "regressor": "regression"}
 
@@ -61,31 +62,30 @@ def model_output(
     return ModelOutput(predicted, pd.DataFrame(scores, columns=estimator.classes_))
 
 
-def favourable_scores(output: ModelOutput, data: AuditData, favourable: Sequence[Label]) -> Floats | None:
+def favourable_scores(output: ModelOutput, data: AuditData, favourable: Sequence[Label]) -> AnyArray | None:
     """As ``read_scores`` gives them. None if the model never met a class, or its scores cannot be added."""
     if output.scores is None or not data.classes:
         return None
-    positions = {
-        label_order(label): position for position, label in enumerate(output.scores.columns.tolist())
-    }
+    scores = output.scores.to_numpy()
+    model_classes = output.scores.columns.tolist()
+    if len(favourable) > 1:
+        is_favourable = is_among(model_classes, favourable)
+        return scores[:, is_favourable].sum(axis=1).clip(max=1) if are_probabilities(scores) else None
+    positions = {label_order(label): position for position, label in enumerate(model_classes)}
     if not positions.keys() >= set(map(label_order, data.classes)):
         return None
-    scores = output.scores.to_numpy()[:, [positions[label_order(label)] for label in data.classes]]
-    if len(favourable) > 1 and not are_probabilities(scores):
-        return None
-    return read_scores(scores, data, favourable)
+    by_class = scores[:, [positions[label_order(label)] for label in data.classes]]
+    code = favourable_class(data.classes, favourable[0])
+    return by_class if code is None else by_class[:, code]
 
 
-def at_threshold(output: ModelOutput, threshold: float, pos_label: Label) -> ModelOutput:
-    """The output if ``pos_label`` were predicted wherever its score is at least the threshold."""
-    if output.scores is None or output.scores.shape[1] != 2:
+def require_scores(scores: AnyArray | None, point: OperatingPoint, subject: str) -> AnyArray:
+    if scores is None:
         raise ValueError(
-            "threshold needs a classifier of two classes, with predict_proba or decision_function."
+            f"{point.argument} needs a classifier with predict_proba or decision_function for every class, "
+            f"and {subject} has none. With a list as pos_label, it needs predict_proba."
         )
-    scores = output.scores.sort_index(axis=1)
-    positive = positive_class(scores.columns.tolist(), pos_label, "threshold")
-    selected = scores.iloc[:, positive].to_numpy() >= threshold
-    return output._replace(predicted=scores.columns.to_numpy()[np.where(selected, positive, 1 - positive)])
+    return scores
 
 
 def model_threshold(estimator: BaseEstimator, output: ModelOutput) -> float | None:

@@ -16,8 +16,6 @@ RATE_NAMES = {
     "selection_rate": "selection rate",
     "tpr": "true positive rate",
     "fpr": "false positive rate",
-    "prediction": "prediction",
-    "mean": "mean",
 }
 #: The column that counts the rows behind each figure.
 RESTS_ON = {"selection_rate": "count", "mean_prediction": "count", "tpr": "positives", "fpr": "negatives"}
@@ -46,15 +44,24 @@ def criterion_name(constraint: str) -> str:
 
 
 def rate_name(rate: str, label: Label, n_classes: int) -> str:
-    if n_classes <= 2 and label in (None, 1):
+    if n_classes <= 2 and label == 1:
         return RATE_NAMES[rate]
     return f"{RATE_NAMES[rate]} of class {printable(label)}"
 
 
 def gap_name(report: AuditResult) -> str:
     if report.task == "regression":
-        return "gap between means" if report.controls else "gap between distributions"
+        return f"gap in {'mean' if report.controls else 'the distribution of'} {report.outcome_name}"
     return f"{criterion_name(report.constraint)} gap"
+
+
+def ratio_name(report: AuditResult) -> str:
+    return f"ratio of mean {report.outcome_name}" if report.task == "regression" else "impact ratio"
+
+
+def capitalised(text: str) -> str:
+    """A user's name in it keeps its own case."""
+    return text[0].upper() + text[1:]
 
 
 def view_name(report: AuditResult, view: Shown) -> str:
@@ -92,7 +99,11 @@ def surest_view(report: AuditResult) -> Grouping:
 def in_words(view: Grouping, pair: Pair) -> Pair:
     """The pair with the names of its rate and its groups."""
     higher, lower = (group_name(group, view.table.index.names) for group in (pair.higher, pair.lower))
-    return Pair(rate_name(pair.rate, pair.label, len(view.by_class)), pair.label, higher, lower)
+    if view.by_class:
+        rate = rate_name(pair.rate, pair.label, len(view.by_class))
+    else:
+        rate = f"mean {view._outcome_name}" if pair.rate == "mean" else view._outcome_name
+    return Pair(printable(rate), pair.label, higher, lower)
 
 
 def rests_on_few_rows(view: Grouping, figure: str) -> bool:
@@ -116,6 +127,7 @@ def wording(name: str, **more_names: object) -> Wording:
         get_criterion,
         group_name,
         in_words,
+        ratio_name,
         rests_on_few_rows,
         view_name,
     ]

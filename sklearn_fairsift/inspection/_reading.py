@@ -91,7 +91,8 @@ def read_audit_data(
 
     frequencies = sample_weight if isinstance(sample_weight, Frequencies) else None
     row_counts = None if frequencies is None else frequencies.counts
-    n_rows = len(columns_of(y_pred, "y_pred")[0])
+    outcome = columns_of(y_pred, "y_pred")[0]
+    n_rows = len(outcome)
     control_columns = [] if controls is None else columns_of(controls, "controls", n_rows)
     period_columns = [] if periods is None else columns_of(periods, "periods", n_rows)
     others = {str(column): column for column in control_columns + period_columns}
@@ -131,6 +132,10 @@ def read_audit_data(
         controls=_read_controls(control_columns, row_counts, are_crossed=len(sample.classes) > 0),
         periods=_read_periods(period_columns),
     )
+    if not data.classes:
+        unnamed = "outcome" if y_true is None else "prediction"
+        is_named = isinstance(outcome.name, str) and outcome.name.strip()
+        data = replace(data, outcome_name=outcome.name if is_named else unnamed)
     _check_limits(data, intersectional)
     return data
 
@@ -142,11 +147,13 @@ def read_candidates(
     sensitive_features: UserData,
     *,
     task: str = "classification",
+    aligned_with: Mapping[str, UserData] | None = None,
     **arguments: UserData,
 ) -> dict[Label, AuditData]:
     """Each candidate's data, all with the same rows, groups and classes."""
     titles = {name: f"y_pred of {name!r}" for name in predictions}
-    aligned_with = {"X": X} | {titles[name]: values for name, values in predictions.items()}
+    named = {titles[name]: values for name, values in predictions.items()}
+    aligned_with = {"X": X, **named, **(aligned_with or {})}
     baseline = next(iter(predictions.values()))
     first = read_audit_data(
         y, baseline, sensitive_features, task=task, y_name="y", aligned_with=aligned_with, **arguments

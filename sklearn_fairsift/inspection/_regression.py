@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from .._criteria import DEMOGRAPHIC_PARITY
 from .._data import SMALL_CELL, AnyArray, Floats, Label, Mask
@@ -14,17 +13,20 @@ from .._stats import (
     ContingencyTable,
     Disparity,
     KSDisparity,
-    Rates,
     adjusted_means,
     divide_or_nan,
     group_means,
+    group_quantiles,
     margins,
+    mean_disparity,
     quantile_cuts,
+    quartile_shares,
 )
 from .._validation import check_share
 from ._audit_data import MIN_PEOPLE, AuditData, with_limits
 from ._contrast import Contrast
 from ._options import AuditOptions
+from ._summary import QUARTILES
 
 #: The quantiles of each group's outcome that its table gives.
 QUANTILES = {"prediction_p10": 0.1, "prediction_median": 0.5, "prediction_p90": 0.9}
@@ -32,20 +34,15 @@ QUANTILES = {"prediction_p10": 0.1, "prediction_median": 0.5, "prediction_p90": 
 
 @dataclass(frozen=True, kw_only=True)
 class RegressionContrast(Contrast):
-    """The gap is between whole distributions or, with controls, between means."""
+    """The ratio is of means. The gap is between whole distributions or, with controls, between means."""
 
     #: The distributions' rates are the shares above these values.
     cuts: Floats
 
     @classmethod
     def from_options(cls, data: AuditData, options: AuditOptions) -> Self:
-        misplaced = {
-            f"constraint={options.constraint!r}": options.constraint not in (None, DEMOGRAPHIC_PARITY.name),
-            "pos_label": options.pos_label is not None,
-            "min_ratio": options.min_ratio is not None and data.controls is None,
-            "reference": options.reference is not None and data.controls is None,
-        }
-        for name in filter(misplaced.get, misplaced):
+        if options.pos_label is not None or options.constraint not in (None, DEMOGRAPHIC_PARITY.name):
+            name = f"constraint={options.constraint!r}" if options.pos_label is None else "pos_label"
             raise ValueError(
                 f"{name} applies to decisions, and these are a regressor's predictions. Leave it out, "
                 "or audit the decisions that follow from them, such as y_pred > cutoff."
@@ -60,14 +57,24 @@ class RegressionContrast(Contrast):
 
     @cached_property
     def means(self) -> Disparity:
-        return self._compare_means(group_means(self.data.rows, self.data.predicted))
+        return mean_disparity(
+            self.data.rows,
+            self.data.predicted,
+            self.options._exclusion,
+            min_people=MIN_PEOPLE,
+            assume_group_only=self.options.assume_group_only,
+            with_bounds=self.options.min_ratio is not None,
+        )
 
     @cached_property
     def adjusted(self) -> AdjustedRates | None:
         if self.data.controls is None:
             return None
         means, unmatched = adjusted_means(self.data.rows, self.data.predicted, self.data.controls)
-        disparity = self._compare_means(means)
+        excused = self.options._exclusion.excuses(self.data.rows)
+        disparity = Disparity.from_rates(
+            [means.without(self.is_withheld)], excused, self.options.min_cell_size
+        )
         return AdjustedRates(disparity, disparity, unmatched)
 
     @cached_property
@@ -88,7 +95,7 @@ class RegressionContrast(Contrast):
             assume_group_only=self.options.assume_group_only,
             with_bounds=self.options._needs_bounds,
         )
-        return {"gap": distributions}
+        return {"gap": distributions, "impact_ratio": self.means}
 
     def rate_name(self, figure: str, rate_id: int) -> tuple[str, Label]:
         return "prediction" if self._is_distance(figure) else "mean", None
@@ -113,8 +120,12 @@ class RegressionContrast(Contrast):
         if rows.frequencies.is_weighted:
             columns["weight"] = rows.loadings.T @ rows.frequencies.weights
         columns |= _limit_columns("mean_prediction", self.means)
-        quantiles = np.where(self.is_withheld, np.nan, _quantiles(rows, self.data.predicted))
-        columns |= zip(QUANTILES, quantiles, strict=True)
+        columns |= self.ratio_columns("impact_ratio", self.means)
+        columns |= self.significance_columns()
+        quantiles = group_quantiles(rows, self.data.predicted, list(QUANTILES.values()))
+        columns |= zip(QUANTILES, np.where(self.is_withheld, np.nan, quantiles), strict=True)
+        shares = quartile_shares(rows, self.data.predicted)
+        columns |= zip(QUARTILES, np.where(self.is_withheld, np.nan, shares), strict=True)
         if self.data.true is not None:
             columns |= self._error_columns(self.data.true)
         if self.adjusted is not None:
@@ -128,10 +139,6 @@ class RegressionContrast(Contrast):
 
     def _is_distance(self, figure: str) -> bool:
         return figure == "gap" and self.data.controls is None
-
-    def _compare_means(self, means: Rates) -> Disparity:
-        excused = self.options._exclusion.excuses(self.data.rows)
-        return Disparity.from_rates([means.without(self.is_withheld)], excused, self.options.min_cell_size)
 
     def _error_columns(self, true: Floats) -> dict[str, AnyArray]:
         rows = self.data.rows
@@ -165,17 +172,3 @@ def r2(data: AuditData) -> float:
 
 def _limit_columns(name: str, means: Disparity) -> dict[str, AnyArray]:
     return with_limits(name, *np.vstack([means.estimates[0].values, *means.limits()]))
-
-
-def _quantiles(rows: ContingencyTable, values: Floats) -> Floats:
-    """The least value at which each group's share reaches each of the ``QUANTILES``: (quantiles, groups)."""
-    order = np.argsort(values)
-    quantiles = np.full((len(QUANTILES), rows.n_groups), np.nan)
-    members = sparse.csc_array(rows.loadings[order])
-    for group, own in enumerate(np.split(np.arange(members.nnz), members.indptr[1:-1])):
-        places = order[members.indices[own]]
-        totals = np.cumsum(members.data[own] * rows.frequencies.weights[places])
-        if len(totals) and totals[-1] > 0:
-            reached = np.maximum.accumulate(totals / totals[-1])
-            quantiles[:, group] = values[places[np.searchsorted(reached, list(QUANTILES.values()))]]
-    return quantiles

@@ -11,8 +11,9 @@ from .._criteria import CONSTRAINTS
 from .._data import Label
 from ._audit_data import stacked
 from ._disparities import DisparityRow, Pair, overall_status
+from ._operating_point import OperatingPoint
 from ._options import AuditOptions
-from ._summary import Grouping, Summary
+from ._summary import QUARTILES, Grouping, Summary
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -56,6 +57,9 @@ class AuditResult(AuditOptions, Summary):
     model_name: str | None = None
     model_details: Mapping[str, str] = field(default_factory=dict)
     threshold: float | None = None
+    _operating_point: OperatingPoint = field(default_factory=OperatingPoint)
+    #: The rows that tie at the cut-off of a selection rate, if only some of them are selected.
+    _n_tied: int = 0
     n_folds: int | None = None
     leakage: float | None = None
     max_leakage: float = np.nan
@@ -108,6 +112,16 @@ class AuditResult(AuditOptions, Summary):
     @property
     def n_unmatched(self) -> int:
         return max(view.n_unmatched for view in self._leading)
+
+    @property
+    def median_gap(self) -> float:
+        return float(np.fmax.reduce([view.median_gap for view in self._leading]))
+
+    @property
+    def by_quartile(self) -> pd.DataFrame | None:
+        if self.task != "regression":
+            return None
+        return self.by_group[list(QUARTILES)].rename(columns=QUARTILES).rename_axis(columns="quartile").T
 
     @cached_property
     def gaps(self) -> pd.DataFrame:

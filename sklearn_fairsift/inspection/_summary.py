@@ -9,12 +9,19 @@ import numpy as np
 import pandas as pd
 
 from .._data import Label, label_order
-from .._stats import Interval, worst_status
+from .._stats import Interval, largest_gap, worst_status
 from ._disparities import JUDGED, DisparityRow, Pair, worst_row
 from ._options import AuditOptions
 
 #: Columns that count rows. They are whole numbers, unless groups are probabilities.
 COUNTS = ("count", "positives", "negatives", "selected", "unmatched")
+#: Columns with each group's share of a quarter of a continuous outcome, and that quarter's name.
+QUARTILES = {
+    "quartile_1": "lower",
+    "quartile_2": "lower middle",
+    "quartile_3": "upper middle",
+    "quartile_4": "upper",
+}
 
 
 class Summary(ABC):
@@ -112,6 +119,7 @@ class Grouping(Summary):
     #: What scores add to the table of the positive class.
     _score_columns: pd.DataFrame | None
     _options: AuditOptions
+    _outcome_name: str
 
     @cached_property
     def _rows(self) -> list[DisparityRow]:
@@ -136,6 +144,14 @@ class Grouping(Summary):
     @property
     def n_unmatched(self) -> int:
         return int(self.table["unmatched"].sum()) if "unmatched" in self._rates else 0
+
+    @property
+    def median_gap(self) -> float:
+        if "prediction_median" not in self._rates:
+            return np.nan
+        left_out = self.left_out
+        is_compared = [group not in left_out for group in self._rates["group"]]
+        return largest_gap(self._rates["prediction_median"].to_numpy()[None, is_compared])
 
     @property
     def table(self) -> pd.DataFrame:

@@ -6,16 +6,23 @@ from dataclasses import replace
 import pandas as pd
 
 from .._data import Label
-from .._report import Limits, ReportTable, listed
+from .._report import Limits, ReportTable, listed, whole_number
 from ._disparities import JUDGED
-from ._names import RESTS_ON, Shown, criterion_name, shown_views, view_name
+from ._names import RESTS_ON, Shown, capitalised, criterion_name, shown_views, view_name
 from ._result import AuditResult
-from ._summary import COUNTS, Grouping
+from ._summary import COUNTS, QUARTILES, Grouping
 
 #: With more classes than this, a table for each would make the page too long to open. ``by_class`` has all.
 MAX_CLASS_TABLES = 20
 
+_TESTS = ["shortfall", "z", "p_value"]
+_FORMATS = dict.fromkeys([*COUNTS, "shortfall"], whole_number) | {
+    "z": "{:z.2f}".format,
+    "p_value": lambda p: "<0.001" if p < 0.001 else f"{p:.3f}",
+}
 _HEADINGS = {
+    **QUARTILES,
+    "p_value": "p-value",
     "count": "rows",
     "balanced_accuracy": "balanced",
     "mean_true": "mean true value",
@@ -90,12 +97,18 @@ def _overview(report: AuditResult) -> ReportTable:
 
 def _regression_tables(report: AuditResult, view: Shown) -> Iterator[ReportTable]:
     name = report.outcome_name
-    table = _group_table(report, view, name[0].upper() + name[1:], ["count", "mean_prediction", "mean_true"])
-    yield replace(table, footer=_unknown_row(view))
-    if report.has_labels:
-        yield _group_table(report, view, "Errors", ["mean_error", "mae", "rmse"])
+    columns = ["count", "mean_prediction", "prediction_median", "impact_ratio", *_raw_tests(report)]
+    yield replace(_group_table(report, view, capitalised(name), columns), footer=_unknown_row(view))
     if report.controls:
-        yield _adjusted_table(report, view, ["mean_prediction", "adjusted_mean", "adjusted_impact_ratio"])
+        yield _adjusted_table(report, view, ["adjusted_mean", "adjusted_impact_ratio", *_TESTS])
+    yield _group_table(report, view, f"Share of each quartile of {name}", list(QUARTILES))
+    if report.has_labels:
+        yield _group_table(report, view, "Errors", ["mean_true", "mean_error", "mae", "rmse"])
+
+
+def _raw_tests(report: AuditResult) -> list[str]:
+    """With controls, the tests are of the adjusted figures, and stand beside those."""
+    return [] if report.controls else _TESTS
 
 
 def _classification_tables(report: AuditResult, view: Shown) -> Iterator[ReportTable]:
@@ -103,12 +116,12 @@ def _classification_tables(report: AuditResult, view: Shown) -> Iterator[ReportT
     others = []
     if not report.has_favourable_class and len(view.by_class) <= MAX_CLASS_TABLES:
         others = [label for label in view.by_class if label != report.pos_label]
-    selection = ["count", "selected", "selection_rate", "impact_ratio"]
+    selection = ["count", "selected", "selection_rate", "impact_ratio", *_raw_tests(report)]
     yield replace(_group_table(report, view, "Selection", selection), footer=_unknown_row(view))
     for label in others:
         yield _group_table(report, view, "Selection", selection, label)
     if report.controls:
-        yield _adjusted_table(report, view, ["adjusted_selection_rate", "adjusted_impact_ratio"])
+        yield _adjusted_table(report, view, ["adjusted_selection_rate", "adjusted_impact_ratio", *_TESTS])
     if report.has_labels:
         errors = ["positives", "accuracy", "balanced_accuracy", "tpr", "fpr"]
         yield _group_table(report, view, "Errors", errors)
@@ -132,10 +145,13 @@ def _group_table(
         frame = view.by_class[label]
         role = "against the rest" if len(view.by_class) > 2 else "as the positive one"
         caption += f", with class {label} {role}"
-    shown = headings(*columns)
-    if "mean_prediction" in shown:
-        shown["mean_prediction"] = f"mean {report.outcome_name}"
-    return ReportTable(caption, frame, shown, COUNTS, RESTS_ON, limits_of(None, report.min_ratio))
+    named = {
+        "mean_prediction": f"mean {report.outcome_name}",
+        "prediction_median": f"median {report.outcome_name}",
+        "adjusted_mean": f"adjusted mean {report.outcome_name}",
+    }
+    shown = {column: named.get(column, heading) for column, heading in headings(*columns).items()}
+    return ReportTable(caption, frame, shown, _FORMATS, RESTS_ON, limits_of(None, report.min_ratio))
 
 
 def _adjusted_table(report: AuditResult, view: Shown, columns: list[str]) -> ReportTable:

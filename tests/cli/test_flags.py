@@ -128,3 +128,23 @@ def test_a_sentinel_in_a_control_gives_its_line_and_a_remedy_that_works(run):
     assert "Line 7, column 'years': '-999" in run(log, *flags).error
     result = run(log, *flags, "--na-values", "-999", "--drop-incomplete")
     assert result.figures["gap"] == run(log.drop([5, 9]), *flags).figures["gap"]
+
+
+def test_pay_without_controls_gives_the_librarys_report(run):
+    result = run(LOG, *PAY, "--min-ratio", "0.95")
+    report = audit_predictions(
+        None, LOG["pay"], task="regression", sensitive_features=LOG["sex"], min_ratio=0.95
+    )
+    assert (result.status, result.text.strip()) == (1, str(report))
+    assert result.figures["median_gap"] == report.median_gap and len(result.figures["by_quartile"]) == 4
+
+
+def test_a_selection_rate_selects_the_highest_scores(run):
+    log, flags = LOG.assign(pay=LOG["pay"] + np.arange(N) / N), [*PAY[:4], "--min-ratio", "0.8"]
+    result = run(log, *flags, "--selection-rate", "0.1")
+    rates = (log["pay"].rank(ascending=False) <= N / 10).groupby(log["sex"]).mean()
+    assert [group["selection_rate"] for group in result.figures["by_group"]] == pytest.approx(rates.tolist())
+    assert "among the highest 10%" in result.text and result.status == 1
+    assert "--selection-rate must be" in run(log, *flags, "--selection-rate", "10").error
+    for other in (["--threshold", "5"], ["--decision", "hired"], ["--task", "regression"]):
+        assert run(log, *flags, "--selection-rate", "0.1", *other).status == 2

@@ -198,7 +198,7 @@ def test_certain_probabilities_are_known_groups(log):
     )
     known, certain = run(sensitive_features=log["sex"]), run(group_probabilities=pd.get_dummies(log["sex"]))
     np.testing.assert_allclose(
-        *(r.by_group.drop(columns="selected").astype(float) for r in (certain, known)), atol=0.012
+        *(r.by_group.drop(columns=["selected", "z"]).astype(float) for r in (certain, known)), atol=0.012
     )
     assert certain.gap == pytest.approx(known.gap)
 

@@ -56,8 +56,8 @@ def test_a_small_group_is_left_out_and_named():
     report = audit_predictions(None, Y, sensitive_features=groups, task="regression", min_cell_size=30)
     assert report.gap == audit_predictions(None, Y[5:], sensitive_features=groups[5:], task="regression").gap
     assert "left out for few" in report.caveats[0]
-    with pytest.raises(ValueError, match="min_ratio applies to decisions"):
-        audit_predictions(None, Y, sensitive_features=groups, task="regression", min_ratio=0.8)
+    with pytest.raises(ValueError, match="pos_label applies to decisions"):
+        audit_predictions(None, Y, sensitive_features=groups, task="regression", pos_label=1)
 
 
 @pytest.mark.parametrize("shift", [0, 0.5])
@@ -66,3 +66,31 @@ def test_coverage(shift):
     samples = rng.normal(size=(40, 300)) + shift * (groups == 0)
     reports = [audit_predictions(None, f, sensitive_features=groups, task="regression") for f in samples]
     assert np.mean([r.gap_interval[0] <= truth <= r.gap_interval[1] for r in reports]) >= 0.93
+
+
+def test_pay_has_its_ratio_of_means_its_median_gap_and_its_quartile_bands():
+    pay = pd.Series(np.random.default_rng(1).lognormal(10.5 + 0.3 * (GROUPS == "c"), 0.3), name="salary")
+    report = audit_predictions(None, pay, task="regression", sensitive_features=GROUPS, min_ratio=0.9)
+    means, medians = pay.groupby(GROUPS).mean(), pay.groupby(GROUPS).median()
+    assert (report.impact_ratio, report.median_gap) == pytest.approx(
+        (means.min() / means.max(), np.ptp(medians))
+    )
+    np.testing.assert_allclose(report.by_group["impact_ratio"], means / means.max())
+    np.testing.assert_allclose(report.by_quartile, pd.crosstab(pd.qcut(pay, 4), GROUPS, normalize="index"))
+    assert report.by_quartile.index.tolist() == ["lower", "lower middle", "upper middle", "upper"]
+    assert report.verdict.startswith("Fail: the ratio of mean salary is 0.7")
+    assert "median salary" in str(report) and "prediction" not in str(report) + report.to_html()
+    against = audit_predictions(None, pay, task="regression", sensitive_features=GROUPS, reference="a")
+    np.testing.assert_allclose(against.by_group["impact_ratio"], means / means["a"])
+
+
+def test_the_median_gap_leaves_out_the_groups_that_the_gap_does():
+    groups = np.where(np.arange(900) < 9, "few", GROUPS)
+    pay = np.where(groups == "few", 1e6, Y)
+    report = audit_predictions(None, pay, task="regression", sensitive_features=groups, min_group_share=0.02)
+    assert report.median_gap == np.ptp(pd.Series(pay).groupby(groups).median().drop("few"))
+
+
+def test_means_below_zero_have_no_ratio_and_cannot_pass_one():
+    report = audit_predictions(None, Y - 42, task="regression", sensitive_features=GROUPS, min_ratio=0.1)
+    assert np.isnan(report.impact_ratio) and report.status == "inconclusive" and "nan" not in str(report)
