@@ -60,7 +60,7 @@ def takers_of_groups():
         elif inspect.isfunction(value) and "sensitive_features" in parameters(value):
             yield name, parameters(value)
         elif inspect.isclass(value):
-            for method, function in inspect.getmembers(value, inspect.isroutine):
+            for method, function in inspect.getmembers(value, lambda m: inspect.isroutine(m) and callable(m)):
                 is_own = not method.startswith(("_", "set_")) and method != "fit_transform"
                 if is_own and name != "AssociationResult" and "sensitive_features" in parameters(function):
                     yield f"{name}.{method}", parameters(function) | (parameters(value) & {MISSING})
@@ -81,7 +81,7 @@ def test_the_arguments_about_the_rows_are_requested_by_default(name):
 
 
 def test_the_two_audits_take_the_same_options():
-    of_a_model = {"estimator", "X", "y", "threshold", "cv", "measure_leakage"}
+    of_a_model = {"estimator", "X", "y", "threshold", "selection_rate", "cv", "measure_leakage"}
     assert parameters(fs.audit) - of_a_model == parameters(fs.audit_predictions) - {
         "y_true",
         "y_pred",

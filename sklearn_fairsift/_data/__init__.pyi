@@ -11,6 +11,7 @@ from ._columns import as_array as as_array
 from ._columns import as_column as as_column
 from ._columns import columns_of as columns_of
 from ._columns import is_frame as is_frame
+from ._controls import common_values as common_values
 from ._controls import declare_controls as declare_controls
 from ._dask import with_known_shape as with_known_shape
 from ._dates import local_months as local_months
@@ -30,6 +31,7 @@ from ._groups import TWO_WAYS_IN as TWO_WAYS_IN
 from ._groups import Groups as Groups
 from ._groups import is_continuous as is_continuous
 from ._groups import match_groups as match_groups
+from ._labels import are_continuous_predictions as are_continuous_predictions
 from ._labels import classes_needed as classes_needed
 from ._labels import encode_labels as encode_labels
 from ._labels import looks_continuous as looks_continuous

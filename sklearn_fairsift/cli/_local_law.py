@@ -2,8 +2,9 @@
 
 import datetime
 
-from .._report import Block, Note, Table, Values
+from .._report import Block, JsonValues, Note, ReportTable
 from ..inspection import AuditReport
+from ..inspection._tables import limits_of
 
 
 def local_law_blocks(
@@ -15,7 +16,9 @@ def local_law_blocks(
     today = datetime.date.today().isoformat()
     blocks: list[Block] = [
         Note(f"Local Law 144 summary, {today}. {_who_was_assessed(report)}"),
-        Values({"local_law_144": {"date": today, "assessed": report.n_rows, "unknown": report.n_unknown}}),
+        JsonValues(
+            {"local_law_144": {"date": today, "assessed": report.n_rows, "unknown": report.n_unknown}}
+        ),
     ]
     if selections is not None:
         blocks += _tables(selections, "selection", "selected")
@@ -46,15 +49,15 @@ def _who_was_assessed(report: AuditReport) -> str:
     assessed = f"{report.n_rows:,} people assessed"
     if not _rows_are_people(report):
         assessed = f"{report.n_rows:,} assessments of {report.n_clusters:,} people"
-    (sex, n_without_sex), (race, n_without_race) = report.unknown["count"].items()
+    (first, n_first), (second, n_second) = report.unknown["count"].items()
     return (
-        f"Of the {assessed}, {report.n_unknown:,} are of unknown {sex} or {race}: {n_without_sex:,.0f} of "
-        f"unknown {sex}, and {n_without_race:,.0f} of unknown {race}. Each table leaves out those whom it "
+        f"Of the {assessed}, {report.n_unknown:,} are of unknown {first} or {second}: {n_first:,.0f} of "
+        f"unknown {first}, and {n_second:,.0f} of unknown {second}. Each table leaves out those whom it "
         "cannot place."
     )
 
 
-def _tables(report: AuditReport, kind: str, chosen: str) -> list[Table]:
+def _tables(report: AuditReport, kind: str, chosen: str) -> list[ReportTable]:
     names = {
         "count": "applicants",
         "selected": chosen,
@@ -64,13 +67,15 @@ def _tables(report: AuditReport, kind: str, chosen: str) -> list[Table]:
     headings = {name: name.replace("_", " ") for name in names.values()}
     if not _rows_are_people(report):
         headings["applicants"] = "assessments"
-    tables = [*report.by_attribute.items(), (" and ".join(report.by_attribute), report.by_group)]
+    tables = {(name, name): table for name, table in report.by_attribute.items()}
+    tables[" and ".join(report.by_attribute), "intersection"] = report.by_group
     return [
-        Table(
+        ReportTable(
             f"{kind.capitalize()} rates by {name}",
             table[list(names)].rename(columns=names),
             headings,
+            limits=limits_of(None, report.min_ratio),
             key=f"{kind}_rates_by_{key}",
         )
-        for (name, table), key in zip(tables, ["sex", "race", "intersection"], strict=True)
+        for (name, key), table in tables.items()
     ]

@@ -29,7 +29,7 @@ def test_a_late_drop_raises_the_alarm_and_fails_a_log_that_passes_as_a_whole():
     assert report.by_period["alarm"].tolist() == (report.by_period.index >= report.alarm).tolist()
     assert run(log[log["month"] <= report.alarm]).alarm == report.alarm
     assert run(log[log["month"] < report.alarm]).alarm is None
-    assert run(log, min_ratio=None).alarm is None and run(log, reference="f").alarm is None
+    assert run(log, min_ratio=None).alarm is None and run(log, reference="f").alarm == report.alarm
     alone, line = run(log[log["month"] == 14], periods=None), report.by_period.loc[14]
     assert (line["gap_high"], line["impact_ratio"], line["status"]) == (
         alone.gap_interval[1],
@@ -39,6 +39,25 @@ def test_a_late_drop_raises_the_alarm_and_fails_a_log_that_passes_as_a_whole():
     np.testing.assert_allclose(
         report.rates_by_period, log.groupby(["month", "sex"])["hired"].mean().unstack()
     )
+
+
+@pytest.mark.parametrize(
+    ("latest", "n_rows", "periods", "status", "words"),
+    [
+        ((0.5, 0.2), 1000, [6], "fail", "and the latest period, 6, still breaches the requirement."),
+        ((0.5, 0.5), 1000, [6], "pass", "but the latest period, 6, meets the requirement."),
+        ((0.5, 0.3), 50, [4, 5, 6], "fail", "and the latest 3 periods together still breach"),
+        ((0.5, 0.4), 50, [4, 5, 6], "inconclusive", "the latest 3 periods together are inconclusive."),
+    ],
+)
+def test_the_verdict_says_whether_the_latest_periods_still_breach(latest, n_rows, periods, status, words):
+    log = stream([(0.5, 0.2)] * 3)
+    recent = stream([latest] * 3, n_rows)
+    rates = recent["sex"].map(dict(zip("mf", latest, strict=True)))
+    recent = recent.assign(month=recent["month"] + 3, hired=recent.index % n_rows < rates * n_rows)
+    report = run(pd.concat([log, recent], ignore_index=True), min_ratio=0.85 if n_rows == 50 else 0.8)
+    assert (report.alarm, report.latest_periods, report.latest_status) == (1, periods, status)
+    assert words in report.verdict
 
 
 @pytest.mark.parametrize(
