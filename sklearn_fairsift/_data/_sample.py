@@ -116,14 +116,14 @@ class Sample:
 
         The weights have a mean of 1. A random fit on the result is then the same for a weight as for repeats,
         in any order and at any scale of the weights. Duplicates must also agree in their class, group and
-        cluster, and in each of ``per_row``. Rows of weight 0 are dropped.
+        cluster, and in each of ``per_row``. No row of weight 0 is among them.
         """
         contents = [self.labels, self.groups.codes, *per_row, *self.continuous, row_hashes(self.X)]
         if self.groups.probabilities is not None:
             contents.extend(self.groups.probabilities.T)
         clusters = [] if self.clusters is None else [self.clusters]
         keys = [self.duplicates, *clusters, hash_columns(contents)]
-        order = np.lexsort(keys)
+        order = np.lexsort([self.row_weights == 0, *keys])
         starts_a_set = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
         starts = np.r_[0, 1 + np.flatnonzero(starts_a_set)]
         weights = np.add.reduceat(self.row_weights[order], starts)

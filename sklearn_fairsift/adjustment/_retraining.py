@@ -42,10 +42,9 @@ from ._models import FoldModels, Predictions
 from ._problem import Goal, Problem
 from ._routing import weight_argument
 
-#: Each round fits a copy for every fold. After the usual number, only a miss beyond noise earns more.
+#: After the usual number of rounds, only a miss beyond noise earns more.
 USUAL_ROUNDS = 3
 MAX_ROUNDS = 8
-MAX_FINAL_FITS = 3
 #: A miss of this many standard errors is not worth another round.
 SLACK = 0.25
 #: A model follows a change of the multipliers far more gradually than the rule does. The programme mimics
@@ -87,16 +86,11 @@ class Drift:
         """The final model's figures on new rows, given the copies'."""
         final_rates = validation.rate_values(self.of_final, self.weights)
         change = np.nan_to_num(final_rates - validation.rate_values(self.of_copies, self.weights))
-        estimates = tuple(
-            replace(rates, values=(rates.values + change).clip(0, 1)) for rates in copies.disparity.estimates
-        )
         figures = dict(copies.quality.figures)
         if quota is not None and self.weights.any():
             gained = np.subtract(self.of_final == quota.output, self.of_copies == quota.output, dtype=float)
             figures["selection_rate"] += np.average(gained, weights=self.weights)
-        return Measurement(
-            copies.quality._replace(figures=figures), replace(copies.disparity, estimates=estimates)
-        )
+        return Measurement(copies.quality._replace(figures=figures), copies.disparity.shifted(change))
 
 
 def retrain_decisions(problem: Problem, goal: Goal, rng: np.random.Generator) -> Adjusted:
@@ -192,12 +186,9 @@ class Retrainer:
         rule = self.search.solve(self.goal.requirement, self.search.unadjusted())
         multipliers = rule.multipliers.scaled(1 / SMOOTHING)
         rounds = [self._fit_copies(multipliers, self._offset(rule.rates, multipliers))]
-        while True:
-            best = min(rounds, key=self._miss)
-            is_near = self.search.meets(self.goal.requirement, best.rates, n_errors=1)
-            if self._miss(best) == 0 or len(rounds) >= (USUAL_ROUNDS if is_near else MAX_ROUNDS):
-                return best
+        while self._earns_another(rounds, allowed_miss=0):
             rounds.append(self._fit_copies(*self._next_rule(rounds)))
+        return min(rounds, key=self._miss)
 
     def tune_final_model(self, copies: Round) -> tuple[Round, Drift]:
         """A model of all the rows that is as near to the requirement as the copies, or comes nearest.
@@ -213,7 +204,7 @@ class Retrainer:
         if not weights.any():
             model = _fit_weighted(self._cost_sensitive(copies.multipliers, joint), rows)
             return replace(copies, models=[model]), Drift(copy_decisions, copy_decisions, weights)
-        share = self._share_to_select(copies.decisions)
+        share = float(np.average(copy_decisions == self.goal.favourable, weights=weights))
         copy_threshold = threshold_selecting(share, copy_scores, weights)
         copy_rates = self._rates(copy_decisions, weights)
 
@@ -227,10 +218,15 @@ class Retrainer:
             return Round([model], threshold, decisions, rates, multipliers, offset)
 
         rounds = [fit_final(copies.multipliers, copies.offset)]
-        while self._miss(rounds[-1]) > self._miss(copies) and len(rounds) < MAX_FINAL_FITS:
+        while self._earns_another(rounds, allowed_miss=self._miss(copies)):
             rounds.append(fit_final(*self._next_rule(rounds)))
         best = min(rounds, key=self._miss)
         return best, Drift(best.decisions, copy_decisions, weights)
+
+    def _earns_another(self, rounds: list[Round], allowed_miss: float) -> bool:
+        best = min(rounds, key=self._miss)
+        is_near = self.search.meets(self.goal.requirement, best.rates, n_errors=1)
+        return self._miss(best) > allowed_miss and len(rounds) < (USUAL_ROUNDS if is_near else MAX_ROUNDS)
 
     def _next_rule(self, rounds: list[Round]) -> tuple[Multipliers, Floats]:
         """The multipliers and their offset after one more step of the fixed-point iteration."""

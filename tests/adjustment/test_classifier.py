@@ -128,7 +128,7 @@ def test_a_column_is_also_judged_alone_where_only_it_is_known(train):
     groups = pd.DataFrame({"sex": train.sex, "even": pd.Series(np.arange(8000) % 4).where(is_known)})
     X = train.X[["skill"]] + 2.0 * (is_male & ~is_known)[:, None]
     model = linear(constraint="demographic_parity", max_gap=0.1, missing_groups="ignore")
-    with pytest.raises(ToleranceError, match=r"'Female' and 'Male' in 'sex'.*intersectional=False"):
+    with pytest.raises(ToleranceError, match=r"'Female' and 'Male' in column 'sex'.*intersectional=False"):
         model.fit(X, X["skill"] + train.X["habit"] - 2 * is_male > 0, sensitive_features=groups)
 
 
@@ -347,3 +347,14 @@ def test_confidence_says_how_many_rows_it_needs_and_they_suffice(draw):
     needed = int(re.search(r"about ([\d,]+) rows", str(caught.value))[1].replace(",", ""))
     enough = draw(needed, 4)
     assert 5000 < needed < 30_000 and model.fit(enough.X, enough.y, sensitive_features=enough.sex).gap_ < 0.05
+
+
+@pytest.mark.usefixtures("short_front")
+def test_a_large_table_with_duplicates_is_tuned_on_rows_that_were_predicted(train, unseen, monkeypatch):
+    """Only a subsample is predicted, so it must supply the row that stands for each set of duplicates."""
+    monkeypatch.setattr("sklearn_fairsift.adjustment._held_out.MIN_TUNING_ROWS", 6000)
+    rows = np.tile(np.arange(8000), 2)
+    model = linear(constraint="demographic_parity", max_gap=0.1)
+    model.fit(train.X.iloc[rows], train.y[rows], sensitive_features=train.sex[rows])
+    accuracy = model.front_.query("chosen")["accuracy"].item()
+    assert accuracy == pytest.approx(model.score(unseen.X, unseen.y), abs=0.03)
