@@ -142,8 +142,11 @@ class RuleSearch:
         if constraints.violation(start.rates) <= constraints.precision:
             return start
         tried = [start]
+        offset = start.offset
+        step = 1.0
+        residual = np.zeros_like(offset)
         for _ in range(MAX_ROUNDS):
-            call = SolverCall(constraints, tried[-1].multipliers, tried[-1].offset)
+            call = SolverCall(constraints, tried[-1].multipliers, offset)
             solution = self.evaluate(self.programme.solve(*call), call)
             violation = constraints.violation(solution.rates)
             if -SLACK * constraints.precision <= violation <= constraints.precision:
@@ -151,6 +154,11 @@ class RuleSearch:
             tried.append(solution)
             if np.abs(solution.multipliers.net).max() > 0.99 * MAX_MULTIPLIER:
                 break
+            # Where many rows are near a tie, real outputs react far more than the softmax, and overshoot.
+            if np.vdot(solution.offset - offset, residual) < 0:
+                step /= 2
+            residual = solution.offset - offset
+            offset = (offset + step * residual).round(DIGITS)
         acceptable = self.constraints(requirement, self.margin / 2)
         return max(tried, key=lambda solution: self.merit(solution, acceptable))
 

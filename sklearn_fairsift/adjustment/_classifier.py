@@ -305,8 +305,7 @@ class FairClassifier(CheckedClassifierMixin, FrontMixin, Adjuster):
             prediction.
         """
         table = self._read_new(X)
-        scores = self._rule(*self._models.predict(table))
-        return scores[1] - scores[0] if len(scores) == 2 else scores.T
+        return self._outputs(*self._models.predict(table))["decision_function"]
 
     def predict(self, X: UserData) -> AnyArray:
         """Predict each row's class. The same row always gets the same one.
@@ -401,7 +400,11 @@ class FairClassifier(CheckedClassifierMixin, FrontMixin, Adjuster):
         return replace(criterion, by_ratio=self.min_ratio is not None)
 
     def _outputs(self, task: Array, joint: Array) -> dict[str, Array]:
-        return {"predict": np.argmax(self._rule(task, joint), axis=0)}
+        scores = self._rule(task, joint)
+        return {
+            "predict": np.argmax(scores, axis=0),
+            "decision_function": scores[1] - scores[0] if len(scores) == 2 else scores.T,
+        }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -90,7 +90,7 @@ def cross_fit(
 
     With ``breaks_ties``, a model whose predictions are coarse gets a second one that orders them. Without
     ``calibrates_classes``, the joint probabilities take the model's own as they are. A large table's folds
-    predict only the rows that tune the rule, unless ``predicts_all``.
+    predict only the rows that tune the rule, unless ``predicts_all`` asks that of the task's models.
     """
     sample = problem.sample
     seed = int(rng.integers(2**31 - 1))
@@ -102,8 +102,9 @@ def cross_fit(
     folds = make_folds(problem, usable, rng)
     codes = fold_codes(folds, len(sample))
     weights = tuning_weights(problem, np.flatnonzero(codes != UNTESTED), rng)
+    tuning_folds = [Fold(fold.train, fold.test[weights[fold.test] > 0]) for fold in folds]
     if not predicts_all:
-        folds = [Fold(fold.train, fold.test[weights[fold.test] > 0]) for fold in folds]
+        folds = tuning_folds
 
     models = FoldModels(
         problem.classes,
@@ -127,7 +128,7 @@ def cross_fit(
             models, task = _break_ties(problem, models, task, folds, seed)
     inferred = None
     if group_inputs is not None:
-        group_models, inferred = _cross_fit_groups(problem, group_inputs, group_X, folds, seed, rng)
+        group_models, inferred = _cross_fit_groups(problem, group_inputs, group_X, tuning_folds, seed, rng)
         models = replace(models, group_models=group_models)
 
     membership = _fit_membership(problem.cells, task, inferred, weights, calibrates_classes)

@@ -65,13 +65,10 @@ class FoldModels(Saved, kind="fold_models"):
             task = with_ties_broken(task, finer)
         return Predictions(task, self._joint(table, task, group_X, self.group_models))
 
-    def joint_by_fold(self, table: Table, task: Floats) -> list[Floats]:
-        """The joint probabilities under each fold's own models of the group, given the task's predictions."""
+    def joint_under_fold(self, fold: int, table: Table, task: Floats) -> Floats:
+        """The joint probabilities under one fold's models of the group, given the task's predictions."""
         group_X = None if self.group_inputs is None else self.group_inputs(table)
-        return [
-            self._joint(table, task, group_X, [[own[fold]] for own in self.group_models])
-            for fold in range(len(self.task_models))
-        ]
+        return self._joint(table, task, group_X, [[own[fold]] for own in self.group_models])
 
     def public_task_models(self) -> list[BaseEstimator]:
         """The models of the task, in a form that takes the user's columns."""

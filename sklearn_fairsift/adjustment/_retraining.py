@@ -172,7 +172,11 @@ class Retrainer:
         self.held = fitted.held
         self.task = _with_untested_rows(problem, fitted).task
         # A copy's labels must not draw on the groups of the rows that test it, or it would look too fair.
-        self.joints = fitted.models.joint_by_fold(problem.sample.X, self.task)
+        self.joints = [fitted.predictions.joint.copy() for _ in self.folds]
+        for code, fold in enumerate(self.folds):
+            rows = np.union1d(fold.train, np.flatnonzero(self.next_folds == code))
+            table = problem.sample.take(rows).X
+            self.joints[code][..., rows] = fitted.models.joint_under_fold(code, table, self.task[:, rows])
         self.unadjusted = tuner.unadjusted
         self.search = tuner.search
         self.learner = task_learner(problem, inputs, inputs(problem.sample.X), seed)
