@@ -3,13 +3,15 @@
 import time
 
 import numpy as np
-from _protocols import adult, folds, print_table
+from _protocols import adult, cpu_seconds, folds, print_table
 from lightgbm import LGBMClassifier
 
 from sklearn_fairsift import FairClassifier, FairScoreClassifier, IterativeSifting
 from sklearn_fairsift.export import to_onnx
 
-CALLS, SEEDS = 200, 3
+CALLS = 200
+SEEDS = 3
+METHODS = {"probabilities": "predict_proba", "embedding": "transform", "score": "decision_function"}
 
 
 def fastest(*calls):
@@ -30,14 +32,16 @@ def feed_of(X):
 
 
 def measure(model, plain, new):
-    import onnxruntime  # after export, which turns its telemetry off
+    graph, export_seconds = cpu_seconds(lambda: to_onnx(model, new[:5]))
+    import onnxruntime  # after an export, which turns its telemetry off
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(to_onnx(model, new[:5]).SerializeToString(), options)
+    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
     decisions, *scores = session.run(None, feed_of(new))
-    expected = [getattr(model, m)(new) for m in ("predict_proba", "transform") if hasattr(model, m)]
-    row, feed = new[5:6], feed_of(new[5:6])
+    expected = [getattr(model, METHODS[output.name])(new) for output in session.get_outputs()[1:]]
+    row = new[5:6]
+    feed = feed_of(row)
     peer, served, python = fastest(
         lambda: plain.predict_proba(row), lambda: session.run(None, feed), lambda: model.predict(row)
     )
@@ -47,21 +51,22 @@ def measure(model, plain, new):
         "Times faster": peer / served,
         "Python, times slower": python / peer,
         "Same decisions (%)": 100 * np.mean(decisions == model.predict(new)),
-        "Largest difference": max(
-            (np.abs(a - b).max() for a, b in zip(scores, expected, strict=True)), default=0
-        ),
+        "Export (s)": export_seconds,
+        "Largest difference": max(np.abs(a - b).max() for a, b in zip(scores, expected, strict=True)),
     }
 
 
 def main():
     X, y, sensitive = adult()
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
-    features, runs = X.drop(columns=sensitive), {}
+    features = X.drop(columns=sensitive)
+    runs = {}
     for seed, (train, test) in enumerate(folds(X[sensitive], y)[:SEEDS]):
         booster = LGBMClassifier(n_estimators=100, n_jobs=1, verbose=-1)
         settings = {"sensitive_columns": sensitive, "random_state": seed}
         models = {
             "FairClassifier(LightGBM)": FairClassifier(booster, **settings),
+            "FairClassifier(LightGBM), retrained": FairClassifier(booster, strategy="retrain", **settings),
             "FairScoreClassifier(LightGBM)": FairScoreClassifier(booster, **settings),
             "FairClassifier": FairClassifier(**settings),
             "IterativeSifting": IterativeSifting(**settings),
@@ -74,9 +79,7 @@ def main():
     for name, own in runs.items():
         means = {key: np.mean([run[key] for run in own]) for key in own[0]}
         largest = max(run["Largest difference"] for run in own)
-        rows.append(
-            {"Model": name} | means | {"Largest difference": f"{largest:.0e} " if largest else "no scores"}
-        )
+        rows.append({"Model": name} | means | {"Largest difference": f"{largest:.0e} "})
     print_table("Serving Adult", rows, digits=1)
 
 

@@ -2,72 +2,94 @@
 
 import copy
 import warnings
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.impute import SimpleImputer
 
-from ._frame import Field, Frame, codes_of, refused
+from .._data import AnyArray, Codes, Floats, Label
+from .._maps._arrays import Array
+from ._frame import Error, Field, Frame, codes_of, failing_where
 from ._symbol import node
+from ._test_rows import unseen_category
 
-UNSEEN = "a category that fit never saw"
 
-
-def encoded(model: Any, frame: Frame) -> Frame:
+def encode(encoder: BaseEstimator, frame: Frame) -> Frame:
     """Each category looks up what the encoder itself gives for it. So its every option is followed."""
-    # The name of an output starts with that of its input.
-    named = copy.copy(model)
-    named.feature_names_in_ = np.array([f"{j}_" for j in range(len(frame))], dtype=object)
-    widths = np.bincount(
-        [int(name.split("_")[0]) for name in named.get_feature_names_out()], minlength=len(frame)
-    )
-    columns: list[Field] = []
-    for j, (field, categories) in enumerate(zip(frame, model.categories_, strict=True)):
+    stops = _output_widths(encoder).cumsum()
+    encoded = Frame()
+    for j, (field, categories) in enumerate(zip(frame, encoder.categories_, strict=True)):
         codes = codes_of(categories)
         missing = next((category for category in categories if pd.isna(category)), np.nan)
-        unseen = UNSEEN if categories.dtype.kind in "OU" else max(codes, default=0) + 1
-        outputs = [_outputs(model, j, values) for values in (categories, [unseen], [missing])]
-        table = np.concat([outputs[0][:1] if each is None else each for each in outputs])
-        places = field.look_up(codes, unseen=len(categories), missing=len(categories) + 1)[:, 0]
-        for place, each in enumerate(outputs[1:], start=len(categories)):
-            if each is None:
-                places = refused(places, places == place, f"Column {field.name!r} has an unknown category")
-        width = widths[j]
-        columns += Frame.of(places.index_into(table[:, len(columns) : len(columns) + width]))
-    return Frame(columns)
+        field.note_categories(codes)
+        if missing is None and field.domain is not None:  # an imputer leaves None as it is
+            field.domain.missing = None
+            field = replace(field, fill=None)
+
+        # The table has a row for each category, then one for any unseen category, and one for a missing one.
+        table = _transform_column(encoder, j, categories)
+        assert table is not None
+        places = field.look_up(codes, unseen=len(table), missing=len(table) + 1)[:, 0]
+        for value in unseen_category(list(codes)), missing:
+            row = _transform_column(encoder, j, [value])
+            if row is None:
+                problem = f"Column {field.name!r} has an unknown category"
+                places = failing_where(places == len(table), places, problem)
+            table = np.concat([table, table[:1] if row is None else row])
+        encoded += Frame.from_matrix(places.index_into(table[:, len(encoded) : stops[j]]), Error.NONE)
+    return encoded
 
 
-def imputed(model: Any, frame: Frame) -> Frame:
+def impute(imputer: SimpleImputer, frame: Frame) -> Frame:
     """The columns with their missing values filled, and then any flags for those."""
-    columns, flags = Frame(), Frame()
-    for field, fill in zip(frame, model.statistics_, strict=True):
-        marker = model.missing_values
-        if pd.isna(marker) and not field.is_text:
-            is_missing = np.isnan(field.values.astype(np.float64))
+    marker = imputer.missing_values
+    filled = Frame()
+    flags = Frame()
+    for field, fill in zip(frame, imputer.statistics_, strict=True):
+        if not pd.isna(marker):
+            is_missing = field.look_up({marker: 0}, unseen=1, missing=1) == 0
+        elif field.is_text:
+            is_missing = field.look_up({}, unseen=1, missing=0) == 0
         else:
-            is_missing = field.look_up(codes_of([marker]), unseen=1, missing=int(not pd.isna(marker))) == 0
-        flags.append(Field(len(flags), is_missing.astype(np.float32)))
-        if field.is_text and not pd.isna(fill):
-            values = node(
-                "Where", [is_missing, np.array(str(fill), object), field.values], field.values.examples
-            )
-            columns.append(Field(field.name, values, 0, (*field.seen, str(fill))))
-        elif not pd.isna(fill):
-            columns.append(Field(field.name, np.where(is_missing, float(fill), field.values)))
-    return Frame(columns + ([flags[j] for j in model.indicator_.features_] if model.add_indicator else []))
+            is_missing = np.isnan(field.values.astype(np.float64))
+        flags.append(Field(len(flags), is_missing.astype(np.float64), error=Error.NONE))
+
+        if pd.isna(fill):  # it drops a column that had no value in fit
+            continue
+        if not field.is_text:
+            values: Array = np.where(is_missing, float(fill), field.values.astype(np.float64))
+            filled.append(replace(field, matrix=values, index=0))
+        elif pd.isna(marker):  # the step that knows the categories decides whether "None" is one
+            filled.append(replace(field, fill=fill))
+        else:
+            choices = [np.array(str(fill), object), field.values]
+            values = node("Where", [is_missing, *choices], field.values.examples)
+            filled.append(replace(field, matrix=values, index=0))
+    return Frame(filled + flags.select(imputer.indicator_.features_)) if imputer.add_indicator else filled
 
 
-def _outputs(model: Any, column: int, values: Any) -> Any:
+def _output_widths(encoder: BaseEstimator) -> Codes:
+    """The number of outputs of each input. The name of an output starts with that of its input."""
+    n_inputs = encoder.n_features_in_
+    numbered = copy.copy(encoder)
+    numbered.feature_names_in_ = np.array([f"{j}_" for j in range(n_inputs)], dtype=object)
+    inputs = [int(name.partition("_")[0]) for name in numbered.get_feature_names_out()]
+    return np.bincount(inputs, minlength=n_inputs)
+
+
+def _transform_column(encoder: BaseEstimator, column: int, values: AnyArray | list[Label]) -> Floats | None:
     """The encoder's rows for those values in one column, or None if it refuses them."""
     rows = pd.DataFrame(index=range(len(values)))
-    for j, known in enumerate(model.categories_):
+    for j, known in enumerate(encoder.categories_):
         own = values if j == column else [known[0]] * len(values)
         rows[j] = pd.Series(own, dtype=object if known.dtype == object else None)
-    rows.columns = getattr(model, "feature_names_in_", rows.columns)
+    rows.columns = getattr(encoder, "feature_names_in_", rows.columns)
     try:
         with warnings.catch_warnings(action="ignore"):
-            outputs = model.transform(rows)
+            outputs = encoder.transform(rows)
     except ValueError:
         return None
     return np.asarray(outputs.toarray() if sparse.issparse(outputs) else outputs, dtype=np.float64)

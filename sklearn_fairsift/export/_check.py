@@ -1,108 +1,157 @@
-"""The comparison of a graph, in onnxruntime, with the model that it was made from."""
+"""The comparison of a graph with the model that it was made from, at its outputs and at every inner model."""
 
+import inspect
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
 
-import narwhals as nw
 import numpy as np
-import onnx
-import onnxruntime
-import pandas as pd
-from numpy.typing import NDArray
-from scipy import sparse
+from sklearn.base import BaseEstimator
 
-from .._data import Table
-from ._categories import UNSEEN
-from ._frame import Unconvertible
-from ._inputs import feed_of
+from .._data import AnyArray, Mask, Table, UserData
+from ._conversion import Checkpoint
+from ._domain import Domain
+from ._errors import Unconvertible
+from ._inputs import Inputs
+from ._runtime import Session, differing_rows
+from ._test_rows import make_test_rows
 
-#: A number may differ by this much, or by this share of its column's largest if that is over 1.
-TOLERANCE = 1e-4
-#: Rounding a row to float32 may carry it over a split or a threshold. This share of the rows may differ.
-_AT_JUMPS = 0.001
-#: The most rows that are made up for each kind of awkward value.
-_MADE_UP_ROWS = 100
+#: The name of each method's output.
+OUTPUT_NAMES = {
+    "predict": "prediction",
+    "predict_proba": "probabilities",
+    "transform": "embedding",
+    "decision_function": "score",
+}
+#: Rounding may carry a row over a split or a threshold. So a row counts only if it also differs when its
+#: numbers are moved by this share of their range, and this share of the rows may still differ.
+NUDGE = 1e-4
+MAX_DIFFERING_SHARE = 0.001
+#: An exporter can fix the number of rows by mistake, so these rows of the sample are run as batches.
+OTHER_BATCHES = ([0], [-1, 0, -1])
 
 
-def check(graph: onnx.ModelProto, model: Any, methods: Sequence[str], X: Any) -> None:
-    """Raise unless the graph's outputs are those of the model's ``methods``, on ``X`` and on awkward rows."""
-    run, feed = open_session(graph), feed_of(X)
-    outputs = run(feed)
-    compare(methods, outputs, [getattr(model, method)(X) for method in methods], "rows of X_sample")
-    for rows in [0], [-1, 0, -1]:
-        again = run({name: values[rows] for name, values in feed.items()})
-        compare(methods, again, [output[rows] for output in outputs], "rows in a batch of another size")
-    for description, rows in _awkward_rows(X):
+class Mismatch(NamedTuple):
+    """Where a graph is wrong, and on how many of which rows."""
+
+    checkpoint: Checkpoint
+    rows: str
+
+    def refusal(self) -> Unconvertible:
+        options = _changed_options(self.checkpoint.model)
+        remedy = (
+            f"See whether one of its options is the cause: {options}. Or replace" if options else "Replace"
+        )
+        return Unconvertible(
+            f"Its graph differs from {self.checkpoint.method} on {self.rows}, which the converter does not "
+            f"treat as the model does. {remedy} this step.",
+            self.checkpoint.path,
+        )
+
+
+class Run(NamedTuple):
+    """Some rows, and what the graph gave for them at each checkpoint."""
+
+    X: UserData
+    values: dict[Checkpoint, AnyArray]
+
+    def differing(self, checkpoint: Checkpoint) -> Mask:
+        differing = differing_rows(self.values[checkpoint], checkpoint.in_python(self.X))
+        # A model of the group is given all the rows once for each class.
+        by_class = differing.reshape(-1, len(Table(self.X, allow_nd=True)))
+        return np.asarray(by_class.any(axis=0))
+
+
+class Check:
+    """The ``graph`` of those ``outputs``, ready to be compared. The ``inner`` checkpoints are in order."""
+
+    def __init__(self, inputs: Inputs, outputs: list[Checkpoint], inner: list[Checkpoint]) -> None:
+        self.inputs = inputs
+        self.outputs = outputs
+        self.inner = inner
+        taken = {symbol.name for symbol in inputs.symbols}
+        named = {}
+        for checkpoint in outputs:
+            name = OUTPUT_NAMES[checkpoint.method]
+            while name in taken:
+                name += "_"
+            named[name] = checkpoint.values
+        self.graph = inputs.graph.model(inputs.symbols, named)
+        self.session = Session(self.graph)
+        # More outputs change how onnxruntime optimises a graph, so they get one of their own.
+        numbered = {f"{inputs.graph.prefix}_inner_{index}": own.values for index, own in enumerate(inner)}
+        self.inner_session = Session(inputs.graph.model(inputs.symbols, numbered)) if inner else None
+
+    def first_mismatch(self, domains: Sequence[Domain], *, with_sample: bool = True) -> Mismatch | None:
+        """None if every prediction is right, and otherwise the first step that is not.
+
+        A transformer is judged only then, since an error that no prediction shows does no harm.
+        """
+
+        @cache
+        def runs(nudge: float) -> dict[str, Run]:
+            tables = make_test_rows(self.inputs.table, domains, self._accepts, nudge)
+            if with_sample:
+                tables["rows of X_sample"] = self.inputs.sample
+            return {description: self._run(X) for description, X in tables.items()}
+
+        def mismatch_at(checkpoint: Checkpoint) -> Mismatch | None:
+            differing = {description: run.differing(checkpoint) for description, run in runs(0).items()}
+            if _are_many(differing):
+                for description in differing.keys() & runs(NUDGE).keys():
+                    differing[description] &= runs(NUDGE)[description].differing(checkpoint)
+            return Mismatch(checkpoint, _described(differing)) if _are_many(differing) else None
+
+        self._check_batches()
+        predictions = [own for own in self.inner if own.method != "transform"]
+        with warnings.catch_warnings(action="ignore"):  # of drift, and of rows out of range
+            if not any(map(mismatch_at, [*predictions, *self.outputs])):
+                return None
+            return next(filter(None, map(mismatch_at, [*self.inner, *self.outputs])))
+
+    def _accepts(self, X: UserData) -> bool:
+        """Whether the model and the graph both take the rows. To refuse them is no wrong answer."""
         try:
-            with warnings.catch_warnings(action="ignore"):
-                expected = [getattr(model, method)(rows) for method in methods]
-            outputs = run(feed_of(rows))
-        except Exception:  # to refuse such rows is no wrong answer
-            continue
-        compare(methods, outputs, expected, description)
+            self.outputs[0].in_python(X)
+            self.session.run(self.inputs.feed(X))
+        except Exception:  # a model may refuse with an error of any type
+            return False
+        return True
+
+    def _run(self, X: UserData) -> Run:
+        feed = self.inputs.feed(X)
+        values = self.session.run(feed)
+        if self.inner_session is not None:
+            values += self.inner_session.run(feed)
+        return Run(X, dict(zip([*self.outputs, *self.inner], values, strict=True)))
+
+    def _check_batches(self) -> None:
+        feed = self.inputs.feed(self.inputs.sample)
+        whole = self.session.run(feed)
+        for rows in OTHER_BATCHES:
+            batch = self.session.run({name: values[rows] for name, values in feed.items()})
+            if any(differing_rows(own, output[rows]).any() for own, output in zip(batch, whole, strict=True)):
+                raise Unconvertible(
+                    "Its graph gives a row other outputs in another batch.", self.outputs[0].path
+                )
 
 
-def open_session(graph: onnx.ModelProto) -> Callable[[dict[str, Any]], Any]:
-    """A function from the graph's inputs to its outputs."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
+def _are_many(differing: dict[str, Mask]) -> bool:
+    return bool(np.concatenate(list(differing.values())).mean() > MAX_DIFFERING_SHARE)
 
-    def attempt(call: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            return call(*arguments)
-        except Exception as error:  # onnxruntime's errors share no other base
-            raise Unconvertible(f"onnxruntime cannot run its graph ({str(error)[:300]}).") from error
 
-    if graph.ByteSize() > onnx.checker.MAXIMUM_PROTOBUF:
-        raise Unconvertible("Its graph is over ONNX's limit of 2 GB. Use fewer or smaller trees.")
-    session = attempt(
-        onnxruntime.InferenceSession, graph.SerializeToString(), options, ["CPUExecutionProvider"]
+def _described(differing: dict[str, Mask]) -> str:
+    """The first table that has more than a few differing rows. Later ones are made from the first."""
+    name = next(name for name, rows in differing.items() if rows.mean() > MAX_DIFFERING_SHARE)
+    return f"{differing[name].sum()} of {len(differing[name])} {name}"
+
+
+def _changed_options(model: BaseEstimator) -> str:
+    """The model's own settings that are not at their defaults."""
+    parameters = inspect.signature(type(model)).parameters
+    return ", ".join(
+        f"{name}={value!r}"
+        for name, value in model.get_params(deep=False).items()
+        if np.isscalar(value) and not (name in parameters and value == parameters[name].default)
     )
-    return partial(attempt, session.run, None)
-
-
-def compare(methods: Sequence[str], outputs: Sequence[Any], expected: Sequence[Any], rows: str) -> None:
-    """Raise unless each output is as expected. ``rows`` says which those are."""
-    for method, output, own in zip(methods, outputs, expected, strict=True):
-        differs = _differs(output, np.asarray(own.toarray() if sparse.issparse(own) else own))
-        if differs.mean() > _AT_JUMPS:
-            raise Unconvertible(
-                f"Its graph differs from {method} on {differs.sum()} of {len(differs)} {rows}. If a column "
-                "needs more than float32's 7 digits, as a timestamp does, subtract an offset from it and "
-                "fit again. Otherwise replace this part, or the option that its converter does not follow."
-            )
-
-
-def _differs(output: NDArray[Any], expected: NDArray[Any]) -> Any:
-    if output.size != expected.size:
-        return np.ones(len(expected), dtype=bool)
-    output, expected = output.reshape(len(expected), -1), expected.reshape(len(expected), -1)
-    if output.dtype.kind != "f":
-        return (output.astype(str) != expected.astype(str)).any(axis=1)
-    expected = expected.astype(np.float64)
-    sizes = np.abs(expected).max(axis=0, initial=1, where=np.isfinite(expected))
-    return ~np.isclose(output, expected, rtol=0, atol=TOLERANCE * sizes, equal_nan=True).all(axis=1)
-
-
-def _awkward_rows(X: Any) -> Iterator[tuple[str, Any]]:
-    """Rows of ``X`` with one value changed in each. A few rows would seldom hold those by themselves."""
-    table = Table(X, allow_nd=True)
-    if not table.is_frame and not (table.is_numeric_array and len(table.shape) == 2):
-        return
-    rows = table.take(np.arange(_MADE_UP_ROWS) % len(table))
-    rows = nw.from_native(rows).to_pandas() if table.is_frame else pd.DataFrame(rows)
-    is_text = np.array([values.dtype == object for values in feed_of(rows).values()])
-    changes = ("a missing number", False, np.nan), ("a missing text", True, np.nan), (UNSEEN, True, UNSEEN)
-    for description, of_text, value in changes:
-        columns, changed = np.flatnonzero(is_text == of_text)[:_MADE_UP_ROWS], rows.reset_index(drop=True)
-        for index, j in enumerate(columns):
-            column = changed.iloc[:, j] if of_text else changed.iloc[:, j].astype(np.float64)
-            if isinstance(column.dtype, pd.CategoricalDtype) and value is UNSEEN:
-                column = column.cat.add_categories(UNSEEN)
-            elif of_text and column.dtype.kind != "O":
-                continue
-            changed.isetitem(j, column.mask(changed.index % len(columns) == index, value))
-        if len(columns):
-            yield f"rows with {description}", changed if table.is_frame else changed.to_numpy()

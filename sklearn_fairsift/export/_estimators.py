@@ -1,30 +1,27 @@
 """This package's estimators on symbolic columns. Their own maps are run, so none is written again here."""
 
-from typing import Any
-
 import numpy as np
 
 from .._base import FairEstimator
-from .._maps._arrays import softmax
+from .._maps._arrays import Array, softmax
 from ..erasure._base import Eraser
 from ..sifting import IterativeSifting
-from ._adjusters import Predict, adjusted
+from ._adjusters import adjuster_outputs
+from ._converter import Converter
 from ._encoding import encoded_rows
-from ._frame import Field, Frame, Unconvertible, finite, labels_at
+from ._errors import Unconvertible
+from ._frame import Field, Frame, Stage, finite, labels_at
 
 
-def own_outputs(model: FairEstimator, frame: Frame, predicted: Predict) -> dict[str, Any]:
-    """The outputs of each method, by its name. ``predicted`` converts a model within this one."""
+def own_outputs(model: FairEstimator, stage: Stage, converter: Converter) -> dict[str, Array]:
+    """The output of each method, by its name."""
     model._require_groups("Export")
-    frame = _as_in_fit(model, frame)
+    frame = _as_in_fit(model, stage.frame)
     if isinstance(model, Eraser):
-        rows = finite(frame.select(model._feature_indices()).matrix(np.float64))
-        for each in model._maps():
-            rows = each(rows)
-        return {"transform": rows}
+        return {"transform": _erased(model, frame)}
     if isinstance(model, IterativeSifting):
-        return _sifted(model, frame)
-    return adjusted(model, frame, predicted)
+        return _sifting_outputs(model, frame)
+    return adjuster_outputs(model, stage._replace(frame=frame), converter)
 
 
 def _as_in_fit(model: FairEstimator, frame: Frame) -> Frame:
@@ -33,24 +30,37 @@ def _as_in_fit(model: FairEstimator, frame: Frame) -> Frame:
         return frame
     names = getattr(model, "feature_names_in_", model._column_labels or range(model.n_features_in_))
     features = [names[j] for j in model._feature_indices()]
-    given = dict(
-        zip(features if len(frame) == len(features) else [f.name for f in frame], frame, strict=True)
-    )
-    if not set(given) <= set(names):
+    given_names = features if len(frame) == len(features) else [field.name for field in frame]
+    if not set(given_names) <= set(names):
         raise Unconvertible(f"It was fitted on {model.n_features_in_} columns, and is given {len(frame)}.")
+    given = dict(zip(given_names, frame, strict=True))
     return Frame(given.get(name, Field(name)) for name in names)
 
 
-def _sifted(model: IterativeSifting, frame: Frame) -> dict[str, Any]:
-    encoding = model.design_.encoding
-    network: Any
+def _erased(model: Eraser, frame: Frame) -> Array:
+    features = frame.select(model._feature_indices())
+    if (reference := model.reference_) is not None:
+        for j, field in enumerate(features):  # half way to each end, since no real row is at many ends
+            field.note_points((reference.center[j] + np.array([reference.low[j], reference.high[j]])) / 2)
+    rows = finite(features.matrix(np.float64))
+    for edit in model._maps():
+        rows = edit(rows)
+    return rows
+
+
+def _sifting_outputs(model: IterativeSifting, frame: Frame) -> dict[str, Array]:
+    network: Array
     if model._custom_network is None:
         network = model._network()
     else:
         from ._torch import TorchNetwork
 
         network = TorchNetwork(model._custom_network.predictor)
-    rows = encoded_rows(frame, encoding)
-    embedding, logits = model._embedding(network, rows), model._logits(network, rows)
-    labels = labels_at(logits.argmax(axis=1), model.classes_)
-    return {"predict": labels, "predict_proba": softmax(logits), "transform": embedding}
+    rows = encoded_rows(frame, model.design_.encoding)
+    logits = model._logits(network, rows)
+    return {
+        "predict": labels_at(logits.argmax(axis=1), model.classes_),
+        "predict_proba": softmax(logits),
+        "decision_function": logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits,
+        "transform": model._embedding(network, rows),
+    }

@@ -1,14 +1,15 @@
 """An ONNX graph while it is being written."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 from onnx import helper, numpy_helper, version_converter
 
 from .. import __version__
+from .._data import AnyArray
 
 #: The domain of the operators for trees and categories.
 ML = "ai.onnx.ml"
@@ -16,20 +17,38 @@ ML = "ai.onnx.ml"
 OPSETS = {"": 20, ML: 3}
 
 
-class Graph:
-    """Nodes in the order in which they were added. The names of all values start with ``prefix``."""
+class Value(Protocol):
+    """An input or an output. None in its shape stands for the number of rows."""
 
-    def __init__(self, prefix: str = "fairsift") -> None:
-        self.prefix = prefix
+    name: str
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    @property
+    def shape(self) -> tuple[int | None, ...]: ...
+
+
+class Graph:
+    """Nodes in the order in which they were added."""
+
+    #: The names of its inner values start with this.
+    prefix = "fairsift"
+
+    def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, onnx.TensorProto] = {}
-        self._written: dict[Any, list[str]] = {}
+        #: The names of what has been written, by its content.
+        self._written: dict[Hashable, list[str]] = {}
+        self._numbers = itertools.count()
 
-    def constant(self, value: NDArray[Any]) -> str:
+    def constant(self, value: AnyArray) -> str:
         """The name of a constant."""
-        key = value.dtype.str, value.shape, tuple(value.flat) if value.dtype == object else value.tobytes()
+        content = tuple(value.flat) if value.dtype == object else value.tobytes()
+        key = (value.dtype.str, value.shape, content)
         if key not in self._written:
-            (name,) = self._written[key] = [self._new_name()]
+            name = self._new_name()
+            self._written[key] = [name]
             self.constants[name] = numpy_helper.from_array(value, name)
         return self._written[key][0]
 
@@ -45,7 +64,7 @@ class Graph:
         node.attribute.extend(_attribute(name, value) for name, value in attributes.items())
         key = node.SerializeToString()
         if key not in self._written:
-            self._written[key] = [f"{self._new_name()}_{index}" for index in range(n_outputs)]
+            self._written[key] = [self._new_name() for _ in range(n_outputs)]
             node.output.extend(self._written[key])
             node.name = f"{title} ({node.output[0]})" if title else node.output[0]
             self.nodes.append(node)
@@ -56,39 +75,36 @@ class Graph:
         if any(each.domain == "" and each.version != OPSETS[""] for each in model.opset_import):
             model = version_converter.convert_version(model, OPSETS[""])
         graph = onnx.compose.add_prefix_graph(model.graph, f"{self._new_name()}_")
-        self._written[graph.output[0].name] = []
         for own, given in zip(graph.input, inputs, strict=True):
             self.nodes.append(helper.make_node("Identity", [given], [own.name], own.name))
         self.nodes += graph.node
         self.constants |= {tensor.name: tensor for tensor in graph.initializer}
         return [output.name for output in graph.output]
 
-    def needed(self, outputs: Iterable[str]) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
-        """The nodes and the constants on which those values depend."""
-        wanted, nodes = set(outputs), []
+    def model(self, inputs: Sequence[Value], outputs: Mapping[str, Value]) -> onnx.ModelProto:
+        """The finished model, from its symbolic inputs to those outputs, without what they do not need."""
+        needed = {value.name for value in outputs.values()}
+        nodes = [helper.make_node("Identity", [value.name], [name]) for name, value in outputs.items()]
         for node in reversed(self.nodes):
-            if not wanted.isdisjoint(node.output):
+            if not needed.isdisjoint(node.output):
                 nodes.append(node)
-                wanted.update(_inputs_of(node))
-        return nodes[::-1], [tensor for name, tensor in self.constants.items() if name in wanted]
-
-    def model(self, inputs: Sequence[Any], outputs: Mapping[str, Any]) -> onnx.ModelProto:
-        """The finished model, from its symbolic inputs to those outputs."""
-        nodes, constants = self.needed(value.name for value in outputs.values())
-        nodes += [helper.make_node("Identity", [value.name], [name]) for name, value in outputs.items()]
-        declared = (
-            [_declare(value.name, value) for value in inputs],
-            [*map(_declare, outputs, outputs.values())],
+                needed.update(_inputs_of(node))
+        graph = helper.make_graph(
+            nodes[::-1],
+            "model",
+            inputs=[_declare(value.name, value) for value in inputs],
+            outputs=[_declare(name, value) for name, value in outputs.items()],
+            initializer=[tensor for name, tensor in self.constants.items() if name in needed],
         )
         return helper.make_model_gen_version(
-            helper.make_graph(nodes, "model", *declared, constants),
-            opset_imports=[helper.make_opsetid(*each) for each in OPSETS.items()],
+            graph,
+            opset_imports=[helper.make_opsetid(domain, version) for domain, version in OPSETS.items()],
             producer_name="sklearn_fairsift",
             producer_version=__version__,
         )
 
     def _new_name(self) -> str:
-        return f"{self.prefix}_{len(self._written)}"
+        return f"{self.prefix}_{next(self._numbers)}"
 
 
 def _attribute(name: str, value: Any) -> onnx.AttributeProto:
@@ -105,6 +121,6 @@ def _inputs_of(node: onnx.NodeProto) -> list[str]:
     return [*node.input, *(name for each in inner for name in _inputs_of(each))]
 
 
-def _declare(name: str, value: Any) -> onnx.ValueInfoProto:
+def _declare(name: str, value: Value) -> onnx.ValueInfoProto:
     shape = ["n" if size is None else size for size in value.shape]
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), shape)

@@ -1,61 +1,91 @@
 """A table as the inputs of a graph."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from .._data import Column, Table, holds_numbers
-from ._frame import Field, Frame
+from .._data import AnyArray, Column, Label, Table, UserData, evenly_spaced, holds_numbers
+from ._domain import Domain
+from ._frame import Error, Field, Frame, Stage
 from ._graph import Graph
 from ._symbol import Symbol
 
+Feed: TypeAlias = dict[str, AnyArray]
+
 #: The name of the one input for an array.
 ARRAY = "X"
+#: The check runs no more of the sample's rows. All of them show how its texts are spelt.
+MAX_SAMPLE_ROWS = 2000
 
 
-def feed_of(X: Any) -> dict[str, NDArray[Any]]:
-    """The graph's inputs for those rows: float32 with NaN, or text in which a missing value is empty."""
-    table = Table(X, allow_nd=True)
-    if not table.is_frame:
-        return {name: _whole_array(array) for name, array in _arrays_of(table).items()}
-    columns = table.columns(np.arange(table.shape[1]))
-    feed = {str(column.name): _on_the_wire(column)[:, None] for column in columns}
-    if len(feed) < len(columns) or "" in feed:
-        raise ValueError("The columns of X_sample become inputs by name, so each needs a name of its own.")
-    return feed
+class Inputs:
+    """The inputs of a new graph, for rows like ``X_sample``. The ``wide`` columns are float64."""
+
+    def __init__(self, X_sample: UserData, wide: Collection[Label]) -> None:
+        self.table = Table(X_sample, allow_nd=True)
+        self.sample = self.table.take(evenly_spaced(len(self.table), MAX_SAMPLE_ROWS))
+        self.graph = Graph()
+        self.symbols: list[Symbol] = []
+        self.domains: list[Domain] = []
+        frame = Frame()
+        for name, values in _arrays_of(self.table).items():
+            columns = self._columns_in(name, values)
+            is_text = _is_text(values)
+            is_wide = any(label in wide for label in columns)
+            dtype = object if is_text else np.float64 if is_wide else np.float32
+            row_shape = values.shape[1:] if values.ndim > 1 or self.table.is_mapping else (1,)
+            symbol = Symbol.for_rows(self.graph, name, dtype, *row_shape)
+            self.symbols.append(symbol)
+            for index, (label, column) in enumerate(columns.items()):
+                domain = Domain(label, column, is_text)
+                is_rounded = dtype is np.float32 and column.dtype.kind not in "biu" and column.dtype != dtype
+                self.domains.append(domain)
+                frame.append(Field(label, symbol, index, Error.ROUNDED if is_rounded else Error.NONE, domain))
+        self.stage = Stage(frame, in_python=lambda X: X)
+
+    def feed(self, X: UserData) -> Feed:
+        """The inputs for those rows: numbers with NaN, or text in which a missing value is empty."""
+        feed = {}
+        for symbol, values in zip(self.symbols, _arrays_of(Table(X, allow_nd=True)).values(), strict=True):
+            flat = _flattened(values)
+            if symbol.dtype == object:
+                array = np.array(["" if pd.isna(value) else str(value) for value in flat], dtype=object)
+            else:
+                array = flat.to_numpy(symbol.dtype, na_value=np.nan)
+            feed[symbol.name] = array.reshape(-1, *symbol.shape[1:])
+        return feed
+
+    def _columns_in(self, name: str, values: UserData) -> dict[Label, pd.Series]:
+        """The columns of one input, by their labels. An entry of a dict counts as one."""
+        if self.table.is_frame:
+            return {values.name: values}
+        if self.table.is_mapping or values.ndim == 1:
+            return {name: _flattened(values)}
+        return {j: _flattened(values[:, j]) for j in range(values.shape[1])}
 
 
-def declare(graph: Graph, X: Any) -> tuple[list[Symbol], Frame]:
-    """The symbolic inputs for rows like those, and their columns."""
-    table, inputs, frame = Table(X, allow_nd=True), [], Frame()
-    columns = table.columns(np.arange(table.shape[1])) if table.is_frame else []
-    given: Any = [column.values for column in columns] or _arrays_of(table).values()
-    for index, ((name, values), own) in enumerate(zip(feed_of(X).items(), given, strict=True)):
-        inputs.append(Symbol.of_rows(graph, name, values.dtype, *values.shape[1:]))
-        if isinstance(own.dtype, pd.CategoricalDtype):
-            values = own.categories.astype(str).to_numpy(object)[:, None]
-        for j in range(1 if table.is_mapping else values.shape[1]):
-            seen = tuple(pd.unique(values[:, j])) if values.dtype == object else ()
-            label = columns[index].name if columns else name if table.is_mapping else j
-            frame.append(Field(label, inputs[-1], j, seen, own.dtype.kind in "iu"))
-    return inputs, frame
-
-
-def _arrays_of(table: Table) -> dict[str, NDArray[Any]]:
+def _arrays_of(table: Table) -> dict[str, UserData]:
+    """Each input's series or array, by its name."""
     if table.is_mapping:
         return dict(table.native)
-    array = table.native.toarray() if table.is_sparse else np.asarray(table.native)
-    return {ARRAY: array if array.ndim > 1 else array[:, None]}
+    if not table.is_frame:
+        return {ARRAY: table.native.toarray() if table.is_sparse else np.asarray(table.native)}
+    columns = table.columns(range(table.shape[1]))
+    arrays = {str(own.name): pd.Series(own.values, dtype=own.values.dtype, name=own.name) for own in columns}
+    if len(arrays) < len(columns) or "" in arrays:
+        raise ValueError("The columns of X_sample become inputs by name, so each needs a name of its own.")
+    return arrays
 
 
-def _whole_array(array: NDArray[Any]) -> NDArray[Any]:
-    return _on_the_wire(Column(ARRAY, array.ravel())).reshape(array.shape)
+def _flattened(values: UserData) -> pd.Series:
+    if isinstance(values, pd.Series):
+        return values
+    return pd.Series(values.ravel(), dtype=object if values.dtype.kind in "OU" else None, copy=False)
 
 
-def _on_the_wire(column: Column) -> NDArray[Any]:
-    values = pd.Series(column.values, copy=False)
-    if holds_numbers(column) and (values.dtype != object or values.notna().any()):
-        return values.to_numpy(np.float32, na_value=np.nan)
-    return np.array(["" if pd.isna(value) else str(value) for value in values.astype(object)], dtype=object)
+def _is_text(values: UserData) -> bool:
+    flat = _flattened(values)
+    is_empty = flat.dtype == object and flat.isna().all()
+    return is_empty or isinstance(flat.dtype, pd.CategoricalDtype) or not holds_numbers(Column(ARRAY, flat))

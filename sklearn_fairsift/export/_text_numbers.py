@@ -1,81 +1,114 @@
 """Numbers that reach the graph as text: plain ones, percentages and ISO dates. It fails on any other text."""
 
 import re
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 import numpy as np
 
-from .._data import MISSING_NUMBER_WORDS, ColumnFormat
+from .._data import MISSING_NUMBER_WORDS, ColumnFormat, Floats
+from .._maps._arrays import Array
 from .._spelling import category_key, is_no_answer
-from ._frame import MISSING_TEXTS, Field, Unconvertible, refused
+from ._errors import Unconvertible
+from ._frame import MISSING_TEXTS, Error, Field, failing_where
 from ._symbol import node
 
 #: Marks for a missing number that the graph knows besides those in X_sample.
-_USUAL_MARKS = (*MISSING_TEXTS, "?", "-", "NA", "N/A", "n/a", "NaN", "NaT", "null", "NULL")
-_NUMBER = r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *"
-_DATE = r"(1[7-9]|2[01])\d\d-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?)?"
+USUAL_MARKS = (*MISSING_TEXTS, "?", "-", "NA", "N/A", "n/a", "NaN", "NaT", "null", "NULL")
+NUMBER = r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *"
+DATE = r"(1[7-9]|2[01])\d\d-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?)?"
+FIRST_YEAR = 1700
 #: The day on which each month starts, for the years that the pattern takes.
-_MONTHS = np.arange("1700-01", "2200-01", dtype="datetime64[M]").astype("datetime64[D]").astype(np.float64)
+MONTH_STARTS = np.arange("1700-01", "2200-01", dtype="datetime64[M]").astype("datetime64[D]").astype(float)
+#: The check tries so many texts in such a column.
+N_TEST_TEXTS = 200
 
 
-def as_numbers(field: Field, form: ColumnFormat, marks: Collection[str]) -> Field:
-    """A column that ``fit`` read as numbers in that form. ``marks`` are its own for a missing one."""
+class Syntax(NamedTuple):
+    """A way to write numbers, with how the graph reads it and how the check writes it."""
+
+    description: str
+    pattern: str
+    read: Callable[[Array], Array]
+    write: Callable[[float], str]
+
+
+def as_numbers(field: Field, form: ColumnFormat, marks: Collection[str], points: Floats) -> Field:
+    """A column that ``fit`` read as numbers in that form, and found around those ``points``.
+
+    ``marks`` are its own for a missing number.
+    """
     if form.is_plain and not field.is_text:
+        field.note_points(points)
         return field
-    own = [
-        text
-        for text, key in zip(field.seen, map(category_key, field.seen), strict=True)
-        if is_no_answer(key)
-        or key in (*MISSING_NUMBER_WORDS, *marks)
-        or (form.has_words and not any(map(str.isdigit, key)))
-    ]
-    if form.time == "date":
-        kind, pattern, example, read = "an ISO date", _DATE, "1970-01-01", _days
-    elif form.unit == "%":
-        kind, pattern, example, read = "a plain percentage", f"{_NUMBER}%", "0%", _percentages
-    else:
-        kind, pattern, example, read = "a plain number", _NUMBER, "0", _numbers
-    is_readable = all(re.fullmatch(pattern, text) for text in set(field.seen) - {*own, *_USUAL_MARKS})
+    syntax = _syntax_of(form)
+    missing_texts = [*USUAL_MARKS, *(text for text in field.sample_texts if _is_missing(text, form, marks))]
+    is_readable = all(re.fullmatch(syntax.pattern, text) for text in {*field.sample_texts} - {*missing_texts})
     if not (field.is_text and is_readable) or form.time == "span" or form.decimal == ",":
-        remedy = "Pass it as numbers" if form.is_plain else "Convert it to numbers, and fit again"
-        remedy = "Pass it as in 2024-03-31, with any time in UTC" if form.time == "date" else remedy
-        raise Unconvertible(f"A graph cannot read column {field.name!r} as X_sample writes it. {remedy}.")
-    is_missing = field.look_up(dict.fromkeys([*_USUAL_MARKS, *own], 1), unseen=0, missing=1) > 0
-    fits = node("RegexFullMatch", [field.values], is_missing.examples, pattern=pattern)
-    values = np.where(fits, read(np.where(fits, field.values, np.array(example, object))), np.nan)
-    problem = f"Column {field.name!r} holds text that is not {kind}"
-    return Field(field.name, refused(values, ~(fits | is_missing), problem))
+        raise Unconvertible(
+            f"A graph cannot read column {field.name!r} as X_sample writes it. {_remedy(form)}."
+        )
+    field.note_categories(map(syntax.write, np.linspace(min(points), max(points), N_TEST_TEXTS).tolist()))
+
+    is_missing = field.look_up(dict.fromkeys(missing_texts, 1), unseen=0, missing=1) > 0
+    matches = node("RegexFullMatch", [field.values], is_missing.examples, pattern=syntax.pattern)
+    readable = np.where(matches, field.values, np.array(syntax.write(0), object))
+    numbers = np.where(matches, syntax.read(readable), np.nan)
+    problem = f"Column {field.name!r} holds text that is not {syntax.description}"
+    # A date's fraction of a day is summed in another order than in pandas.
+    error = Error.COMPUTED if form.time else Error.NONE
+    return Field(field.name, failing_where(~(matches | is_missing), numbers, problem), error=error)
 
 
-def _numbers(texts: Any) -> Any:
+def _syntax_of(form: ColumnFormat) -> Syntax:
+    if form.time == "date":
+        return Syntax("an ISO date", DATE, _read_days, lambda days: str(np.datetime64(round(days), "D")))
+    if form.unit == "%":
+        return Syntax("a plain percentage", f"{NUMBER}%", _read_percentages, "{:.4f}%".format)
+    return Syntax("a plain number", NUMBER, _read_numbers, "{:.12g}".format)
+
+
+def _remedy(form: ColumnFormat) -> str:
+    if form.time == "date":
+        return "Pass it as in 2024-03-31, with any time in UTC"
+    return "Pass it as numbers" if form.is_plain else "Convert it to numbers, and fit again"
+
+
+def _is_missing(text: str, form: ColumnFormat, marks: Collection[str]) -> bool:
+    key = category_key(text)
+    is_word = not any(map(str.isdigit, key))
+    return is_no_answer(key) or key in (*MISSING_NUMBER_WORDS, *marks) or (form.has_words and is_word)
+
+
+def _read_numbers(texts: Array) -> Array:
     return texts.astype(np.float64)
 
 
-def _percentages(texts: Any) -> Any:
-    return _numbers(_split(texts, "%", 1)[0])
+def _read_percentages(texts: Array) -> Array:
+    [numbers] = _split(texts, "%", 1)
+    return _read_numbers(numbers)
 
 
-def _days(texts: Any) -> Any:
+def _read_days(texts: Array) -> Array:
     """Days since 1970."""
     for zone in "Z", "+":
-        (texts,) = _split(texts, zone, 1)
+        [texts] = _split(texts, zone, 1)
     date, time = _split(_joined(texts, "T"), "T", 2)
     # The first two words are then the date and its time, which is midnight if it had none.
     texts = np.where(time == np.array("", object), date, _joined(_joined(date, " "), time))
     date, time = _split(_joined(texts, " 00:00:00"), " ", 2)
-    year, month, day = map(_numbers, _split(date, "-", 3))
-    hour, minute, second = map(_numbers, _split(time, ":", 3))
-    start = (12 * (year - 1700) + month - 1).astype(np.int64).index_into(_MONTHS)
-    return start + day - 1 + (hour + (minute + second / 60) / 60) / 24
+    year, month, day = map(_read_numbers, _split(date, "-", 3))
+    hour, minute, second = map(_read_numbers, _split(time, ":", 3))
+    month_start = (12 * (year - FIRST_YEAR) + month - 1).astype(np.int64).index_into(MONTH_STARTS)
+    return month_start + day - 1 + (hour + (minute + second / 60) / 60) / 24
 
 
-def _joined(texts: Any, ending: Any) -> Any:
+def _joined(texts: Array, ending: Array) -> Array:
     ending = np.array(ending, object) if isinstance(ending, str) else ending
     return node("StringConcat", [texts, ending], texts.examples)
 
 
-def _split(texts: Any, delimiter: str, count: int) -> list[Any]:
+def _split(texts: Array, delimiter: str, count: int) -> list[Array]:
     """The first ``count`` parts of each text."""
     name, _ = texts.graph.add("StringSplit", [texts.name], 2, delimiter=delimiter)
     parts = texts.beside(name, object, 1, count + 1)

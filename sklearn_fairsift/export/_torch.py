@@ -1,4 +1,4 @@
-"""Torch modules, through torch's own exporter: a user's encoder or head, and a sentence encoder."""
+"""Torch modules, through torch's own exporter."""
 
 import logging
 import warnings
@@ -8,21 +8,24 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
+from numpy.typing import DTypeLike
 
+from .._maps._arrays import Array
 from .._nn import copy_module, standard_torch
-from ._check import compare, open_session
-from ._frame import Unconvertible
+from ._errors import Unconvertible, first_line
 from ._graph import OPSETS
 from ._symbol import Symbol
+
+TorchFunction = Callable[..., torch.Tensor]
 
 
 class TorchNetwork:
     """The encoder and the head of a classifier with a user's modules, on symbolic arrays."""
 
-    def __init__(self, predictor: Any) -> None:
+    def __init__(self, predictor: torch.nn.Module) -> None:
         self.predictor: Any = copy_module(predictor).cpu()
 
-    def embed(self, block: Symbol | dict[str, Symbol]) -> Any:
+    def embed(self, block: Symbol | dict[str, Symbol]) -> Array:
         if isinstance(block, Symbol):
             return self._call(self.predictor.embed, [block], self.predictor.input_dtype)
         return self._call(
@@ -31,80 +34,71 @@ class TorchNetwork:
             self.predictor.input_dtype,
         )
 
-    def logits(self, embedding: Symbol) -> Any:
+    def logits(self, embedding: Symbol) -> Array:
         return self._call(self.predictor.logits, [embedding], np.float32)
 
-    def _call(self, function: Callable[..., Any], inputs: list[Symbol], floats: Any) -> Any:
+    def _call(self, function: TorchFunction, inputs: list[Symbol], floats: DTypeLike) -> Array:
         inputs = [each.astype(floats) if each.dtype.kind == "f" else each for each in inputs]
         examples = [torch.from_numpy(each.examples[0].copy()) for each in inputs]
-        model = _exported(self.predictor, function, examples, {0: "n"})
-        (name,) = inputs[0].graph.include(model, [each.name for each in inputs])
+        model = export_function(self.predictor, function, examples, {0: "n"})
+        [name] = inputs[0].graph.include(model, [each.name for each in inputs])
         width = model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
         return inputs[0].beside(name, np.float32, width).astype(np.float64)
 
 
-def sentence_encoder_graph(model: Any, texts: Any) -> onnx.ModelProto:
-    """The checked graph from a SentenceTransformer's tokens to its embeddings."""
-    if isinstance(texts, str) or not len(texts) or not all(isinstance(text, str) for text in texts):
-        raise TypeError("For a sentence encoder, X_sample must be a list of texts.")
-    encoder: Any = copy_module(model).cpu().float().eval()
-    texts = list(texts)
-    # The exporter would take a size of 1 for a fixed one.
-    features = encoder.preprocess([f"{texts[0]} {texts[0]}", texts[-1]])
-    names = [name for name, value in features.items() if isinstance(value, torch.Tensor)]
-
-    def embed(*tensors: torch.Tensor) -> Any:
-        return encoder(dict(features) | dict(zip(names, tensors, strict=True)))["sentence_embedding"]
-
-    options = {"input_names": names, "output_names": ["embedding"]}
-    graph = _exported(encoder, embed, [features[name] for name in names], {0: "n", 1: "tokens"}, **options)
-    run = open_session(graph)
-    for batch in texts[:1], [*texts, *texts[:2]]:
-        tokens = encoder.preprocess(batch)
-        outputs = run({name: tokens[name].numpy() for name in names})
-        compare(["encode"], outputs, [encoder.encode(batch, show_progress_bar=False)], "texts of X_sample")
-    return graph
-
-
-class _Call(torch.nn.Module):
-    def __init__(self, owner: torch.nn.Module, function: Callable[..., Any]) -> None:
-        super().__init__()
-        self.owner, self.function = owner, function
-
-    def forward(self, tensors: list[torch.Tensor]) -> Any:
-        return self.function(*tensors)
-
-
-def _exported(
-    owner: Any, function: Callable[..., Any], examples: Sequence[Any], free: dict[int, str], **options: Any
+def export_function(
+    owner: torch.nn.Module,
+    function: TorchFunction,
+    examples: Sequence[torch.Tensor],
+    free_axes: dict[int, str],
+    names: Sequence[str] = (),
 ) -> onnx.ModelProto:
-    """``function`` of tensors like the examples, whose ``free`` axes may have any size."""
-    axes: list[dict[int, str]] = []
-    for index, each in enumerate(examples):  # axes of one name must be of one size
-        is_like_first = len(each) == len(examples[0])
-        axes.append(
-            {a: name if is_like_first else f"{name}_{index}" for a, name in free.items() if a < each.ndim}
-        )
+    """The graph of a function that uses the weights of ``owner``, and takes tensors like the examples.
+
+    ``names`` are for its inputs and then its output.
+    """
+    axes = []
+    for index, example in enumerate(examples):
+        # Axes of one name must be of one size.
+        suffix = "" if len(example) == len(examples[0]) else f"_{index}"
+        axes.append({axis: name + suffix for axis, name in free_axes.items() if axis < example.ndim})
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)  # it lists the libraries that are not installed
     try:
         with standard_torch(), warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                _Call(owner, function).eval(),
+                _FunctionModule(owner, function).eval(),
                 (list(examples),),
                 dynamic_shapes=(axes,),
                 opset_version=OPSETS[""],
                 dynamo=True,
                 verbose=False,
-                **options,
             )
     except torch.onnx.OnnxExporterError as error:
-        reason = str(error.__cause__ or error).strip().split("\n")[0]
-        raise Unconvertible(f"torch.onnx cannot export its module ({reason[:200]}).") from error
+        reason = first_line(error.__cause__ or error)
+        raise Unconvertible(f"torch.onnx cannot export its module ({reason}).") from error
     finally:
         logger.setLevel(level)
     assert program is not None
-    if not program.model_proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param:
+    graph = program.model.graph
+    inner = [value for node in graph.all_nodes() for value in node.outputs]
+    for value in inner:  # the exporter names values after their operators, such as "embedding"
+        if value.name in names:
+            value.name = f"inner_{value.name}"
+    for value, name in zip([*graph.inputs, *graph.outputs], names, strict=False):
+        value.name = name
+    model = program.model_proto
+    if not model.graph.input[0].type.tensor_type.shape.dim[0].dim_param:
         raise Unconvertible("Its module fixes the number of rows. Write x.shape[0] in it, not len(x).")
-    return program.model_proto
+    return model
+
+
+class _FunctionModule(torch.nn.Module):
+    def __init__(self, owner: torch.nn.Module, function: TorchFunction) -> None:
+        super().__init__()
+        self.owner = owner
+        self.function = function
+
+    def forward(self, tensors: list[torch.Tensor]) -> torch.Tensor:
+        return self.function(*tensors)

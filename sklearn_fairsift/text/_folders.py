@@ -2,7 +2,10 @@
 
 import json
 import os
+import shutil
 import sys
+import tempfile
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -18,6 +21,10 @@ from ._layers import OutputEraser, attach, attached
 _VARIANT = "edited"
 #: The entry of ``config.json`` that lists the edited layers.
 _LAYERS = "fairsift_erased_layers"
+#: The entry for the suffix of the weights' and the erasers' names. A save takes the one that is not in use.
+_SUFFIX = "fairsift_file_suffix"
+_SUFFIXES = ("", "_b")
+_ORDINARY_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
 #: transformers takes this entry for the name of the weights' file, and quotes it in its error.
 _NOTICE = {
     "transformers_weights": "this model has an eraser, so open it with sklearn_fairsift.text.load_edited"
@@ -58,8 +65,9 @@ def load_edited(path: str | os.PathLike[str], *, model_class: Any = None, **opti
             f"The model in {str(folder)!r} was not saved with an eraser in a layer. Load it with "
             "from_pretrained, or with SentenceTransformer, which restores an eraser that is a last module."
         )
-    erasers = [load_eraser(folder / f"eraser_{i}") for i in range(len(config[_LAYERS]))]
-    weights: dict[str, Any] = {"variant": _VARIANT}
+    suffix = config.get(_SUFFIX, "")
+    erasers = [load_eraser(folder / f"eraser{suffix}_{i}") for i in range(len(config[_LAYERS]))]
+    weights: dict[str, Any] = {"variant": _VARIANT + suffix}
     settings: dict[str, Any] = dict.fromkeys(_NOTICE)
     if (folder / "modules.json").exists():
         from sentence_transformers import SentenceTransformer
@@ -74,7 +82,7 @@ def load_edited(path: str | os.PathLike[str], *, model_class: Any = None, **opti
             raise ValueError(f"transformers has no class {name}. Import it, and pass it as model_class.")
         model_class = model_class or getattr(transformers, name)
         model = edited = model_class.from_pretrained(folder, **weights, **settings, **options)
-    for key in (_LAYERS, *_NOTICE):
+    for key in config.keys() & {_LAYERS, _SUFFIX, *_NOTICE}:
         delattr(edited.config, key)
     for layer, eraser in zip(config[_LAYERS], erasers, strict=True):
         attach(edited, layer, eraser)
@@ -143,19 +151,53 @@ def _save_pretrained(model: Any, save_directory: Any, is_main_process: bool = Tr
     ours = tuple(f"{name}." for name, part in model.named_modules() if isinstance(part, OutputEraser))
     state = options.pop("state_dict", None) or model.state_dict()
     state = {key: value for key, value in state.items() if not key.startswith(ours)}
-    type(model).save_pretrained(
-        model, save_directory, is_main_process, state_dict=state, variant=_VARIANT, **options
-    )
-    if not is_main_process:
-        return
+
     folder = Path(save_directory)
-    for index, (_, eraser) in enumerate(erasers):
-        save_eraser(eraser, folder / f"eraser_{index}")
-    _write_config(folder, _read_config(folder) | _NOTICE | {_LAYERS: [layer for layer, _ in erasers]})
-    # An ordinary save replaces the weights of an earlier one, so this does too.
-    for pattern in ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"):
-        for file in folder.glob(pattern):
-            file.unlink()
+    folder.mkdir(parents=True, exist_ok=True)
+    old_suffix, suffix = _SUFFIXES if _suffix_in_use(folder) == _SUFFIXES[0] else _SUFFIXES[::-1]
+    with tempfile.TemporaryDirectory(prefix=".saving", dir=folder) as name:
+        staging = Path(name)
+        type(model).save_pretrained(
+            model, staging, is_main_process, state_dict=state, variant=_VARIANT + suffix, **options
+        )
+        if not is_main_process:
+            return
+        for index, (_, eraser) in enumerate(erasers):
+            save_eraser(eraser, staging / f"eraser{suffix}_{index}")
+        entries = {_LAYERS: [layer for layer, _ in erasers], _SUFFIX: suffix}
+        _write_config(staging, _read_config(staging) | _NOTICE | entries)
+        _remove(folder, _edited_files(suffix))  # what an interrupted save may have left
+        # The folder holds the earlier model until config.json is replaced, and this one from then on.
+        for path in sorted(staging.iterdir(), key=lambda path: path.name == "config.json"):
+            path.replace(folder / path.name)
+    _remove(folder, [*_edited_files(old_suffix), *_ORDINARY_WEIGHTS])
+
+
+def _suffix_in_use(folder: Path) -> str | None:
+    """That of the edited model in the folder, if it holds one."""
+    try:
+        config = _read_config(folder)
+    except (FileNotFoundError, ValueError):
+        return None
+    return config.get(_SUFFIX, "") if _LAYERS in config else None
+
+
+def _edited_files(suffix: str) -> list[str]:
+    """Patterns for the weights, whole or in shards, and for the erasers."""
+    variant = _VARIANT + suffix
+    return [
+        f"model.{variant}[.-]*",
+        f"model.*.index.{variant}.json",
+        *(f"eraser{suffix}_{'[0-9]' * n}" for n in (1, 2, 3)),
+    ]
+
+
+def _remove(folder: Path, patterns: Iterable[str]) -> None:
+    for path in [path for pattern in patterns for path in folder.glob(pattern)]:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 def _refuse_to_save(*args: object, **options: object) -> NoReturn:

@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sklearn_fairsift import FairClassifier
+from sklearn_fairsift.export import to_onnx
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before any test imports onnxruntime
 
 
@@ -52,7 +55,7 @@ def serve():
             feed[each.name] = (
                 values.astype(object).fillna("").map(str).to_numpy(object)
                 if is_text
-                else values.to_numpy("f4")
+                else values.to_numpy("f8" if each.type == "tensor(double)" else "f4")
             )
         return session.run(None, feed)
 
@@ -62,10 +65,11 @@ def serve():
 @pytest.fixture(scope="session")
 def assert_served(serve):
     """Export on five rows, and compare every output on others."""
-    from sklearn_fairsift.export import to_onnx
 
     def compare(model, sample, new):
         methods = [name for name in ("predict", "predict_proba", "transform") if hasattr(model, name)]
+        if isinstance(model, FairClassifier):
+            methods.append("decision_function")
         outputs = serve(to_onnx(model, sample[:5]), new)
         for method, output in zip(methods, outputs, strict=True):
             expected = np.asarray(getattr(model, method)(new))

@@ -121,6 +121,9 @@ def test_a_retrained_model_is_its_one_model_and_a_threshold(people, assert_serve
     inner = LGBMClassifier(n_estimators=10, verbose=-1, n_jobs=1)
     model = FairClassifier(inner, strategy="retrain", max_gap=0.1, **SETTINGS)
     assert_served(model.fit(X, np.where(score > 6, "yes", "no")), X, new)
+    graph = to_onnx(model, X[:5]).graph
+    assert [node.op_type for node in graph.node].count("TreeEnsembleRegressor") == 1
+    assert [output.name for output in graph.output] == ["prediction", "score"]
 
 
 @pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds"])

@@ -1,6 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
+import sklearn
 from lightgbm import LGBMClassifier, LGBMRegressor
+from packaging.version import Version
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import (
     ExtraTreesRegressor,
@@ -10,8 +14,10 @@ from sklearn.ensemble import (
 )
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler, TargetEncoder
+from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -109,3 +115,70 @@ def test_the_graph_fails_on_rows_that_the_model_refuses(people, serve):
         serve(graph, new[new["age"].notna()])
     with pytest.raises(Exception, match="X contains NaN"):
         serve(graph, new[new["job"] != "Pilot"])
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        XGBClassifier(n_estimators=5),
+        LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1),
+        make_pipeline(SimpleImputer(), StandardScaler(), LinearSVC()),
+    ],
+    ids=["XGBoost", "LightGBM", "Pipeline"],
+)
+def test_calibration_around_any_model(model, method, people, assert_served):
+    if method == "temperature" and Version(sklearn.__version__) < Version("1.8"):
+        pytest.skip("Temperature scaling needs scikit-learn 1.8.")
+    X, score, new = people
+    for y in targets(model, score):
+        calibrated = CalibratedClassifierCV(model, method=method, cv=2).fit(X[NUMBERS], y)
+        assert_served(calibrated, X[NUMBERS], new[NUMBERS])
+
+
+def test_a_threshold_on_the_decision_function(people, assert_served):
+    X, score, new = people
+    inner = make_pipeline(SimpleImputer(), StandardScaler(), LinearSVC())
+    for label in True, False:
+        model = FixedThresholdClassifier(inner, threshold=0.4, pos_label=label).fit(X[NUMBERS], score > 6)
+        assert_served(model, X[NUMBERS], new[NUMBERS])
+
+
+def test_xgboost_with_lower_case_categories_and_after_sparse_columns(people, assert_served):
+    X, score, _ = people
+    X = X[["age", "remote"]].assign(job=pd.Categorical([f"job{age % 30}" for age in X["age"]]))
+    assert_served(XGBClassifier(n_estimators=5, enable_categorical=True).fit(X, score > 6), X, X)
+    columns = ColumnTransformer([("job", OneHotEncoder(), ["job"])], remainder="passthrough")
+    model = make_pipeline(columns, XGBClassifier(n_estimators=5)).fit(X, score > 6)
+    assert columns.sparse_output_
+    assert_served(model, X, X)
+
+
+@pytest.mark.parametrize("missing", [np.nan, None])
+def test_a_category_called_none_is_not_imputed(missing, assert_served):
+    X = pd.DataFrame({"plan": np.resize(["basic", "None", "basic", missing, "gold"], 200)}, dtype=object)
+    model = make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder(), Ridge())
+    assert_served(model.fit(X, np.arange(200) % 5), X, X)
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (LGBMClassifier(n_estimators=3, linear_tree=True, verbose=-1, n_jobs=1), "linear_tree"),
+        (XGBClassifier(n_estimators=3, booster="gblinear"), "gblinear"),
+        (XGBClassifier(n_estimators=3, multi_strategy="multi_output_tree"), "multi_strategy"),
+    ],
+)
+def test_an_option_that_has_no_graph_is_named(model, cause, people):
+    X, score, _ = people
+    with pytest.raises(ValueError, match=f"{type(model).__name__}.*{cause}"):
+        to_onnx(model.fit(X[NUMBERS], np.digitize(score, [5, 7])), X[NUMBERS][:5])
+
+
+def test_boosters_that_stopped_early(people, assert_served):
+    X, score, new = people
+    X, y = X[NUMBERS], score > 6
+    watched = [(X[:200], np.roll(y[:200], 1))]
+    xgboost = XGBClassifier(early_stopping_rounds=3).fit(X, y, eval_set=watched, verbose=False)
+    assert xgboost.best_iteration + 1 < xgboost.get_booster().num_boosted_rounds()
+    assert_served(xgboost, X, new[NUMBERS])

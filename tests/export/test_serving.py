@@ -79,6 +79,7 @@ def test_unseen_adult_rows_with_onnxruntime_alone(adult, tmp_path):
     for name, model in models.items():
         assert len(set(outputs[name][0])) == 2
         assert (outputs[name][0] == model.predict(new)).mean() >= 0.999
+    assert np.isclose(outputs["rule"][1], models["rule"].decision_function(new), atol=1e-4).mean() >= 0.999
     np.testing.assert_allclose(outputs["sifting"][1], models["sifting"].predict_proba(new), atol=1e-4)
     np.testing.assert_allclose(outputs["sifting"][2], models["sifting"].transform(new), atol=1e-4)
 

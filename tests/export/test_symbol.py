@@ -47,7 +47,7 @@ OPERATIONS = [
 @pytest.fixture(scope="module")
 def session():
     graph = Graph()
-    x = Symbol.of_rows(graph, "x", np.float64, 4)
+    x = Symbol.for_rows(graph, "x", np.float64, 4)
     model = graph.model([x], {f"y{index}": operation(x) for index, operation in enumerate(OPERATIONS)})
     onnx.checker.check_model(model, full_check=True)
     return onnxruntime.InferenceSession(model.SerializeToString())
@@ -64,4 +64,4 @@ def test_the_graph_equals_numpy(session, x):
 @pytest.mark.parametrize("operation", [len, bool, np.asarray, np.sort, lambda x: W[x.argmax(axis=1)]])
 def test_what_would_freeze_the_rows_is_an_error(operation):
     with pytest.raises((TypeError, IndexError)):
-        operation(Symbol.of_rows(Graph(), "x", np.float64, 4))
+        operation(Symbol.for_rows(Graph(), "x", np.float64, 4))

@@ -1,12 +1,13 @@
-"""Pipelines, the check, the errors, and the reading of columns."""
+"""Pipelines, the errors, and the reading of columns."""
 
 import dataclasses
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import skl2onnx
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
@@ -48,21 +49,26 @@ def sifted(people):
     ],
     ids=["eraser", "classifier as a transformer", "in columns"],
 )
-def test_a_pipeline_by_either_route(model, assert_served, serve):
+def test_a_pipeline(model, assert_served):
     assert_served(model.fit(X, y), X, X)
-    rows = X.astype(dict.fromkeys("abcd", np.float32) | {"sex": object})
-    labels, probabilities = serve(skl2onnx.to_onnx(model, rows[:1], options={"zipmap": False}), X)
-    np.testing.assert_array_equal(labels, model.predict(X))
-    np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=1e-4)
 
 
-def test_skl2onnx_on_a_classifier_of_ours(sifted, serve):
-    model, rows = sifted
-    rows = rows.astype({"age": "f4", "pay rate": "f4", "remote": "f4", "site": object, "hours": object})
-    graph = skl2onnx.to_onnx(make_pipeline(model), rows[:1].astype({"job": object, "sex": object}))
-    labels, probabilities = serve(graph, rows.rename(columns={"pay rate": "pay_rate"}))
-    np.testing.assert_array_equal(labels, model.predict(rows))
-    np.testing.assert_allclose(probabilities, model.predict_proba(rows), atol=1e-4)
+def test_an_export_changes_nothing_in_skl2onnx():
+    from skl2onnx._parse import sklearn_parsers_map
+    from skl2onnx._supported_operators import sklearn_operator_name_map
+
+    to_onnx(eraser().fit(X), X[:5])
+    registered = [*sklearn_parsers_map.values(), *sklearn_operator_name_map]
+    assert not [each for each in registered if each.__module__.startswith("sklearn_fairsift")]
+
+
+def test_without_the_extra_every_name_imports_and_an_export_says_what_to_install():
+    code = (
+        "import sys; sys.modules.update(dict.fromkeys(['onnx', 'onnxruntime', 'skl2onnx']));"
+        "from sklearn_fairsift import *; export.to_onnx(SUPProjector(), None)"
+    )
+    error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert error.splitlines()[-1].endswith("Install sklearn_fairsift[onnx].")
 
 
 def test_a_search_a_polars_sample_and_a_file(tmp_path, serve):
@@ -90,17 +96,9 @@ def test_a_step_whose_graph_differs_is_named_and_the_old_file_stays(tmp_path, mo
     )
     monkeypatch.setattr(model["scale"], "transform", lambda rows: rows)
     (path := tmp_path / "model.onnx").write_bytes(b"old")
-    with pytest.raises(ValueError, match=r"step 'scale' > StandardScaler\. Its graph differs .* 5 of 5 rows"):
+    with pytest.raises(ValueError, match=r"step 'scale' > StandardScaler\. Its graph differs from transform"):
         to_onnx(model, X[:5], path)
     assert path.read_bytes() == b"old"
-
-
-def test_the_check_tries_values_that_the_sample_lacks(sifted, monkeypatch):
-    model, rows = sifted
-    right = model.predict_proba
-    monkeypatch.setattr(model, "predict_proba", lambda X: right(X.fillna({"age": 99})))
-    with pytest.raises(ValueError, match="rows with a missing number"):
-        to_onnx(model, rows[:5])
 
 
 def test_a_model_that_removes_nothing_is_refused():

@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +74,39 @@ def test_a_language_model_comes_back_whole_or_not_at_all(gpt, edited, options, t
     gpt.save_pretrained(tmp_path, **options)
     with pytest.raises(ValueError, match="not saved with an eraser"):
         load_edited(tmp_path)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_shard_size": "10KB"}])
+def test_a_save_over_another_can_be_cut_off_at_any_point(gpt, edited, options, tmp_path, monkeypatch):
+    """A copy of the folder is taken before each change to it, as a process that is killed would leave it."""
+    folder = tmp_path / "model"
+    edited.save_pretrained(folder, **options)
+    (folder / "eraser_notes.txt").write_text("mine")
+    other = with_eraser(gpt, fitted(SUPProjector()), layer="transformer.h.1")
+    other.get_input_embeddings().weight.mul_(2)
+    copies = []
+
+    def copying_first(change):
+        def changed(*arguments, **keywords):
+            copies.append(shutil.copytree(folder, tmp_path / str(len(copies))))
+            return change(*arguments, **keywords)
+
+        return changed
+
+    with monkeypatch.context() as patch:
+        for name in "replace", "unlink", "write_text":
+            patch.setattr(Path, name, copying_first(getattr(Path, name)))
+        other.save_pretrained(folder, **options)
+
+    found = []
+    for copied in [*copies, folder]:
+        logits = load_edited(copied)(IDS).logits
+        [model] = [model for model in (edited, other) if torch.allclose(model(IDS).logits, logits)]
+        found.append(model)
+    assert found[0] is edited and found[-1] is other
+    edited.save_pretrained(copies[-1])
+    torch.testing.assert_close(load_edited(copies[-1])(IDS).logits, edited(IDS).logits)
+    assert sorted(path.name for path in folder.glob("eraser*")) == ["eraser_b_0", "eraser_notes.txt"]
 
 
 def test_a_copy_or_a_part_saves_its_own_weights_and_erasers(edited, tmp_path):
