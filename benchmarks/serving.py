@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import pandas as pd
 from _protocols import adult, cpu_seconds, folds, print_table
 from lightgbm import LGBMClassifier
 
@@ -52,7 +53,8 @@ def measure(model, plain, new):
         "Python, times slower": python / peer,
         "Same decisions (%)": 100 * np.mean(decisions == model.predict(new)),
         "Export (s)": export_seconds,
-        "Largest difference": max(np.abs(a - b).max() for a, b in zip(scores, expected, strict=True)),
+        "Largest difference (1e-6)": 1e6
+        * max(np.abs(a - b).max() for a, b in zip(scores, expected, strict=True)),
     }
 
 
@@ -77,9 +79,8 @@ def main():
             runs.setdefault(name, []).append(measure(model, plain, features.iloc[test]))
     rows = []
     for name, own in runs.items():
-        means = {key: np.mean([run[key] for run in own]) for key in own[0]}
-        largest = max(run["Largest difference"] for run in own)
-        rows.append({"Model": name} | means | {"Largest difference": f"{largest:.0e} "})
+        figures = pd.DataFrame(own)
+        rows.append({"Model": name} | dict(figures.mean()) | dict(figures.filter(like="Largest").max()))
     print_table("Serving Adult", rows, digits=1)
 
 

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier
+from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -159,6 +160,8 @@ class Conversion:
             return encode(model, stage.frame)
         if isinstance(model, SimpleImputer):
             return impute(model, stage.frame)
+        if isinstance(model, SelectorMixin):  # skl2onnx would round the columns to float32
+            return stage.frame.select(model.get_support(indices=True))
         return library_transform(model, stage.frame)
 
     def _transform_by_columns(self, model: ColumnTransformer, stage: Stage) -> Frame:

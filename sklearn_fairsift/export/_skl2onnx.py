@@ -1,5 +1,6 @@
 """Every model for which we have no converter, through skl2onnx."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.linear_model import ElasticNet, LinearRegression, LogisticRegression, Ridge
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.svm import SVC, NuSVC
 from sklearn.utils import get_tags
 
 from .._maps._arrays import Array
@@ -30,7 +32,7 @@ def library_outputs(model: BaseEstimator, frame: Frame, methods: Sequence[str]) 
     """A predictor's labels or values, and a classifier's probabilities or scores."""
     gives_scores = "decision_function" in methods
     options = {}
-    if is_classifier(model) and hasattr(model, "predict_proba"):
+    if isinstance(model, SVC | NuSVC) or (is_classifier(model) and hasattr(model, "predict_proba")):
         options["zipmap"] = False
     if gives_scores:
         options["raw_scores"] = True
@@ -116,9 +118,10 @@ def _include(model: BaseEstimator, frame: Frame, options: dict[str, bool], *, ta
 def _convert(model: BaseEstimator, inputs: list[Array], options: dict[str, bool]) -> onnx.ModelProto:
     types = [(f"input_{j}", TENSOR_TYPES[each.dtype.name](each.shape)) for j, each in enumerate(inputs)]
     try:
-        return skl2onnx.convert_sklearn(
-            model, initial_types=types, target_opset=dict(OPSETS), options={id(model): options}
-        )
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # it reads deprecated names
+            return skl2onnx.convert_sklearn(
+                model, initial_types=types, target_opset=dict(OPSETS), options={id(model): options}
+            )
     except Exception as error:  # its converters raise errors of any type
         raise Unconvertible(
             f"skl2onnx cannot convert it ({first_line(error)}). Replace it, or leave it out and do its work "

@@ -12,12 +12,13 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
     RandomForestClassifier,
 )
+from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler, TargetEncoder
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -124,8 +125,9 @@ def test_the_graph_fails_on_rows_that_the_model_refuses(people, serve):
         XGBClassifier(n_estimators=5),
         LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1),
         make_pipeline(SimpleImputer(), StandardScaler(), LinearSVC()),
+        make_pipeline(SimpleImputer(), StandardScaler(), SVC()),
     ],
-    ids=["XGBoost", "LightGBM", "Pipeline"],
+    ids=["XGBoost", "LightGBM", "linear", "kernel"],
 )
 def test_calibration_around_any_model(model, method, people, assert_served):
     if method == "temperature" and Version(sklearn.__version__) < Version("1.8"):
@@ -134,6 +136,12 @@ def test_calibration_around_any_model(model, method, people, assert_served):
     for y in targets(model, score):
         calibrated = CalibratedClassifierCV(model, method=method, cv=2).fit(X[NUMBERS], y)
         assert_served(calibrated, X[NUMBERS], new[NUMBERS])
+
+
+def test_a_selector_passes_on_every_digit(people, assert_served):
+    X, score, new = people
+    steps = SimpleImputer(), StandardScaler(), SelectKBest(k=2), RandomForestClassifier(20, random_state=0)
+    assert_served(make_pipeline(*steps).fit(X[NUMBERS], score > 6), X[NUMBERS], new[NUMBERS])
 
 
 def test_a_threshold_on_the_decision_function(people, assert_served):
