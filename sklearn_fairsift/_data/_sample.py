@@ -106,6 +106,11 @@ class Sample:
         vars(other)["duplicates"] = self.duplicates
         return other
 
+    def with_duplicates_clustered(self) -> "Sample":
+        """The same rows with :attr:`cv_groups` as their clusters, or none if every row stands alone."""
+        stand_alone = self.cv_groups.max() + 1 == len(self)
+        return replace(self, clusters=None if stand_alone else self.cv_groups)
+
     def merged(self, *per_row: AnyArray) -> tuple["Sample", Codes]:
         """The :meth:`distinct` rows with their weights, and where each came from."""
         first, weights = self.distinct(*per_row)

@@ -17,7 +17,7 @@ from .._validation import listing
 from . import _dates, _numbers
 from ._columns import Column, ColumnError, columns_of
 from ._levels import MAX_NUMERIC_LEVELS, count_codes
-from ._typing import AnyArray, Floats, Mask, UserData
+from ._typing import AnyArray, Codes, Floats, Mask, UserData
 
 #: A category is learned and saved only if it is in this many distinct rows, so that it points to nobody.
 MIN_CATEGORY_ROWS = 20
@@ -218,13 +218,11 @@ def read_continuous(values: UserData, argument: str, n_rows: int | None = None) 
     return numbers
 
 
-def numbers_or_codes(column: Column) -> tuple[AnyArray, bool]:
-    """A feature as numbers with NaN, or else as codes of all its categories, and whether they are codes."""
-    if column_format := infer_format(column):
-        return np.asarray(to_numbers(column, column_format), dtype=np.float64), False
+def category_codes(column: Column) -> Codes:
+    """A code for each category, in any spelling, and one for the missing values."""
     codes, values = column.factorize()
     categories = pd.factorize(np.array([*map(category_key, values), ""], dtype=object))[0]
-    return pd.factorize(categories[codes])[0], True
+    return pd.factorize(categories[codes])[0]
 
 
 def _holds_codes(values: DistinctValues, is_measurement: bool) -> bool:

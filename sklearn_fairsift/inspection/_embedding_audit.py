@@ -20,7 +20,7 @@ from .._learning._probes import MIN_CELL_ROWS, ProbeTask, best_probe, comparable
 from .._validation import check_option, draw_seed
 from ..metrics._probe_data import dense
 from ._embedding_report import BY_GROUP_HEADINGS, N_NEIGHBORS, EmbeddingReport
-from ._plot._shared import group_names
+from ._names import group_names
 
 #: The probes and the costs use at most this many rows. The search for neighbours is quadratic in them.
 MAX_ROWS = 6000

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from .._criteria import get_criterion
-from .._data import SMALL_CELL, Label
+from .._data import SMALL_CELL, Groups, Label
 from .._report import MAX_NAMED, Wording, listed, printable
-from ._audit_data import MAX_UNMATCHED_SHARE, MIN_PEOPLE
+from ._audit_data import MAX_UNMATCHED_SHARE, MIN_PEOPLE, group_index
 from ._disparities import Pair
 from ._result import AuditResult
 from ._summary import Grouping
@@ -37,6 +37,11 @@ def group_name(label: Label, columns: Iterable[Label]) -> str:
     if isinstance(label, str):
         return printable(label)
     return printable(f"{columns[0]}={label}" if columns[0] else f"group {label}")
+
+
+def group_names(groups: Groups) -> list[str]:
+    columns = group_index(groups).names
+    return [group_name(label, columns) for label in groups.labels]
 
 
 def criterion_name(constraint: str) -> str:

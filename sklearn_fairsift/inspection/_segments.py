@@ -1,23 +1,22 @@
-"""Conditions on the columns of a table, as sets of levels and as ``DataFrame.query`` strings."""
+"""Segments of a table. Each column is reduced to a few levels, and a condition is a set of them."""
 
-import keyword
-from collections.abc import Sequence
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from .._data import Codes, Column, Table, holds_numbers, numbers_or_codes
+from .._data import Codes, Column, Mask, category_codes, holds_numbers, infer_format, time_kind, to_numbers
 
-#: A number with more distinct values than this is cut at about this many quantiles.
+#: A quantity with more distinct values than this is cut at about this many quantiles.
 N_CUTS = 20
 #: A condition can name this many of a column's categories: the commonest.
 MAX_CATEGORIES = 100
+SECONDS_PER_DAY = 86_400
 
-Mask = NDArray[np.bool_]
+Cut: TypeAlias = int | float | pd.Timestamp
 
 
 class Condition(NamedTuple):
@@ -28,148 +27,122 @@ class Condition(NamedTuple):
     levels: tuple[int, ...]
 
 
+Segment: TypeAlias = tuple[Condition, ...]
+
+
 @dataclass(frozen=True)
 class Levels:
     """A column as a few levels. Row ``i`` is at level ``codes[i]``.
 
-    An ordered column's level ``k`` starts at ``values[k][0]``, and the last, for missing values, has none.
-    Otherwise ``values[k]`` are the spellings of a category, where None is missing, and the last level has
-    all the categories that are too rare to name.
+    Level ``k`` of a quantity starts at ``cuts[k]``, and the last level has its missing values. Categories
+    have no cuts, and their last level has those that are too rare to name.
     """
 
-    reference: str
+    source: Column
     codes: Codes
-    values: list[list[Any]]
-    is_ordered: bool
+    n_levels: int
+    cuts: Sequence[Cut] | None = None
 
     @classmethod
-    def of(cls, column: Column) -> "Levels":
-        series, (parsed, is_category) = pd.Series(column.values), numbers_or_codes(column)
-        reference = _reference(column.name)
-        if series.dtype.kind == "m":
-            return cls._ordered(f"{reference}.dt.total_seconds()", series.dt.total_seconds(), parsed)
-        if series.dtype.kind == "M" or (
-            holds_numbers(column) and pd.api.types.infer_dtype(series) != "boolean"
-        ):
-            return cls._ordered(reference, series, parsed)
-        if not is_category and series.nunique() > MAX_CATEGORIES:
-            raise ValueError(
-                f"Column {column.name!r} of X holds numbers or dates as {series.dtype}, which a query cannot "
-                "compare. Convert it with pandas.to_numeric or pandas.to_datetime, or drop it."
-            )
-        if not all(isinstance(value, str | Real | np.bool_) for value in series.dropna().unique()):
-            reference, series = (
-                f"{reference}.astype('str')",
-                series.astype("str"),
-            )  # such as pandas.cut's ranges
-        codes = pd.factorize(parsed, use_na_sentinel=False)[0]
+    def from_categories(cls, column: Column) -> Self:
+        codes = category_codes(column)
         ranks = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
-        codes = ranks[codes].clip(max=MAX_CATEGORIES)
-        spellings = series.astype(object).where(series.notna(), None)
-        named = range(min(len(ranks), MAX_CATEGORIES))
-        values = [list(dict.fromkeys(spellings[codes == level])) for level in named]
-        return cls(reference, codes, [*values, []], is_ordered=False)
+        return cls(column, ranks[codes].clip(max=MAX_CATEGORIES), min(len(ranks), MAX_CATEGORIES) + 1)
 
     @classmethod
-    def _ordered(cls, reference: str, series: pd.Series, parsed: Any) -> "Levels":
-        present = series[np.isfinite(parsed)].sort_values()
-        starts = present.drop_duplicates().tolist()
-        if len(starts) > N_CUTS:
-            cuts = present.iloc[np.arange(N_CUTS) * len(present) // N_CUTS].tolist()
-            after_ties = [
-                starts[starts.index(cut) + 1]
-                for cut in cuts[:-1]
-                if cuts.count(cut) > 1 and cut != starts[-1]
-            ]
-            starts = sorted({cuts[0], *_rounded(sorted({*cuts, *after_ties}))[1:]})
-        codes = np.sum(
-            [(series >= start).fillna(False).to_numpy(bool) for start in starts[1:]], axis=0, dtype=np.intp
-        )
-        codes = np.where(series.isna(), len(starts), codes)
-        return cls(reference, codes, [*([start] for start in starts), [None]], is_ordered=True)
+    def from_quantities(cls, column: Column, values: pd.Series) -> Self:
+        cuts = _cuts(values)
+        codes = np.zeros(len(values), dtype=np.intp)
+        for cut in cuts[1:]:
+            codes += (values >= cut).to_numpy(bool, na_value=False)
+        codes[values.isna()] = len(cuts)
+        return cls(column, codes, len(cuts) + 1, cuts)
+
+    def take(self, rows: Codes) -> Self:
+        return replace(self, codes=self.codes[rows])
 
     def conditions(self, column: int) -> list[Condition]:
         """The conditions that a search starts from."""
-        last = len(self.values) - 1
-        if self.is_ordered:
-            cuts = [Condition(column, relation, (k,)) for k in range(1, last) for relation in ("<", ">=")]
-            return [*cuts, *(Condition(column, relation, (last,)) for relation in ("in", "not in"))]
-        return [Condition(column, relation, (k,)) for relation in ("in", "not in") for k in range(last)]
+        last = self.n_levels - 1
+        if self.cuts is None:
+            return [Condition(column, relation, (k,)) for relation in ("in", "not in") for k in range(last)]
+        at_cuts = [Condition(column, relation, (k,)) for k in range(1, last) for relation in ("<", ">=")]
+        return [*at_cuts, Condition(column, "in", (last,)), Condition(column, "not in", (last,))]
 
-    def meeting(self, condition: Condition) -> Mask:
-        """Which levels meet it."""
-        levels, first = np.arange(len(self.values)), condition.levels[0]
-        if condition.relation in ("in", "not in"):
-            return np.isin(levels, condition.levels, invert=condition.relation == "not in")
-        return levels < first if condition.relation == "<" else (levels >= first) & (levels < levels[-1])
+    def levels_meeting(self, condition: Condition) -> Mask:
+        levels = np.arange(self.n_levels)
+        if condition.relation == "<":
+            return levels < condition.levels[0]
+        if condition.relation == ">=":
+            return (levels >= condition.levels[0]) & (levels < levels[-1])
+        return np.isin(levels, condition.levels, invert=condition.relation == "not in")
 
-    def query(self, condition: Condition) -> str:
-        values = [value for level in condition.levels for value in self.values[level]]
-        literals = [_literal(value) for value in values if value is not None]
-        if condition.relation in ("<", ">="):
-            return f"{self.reference} {condition.relation} {literals[0]}"
-        is_in, parts = condition.relation == "in", []
-        if len(literals) == 1 and (is_in or isinstance(values[0], str)):  # a missing number equals nothing
-            parts.append(f"{self.reference} {'==' if is_in else '!='} {literals[0]}")
-        elif literals:
-            parts.append(f"{self.reference} {condition.relation} [{', '.join(literals)}]")
-        if len(literals) < len(values):
-            parts.append(f"{self.reference}.{'isna' if is_in else 'notna'}()")
-        return f"({' or '.join(parts)})" if is_in and len(parts) > 1 else " and ".join(parts)
+    def rows_meeting(self, condition: Condition) -> Mask:
+        return self.levels_meeting(condition)[self.codes]
 
 
-def rows_in(columns: Sequence[Levels], segment: Sequence[Condition]) -> Mask:
+def read_levels(column: Column) -> Iterator[Levels]:
+    """The column as categories or as a quantity. Numbers in text may be either, so they are read as both."""
+    quantities = _quantities(column)
+    if quantities is not None:
+        yield Levels.from_quantities(column, quantities)
+    if quantities is None or not (holds_numbers(column) or time_kind(column)):
+        yield Levels.from_categories(column)
+
+
+def rows_in(columns: Sequence[Levels], segment: Segment) -> Mask:
     """Which rows meet all the conditions."""
-    rows = np.ones(len(columns[0].codes), dtype=bool)
+    is_inside = np.ones(len(columns[0].codes), dtype=bool)
     for condition in segment:
-        rows &= columns[condition.column].meeting(condition)[columns[condition.column].codes]
-    return rows
+        is_inside &= columns[condition.column].rows_meeting(condition)
+    return is_inside
 
 
-def checked_query(table: Table, columns: Sequence[Levels], segment: Sequence[Condition]) -> str:
-    """The segment as a query, which has been seen to select its rows from the user's own columns."""
-    query = " and ".join(columns[condition.column].query(condition) for condition in sorted(segment))
-    every = table.columns(np.arange(table.shape[1]))
-    frame = pd.concat([pd.Series(column.values, name=column.name) for column in every], axis=1)
-    frame = frame if table.is_frame else frame.rename(columns=str)  # pandas 2 queries only names in text
-    try:
-        if np.array_equal(frame.query(query).index, np.flatnonzero(rows_in(columns, segment))):
-            return query
-    except (SyntaxError, NameError, LookupError, AttributeError, TypeError, ValueError):
-        pass
-    names = {table.name(condition.column) for condition in segment}
-    raise ValueError(
-        f"A segment was found in the columns {sorted(names, key=str)} of X, and DataFrame.query cannot "
-        "express it. Give each column a name of its own, in text and on one line, and values that are "
-        "numbers or text."
-    )
+def _quantities(column: Column) -> pd.Series | None:
+    """The column's numbers, dates or durations in seconds. None for categories.
+
+    Typed values stay as they are, since a float cannot tell 19-digit integers apart.
+    """
+    values = pd.Series(column.values)
+    column_format = infer_format(column)
+    if column_format is None or pd.api.types.infer_dtype(values) == "boolean":
+        return None
+    if values.dtype.kind == "M" or holds_numbers(column):
+        return values
+    if values.dtype.kind == "m":
+        return values.dt.total_seconds()
+    numbers = pd.Series(to_numbers(column, column_format))
+    if column_format.time is None:
+        return numbers
+    seconds = (numbers * SECONDS_PER_DAY).round(3)
+    return pd.to_datetime(seconds, unit="s") if column_format.time == "date" else seconds
 
 
-def _rounded(cuts: list[Any]) -> list[Any]:
-    """Cuts that read well: each is moved by a small part of the way to its neighbours."""
-    if isinstance(cuts[0], pd.Timestamp):
-        return [cut.normalize() for cut in cuts] if cuts[-1] - cuts[0] > pd.Timedelta(days=N_CUTS) else cuts
-    steps = np.diff(np.array(cuts, dtype=float))
-    digits = np.ceil(-np.log10(np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]]) / 2))
-    return [
-        round(cut if isinstance(cut, int) else float(cut), int(n))
-        for cut, n in zip(cuts, digits, strict=True)
-    ]
+def _cuts(values: pd.Series) -> list[Cut]:
+    """The least value of each level: every distinct one if they are few, or else quantiles."""
+    ordered = values.dropna().sort_values()
+    if ordered.dtype.kind == "f":
+        ordered = ordered[np.isfinite(ordered)]
+    distinct = ordered.drop_duplicates().tolist()
+    if len(distinct) <= N_CUTS:
+        return distinct
+    quantiles = ordered.iloc[np.arange(N_CUTS) * len(ordered) // N_CUTS].tolist()
+    cuts = set(quantiles)
+    # A value that takes up several quantiles, such as 0, gets a level to itself.
+    for quantile, following in pairwise(quantiles):
+        if quantile == following != distinct[-1]:
+            cuts.add(distinct[distinct.index(quantile) + 1])
+    return sorted({distinct[0], *_rounded(sorted(cuts))[1:]})
 
 
-def _reference(name: Any) -> str:
-    is_plain = (
-        isinstance(name, str) and name.isidentifier() and name.isascii() and not keyword.iskeyword(name)
-    )
-    return name if is_plain else f"`{str(name).replace('`', '``')}`"
-
-
-def _literal(value: Any) -> str:
-    """pandas looks for backticks and for the ends of strings before Python does, so both are escaped."""
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, int | float):
-        return repr(value)
-    text = str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
-    quote = '"' if "'" in text and '"' not in text else "'"
-    escapes = {ord(c): f"\\x{ord(c):02x}" for c in f"`\\{quote}"}
-    return quote + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text.translate(escapes)) + quote
+def _rounded(cuts: list[Cut]) -> list[Cut]:
+    """Cuts that read well: each is moved by a small part of the way to its nearer neighbour."""
+    times = [cut for cut in cuts if isinstance(cut, pd.Timestamp)]
+    if times:
+        spans_days = times[-1] - times[0] > pd.Timedelta(days=N_CUTS)
+        return [time.normalize() for time in times] if spans_days else cuts
+    steps = [float(upper - lower) for lower, upper in pairwise(cuts)]
+    nearest = np.minimum([np.inf, *steps], [*steps, np.inf])
+    digits = np.ceil(-np.log10(nearest / 2)).astype(int).tolist()
+    numbers = [cut if isinstance(cut, int) else float(cut) for cut in cuts]
+    return list(map(round, numbers, digits))

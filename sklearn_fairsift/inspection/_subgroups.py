@@ -1,62 +1,93 @@
 """Where the harm lies: segments of the rows in which two groups differ more than they do elsewhere."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 from math import comb
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .._criteria import DEMOGRAPHIC_PARITY, choose_criterion
-from .._data import UNKNOWN, Codes, Groups, Table
+from .._data import UNKNOWN, Codes, Floats, Groups, Label, Mask, Table, UserData
 from .._learning._folds import hold_out
 from .._report import number
 from .._stats import TAIL, ContingencyTable, RateDefinitions, Rates, group_rates, margins
 from .._stats._intervals import correlation
 from .._validation import draw_seed
-from ._audit_data import AuditData, group_index
-from ._names import group_name, rate_name
+from ._audit_data import AuditData
+from ._names import group_names, rate_name
 from ._reading import read_audit_data
-from ._segment_search import LEAST_ROWS, Candidate, SegmentSearch
-from ._segments import Levels, Mask, checked_query, rows_in
+from ._segment_query import segment_query
+from ._segment_search import MIN_ROWS, Candidate, SegmentSearch
+from ._segments import Levels, read_levels, rows_in
 
 #: The search takes time in proportion to the columns, and to the pairs of groups times the rates.
-MAX_COLUMNS, MAX_COMPARISONS = 200, 1000
+MAX_COLUMNS = 200
+MAX_COMPARISONS = 1000
 #: It reads half of the rows, or this many if that is fewer. All the others confirm.
-SEARCHED_ROWS = 30_000
+MAX_SEARCHED_ROWS = 30_000
+#: The segments share one error rate, so each further one weakens the tests of the others.
 MAX_SEGMENTS = 5
-#: Amounts are compared by the shares above these quantiles.
+#: A continuous outcome is compared by the shares above these quantiles.
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
-COLUMNS = ["segment", "count", "gap", "low", "high", "gap_elsewhere", "rate", "higher", "lower"]
+#: Contrasts of four rates: those of the higher and the lower group in a segment, and then outside it.
+_GAP_INSIDE = np.array([1, -1, 0, 0])
+_GAP_OUTSIDE = np.array([0, 0, 1, -1])
 
 
-class _Cell(NamedTuple):
-    """One rate of one group."""
+class _Outcomes(NamedTuple):
+    """A table with a row for each sample, the rates to take of it, and their names."""
 
-    groups: Groups
-    measure: int
+    rows: ContingencyTable
+    definitions: RateDefinitions
+    names: list[str]
+
+
+class _GroupRate(NamedTuple):
+    """One rate of one group, of one sensitive column or of the intersections."""
+
+    grouping: Groups
     group: int
+    rate_id: int
 
     @property
-    def name(self) -> str:
-        return group_name(self.groups.labels[self.group], group_index(self.groups).names)
+    def is_member(self) -> Mask:
+        return self.grouping.codes == self.group
+
+    @property
+    def group_name(self) -> str:
+        return group_names(self.grouping)[self.group]
+
+
+class _Subgroup(NamedTuple):
+    """A row of the result."""
+
+    segment: str
+    count: int  # type: ignore[assignment]
+    gap: float
+    low: float
+    high: float
+    gap_elsewhere: float
+    rate: str
+    higher: str
+    lower: str
 
 
 def find_subgroups(
-    y_true: Any,
-    y_pred: Any,
-    X: Any,
+    y_true: UserData,
+    y_pred: UserData,
+    X: UserData,
     *,
-    sensitive_features: Any,
+    sensitive_features: UserData,
     constraint: str | None = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    clusters: Any = None,
+    pos_label: Label = None,
+    sample_weight: UserData = None,
+    clusters: UserData = None,
     missing_groups: str = "error",
-    random_state: Any = None,
+    random_state: int | np.random.RandomState | None = None,
     task: str = "auto",
 ) -> pd.DataFrame:
     """Find segments of the rows in which the gap between two groups is larger than in the other rows.
@@ -71,8 +102,8 @@ def find_subgroups(
     y_pred : array-like of shape (n_samples,)
         The decisions, or a regressor's predictions.
     X : DataFrame or array-like of shape (n_samples, n_features)
-        Up to 200 columns to describe the segments by. Numbers are taken as amounts, so pass codes as
-        categories.
+        Up to 200 columns to describe the segments by. Numbers are taken as quantities, so pass codes as
+        categories or as text.
     sensitive_features : array-like, DataFrame or dict of columns
         Each row's group. Several columns are compared each alone, and by their intersections.
     constraint : {"equalized_odds", "demographic_parity", "equal_opportunity", "false_positive_rate"}, \
@@ -120,12 +151,12 @@ default=None
                 segment  count  gap lower
     0  shift == 'night'    400  1.0     f
     """
-    table, rng = Table(X), np.random.default_rng(draw_seed(random_state))
+    table = Table(X)
     if table.shape[1] > MAX_COLUMNS:
         raise ValueError(
             f"find_subgroups takes up to {MAX_COLUMNS} columns; got {table.shape[1]}. Pass fewer."
         )
-    outcomes = read_audit_data(
+    data = read_audit_data(
         y_true,
         y_pred,
         sensitive_features,
@@ -136,127 +167,135 @@ default=None
         aligned_with={"X": table.native},
         known_classes=[pos_label],
     )
-    sample = replace(outcomes.sample, table=table)
-    if len(table) != len(sample):
+    if len(table) != len(data.sample):
         raise ValueError(
-            f"Found inconsistent numbers of samples: X has {len(table)} rows, and y_pred {len(sample)}."
+            f"Found inconsistent numbers of samples: X has {len(table)} rows, and y_pred {len(data.sample)}."
         )
-    rows, measures, names = _what_to_compare(outcomes, constraint, pos_label)
-    rows = replace(rows, clusters=sample.cv_groups if sample.cv_groups.max() + 1 < len(sample) else None)
-    columns = [Levels.of(column) for column in table.columns(np.arange(table.shape[1]))]
-    held, searched = hold_out(
-        sample.groups.codes, sample.cv_groups, min(0.5, SEARCHED_ROWS / len(sample)), rng
-    )
-    cells, pairs = _comparisons(rows, measures, sample.groups, searched)
-    candidates = list(_candidates(columns, rows, measures, cells, pairs, searched))
+    sample = replace(data.sample, table=table).with_duplicates_clustered()
+    outcomes = _outcomes(replace(data, sample=sample), constraint, pos_label)
+    sources = table.columns(range(table.shape[1]))
+    columns = [levels for source in sources for levels in read_levels(source)]
 
-    is_held = np.isin(np.arange(len(sample)), held)
-    lines, is_open = [], is_held.copy()
-    for _, segment, higher, lower in candidates:
-        inside, pair = rows_in(columns, segment), (cells[higher], cells[lower])
-        whole, rest = (_four_rates(rows, measures, *pair, inside, among) for among in (is_held, is_open))
-        # The gap must be real, and above that of the other rows, also without the segments already listed.
-        tests = (whole, [1, -1, 0, 0]), (whole, [1, -1, -1, 1]), (rest, [1, -1, -1, 1])
-        is_outdone = _least(whole, [-1, 1, -1, 1], TAIL) > 0  # by a gap the other way in the other rows
-        if all(_least(*test, TAIL / len(candidates)) > 0 for test in tests) and not is_outdone:
-            is_open &= ~inside
-            gap, elsewhere = -np.diff(whole.values[0])[::2]
-            ends = _least(whole, [1, -1, 0, 0], TAIL), -_least(whole, [-1, 1, 0, 0], TAIL)
-            about = names[pair[0].measure], pair[0].name, pair[1].name
-            lines.append(
-                (checked_query(table, columns, segment), inside.sum(), gap, *ends, elsewhere, *about)
+    rng = np.random.default_rng(draw_seed(random_state))
+    searched_share = min(0.5, MAX_SEARCHED_ROWS / len(sample))
+    _, searched = hold_out(sample.groups.codes, sample.clusters, searched_share, rng)
+    rates, pairs = _comparisons(outcomes, sample.groups, searched)
+    candidates = list(islice(_search(columns, outcomes, rates, pairs, searched), MAX_SEGMENTS))
+
+    is_held_out = np.ones(len(sample), dtype=bool)
+    is_held_out[searched] = False
+    is_unlisted = is_held_out.copy()
+    subgroups = []
+    for candidate in candidates:
+        higher = rates[candidate.higher]
+        lower = rates[candidate.lower]
+        is_inside = rows_in(columns, candidate.segment)
+        held_out = _four_rates(outcomes, higher, lower, is_inside, is_held_out)
+        unlisted = _four_rates(outcomes, higher, lower, is_inside, is_unlisted)
+        if not _is_confirmed(held_out, unlisted, TAIL / len(candidates)):
+            continue
+        is_unlisted &= ~is_inside
+        subgroups.append(
+            _Subgroup(
+                segment=segment_query(columns, candidate.segment, [source.name for source in sources]),
+                count=int(is_inside.sum()),
+                gap=held_out.values[0] @ _GAP_INSIDE,
+                low=_lower_limit(held_out, _GAP_INSIDE, TAIL),
+                high=-_lower_limit(held_out, -_GAP_INSIDE, TAIL),
+                gap_elsewhere=held_out.values[0] @ _GAP_OUTSIDE,
+                rate=outcomes.names[higher.rate_id],
+                higher=higher.group_name,
+                lower=lower.group_name,
             )
-    found = pd.DataFrame(lines, columns=COLUMNS).astype({"count": int} | dict.fromkeys(COLUMNS[2:6], float))
+        )
+    found = pd.DataFrame(subgroups, columns=_Subgroup._fields).astype(_Subgroup.__annotations__)
     return found.sort_values("gap", ascending=False, ignore_index=True)
 
 
-def _what_to_compare(
-    outcomes: AuditData, constraint: str | None, pos_label: Any
-) -> tuple[ContingencyTable, RateDefinitions, list[str]]:
-    """An entry for each row, the rates to take of them, and their names."""
-    if classes := outcomes.classes:
-        measures = RateDefinitions.from_criterion(
-            choose_criterion(constraint, has_labels=outcomes.true is not None).of_class(pos_label),
-            classes,
-            pos_label,
-        )
-        return (
-            outcomes.rows,
-            measures,
-            [rate_name(kind, classes[c], len(classes)) for kind, c in measures.names],
-        )
+def _outcomes(data: AuditData, constraint: str | None, pos_label: Label) -> _Outcomes:
+    if classes := data.classes:
+        criterion = choose_criterion(constraint, has_labels=data.true is not None).of_class(pos_label)
+        definitions = RateDefinitions.from_criterion(criterion, classes, pos_label)
+        names = [rate_name(kind, classes[code], len(classes)) for kind, code in definitions.names]
+        return _Outcomes(data.rows, definitions, names)
     if constraint not in (None, DEMOGRAPHIC_PARITY.name) or pos_label is not None:
         raise ValueError(
-            "constraint and pos_label apply to decisions, and y_pred holds amounts. Leave them out."
+            "constraint and pos_label apply to decisions, and y_pred is continuous. Leave them out."
         )
-    cuts = np.unique(np.quantile(outcomes.predicted, QUANTILES))
-    rows = outcomes.rows.with_outputs(np.searchsorted(cuts, outcomes.predicted), len(cuts) + 1)
-    measures = RateDefinitions.overall(np.ones((1, 1))).above(len(cuts) + 1)
-    return rows, measures, [f"share predicted above {number(cut)}" for cut in cuts]
+    cuts = np.unique(np.quantile(data.predicted, QUANTILES))
+    rows = data.rows.with_outputs(np.searchsorted(cuts, data.predicted), len(cuts) + 1)
+    definitions = RateDefinitions.overall(np.ones((1, 1))).above(len(cuts) + 1)
+    return _Outcomes(rows, definitions, [f"share predicted above {number(cut)}" for cut in cuts])
 
 
-def _comparisons(
-    rows: ContingencyTable, measures: RateDefinitions, groups: Groups, searched: Codes
-) -> tuple[list[_Cell], Codes]:
-    """The cells with rows enough to search, and the pairs of them that are of one rate in one table."""
-    cells: list[_Cell] = []
-    rivals = []
-    for view in (*groups.attributes, groups):
-        own = rows.with_groups(view.codes, view.n_groups).take(searched)
-        for measure, counts in enumerate(own.rate_sums(measures, own.frequencies.counts)[1]):
-            usable = np.flatnonzero(counts >= 2 * LEAST_ROWS).tolist()
-            rivals.append(range(len(cells), len(cells) + len(usable)))
-            cells += [_Cell(view, measure, group) for group in usable]
-    if (n_pairs := sum(comb(len(each), 2) for each in rivals)) == 0:
+def _comparisons(outcomes: _Outcomes, groups: Groups, searched: Codes) -> tuple[list[_GroupRate], Codes]:
+    """The rates with enough rows to search, and the pairs of them that are of one kind and one grouping."""
+    rates: list[_GroupRate] = []
+    comparable = []
+    for grouping in (*groups.attributes, groups):
+        table = outcomes.rows.with_groups(grouping.codes, grouping.n_groups).take(searched)
+        _, denominators = table.rate_sums(outcomes.definitions, table.frequencies.counts)
+        for rate_id, counts in enumerate(denominators):
+            usable = np.flatnonzero(counts >= 2 * MIN_ROWS).tolist()
+            comparable.append(range(len(rates), len(rates) + len(usable)))
+            rates += [_GroupRate(grouping, group, rate_id) for group in usable]
+    n_pairs = sum(comb(len(positions), 2) for positions in comparable)
+    if n_pairs == 0:
         raise ValueError(
-            f"There are too few rows to search: two groups need {4 * LEAST_ROWS} each behind a rate."
+            f"There are too few rows to search: two groups need {4 * MIN_ROWS} each behind a rate."
         )
     if n_pairs > MAX_COMPARISONS:
         raise ValueError(
             f"find_subgroups makes up to {MAX_COMPARISONS:,} comparisons of two groups' rates, and these "
             f"groups need {n_pairs:,}. Pass one attribute at a time, or merge groups or classes."
         )
-    return cells, np.array([pair for each in rivals for pair in combinations(each, 2)])
+    return rates, np.array([pair for positions in comparable for pair in combinations(positions, 2)])
 
 
-def _candidates(
-    columns: list[Levels],
-    rows: ContingencyTable,
-    measures: RateDefinitions,
-    cells: list[_Cell],
-    pairs: Codes,
-    searched: Codes,
+def _search(
+    columns: Sequence[Levels], outcomes: _Outcomes, rates: Sequence[_GroupRate], pairs: Codes, searched: Codes
 ) -> Iterator[Candidate]:
-    """The best segment of the searched rows, then the best of those that are left, and so on."""
-    outcomes = list(rows.take(searched).indicators(measures))
-    scopes = [(outcomes[c.measure][0] > 0) & (c.groups.codes[searched] == c.group) for c in cells]
-    hits = [scope & (outcomes[c.measure][1] > 0) for c, scope in zip(cells, scopes, strict=True)]
-    adds = np.column_stack([*scopes, *hits])
-    _, first, kinds = np.unique(np.packbits(adds, axis=1), axis=0, return_index=True, return_inverse=True)
-    weights = rows.frequencies.weights[searched]
+    rows = outcomes.rows.take(searched)
+    in_scope, is_hit = np.stack(list(rows.indicators(outcomes.definitions)), axis=-1) > 0
+    rate_ids = [rate.rate_id for rate in rates]
+    in_denominator = in_scope[:, rate_ids] & np.column_stack([rate.is_member[searched] for rate in rates])
+    in_numerator = in_denominator & is_hit[:, rate_ids]
+    # The weights are scaled to add up to Kish's effective number of rows.
+    weights = rows.frequencies.weights
     weights = weights * weights.sum() / (weights @ weights)
-    columns = [replace(levels, codes=levels.codes[searched]) for levels in columns]
-    search, among = SegmentSearch(columns, kinds, weights, adds[first] * 1.0, pairs), weights > 0
-    for _ in range(MAX_SEGMENTS):
-        if (best := search.best(among)) is None:
-            return
-        yield best
-        among = among & ~rows_in(columns, best.segment)
+    searched_columns = [levels.take(searched) for levels in columns]
+    return SegmentSearch(searched_columns, in_denominator, in_numerator, weights, pairs).candidates()
 
 
 def _four_rates(
-    rows: ContingencyTable, measures: RateDefinitions, higher: _Cell, lower: _Cell, inside: Mask, among: Mask
+    outcomes: _Outcomes, higher: _GroupRate, lower: _GroupRate, is_inside: Mask, among: Mask
 ) -> Rates:
     """The rate of the two groups in the segment, and then outside it."""
-    codes = higher.groups.codes
-    places = np.select([codes == higher.group, codes == lower.group], [2 * ~inside, 2 * ~inside + 1], UNKNOWN)
-    return group_rates(rows.with_groups(places, 4).take(among).merged(), measures)[[higher.measure]]
+    cells = [rate.is_member & part for part in (is_inside, ~is_inside) for rate in (higher, lower)]
+    codes = np.select(cells, range(len(cells)), UNKNOWN)
+    table = outcomes.rows.with_groups(codes, len(cells)).take(among).merged()
+    return group_rates(table, outcomes.definitions)[[higher.rate_id]]
 
 
-def _least(rates: Rates, signs: list[int], tail: float) -> float:
-    """The lower limit on a signed sum of the rates, from each one's own margin. NaN if one is undefined."""
+def _is_confirmed(held_out: Rates, unlisted: Rates, tail: float) -> bool:
+    """Whether the gap is real, and above that of the other rows, also without the segments already listed.
+
+    It is not if the other rows surely have a larger gap the other way.
+    """
+    excess = _GAP_INSIDE - _GAP_OUTSIDE
+    return (
+        _lower_limit(held_out, _GAP_INSIDE, tail) > 0
+        and _lower_limit(held_out, excess, tail) > 0
+        and _lower_limit(unlisted, excess, tail) > 0
+        and _lower_limit(held_out, -_GAP_OUTSIDE - _GAP_INSIDE, TAIL) <= 0
+    )
+
+
+def _lower_limit(rates: Rates, contrast: Floats, tail: float) -> float:
+    """The MOVER limit on a contrast of the rates, from each one's own margin. NaN if one is undefined."""
     below, above = margins(rates, tail)
-    moves = np.where(np.array(signs) > 0, below[0], above[0]) * signs
-    groups = np.arange(len(signs))[None]
-    related = np.where(np.eye(len(signs)), 1, correlation(rates, groups, groups))
-    return float(rates.values[0] @ signs - np.sqrt(np.abs((np.outer(moves, moves) * related).sum())))
+    errors = contrast * np.where(contrast > 0, below[0], above[0])
+    cells = np.arange(len(contrast))[None]
+    correlations = np.where(np.eye(len(contrast)), 1, correlation(rates, cells, cells))
+    variance = (np.outer(errors, errors) * correlations).sum()
+    return float(rates.values[0] @ contrast - np.sqrt(np.abs(variance)))

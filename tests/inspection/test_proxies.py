@@ -84,7 +84,7 @@ def test_a_column_that_is_not_refitted_gets_a_range_that_holds_its_loss(monkeypa
     groups = rng.integers(2, size=7000)
     X = rng.normal(size=(7000, 5)) + np.outer(groups, [1.5, 1.2, 1, 0.6, 0.5])
     refitted = find_proxies(X, sensitive_features=groups, random_state=0)
-    monkeypatch.setattr("sklearn_fairsift.inspection._proxies.REFITTED_VALUES", 0)
+    monkeypatch.setattr("sklearn_fairsift.inspection._group_information.MAX_REFITTED_VALUES", 0)
     bounded = find_proxies(X, sensitive_features=groups, random_state=0)
     pd.testing.assert_frame_equal(bounded[:3], refitted[:3])
     assert (bounded["beyond"] == bounded["beyond_error"])[3:].all()

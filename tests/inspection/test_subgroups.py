@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,7 +9,8 @@ from hypothesis import strategies as st
 
 from sklearn_fairsift._data import Table
 from sklearn_fairsift.inspection import find_subgroups
-from sklearn_fairsift.inspection._segments import Levels, checked_query, rows_in
+from sklearn_fairsift.inspection._segment_query import segment_query
+from sklearn_fairsift.inspection._segments import read_levels, rows_in
 
 pytestmark = pytest.mark.filterwarnings("error")
 N = 8000
@@ -120,10 +123,11 @@ VALUES = st.one_of(
 
 
 def assert_queries_select_their_rows(X):
-    [levels] = columns = [Levels.of(column) for column in Table(X).columns(np.arange(1))]
-    for condition in levels.conditions(0):
-        query = checked_query(Table(X), columns, [condition])
-        assert X.query(query).index.tolist() == X.index[rows_in(columns, [condition])].tolist()
+    [column] = Table(X).columns([0])
+    for levels in read_levels(column):
+        for condition in levels.conditions(0):
+            query = segment_query([levels], (condition,), [column.name])
+            assert X.query(query).index.tolist() == X.index[rows_in([levels], (condition,))].tolist()
 
 
 @pytest.mark.skipif(pd.__version__.startswith("2."), reason="pandas 2 cannot query a name with some signs")
@@ -152,13 +156,60 @@ def test_every_kind_of_column_makes_queries(values):
     assert_queries_select_their_rows(pd.DataFrame({"x": values}))
 
 
+STEP = np.random.default_rng(0).integers(40, size=2400)
+DAY = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(9 * STEP, "D"))
+
+
+def search_for_late_steps(X):
+    rng = np.random.default_rng(1)
+    sex = rng.choice(["F", "M"], len(STEP))
+    hired = rng.random(len(STEP)) < np.where((STEP >= 28) & (sex == "F"), 0.02, 0.8)
+    return find_subgroups(None, hired, X, sensitive_features=sex, random_state=0)
+
+
+@pytest.mark.parametrize(
+    ("values", "opening"),
+    [
+        (STEP + 15 * 10**17, "x >= 1500000000000000028"),
+        (STEP.astype(np.uint64) + np.uint64(10**19), "x "),
+        ([10**20 + int(step) for step in STEP], "x "),
+        (STEP.astype(str), "x.astype('float') >= 28"),
+        (pd.array(STEP.astype(str), dtype="string"), "x.astype('float') >= 28"),
+        ([Decimal(int(step)) / 4 for step in STEP], "x >= 7"),
+        (["N/A" if step == 3 else f"${1000 * step:,.2f}" for step in STEP], "x.str.replace(',', '')"),
+        ([f"{step}%" for step in STEP], "x.str.replace(',', '')"),
+        ([f"{step + 1}.000,50" for step in STEP], "x.str.replace('.', '')"),
+        ([f"{step}k" if step % 2 else f"{step}000" for step in STEP + 1], "x in ["),
+        (DAY.dt.strftime("%Y-%m-%d"), "x >= '2024-09"),
+        (DAY.dt.strftime("%m/%d/%Y"), "x.astype('datetime64[ns]') >= '2024-09"),
+        (DAY.dt.strftime("%d.%m.%Y"), "x "),
+        (DAY.dt.date, "x"),
+    ],
+)
+def test_a_range_is_found_however_its_numbers_are_written(values, opening):
+    X = pd.DataFrame({"x": values, "other": np.arange(len(STEP)) % 7 + 0.5 * np.arange(len(STEP))})
+    [segment] = search_for_late_steps(X)["segment"]
+    assert segment.startswith(opening)
+    assert np.mean(X.index.isin(X.query(segment).index) == (STEP >= 28)) > 0.97
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "Int64", "float64", "str", "object"])
+def test_a_column_of_long_ids_hides_no_segment(dtype):
+    ids = pd.Series(np.arange(len(STEP)) + 15 * 10**17).astype(dtype)
+    assert search_for_late_steps(pd.DataFrame({"x": STEP, "id": ids}))["segment"].tolist() == ["x >= 28"]
+
+
+def test_numbers_in_text_may_be_codes():
+    X = pd.DataFrame({"x": np.where(STEP >= 28, 117, 100 + 2 * STEP).astype(str), "id": np.arange(len(STEP))})
+    assert search_for_late_steps(X)["segment"].tolist() == ["x == '117'"]
+
+
 def test_what_a_query_cannot_say_is_refused():
     X, sex, _ = table(n=1000)
     decided = (X["job"] == "b") & (sex == "m")
     for columns, message in [
         (X.rename(columns={"job": "two\nlines"}), "on one line"),
         (X.rename(columns={"pay": "job"}), "name of its own"),
-        (X.assign(pay=X["pay"].map("${:,.2f}".format)), "'pay' of X holds numbers or dates as"),
         (np.zeros((1000, 201)), "200 columns"),
         (X[1:], "inconsistent|length"),
         (X.sample(frac=1, random_state=0), "index"),

@@ -11,7 +11,8 @@ from ..._report import MAX_LEGEND
 from ..._stats import ContingencyTable, RateDefinitions, group_rates
 from ...metrics._embedding import unwrap
 from .._audit_data import MIN_PEOPLE
-from ._shared import add_legend, colours, group_names, literal, panels_or_new
+from .._names import group_names
+from ._shared import add_legend, colours, literal, panels_or_new
 
 _PANELS = {"model_score": "Before", "score": "After"}
 #: A curve has a point at each of this many quantiles of all the scores.

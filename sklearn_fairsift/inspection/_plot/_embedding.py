@@ -16,7 +16,8 @@ from ..._report import MAX_LEGEND
 from ..._validation import check_number, draw_seed
 from ...metrics._embedding import embedding_of, transformers_in
 from ...metrics._probe_data import as_embedding
-from ._shared import add_legend, by_name, colours, group_names, panels_or_new, wrapped
+from .._names import group_names
+from ._shared import add_legend, by_name, colours, panels_or_new, wrapped
 
 
 class EmbeddingDisplay:

@@ -9,7 +9,8 @@ from ..._data import read_sample
 from ..._report import MAX_LEGEND
 from ..._validation import check_number
 from ...metrics._embedding import unwrap
-from ._shared import add_legend, axes_or_new, colours, group_names, literal
+from .._names import group_names
+from ._shared import add_legend, axes_or_new, colours, literal
 
 _TOP = 0.58  # the share of the axes' height that the histograms keep below the words
 

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._data import Groups
 from ..._report import printable
-from .._audit_data import group_index
-from .._names import group_name
 
 #: Names are wrapped at this many letters, so that two fit side by side above a plot.
 LABEL_WIDTH = 32
@@ -68,11 +65,6 @@ def add_legend(ax: Any, handles: Sequence[Any], names: Sequence[Any], *, above: 
             figure.set_size_inches(max(width, across + margin + 0.5), height + down)
         else:
             figure.set_size_inches(width + across, max(height, down + 1))
-
-
-def group_names(groups: Groups) -> list[str]:
-    columns = group_index(groups).names
-    return [group_name(label, columns) for label in groups.labels]
 
 
 def colours(n: int) -> list[Any]:
