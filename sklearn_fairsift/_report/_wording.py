@@ -24,6 +24,7 @@ _FILTERS: dict[str, Callable[..., str]] = {
     "beside": beside,
     "ends": lambda interval: "{} to {}".format(*numbers(*interval)),
     "count": whole_number,
+    "rough": "{:z.2f}".format,
     "percent": "{:.1%}".format,
     "short": "{:z,.10g}".format,
     "spaced": lambda name: name.replace("_", " "),

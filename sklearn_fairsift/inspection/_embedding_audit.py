@@ -1,25 +1,21 @@
 """An audit of an eraser: what is left to read, and what the edit cost."""
 
-import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
 from .._criteria import DEMOGRAPHIC_PARITY, UNCOMPARED, get_criterion
-from .._data import UNKNOWN, Codes, Floats, Sample, Table, UserData, classes_needed, read_sample, row_slices
-from .._learning._folds import deal_folds
-from .._learning._probe_views import MIN_VARIANCE_SHARE, principal_axes, standardize
+from .._data import UNKNOWN, Codes, Floats, Sample, Table, UserData, classes_needed, read_sample
+from .._learning._probe_views import MIN_VARIANCE_SHARE, principal_axes
 from .._learning._probes import MIN_CELL_ROWS, ProbeTask, best_probe, comparable_rows, run_probes
 from .._validation import check_option, draw_seed
 from ..metrics._probe_data import dense
-from ._embedding_report import BY_GROUP_HEADINGS, N_NEIGHBORS, EmbeddingReport
+from ._edit_costs import TaskAccuracy, distortion, neighbors_kept, task_accuracy
+from ._embedding_report import BY_GROUP_HEADINGS, EmbeddingReport
 from ._names import group_names
 
 #: The probes and the costs use at most this many rows. The search for neighbours is quadratic in them.
@@ -34,8 +30,6 @@ MIN_TEST_ROWS = 1500
 MAX_FITTED_SHARE = 0.05
 #: More points would hide each other in the picture.
 MAX_POINTS = 600
-#: The task's accuracy is tested on every row, so more folds would only add training rows.
-N_TASK_FOLDS = 3
 
 
 class _Embeddings(NamedTuple):
@@ -44,10 +38,6 @@ class _Embeddings(NamedTuple):
     rows: Codes
     before: Floats
     after: Floats
-
-    def take(self, rows: Codes) -> "_Embeddings":
-        places = np.searchsorted(self.rows, rows)
-        return _Embeddings(rows, self.before[places], self.after[places])
 
     def at(self, when: str, rows: Codes) -> Floats:
         embedding = self.before if when == "before" else self.after
@@ -62,19 +52,13 @@ class _Tasks(NamedTuple):
     by_class: ProbeTask | None
 
 
-class _Reading(NamedTuple):
+class _ProbeResults(NamedTuple):
     """What the probes read in one comparison, under the names of the report's attributes."""
 
     figures: dict[str, float]
     probes: pd.DataFrame
     points: dict[str, Floats]
     drawn_rows: Codes
-
-
-class _TaskAccuracy(NamedTuple):
-    before: float | None = None
-    after: float | None = None
-    majority_rate: float | None = None
 
 
 def audit_embedding(
@@ -179,12 +163,13 @@ def audit_embedding(
     typical_rows = np.sort(rng.permutation(np.flatnonzero(sample.row_weights))[:MAX_ROWS])
     probed_rows = [task.rows for own in tasks.values() for task in own if task is not None]
     embeddings = _embed(eraser, sample.X, np.unique(np.concatenate([typical_rows, *probed_rows])))
-    typical = embeddings.take(typical_rows)
-    fitted_share = _fitted_share(eraser, typical.before)
-    accuracy = _TaskAccuracy() if y is None else _task_accuracy(typical, sample.take(typical_rows), rng)
+    before = embeddings.at("before", typical_rows)
+    after = embeddings.at("after", typical_rows)
+    fitted_share = _fitted_share(eraser, before)
+    accuracy = TaskAccuracy() if y is None else task_accuracy(before, after, sample.take(typical_rows), rng)
 
-    readings = {name: _read(own, embeddings, rng) for name, own in tasks.items()}
-    figures = pd.DataFrame({name: reading.figures for name, reading in readings.items()}).T
+    results = {name: _run_probes(own, embeddings, rng) for name, own in tasks.items()}
+    figures = pd.DataFrame({name: result.figures for name, result in results.items()}).T
     highest = figures.max().to_dict()
     worst = figures["probe_after"].idxmax()
     names = group_names(comparisons[worst].groups)
@@ -196,7 +181,7 @@ def audit_embedding(
         eraser_name=type(eraser).__name__,
         n_rows=len(sample),
         missing_values=sample.groups.missing_values,
-        probes=pd.concat(reading.probes for reading in readings.values()).groupby(level=0, sort=False).max(),
+        probes=pd.concat(result.probes for result in results.values()).groupby(level=0, sort=False).max(),
         by_group=figures.filter(BY_GROUP_HEADINGS).dropna(axis=1, how="all") if is_overlapping else None,
         chance=highest["chance"],
         overall_after=highest["overall_after"],
@@ -205,8 +190,8 @@ def audit_embedding(
         within_after=_or_none(highest["within_after"]),
         within_chance=_or_none(highest["within_chance"]),
         standard_error=float(figures.loc[worst, "standard_error"]),
-        distortion=_distortion(typical, sample.row_weights[typical_rows]),
-        neighbors_kept=_neighbors_kept(typical, sample.row_weights[typical_rows]),
+        distortion=distortion(before, after, sample.row_weights[typical_rows]),
+        neighbors_kept=neighbors_kept(before, after, sample.row_weights[typical_rows]),
         accuracy_before=accuracy.before,
         accuracy_after=accuracy.after,
         majority_rate=accuracy.majority_rate,
@@ -215,8 +200,8 @@ def audit_embedding(
         within_classes=within_classes,
         group_names=names,
         left_out=left_out,
-        points=readings[worst].points,
-        point_groups=comparisons[worst].groups.codes[readings[worst].drawn_rows],
+        points=results[worst].points,
+        point_groups=comparisons[worst].groups.codes[results[worst].drawn_rows],
     )
 
 
@@ -279,7 +264,7 @@ def _left_out(sample: Sample, strata: Codes) -> Codes:
     return np.union1d(groups[is_lost], np.setdiff1d(np.arange(sample.groups.n_groups), groups[probed]))
 
 
-def _read(tasks: _Tasks, embeddings: _Embeddings, rng: np.random.Generator) -> _Reading:
+def _run_probes(tasks: _Tasks, embeddings: _Embeddings, rng: np.random.Generator) -> _ProbeResults:
     """Train the probes of one comparison, before and after the edit."""
     main, overall, by_class = tasks
     drawn = rng.permutation(len(main.test))[:MAX_POINTS]
@@ -305,7 +290,7 @@ def _read(tasks: _Tasks, embeddings: _Embeddings, rng: np.random.Generator) -> _
         figures[f"within_{when}"] = best_accuracy(by_class, when)
         figures["standard_error"] = max(figures["standard_error"], best.standard_error)
     figures["overall_after"] = best_accuracy(overall, "after")
-    return _Reading(figures, pd.DataFrame(accuracies), points, drawn_rows)
+    return _ProbeResults(figures, pd.DataFrame(accuracies), points, drawn_rows)
 
 
 def _embed(eraser: BaseEstimator, table: Table, rows: Codes) -> _Embeddings:
@@ -344,54 +329,3 @@ def _leading_components(rows: Floats, count: int) -> Floats:
     _, axes = principal_axes(centered, MIN_VARIANCE_SHARE)
     components = centered @ axes[:, :count]
     return np.pad(components, ((0, 0), (0, count - components.shape[1])))
-
-
-def _distortion(embeddings: _Embeddings, weights: Floats) -> float:
-    """The mean squared change over the total variance."""
-    _, before, after = embeddings
-    if before.shape != after.shape or not np.ptp(before, axis=0).any():
-        return np.nan
-    variance = weights @ np.square(before - np.average(before, axis=0, weights=weights)).sum(axis=1)
-    return float(weights @ np.square(after - before).sum(axis=1) / variance)
-
-
-def _neighbors_kept(embeddings: _Embeddings, weights: Floats) -> float:
-    """The mean share of a row's nearest rows that are still so after the edit."""
-    before = _nearest_by_cosine(embeddings.before)
-    after = _nearest_by_cosine(embeddings.after)
-    is_kept = (before[:, :, None] == after[:, None, :]).any(axis=2)
-    return float(np.average(is_kept.mean(axis=1), weights=weights))
-
-
-def _nearest_by_cosine(Z: Floats) -> Codes:
-    """Each row's nearest other rows, in no order. ``NearestNeighbors`` takes twice as long for cosines."""
-    unit = normalize(Z)
-    nearest = np.empty((len(Z), N_NEIGHBORS), dtype=np.intp)
-    for rows in row_slices(len(Z), len(Z)):
-        distances = -unit[rows] @ unit.T
-        np.fill_diagonal(distances[:, rows], np.inf)
-        nearest[rows] = np.argpartition(distances, N_NEIGHBORS - 1, axis=1)[:, :N_NEIGHBORS]
-    return nearest
-
-
-def _task_accuracy(embeddings: _Embeddings, sample: Sample, rng: np.random.Generator) -> _TaskAccuracy:
-    """A logistic regression's cross-validated accuracy on each embedding, and that of the commonest class."""
-    labels = sample.labels
-    weights = sample.row_weights / sample.row_weights.mean()
-    folds = deal_folds(labels, sample.cv_groups, N_TASK_FOLDS, rng)
-    tests = [folds == fold for fold in range(N_TASK_FOLDS)]
-    if any(np.ptp(labels[~test]) == 0 for test in tests):
-        raise ValueError("y needs two classes with several rows each. Leave it out if there is no task.")
-
-    def cross_validated(embedding: Floats) -> float:
-        # A constant embedding leaves no column, so one of zeros is added.
-        Z = np.pad(standardize(embedding).astype(np.float32), ((0, 0), (0, 1)))
-        model = LogisticRegression(C=0.1, max_iter=200)
-        predicted = np.empty_like(labels)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            for test in tests:
-                predicted[test] = model.fit(Z[~test], labels[~test], weights[~test]).predict(Z[test])
-        return float(np.average(predicted == labels, weights=weights))
-
-    majority_rate = float(np.bincount(labels, weights).max() / weights.sum())
-    return _TaskAccuracy(cross_validated(embeddings.before), cross_validated(embeddings.after), majority_rate)

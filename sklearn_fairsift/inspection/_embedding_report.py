@@ -1,15 +1,14 @@
-"""The result of ``audit_embedding``, in words and as a page."""
+"""The result of ``audit_embedding``. ``templates/embedding.txt`` has its sentences."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from .._criteria import EQUALIZED_ODDS, get_criterion
-from .._data import Codes, Floats, Label
+from .._criteria import EQUALIZED_ODDS
+from .._data import Codes, Floats, Label, UserData
 from .._learning._probe_models import LINEAR
 from .._learning._probes import MARGIN
 from .._report import (
@@ -30,11 +29,10 @@ from .._report import (
     number,
     printable,
 )
-from ._names import criterion_name, missing_value_notes
+from ._edit_costs import N_NEIGHBORS
+from ._names import missing_value_notes, wording
 from ._plot._embedding import EmbeddingDisplay
 
-#: A page of search results holds about this many rows.
-N_NEIGHBORS = 10
 #: With under this share of the best probe's accuracy above chance left, the groups are "mostly hidden". It is
 #: the default ``max_advantage`` of ``EARTransformer``.
 MOSTLY_HIDDEN = 1 / 3
@@ -57,11 +55,7 @@ BY_GROUP_HEADINGS = {
     "within_before": "within classes, before",
     "within_after": "within classes, after",
 }
-_METHOD = (
-    "A probe is a fresh classifier that is trained to tell the groups apart, and scored on rows that it did "
-    "not see. Its balanced accuracy is the mean over the groups of the share that it gets right. A probe "
-    "shows what can be read, and no probe proves that nothing can."
-)
+_WORDING = wording("embedding", MAX_DISTORTION=MAX_DISTORTION, N_NEIGHBORS=N_NEIGHBORS)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -152,19 +146,7 @@ class EmbeddingReport(Report):
         """The best probe's balanced accuracy on the eraser's output."""
         return float(self.probes["after"].max())
 
-    def _verdict(self) -> Verdict:
-        if damage := self._damage():
-            sentences = [damage, self._cost(), self._removal(), *self._scope()]
-        else:
-            sentences = [self._removal(), *self._scope(), self._cost()]
-        if self.fitted_share is None:
-            sentences.append("The audit cannot tell whether the eraser was fitted on these rows.")
-        if self.left_out:
-            where = " in at least one class" if self.within_classes else ""
-            sentences.append(f"Too few rows{where} to probe: {_first_few(self.left_out)}.")
-        return Verdict(" ".join(sentences))
-
-    def plot(self, ax: Any = None) -> EmbeddingDisplay:
+    def plot(self, ax: UserData = None) -> EmbeddingDisplay:
         """Draw the page's picture with matplotlib.
 
         Parameters
@@ -179,47 +161,53 @@ class EmbeddingReport(Report):
         """
         return EmbeddingDisplay(self._panels(), self.point_groups, self.group_names).plot(ax)
 
-    def _blocks(self) -> list[Block]:
-        axes = "the best probe's two main scores"
-        if len(np.unique(self.point_groups)) == 2:
-            axes = "the best probe's score (across) and the embedding's first principal component (up)"
-        groups = self.group_names
-        title = f"Audit of {self.eraser_name} on {self.n_rows:,} rows in {len(groups)} groups"
-        caption = f"Balanced accuracy of each fresh probe{self._within}"
-        tables = []
-        if self.by_group is not None:
-            groups = list(map(printable, self.by_group.index))
-            title = f"Audit of {self.eraser_name} on {self.n_rows:,} rows in {len(groups)} overlapping groups"
-            caption += ", for the group that it reads best"
-            by_group = f"The best probe for each group against the other rows{self._within}"
-            tables.append(ReportTable(by_group, self.by_group, BY_GROUP_HEADINGS))
-        tables.append(
-            ReportTable(caption, self.probes.rename_axis("probe"), {"before": "before", "after": "after"})
+    def _verdict(self) -> Verdict:
+        return Verdict.from_sentences(
+            _WORDING.statements("findings", self), _WORDING.statements("caveats", self)
         )
+
+    def _blocks(self) -> list[Block]:
+        about_picture = _WORDING.text("picture", len(np.unique(self.point_groups)))
+        pictures = [
+            ScatterChart(title, about_picture, points, self.point_groups, self.group_names)
+            for title, points in self._panels().items()
+        ]
         return [
-            Title(title),
+            Title(_WORDING.text("title", self)),
             self._verdict(),
-            Figures(self._figures()),
+            Figures(list(self._figures())),
             Heading("What the probes read"),
-            Charts(
-                [
-                    ScatterChart(
-                        title, f"Held-out rows, placed by {axes}.", xy, self.point_groups, self.group_names
-                    )
-                    for title, xy in self._panels().items()
-                ]
-            ),
-            *tables,
-            Note(
-                f"The best probe's figure has a margin of {self._n_errors * self.standard_error:.3f}. "
-                "A probe that is trained on more rows may read more."
-            ),
+            Charts(pictures),
+            *self._tables(),
+            Note(_WORDING.text("margin", self)),
             *map(Note, missing_value_notes(self.missing_values)),
             Heading("Method"),
-            Facts({"constraint": self.constraint, "groups": ", ".join(groups)}),
-            Method(_METHOD),
+            Facts({"constraint": self.constraint, "groups": ", ".join(self._compared_groups)}),
+            Method(_WORDING.text("method")),
             JsonValues({"probe_before": self.probe_before, "probe_after": self.probe_after} | vars(self)),
         ]
+
+    def _figures(self) -> Iterator[Figure]:
+        text = _WORDING.text
+        yield Figure(
+            text("best_probe", self), number(self.probe_after), text("probe", self.chance, self.probe_before)
+        )
+        if self.within_classes:
+            yield Figure(
+                "Best probe over all rows", number(self.overall_after), text("probe", self.overall_chance)
+            )
+        if self.within_after is not None and self._has_other_within:
+            yield Figure("Within the classes", number(self.within_after), text("probe_within", self))
+        yield Figure("Distortion", number(self.distortion), text("distortion"))
+        yield Figure("Neighbours kept", f"{self.neighbors_kept:.0%}", text("neighbors"))
+        if self.accuracy_after is not None:
+            yield Figure("Task accuracy", number(self.accuracy_after), text("accuracy", self))
+
+    def _tables(self) -> Iterator[ReportTable]:
+        if self.by_group is not None:
+            yield ReportTable(_WORDING.text("by_group", self), self.by_group, BY_GROUP_HEADINGS)
+        headings = {"before": "before", "after": "after"}
+        yield ReportTable(_WORDING.text("probes", self), self.probes.rename_axis("probe"), headings)
 
     def _panels(self) -> dict[str, Floats]:
         if self.by_group is not None:
@@ -227,40 +215,18 @@ class EmbeddingReport(Report):
             return {f"{when.title()}: {worst}": xy for when, xy in self.points.items()}
         return {f"{when.title()}: {self.probes[when].idxmax()}": xy for when, xy in self.points.items()}
 
-    def _figures(self) -> list[Figure]:
-        before = f"{self.probe_before:.3f} before; chance is {self.chance:.3f}"
-        figures = [Figure(f"Best probe{self._within}", number(self.probe_after), before)]
-        if self.within_classes:
-            chance = f"chance is {self.overall_chance:.3f}"
-            figures.append(Figure("Best probe over all rows", number(self.overall_after), chance))
-        if self.within_after is not None and self._has_other_within:
-            context = f"best probe; {self.within_before:.3f} before; chance is {self.within_chance:.3f}"
-            figures.append(Figure("Within the classes", number(self.within_after), context))
-        figures += [
-            Figure("Distortion", number(self.distortion), "mean squared change over total variance"),
-            Figure(
-                "Neighbours kept",
-                f"{self.neighbors_kept:.0%}",
-                f"of each row's {N_NEIGHBORS} nearest, by cosine",
-            ),
-        ]
-        if self.accuracy_after is not None:
-            context = f"{self.accuracy_before:.3f} before; the commonest class gives {self.majority_rate:.3f}"
-            figures.append(Figure("Task accuracy", number(self.accuracy_after), context))
-        return figures
-
     @property
-    def _within(self) -> str:
-        if not self.within_classes:
-            return ""
-        if get_criterion(self.constraint).positive_only:
-            return " within each class that the constraint compares"
-        return " within each class"
+    def _compared_groups(self) -> list[str]:
+        return self.group_names if self.by_group is None else list(map(printable, self.by_group.index))
 
     @property
     def _n_errors(self) -> float:
         """The standard errors in a margin, with Bonferroni's correction where several groups were probed."""
         return MARGIN if self.by_group is None else float(norm.isf(norm.sf(MARGIN) / len(self.by_group)))
+
+    @property
+    def _margin(self) -> float:
+        return self._n_errors * self.standard_error
 
     @property
     def _readable_groups(self) -> list[str]:
@@ -276,80 +242,28 @@ class EmbeddingReport(Report):
         """Whether ``within_after`` was measured apart from ``probe_after``."""
         return self.accuracy_after is not None and self.constraint != EQUALIZED_ODDS.name
 
-    def _scope(self) -> Iterator[str]:
-        """Sentences on what the probes read among other rows than those of the main figure."""
-        if self._readable_groups:
-            yield f"Against the other rows, a probe clearly reads {_first_few(self._readable_groups)}."
-        if self.within_classes:
-            yield (
-                "Over all rows, where the class itself says something of the group, the best probe scores "
-                f"{self.overall_after:.2f} against {self.overall_chance:.2f} by chance."
-            )
-        elif get_criterion(self.constraint).needs_labels:
-            yield (
-                f"That is over all rows. Under {criterion_name(self.constraint)} the eraser keeps what the "
-                "class says of the group: pass y to probe within the classes."
-            )
-        if self._has_other_within and self.within_after is None:
-            yield "No class of y has enough rows of two groups to probe within it."
-        elif self._has_other_within:
-            yield (
-                f"Within the classes of y, the best probe scores {self.within_after:.2f}, against "
-                f"{self.within_before:.2f} before and {self.within_chance:.2f} by chance."
-            )
-
-    def _removal(self) -> str:
-        margin = self._n_errors * self.standard_error
+    @property
+    def _state(self) -> str:
+        """How well the groups are hidden, by the best probe's accuracy above chance."""
         before = self.probe_before - self.chance
         after = self.probe_after - self.chance
-        within = self._within
-        if after <= margin and not self._readable_groups:
-            if margin > MAX_MARGIN or (before > margin and after > MOSTLY_HIDDEN * before):
-                return f"There are too few rows to tell whether the groups are hidden{within}."
-            if before <= margin:
-                return f"No probe reads the groups{within}, but none did before the edit either."
-            return f"The groups are hidden from these probes{within}: none does clearly better than chance."
-        left = after / max(before, after)
-        if left < MOSTLY_HIDDEN:
-            state = "mostly hidden"
-        elif left < PARTLY_HIDDEN:
-            state = "partly hidden"
-        else:
-            state = "still readable"
-        best = self.probes["after"].idxmax()
-        sentence = (
-            f"The groups are {state}{within}: the best probe ({best}) scores {self.probe_after:.2f}, against "
-            f"{self.probe_before:.2f} before and {self.chance:.2f} by chance."
-        )
-        if left >= MOSTLY_HIDDEN and self.probes.loc[LINEAR, "after"].max() - self.chance < after / 2:
-            sentence += " A linear model reads much less, so what is left is mainly nonlinear."
-        return sentence
+        if after <= self._margin and not self._readable_groups:
+            was_readable = before > self._margin
+            if self._margin > MAX_MARGIN or (was_readable and after > MOSTLY_HIDDEN * before):
+                return "undecided"
+            return "hidden" if was_readable else "never readable"
+        if after < MOSTLY_HIDDEN * before:
+            return "mostly hidden"
+        return "partly hidden" if after < PARTLY_HIDDEN * before else "still readable"
 
-    def _damage(self) -> str:
-        """A sentence on what the edit destroyed, or nothing if that is not much."""
-        harms = []
-        if self.distortion > MAX_DISTORTION:
-            harms.append(
-                f"its distortion is {self.distortion:.2f}, where replacing every row by the mean gives 1"
-            )
-        if (
-            self.accuracy_before is not None
-            and self.accuracy_after is not None
-            and self.majority_rate is not None
-        ):
-            lost = self.accuracy_before - self.accuracy_after
-            if lost > max(MAX_LOST_SHARE * (self.accuracy_before - self.majority_rate), MIN_LOST_ACCURACY):
-                harms.append(f"the task loses {lost:.2f} of its accuracy")
-        return f"The edit does great damage: {', and '.join(harms)}." if harms else ""
+    @property
+    def _is_mainly_nonlinear(self) -> bool:
+        """Whether the linear probes get under half as far above chance as the best."""
+        return self.probes.loc[LINEAR, "after"].max() - self.chance < (self.probe_after - self.chance) / 2
 
-    def _cost(self) -> str:
-        sentence = f"The edit keeps {self.neighbors_kept:.0%} of each row's nearest neighbours"
-        if self.accuracy_after is None:
-            return f"{sentence}."
-        change = f"from {self.accuracy_before:.2f} to {self.accuracy_after:.2f}"
-        return f"{sentence}, and the task's accuracy goes {change}."
-
-
-def _first_few(names: list[str], count: int = 5) -> str:
-    listed = ", ".join(map(printable, names[:count]))
-    return listed if len(names) <= count else f"{listed} and {len(names) - count} more"
+    @property
+    def _harms_the_task(self) -> bool:
+        if self.accuracy_before is None or self.accuracy_after is None or self.majority_rate is None:
+            return False
+        lost = self.accuracy_before - self.accuracy_after
+        return lost > max(MAX_LOST_SHARE * (self.accuracy_before - self.majority_rate), MIN_LOST_ACCURACY)

@@ -66,7 +66,7 @@ def ratio_name(report: AuditResult) -> str:
 
 def capitalised(text: str) -> str:
     """A user's name in it keeps its own case."""
-    return text[0].upper() + text[1:]
+    return text[:1].upper() + text[1:]
 
 
 def view_name(report: AuditResult, view: Shown) -> str:

@@ -127,7 +127,7 @@ def test_any_transformer_is_audited_and_the_audit_says_what_it_cannot_tell():
     )
     assert (same.distortion, same.neighbors_kept, same.probe_after) == (0, 1, same.probe_before)
     assert np.isnan(narrower.distortion) and "n/a" in str(narrower)
-    assert same.fitted_share is None and "cannot tell" in same.verdict
+    assert same.fitted_share is None and "cannot tell" in same.caveats[0]
 
 
 def test_under_equalized_odds_the_label_is_not_counted_as_a_leak():
@@ -159,7 +159,7 @@ def test_without_classes_that_hold_two_groups_there_is_no_figure_within_them():
     for y in (None, GROUPS[:200]):
         report = audit_embedding(FunctionTransformer(), X[:200], sensitive_features=GROUPS[:200], y=y)
         assert report.within_before is report.within_after is report.to_dict()["within_after"] is None
-        assert ("No class of y" in report.verdict) == (y is not None)
+        assert any("No class of y" in caveat for caveat in report.caveats) == (y is not None)
 
 
 def test_repeated_rows_do_not_invent_a_leak():
@@ -173,7 +173,7 @@ def test_a_small_group_is_named_and_sensitive_columns_are_not_probed():
     eraser, new = SUPProjector(sensitive_columns=["sex"]).fit(frame[FIT]), frame[-300:]
     report = audit_embedding(eraser, new, sensitive_features=new["sex"], random_state=0)
     assert report.probe_before < 0.62
-    assert report.left_out == ["x"] and "Too few rows to probe: x." in report.verdict
+    assert report.left_out == ["x"] and "Too few rows to probe: x." in report.caveats
     with pytest.raises(ValueError, match="at least 12 rows each"):
         audit_embedding(eraser, new[:15], sensitive_features=new["sex"][:15])
 
@@ -191,7 +191,7 @@ def test_the_verdict_opens_with_great_damage(kept, y, harm):
     report = audit_embedding(eraser, rows, sensitive_features=GROUPS[NEW], y=y, random_state=0)
     opening = report.verdict.split(". ")[0]
     assert harm in opening if harm else "damage" not in report.verdict
-    assert "The groups are" in report.verdict
+    assert "The groups are" in report.verdict and report.verdict.count(". ") == 1
 
 
 def test_sparse_rows_give_the_figures_of_dense_ones():
@@ -240,7 +240,7 @@ def test_overlapping_columns_are_each_probed_against_their_complement():
         assert [getattr(report, name) for name in columns] == report.by_group[columns].max().tolist()
     assert report.chance == pytest.approx(0.5) and report.left_out == ["rare"]
     assert report.group_names == ["<kept>=False", "<kept>=True"]
-    assert "a probe clearly reads <kept>." in report.verdict
+    assert "Against the other rows, a probe clearly reads <kept>." in report.caveats
     assert [row["name"] for row in report.to_dict()["by_group"]] == ["erased", "<kept>", "absent"]
     assert "absent" in str(report) and "absent" in report.to_html() and "<kept>" not in report.to_html()
 

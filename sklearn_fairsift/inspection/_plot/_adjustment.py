@@ -1,18 +1,19 @@
 """Each group's scores before and after an adjuster."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from ..._data import read_sample
+from ..._data import Sample, UserData, read_sample
 from ..._report import MAX_LEGEND
 from ..._stats import ContingencyTable, RateDefinitions, group_rates
 from ...metrics._embedding import unwrap
 from .._audit_data import MIN_PEOPLE
 from .._names import group_names
-from ._shared import add_legend, colours, literal, panels_or_new
+from ._shared import colours, legend_beside, literal, panels_or_new
 
 _PANELS = {"model_score": "Before", "score": "After"}
 #: A curve has a point at each of this many quantiles of all the scores.
@@ -63,14 +64,14 @@ class AdjustmentDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
-        y: Any = None,
+        estimator: BaseEstimator,
+        X: UserData,
+        y: UserData = None,
         *,
-        sensitive_features: Any,
-        sample_weight: Any = None,
+        sensitive_features: UserData,
+        sample_weight: UserData = None,
         missing_groups: str = "error",
-        ax: Any = None,
+        ax: UserData = None,
     ) -> Self:
         """Plot the scores of a fitted adjuster.
 
@@ -92,9 +93,11 @@ class AdjustmentDisplay:
         AdjustmentDisplay
             The drawn display.
         """
-        model, rows = unwrap(estimator), X
+        model = unwrap(estimator)
+        rows = X
         if isinstance(model, Pipeline):
-            model, rows = unwrap(model[-1]), model[:-1].transform(X) if len(model) > 1 else X
+            rows = model[:-1].transform(X) if len(model) > 1 else X
+            model = unwrap(model[-1])
         if not hasattr(model, "explain"):
             raise TypeError(
                 f"estimator must be a fitted adjuster, and a {type(model).__name__} has no explain."
@@ -115,12 +118,12 @@ class AdjustmentDisplay:
     def from_explanation(
         cls,
         explanation: pd.DataFrame,
-        y: Any = None,
+        y: UserData = None,
         *,
-        sensitive_features: Any,
-        sample_weight: Any = None,
+        sensitive_features: UserData,
+        sample_weight: UserData = None,
         missing_groups: str = "error",
-        ax: Any = None,
+        ax: UserData = None,
     ) -> Self:
         """Plot the result of an adjuster's ``explain``.
 
@@ -148,7 +151,8 @@ class AdjustmentDisplay:
             raise TypeError(
                 "explanation must be the result of explain, with the columns model_score and score."
             )
-        if "decision" in explanation and explanation["decision"].nunique() > 2:
+        n_decisions = explanation["decision"].nunique() if "decision" in explanation else 0
+        if n_decisions > 2:
             raise ValueError(
                 "With over two classes or clusters, each row's score is that of its own decision, and no "
                 "cut-off applies to all. Use GroupRatesDisplay."
@@ -168,27 +172,12 @@ class AdjustmentDisplay:
                 f"AdjustmentDisplay draws up to {MAX_LEGEND} groups and {_MAX_CLASSES} classes. Pass one "
                 "attribute at a time, and for a regressor leave out y."
             )
-        scores = explanation[list(_PANELS)].to_numpy(float)
-        cuts = np.unique(np.quantile(scores, np.linspace(0, 1, _N_POINTS), method="nearest"))
-        rates = RateDefinitions(np.eye(sample.cells.shape[0]), np.zeros(0, np.intp), np.zeros(0)).above(
-            len(cuts) + 1
-        )
-        tallies = [
-            ContingencyTable.from_outputs(sample, np.searchsorted(cuts, own, "right"), len(cuts) + 1)
-            for own in scores.T
-        ]
-        shares = [group_rates(tally, rates) for tally in tallies]
-        curves, names = {}, group_names(sample.groups)
-        for stratum, suffix in enumerate([f", in class {label}" for label in sample.classes] or [""]):
-            for title, own in zip(_PANELS.values(), shares, strict=True):
-                values = own.without(own.counts < MIN_PEOPLE).values[rates.strata == stratum]
-                curves[title + suffix] = pd.DataFrame(values, pd.Index(cuts, name="score"), names)
         threshold = None
-        if "decision" in explanation and explanation["decision"].nunique() == 2:
+        if n_decisions == 2:
             threshold = explanation.groupby("decision")["score"].min().max()
-        return cls(curves, threshold=threshold).plot(ax)
+        return cls(_curves(explanation, sample), threshold=threshold).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: UserData = None) -> Self:
         """Draw the display.
 
         Parameters
@@ -201,7 +190,8 @@ class AdjustmentDisplay:
         AdjustmentDisplay
             This display.
         """
-        axes, self.lines_ = panels_or_new(ax, len(self.curves) // 2, 2, height=3.3), {}
+        axes = panels_or_new(ax, len(self.curves) // 2, 2, height=3.3)
+        self.lines_ = {}
         for panel, (title, shares) in zip(axes, self.curves.items(), strict=True):
             panel.set_prop_cycle(color=colours(shares.shape[1]))
             self.lines_[title] = panel.plot(shares.index, shares.to_numpy(), drawstyle="steps-pre")
@@ -212,13 +202,34 @@ class AdjustmentDisplay:
                 ylim=(-0.02, 1.02),
             )
             panel.grid(alpha=0.3)
-        handles, names = list(self.lines_[title]), list(shares.columns)
+        legend = list(zip(self.lines_[title], shares.columns, strict=True))
         if self.threshold is not None:
-            rules = [
-                panel.axvline(self.threshold, color="0.3", linestyle="--", linewidth=1)
-                for panel in axes[1::2]
-            ]
-            handles, names = [*handles, rules[0]], [*names, "threshold"]
-        add_legend(axes[1], handles, names, above=False, resize=ax is None)
-        self.ax_, self.figure_ = axes, axes[0].figure
+            for after in axes[1::2]:
+                rule = after.axvline(self.threshold, color="0.3", linestyle="--", linewidth=1)
+            legend.append((rule, "threshold"))
+        legend_beside(axes[1], legend, resize=ax is None)
+        self.ax_ = axes
+        self.figure_ = axes[0].figure
         return self
+
+
+def _curves(explanation: pd.DataFrame, sample: Sample) -> dict[str, pd.DataFrame]:
+    """For each class, before and after, the share of each group that has at least each score."""
+    all_scores = explanation[list(_PANELS)].to_numpy(float)
+    cuts = np.unique(np.quantile(all_scores, np.linspace(0, 1, _N_POINTS), method="nearest"))
+    n_classes, _ = sample.cells.shape
+    by_class = RateDefinitions(np.eye(n_classes), np.zeros(0, np.intp), np.zeros(0))
+    definitions = by_class.above(len(cuts) + 1)
+    shares = {}
+    for column, title in _PANELS.items():
+        ranges = np.searchsorted(cuts, explanation[column].to_numpy(float), "right")
+        rates = group_rates(ContingencyTable.from_outputs(sample, ranges, len(cuts) + 1), definitions)
+        shares[title] = rates.without(rates.counts < MIN_PEOPLE).values
+    index = pd.Index(cuts, name="score")
+    names = group_names(sample.groups)
+    suffixes = [f", in class {label}" for label in sample.classes] or [""]
+    return {
+        title + suffix: pd.DataFrame(values[definitions.strata == code], index, names)
+        for code, suffix in enumerate(suffixes)
+        for title, values in shares.items()
+    }

@@ -1,11 +1,14 @@
 """Candidates' changes from a baseline, with paired intervals."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
 from ..._report import MAX_LEGEND
-from ._shared import add_legend, axes_or_new, colours
+from ._shared import LegendEntry, axes_or_new, colours, legend_beside
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class ComparisonDisplay:
@@ -48,7 +51,7 @@ class ComparisonDisplay:
         self.y = y
         self.max_loss = max_loss
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw the display.
 
         Parameters
@@ -61,23 +64,28 @@ class ComparisonDisplay:
         ComparisonDisplay
             This display.
         """
-        is_new, ax = ax is None, axes_or_new(ax, (5.5, 4.2))
-        (first, _), *others = self.table.iterrows()
+        is_new = ax is None
+        ax = axes_or_new(ax, (5.5, 4.2))
+        candidates = self.table.iloc[1:]
         ax.axhline(0, color="0.8", linewidth=1)
         ax.axvline(0, color="0.8", linewidth=1)
         self.errorbars_ = {}
-        for (name, row), colour in zip(others, colours(len(others)), strict=True):
-            (x, xerr), (y, yerr) = (_with_margins(row, figure) for figure in (self.x, self.y))
+        for (name, row), colour in zip(candidates.iterrows(), colours(len(candidates)), strict=True):
+            x, xerr = _with_margins(row, self.x)
+            y, yerr = _with_margins(row, self.y)
             self.errorbars_[name] = ax.errorbar(x, y, yerr, xerr, fmt="o", color=colour)
-        handles, names = [*ax.plot(0, 0, "ks"), *self.errorbars_.values()], [first, *self.errorbars_]
+        (baseline,) = ax.plot(0, 0, "ks")
+        legend: list[LegendEntry] = [(baseline, self.table.index[0])]
+        legend += [(bars, name) for name, bars in self.errorbars_.items()]
         if self.max_loss is not None:
-            handles.append(ax.axhline(-self.max_loss, color="0.3", linestyle="--", linewidth=1))
-            names.append(f"a loss of {self.max_loss:g}")
+            rule = ax.axhline(-self.max_loss, color="0.3", linestyle="--", linewidth=1)
+            legend.append((rule, f"a loss of {self.max_loss:g}"))
         if len(self.table) <= MAX_LEGEND:
-            add_legend(ax, handles, names, above=False, resize=is_new)
+            legend_beside(ax, legend, resize=is_new)
         ax.set(xlabel=_label(self.x), ylabel=_label(self.y))
         ax.locator_params(nbins=5)
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self
 
 

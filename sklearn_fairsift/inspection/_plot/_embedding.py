@@ -1,23 +1,26 @@
 """t-SNE maps of embeddings, coloured by group."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.decomposition import TruncatedSVD
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import OneHotEncoder, scale
 
-from ..._data import Table, columns_of, is_frame, read_sample
+from ..._data import Codes, Floats, Label, Table, UserData, columns_of, is_frame, read_sample
 from ..._report import MAX_LEGEND
 from ..._validation import check_number, draw_seed
 from ...metrics._embedding import embedding_of, transformers_in
 from ...metrics._probe_data import as_embedding
 from .._names import group_names
-from ._shared import add_legend, by_name, colours, panels_or_new, wrapped
+from ._shared import by_name, colours, legend_beside, panels_or_new, wrapped
+
+#: Sparse rows are reduced to this many components first, as scikit-learn's TSNE advises.
+_N_COMPONENTS = 50
 
 
 class EmbeddingDisplay:
@@ -56,7 +59,7 @@ class EmbeddingDisplay:
     ['Before', 'After']
     """
 
-    def __init__(self, maps: Mapping[Any, Any], groups: Any, names: Sequence[str]) -> None:
+    def __init__(self, maps: Mapping[Label, Floats], groups: Codes, names: Sequence[str]) -> None:
         self.maps = maps
         self.groups = groups
         self.names = names
@@ -64,14 +67,14 @@ class EmbeddingDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: UserData,
+        X: UserData,
         *,
-        sensitive_features: Any,
+        sensitive_features: UserData,
         missing_groups: str = "error",
         max_samples: int = 1000,
-        random_state: Any = None,
-        ax: Any = None,
+        random_state: int | np.random.RandomState | None = None,
+        ax: UserData = None,
     ) -> Self:
         """Map the input and a fitted model's embedding of it, or the embeddings of several models.
 
@@ -114,13 +117,13 @@ class EmbeddingDisplay:
     @classmethod
     def from_embeddings(
         cls,
-        embeddings: Any,
+        embeddings: UserData,
         *,
-        sensitive_features: Any,
+        sensitive_features: UserData,
         missing_groups: str = "error",
         max_samples: int = 1000,
-        random_state: Any = None,
-        ax: Any = None,
+        random_state: int | np.random.RandomState | None = None,
+        ax: UserData = None,
     ) -> Self:
         """Map embeddings of the same rows.
 
@@ -153,12 +156,12 @@ class EmbeddingDisplay:
     @classmethod
     def _project(
         cls,
-        embeddings: Mapping[Any, Any],
-        sensitive: Any,
+        embeddings: Mapping[Label, UserData],
+        sensitive_features: UserData,
         missing_groups: str,
-        others: Any,
+        aligned_with: Mapping[str, UserData],
         max_samples: int,
-        random_state: Any,
+        random_state: int | np.random.RandomState | None,
     ) -> Self:
         check_number("max_samples", max_samples, low=4, integer=True)
         checked = {name: as_embedding(Z) for name, Z in embeddings.items()}
@@ -168,11 +171,11 @@ class EmbeddingDisplay:
         groups = read_sample(
             None,
             None,
-            sensitive,
+            sensitive_features,
             missing_groups=missing_groups,
             needs_labels=False,
             n_rows=n_rows,
-            aligned_with=others,
+            aligned_with=aligned_with,
         ).groups
         seed = draw_seed(random_state)
         # In random order, so that no group is drawn on top of the others.
@@ -180,7 +183,7 @@ class EmbeddingDisplay:
         maps = {name: _tsne(Z[rows], seed) for name, Z in checked.items()}
         return cls(maps, groups.codes[rows], group_names(groups))
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: UserData = None) -> Self:
         """Draw the display.
 
         Parameters
@@ -202,14 +205,19 @@ class EmbeddingDisplay:
             panel.set(title=wrapped(name), xticks=[], yticks=[])
         if len(self.names) <= MAX_LEGEND:
             handles = [axes[-1].plot([], [], "o", color=colour)[0] for colour in palette]
-            add_legend(axes[-1], handles, self.names, above=False, resize=ax is None)
-        self.ax_, self.figure_ = axes, axes[0].figure
+            legend_beside(axes[-1], list(zip(handles, self.names, strict=True)), resize=ax is None)
+        self.ax_ = axes
+        self.figure_ = axes[0].figure
         return self
 
 
-def _tsne(Z: Any, seed: int) -> NDArray[Any]:
+def _tsne(Z: UserData, seed: int) -> Floats:
     if sparse.issparse(Z):
-        Z = _as_array(TruncatedSVD(50, random_state=seed), Z) if min(Z.shape) > 50 else Z.toarray()
+        Z = (
+            _as_array(TruncatedSVD(_N_COMPONENTS, random_state=seed), Z)
+            if min(Z.shape) > _N_COMPONENTS
+            else Z.toarray()
+        )
     if not np.ptp(Z, axis=0).any():
         return np.zeros((len(Z), 2))
     Z = Z - Z.mean(axis=0)
@@ -218,12 +226,12 @@ def _tsne(Z: Any, seed: int) -> NDArray[Any]:
     return _as_array(tsne, Z / np.abs(Z).max())
 
 
-def _as_array(transformer: Any, X: Any) -> Any:
+def _as_array(transformer: BaseEstimator, X: UserData) -> UserData:
     """``fit_transform``, whatever container the user has set scikit-learn to return."""
     return transformer.set_output(transform="default").fit_transform(X)
 
 
-def _numeric_input(X: Any, first_step: Any) -> Any:
+def _numeric_input(X: UserData, first_step: BaseEstimator) -> UserData:
     """The model's input as a matrix of finite numbers, without the columns that name the groups."""
     if np.ndim(X) == 1:
         raise ValueError("X has no columns to map. Pass a dict of estimators, to map their embeddings only.")
@@ -242,7 +250,7 @@ def _numeric_input(X: Any, first_step: Any) -> Any:
     return sparse.hstack([_encode(column) for column in columns], format="csr")
 
 
-def _encode(column: pd.Series) -> Any:
+def _encode(column: pd.Series) -> sparse.csr_array:
     if column.dtype.kind in "biuf":
         numbers = column.astype(float)
         return sparse.csr_array(scale(numbers.fillna(numbers.mean()).fillna(0).to_numpy()[:, None]))

@@ -1,18 +1,25 @@
 """One latent of a sparse autoencoder, by group."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from ..._data import read_sample
+from ..._data import Floats, Label, UserData, read_sample
 from ..._report import MAX_LEGEND
 from ..._validation import check_number
 from ...metrics._embedding import unwrap
 from .._names import group_names
-from ._shared import add_legend, axes_or_new, colours, literal
+from ._shared import LegendEntry, axes_or_new, colours, legend_above, literal
 
-_TOP = 0.58  # the share of the axes' height that the histograms keep below the words
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: The histograms keep this share of the axes' height, below the words.
+_TOP = 0.58
+#: This many upright words fit side by side.
+_WORDS_ACROSS = 30
 
 
 class LatentActivationDisplay:
@@ -51,9 +58,9 @@ class LatentActivationDisplay:
 
     def __init__(
         self,
-        activations: Mapping[Any, Any],
+        activations: Mapping[Label, Floats],
         *,
-        words: Mapping[Any, float] | None = None,
+        words: Mapping[Label, float] | None = None,
         neutral: float | None = None,
         latent: int | None = None,
     ) -> None:
@@ -65,14 +72,14 @@ class LatentActivationDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: BaseEstimator,
+        X: UserData,
         *,
-        sensitive_features: Any,
+        sensitive_features: UserData,
         missing_groups: str = "error",
-        words: Mapping[Any, Any] | None = None,
+        words: Mapping[Label, UserData] | None = None,
         latent: int | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Plot a latent of a fitted :class:`~sklearn_fairsift.SAENeutralizer`.
 
@@ -128,7 +135,7 @@ class LatentActivationDisplay:
             marked = dict(zip(words, estimator.activations(list(words.values()))[:, latent], strict=True))
         return cls(by_group, words=marked, neutral=neutral.get(latent), latent=latent).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw the display.
 
         Parameters
@@ -141,27 +148,28 @@ class LatentActivationDisplay:
         LatentActivationDisplay
             This display.
         """
-        is_new, ax = ax is None, axes_or_new(ax, (8, 4.2))
+        is_new = ax is None
+        ax = axes_or_new(ax, (8, 4.2))
         edges = np.histogram_bin_edges(np.concatenate(list(self.activations.values())), bins=30)
         self.histograms_ = [
             ax.stairs(np.histogram(values, edges)[0] / len(values), edges, fill=True, alpha=0.5, color=colour)
             for values, colour in zip(self.activations.values(), colours(len(self.activations)), strict=True)
         ]
-        handles, labels = list(self.histograms_), list(self.activations)
+        legend: list[LegendEntry] = list(zip(self.histograms_, self.activations, strict=True))
         if self.neutral is not None:
-            handles.append(ax.axvline(self.neutral, ymax=_TOP, color="black", linestyle="--"))
-            labels.append("neutral")
+            legend.append((ax.axvline(self.neutral, ymax=_TOP, color="black", linestyle="--"), "neutral"))
         if self.words:
             _mark(ax, self.words)
         if len(self.activations) <= MAX_LEGEND:
-            add_legend(ax, handles, labels, above=True, resize=is_new)
+            legend_above(ax, legend, resize=is_new)
         which = "" if self.latent is None else f" of latent {self.latent}"
         ax.set(xlabel=f"Activation{which}", ylabel="Share of the group")
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self
 
 
-def _mark(ax: Any, words: Mapping[Any, float]) -> None:
+def _mark(ax: "Axes", words: Mapping[Label, float]) -> None:
     """A line for each word, and its name above the histograms, moved sideways where names would collide."""
     names = sorted(words, key=words.__getitem__)
     values = np.array([words[name] for name in names], dtype=float)
@@ -169,14 +177,21 @@ def _mark(ax: Any, words: Mapping[Any, float]) -> None:
         ax.axvline(value, ymax=_TOP, color="0.3", linewidth=0.8)
     ax.set_ylim(0, ax.get_ylim()[1] / _TOP)
     left, right = ax.get_xlim()
-    steps = np.arange(len(names)) * (right - left) / max(30, len(names) + 1)
+    steps = np.arange(len(names)) * (right - left) / max(_WORDS_ACROSS, len(names) + 1)
     pushed_right = np.maximum.accumulate(values - steps)
     pushed_left = np.minimum.accumulate((values - steps)[::-1])[::-1]
     margin = (right - left) / 60
     spots = np.clip((pushed_right + pushed_left) / 2, left + margin, right - margin - steps[-1]) + steps
-    coordinates, leader = ax.get_xaxis_transform(), {"color": "0.3", "linewidth": 0.8, "scalex": False}
+    coordinates = ax.get_xaxis_transform()
     for name, value, spot in zip(names, values, spots, strict=True):
-        ax.plot([value, spot], [_TOP, _TOP + 0.04], transform=coordinates, **leader)
+        ax.plot(
+            [value, spot],
+            [_TOP, _TOP + 0.04],
+            transform=coordinates,
+            color="0.3",
+            linewidth=0.8,
+            scalex=False,
+        )
         ax.text(
             spot,
             _TOP + 0.05,

@@ -1,12 +1,15 @@
 """Bars for the columns that stand in for the groups."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
 from ..._validation import check_number
-from ._shared import add_legend, axes_or_new, colours, wrapped
+from ._shared import axes_or_new, colours, legend_above, wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _BARS = {"alone": "alone", "beyond": "beyond the other columns"}
 
@@ -41,7 +44,7 @@ class ProxyDisplay:
     def __init__(self, proxies: pd.DataFrame) -> None:
         self.proxies = proxies
 
-    def plot(self, ax: Any = None, *, max_columns: int = 20) -> Self:
+    def plot(self, ax: "Axes | None" = None, *, max_columns: int = 20) -> Self:
         """Draw the display.
 
         Parameters
@@ -58,15 +61,18 @@ class ProxyDisplay:
         """
         check_number("max_columns", max_columns, low=1, integer=True)
         table = self.proxies.dropna(subset="alone").head(max_columns)
-        names, heights = [wrapped(name) for name in table.index], np.arange(len(table))
+        names = [wrapped(name) for name in table.index]
+        heights = np.arange(len(table))
         n_lines = max(2, *(name.count("\n") + 1 for name in names))
-        is_new, ax = ax is None, axes_or_new(ax, (7, 1.2 + 0.18 * n_lines * len(table)))
+        is_new = ax is None
+        ax = axes_or_new(ax, (7, 1.2 + 0.18 * n_lines * len(table)))
         self.bars_ = {
             column: ax.barh(heights + shift, table[column], 0.4, xerr=table[f"{column}_error"], color=colour)
             for column, shift, colour in zip(_BARS, (-0.2, 0.2), colours(2), strict=True)
         }
         ax.set_yticks(heights, names)
         ax.set(xlim=(0, None), ylim=(len(table) - 0.5, -0.5), xlabel="Information about the groups (nats)")
-        add_legend(ax, list(self.bars_.values()), list(_BARS.values()), above=True, resize=is_new)
-        self.ax_, self.figure_ = ax, ax.figure
+        legend_above(ax, [(self.bars_[column], name) for column, name in _BARS.items()], resize=is_new)
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self

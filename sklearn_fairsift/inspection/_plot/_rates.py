@@ -1,24 +1,31 @@
 """Error rates by group, for one model or several."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
 from ..._criteria import EQUALIZED_ODDS
-from ..._data import SMALL_CELL
+from ..._data import SMALL_CELL, Floats, Label, UserData
 from ..._stats import largest_gap
 from ..._validation import draw_seed
 from ...metrics._embedding import predict_with_groups
 from .._audit_data import AuditData
 from .._evaluation import evaluate
-from .._names import RATE_NAMES, group_name
+from .._names import RATE_NAMES, RESTS_ON, group_name
 from .._options import AuditOptions
 from .._reading import read_candidates
-from ._shared import add_legend, axes_or_new, by_name, colours, literal, wrapped
+from ._shared import axes_or_new, by_name, colours, legend_above, literal, wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.container import ErrorbarContainer
+    from matplotlib.typing import ColorType
 
 _MARKERS = {"tpr": "o", "fpr": "s"}
+#: With hundreds of groups, a taller figure could not be saved.
+_MAX_INCHES = 60
 
 
 class GroupRatesDisplay:
@@ -53,24 +60,24 @@ class GroupRatesDisplay:
     [1.0, 0.5]
     """
 
-    def __init__(self, tables: Mapping[Any, pd.DataFrame], *, pos_label: Any = None) -> None:
+    def __init__(self, tables: Mapping[Label, pd.DataFrame], *, pos_label: Label = None) -> None:
         self.tables = tables
         self.pos_label = pos_label
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
-        y: Any,
+        estimator: UserData,
+        X: UserData,
+        y: UserData,
         *,
-        sensitive_features: Any = None,
-        pos_label: Any = None,
-        random_state: Any = None,
-        ax: Any = None,
-        group_probabilities: Any = None,
-        sample_weight: Any = None,
-        clusters: Any = None,
+        sensitive_features: UserData = None,
+        pos_label: Label = None,
+        random_state: int | np.random.RandomState | None = None,
+        ax: "Axes | None" = None,
+        group_probabilities: UserData = None,
+        sample_weight: UserData = None,
+        clusters: UserData = None,
         missing_groups: str = "error",
     ) -> Self:
         """Plot the rates of fitted classifiers.
@@ -120,15 +127,15 @@ class GroupRatesDisplay:
     @classmethod
     def from_predictions(
         cls,
-        y_true: Any,
-        y_pred: Any,
+        y_true: UserData,
+        y_pred: UserData,
         *,
-        sensitive_features: Any = None,
-        pos_label: Any = None,
-        ax: Any = None,
-        group_probabilities: Any = None,
-        sample_weight: Any = None,
-        clusters: Any = None,
+        sensitive_features: UserData = None,
+        pos_label: Label = None,
+        ax: "Axes | None" = None,
+        group_probabilities: UserData = None,
+        sample_weight: UserData = None,
+        clusters: UserData = None,
         missing_groups: str = "error",
     ) -> Self:
         """Plot the rates of predictions.
@@ -167,7 +174,7 @@ class GroupRatesDisplay:
         return cls._from_candidates(candidates, pos_label).plot(ax)
 
     @classmethod
-    def _from_candidates(cls, candidates: Mapping[Any, AuditData], pos_label: Any) -> Self:
+    def _from_candidates(cls, candidates: Mapping[Label, AuditData], pos_label: Label) -> Self:
         tables = {}
         for name, data in candidates.items():
             options = AuditOptions(constraint=EQUALIZED_ODDS.name, pos_label=pos_label)
@@ -176,7 +183,7 @@ class GroupRatesDisplay:
             pos_label = report.pos_label  # the first model's class serves the others
         return cls(tables, pos_label=pos_label)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw the display.
 
         Parameters
@@ -189,29 +196,35 @@ class GroupRatesDisplay:
         GroupRatesDisplay
             This display.
         """
-        index, n_models = next(iter(self.tables.values())).index, len(self.tables)
-        names, is_new = [wrapped(group_name(label, index.names)) for label in index], ax is None
+        index = next(iter(self.tables.values())).index
+        names = [wrapped(group_name(label, index.names)) for label in index]
+        n_models = len(self.tables)
         n_lines = max(n_models, *(name.count("\n") + 1 for name in names))
-        ax = axes_or_new(ax, (7.5, min(1.3 + len(index) * (0.15 + 0.2 * n_lines), 60)))
-        self.errorbars_, legend = {}, []
+        is_new = ax is None
+        ax = axes_or_new(ax, (7.5, min(1.3 + len(index) * (0.15 + 0.2 * n_lines), _MAX_INCHES)))
+        self.errorbars_ = {}
+        legend = []
         for position, (name, colour) in enumerate(zip(self.tables, colours(n_models), strict=True)):
             table = self.tables[name]
             heights = np.arange(len(index)) + 0.6 * (position - (n_models - 1) / 2) / n_models
             for kind, shift in zip(_MARKERS, (-0.03, 0.03), strict=True):  # two intervals may overlap
                 self.errorbars_[name, kind] = _draw_rates(ax, table, kind, heights + shift, colour)
             gap = _draw_gap(ax, table, colour)
-            legend.append((*ax.plot([], [], color=colour, linewidth=4), f"{name}: gap {gap:.3f}"))
+            (swatch,) = ax.plot([], [], color=colour, linewidth=4)
+            legend.append((swatch, f"{name}: gap {gap:.3f}"))
         for kind, marker in _MARKERS.items():
-            legend.append((*ax.plot([], [], marker, color="0.3"), RATE_NAMES[kind]))
+            (swatch,) = ax.plot([], [], marker, color="0.3")
+            legend.append((swatch, RATE_NAMES[kind]))
         ax.set_yticks(range(len(index)), names)
-        add_legend(ax, *zip(*legend, strict=True), above=True, resize=is_new)
+        legend_above(ax, legend, resize=is_new)
         of_class = "" if self.pos_label is None else f" of class {literal(self.pos_label)}"
         ax.set(xlim=(-0.02, 1.02), ylim=(len(index) - 0.5, -0.5), xlabel=f"Rate{of_class}, with 95% interval")
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self
 
 
-def _draw_gap(ax: Any, table: pd.DataFrame, colour: Any) -> float:
+def _draw_gap(ax: "Axes", table: pd.DataFrame, colour: "ColorType") -> float:
     rates = table[list(_MARKERS)].to_numpy().T
     spreads = np.array([largest_gap(row[None]) for row in rates])
     if np.isnan(spreads).all():
@@ -222,10 +235,12 @@ def _draw_gap(ax: Any, table: pd.DataFrame, colour: Any) -> float:
     return float(np.nanmax(spreads))
 
 
-def _draw_rates(ax: Any, table: pd.DataFrame, kind: str, heights: Any, colour: Any) -> Any:
+def _draw_rates(
+    ax: "Axes", table: pd.DataFrame, kind: str, heights: Floats, colour: "ColorType"
+) -> "ErrorbarContainer":
     rates = table[kind]
     margins = [rates - table[f"{kind}_low"], table[f"{kind}_high"] - rates]
     bars = ax.errorbar(rates, heights, xerr=margins, fmt=_MARKERS[kind], color=colour, markersize=5)
-    small = table["positives" if kind == "tpr" else "negatives"].to_numpy() < SMALL_CELL
+    small = table[RESTS_ON[kind]].to_numpy() < SMALL_CELL
     ax.plot(rates[small], heights[small], _MARKERS[kind], color=colour, markerfacecolor="white", zorder=3)
     return bars

@@ -2,17 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from textwrap import wrap
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
+from ..._data import AnyArray, Label, UserData
 from ..._report import printable
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.container import Container
+    from matplotlib.typing import ColorType
 
 #: Names are wrapped at this many letters, so that two fit side by side above a plot.
 LABEL_WIDTH = 32
 
+#: What was drawn, and its name.
+LegendEntry: TypeAlias = tuple["Artist | Container", object]
 
-def pyplot() -> Any:
+
+def pyplot() -> ModuleType:
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
@@ -20,14 +31,16 @@ def pyplot() -> Any:
     return plt
 
 
-def axes_or_new(ax: Any, size: tuple[float, float]) -> Any:
-    return pyplot().subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+def axes_or_new(ax: "Axes | None", size: tuple[float, float]) -> "Axes":
+    if ax is not None:
+        return ax
+    return pyplot().figure(figsize=size, layout="constrained").add_subplot()
 
 
-def panels_or_new(ax: Any, n_rows: int, n_columns: int, *, height: float) -> Any:
+def panels_or_new(ax: UserData, n_rows: int, n_columns: int, *, height: float) -> AnyArray:
     """A flat array of Axes."""
     if ax is None:
-        size = 4 * n_columns + 0.3, height * n_rows
+        size = (4 * n_columns + 0.3, height * n_rows)
         _, ax = pyplot().subplots(n_rows, n_columns, figsize=size, layout="constrained")
     if np.size(ax) != n_rows * n_columns:
         raise ValueError(
@@ -36,44 +49,58 @@ def panels_or_new(ax: Any, n_rows: int, n_columns: int, *, height: float) -> Any
     return np.ravel(ax)
 
 
-def literal(text: Any) -> str:
+def literal(text: object) -> str:
     """Text that matplotlib draws as it is, and does not take for a formula."""
     return printable(text).replace("$", r"\$")
 
 
-def wrapped(text: Any) -> str:
+def wrapped(text: object) -> str:
     """Literal text on lines of at most ``LABEL_WIDTH`` letters. Nothing is cut."""
     return "\n".join(map(literal, wrap(printable(text), LABEL_WIDTH)))
 
 
-def add_legend(ax: Any, handles: Sequence[Any], names: Sequence[Any], *, above: bool, resize: bool) -> None:
-    """A legend above the axes or beside them. ``resize`` enlarges the figure to make room for it."""
-    labels = [wrapped(name) for name in names]
-    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    if above:
-        n_columns = 4 if max(map(len, labels)) <= LABEL_WIDTH / 3 else 2
-        place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": n_columns}
-    legend = ax.legend(handles, labels, frameon=False, **place)
+def legend_above(ax: "Axes", entries: Sequence[LegendEntry], *, resize: bool) -> None:
+    """``resize`` enlarges the figure to make room for the legend."""
+    is_short = all(len(wrapped(name)) <= LABEL_WIDTH / 3 for _, name in entries)
+    width, height = _legend(ax, entries, "lower center", (0.5, 1), n_columns=4 if is_short else 2)
     if resize:
-        figure = ax.figure
-        (width, height), (across, down) = (
-            figure.get_size_inches(),
-            legend.get_window_extent().size / figure.dpi,
-        )
-        if above:
-            margin = ax.yaxis.get_tightbbox().width / figure.dpi
-            figure.set_size_inches(max(width, across + margin + 0.5), height + down)
-        else:
-            figure.set_size_inches(width + across, max(height, down + 1))
+        figure = ax.get_figure(root=True)
+        labels = ax.yaxis.get_tightbbox()
+        assert figure is not None and labels is not None
+        figure.set_figwidth(max(figure.get_figwidth(), width + labels.width / figure.dpi + 0.5))
+        figure.set_figheight(figure.get_figheight() + height)
 
 
-def colours(n: int) -> list[Any]:
+def legend_beside(ax: "Axes", entries: Sequence[LegendEntry], *, resize: bool) -> None:
+    width, height = _legend(ax, entries, "upper left", (1, 1))
+    if resize:
+        figure = ax.get_figure(root=True)
+        assert figure is not None
+        figure.set_figwidth(figure.get_figwidth() + width)
+        figure.set_figheight(max(figure.get_figheight(), height + 1))
+
+
+def _legend(
+    ax: "Axes",
+    entries: Sequence[LegendEntry],
+    corner: Literal["lower center", "upper left"],
+    anchor: tuple[float, float],
+    n_columns: int = 1,
+) -> AnyArray:
+    """Add a legend, and give its size in inches."""
+    handles = [handle for handle, _ in entries]
+    labels = [wrapped(name) for _, name in entries]
+    legend = ax.legend(handles, labels, frameon=False, loc=corner, bbox_to_anchor=anchor, ncols=n_columns)
+    return np.array(legend.get_window_extent().size) / ax.figure.dpi
+
+
+def colours(n: int) -> list["ColorType"]:
     """``n`` distinct colours: the style's own while they last."""
     cycle = pyplot().rcParams["axes.prop_cycle"].by_key().get("color", [])
     return cycle[:n] if n <= len(cycle) else list(pyplot().get_cmap("turbo")(np.linspace(0, 1, n)))
 
 
-def by_name(items: Any, argument: str, default: str) -> Mapping[Any, Any]:
+def by_name(items: UserData, argument: str, default: str) -> Mapping[Label, UserData]:
     """A dict of things to compare as it is, and one thing as a dict."""
     if isinstance(items, Mapping) and not items:
         raise ValueError(f"{argument} is an empty dict, so there is nothing to plot.")

@@ -1,15 +1,20 @@
 """The segments in which a gap is larger than elsewhere."""
 
 from textwrap import wrap
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
 from ..._report import printable
-from ._shared import add_legend, axes_or_new, literal
+from ._shared import axes_or_new, legend_above, literal
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: A segment is wrapped at this many letters, and cut after this many lines.
 _WIDTH = 48
+_MAX_LINES = 6
 
 
 class SubgroupDisplay:
@@ -44,7 +49,7 @@ class SubgroupDisplay:
     def __init__(self, subgroups: pd.DataFrame) -> None:
         self.subgroups = subgroups
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw the display.
 
         Parameters
@@ -57,12 +62,18 @@ class SubgroupDisplay:
         SubgroupDisplay
             This display.
         """
-        table, heights = self.subgroups, np.arange(len(self.subgroups))
+        table = self.subgroups
+        heights = np.arange(len(table))
         names = [
-            [*wrap(printable(segment), _WIDTH, break_on_hyphens=False), f"{count:,} rows"]
+            [
+                *wrap(printable(segment), _WIDTH, break_on_hyphens=False, max_lines=_MAX_LINES),
+                f"{count:,} rows",
+            ]
             for segment, count in zip(table["segment"], table["count"], strict=True)
         ]
-        is_new, ax = ax is None, axes_or_new(ax, (9.5, 1.1 + len(table) * 0.22 * max([3, *map(len, names)])))
+        is_new = ax is None
+        n_lines = max([3, *map(len, names)])
+        ax = axes_or_new(ax, (9.5, 1.1 + 0.22 * n_lines * len(table)))
         margins = [table["gap"] - table["low"], table["high"] - table["gap"]]
         self.errorbars_ = ax.errorbar(table["gap"], heights, xerr=margins, fmt="o")
         (elsewhere,) = ax.plot(table["gap_elsewhere"], heights, "D", color="0.4", fillstyle="none")
@@ -78,7 +89,8 @@ class SubgroupDisplay:
             ax.set_axis_off()
         else:
             ax.axvline(0, color="0.85", linewidth=1, zorder=0)
-            labels = ["in the segment (95% interval)", "in the other rows"]
-            add_legend(ax, [self.errorbars_, elsewhere], labels, above=True, resize=is_new)
-        self.ax_, self.figure_ = ax, ax.figure
+            inside = (self.errorbars_, "in the segment (95% interval)")
+            legend_above(ax, [inside, (elsewhere, "in the other rows")], resize=is_new)
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self

@@ -1,15 +1,23 @@
 """Accuracy against the gap, over a search or over an adjuster's tolerances."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from ..._data import UserData
 from ..._report import MAX_LEGEND
 from ...metrics._search_results import accuracy_and_gap
+from .._names import capitalised
 from ._shared import axes_or_new, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.transforms import Bbox
 
 #: The columns that a ``front_`` may be scored by. The first that it has is drawn.
 _SCORE_NAMES = {"auc": "AUC", "r2": "R²", "accuracy": "accuracy", "balanced_accuracy": "balanced accuracy"}
@@ -61,8 +69,8 @@ class TradeoffDisplay:
 
     def __init__(
         self,
-        scores: Any,
-        gaps: Any,
+        scores: ArrayLike,
+        gaps: ArrayLike,
         *,
         labels: Sequence[str] | None = None,
         chosen: int | None = None,
@@ -82,7 +90,12 @@ class TradeoffDisplay:
 
     @classmethod
     def from_estimator(
-        cls, search: Any, *, accuracy: str = "accuracy", fairness: str = "fairness", ax: Any = None
+        cls,
+        search: BaseEstimator,
+        *,
+        accuracy: str = "accuracy",
+        fairness: str = "fairness",
+        ax: "Axes | None" = None,
     ) -> Self:
         """Plot a fitted search or adjuster, with what it chose and the limit that it chose by.
 
@@ -106,18 +119,24 @@ class TradeoffDisplay:
         """
         last = search[-1] if isinstance(search, Pipeline) else search
         if hasattr(last, "front_"):
-            return cls._read_front(last).plot(ax)
+            return cls._from_front(last).plot(ax)
         message = "TradeoffDisplay needs a fitted search or adjuster; got %(name)s."
         check_is_fitted(search, "cv_results_", msg=message)
-        display = cls._read(search.cv_results_, accuracy, fairness)
+        display = cls._from_results(search.cv_results_, accuracy, fairness)
         display.chosen = getattr(search, "best_index_", None)
         if getattr(search.refit, "fairness", None) == fairness:
-            display.max_gap, display.min_ratio = search.refit.max_gap, search.refit.min_ratio
+            display.max_gap = search.refit.max_gap
+            display.min_ratio = search.refit.min_ratio
         return display.plot(ax)
 
     @classmethod
     def from_cv_results(
-        cls, cv_results: Any, *, accuracy: str = "accuracy", fairness: str = "fairness", ax: Any = None
+        cls,
+        cv_results: UserData,
+        *,
+        accuracy: str = "accuracy",
+        fairness: str = "fairness",
+        ax: "Axes | None" = None,
     ) -> Self:
         """Plot the results of a search.
 
@@ -135,20 +154,20 @@ class TradeoffDisplay:
         TradeoffDisplay
             The drawn display.
         """
-        return cls._read(cv_results, accuracy, fairness).plot(ax)
+        return cls._from_results(cv_results, accuracy, fairness).plot(ax)
 
     @classmethod
-    def _read(cls, cv_results: Any, accuracy: str, fairness: str) -> Self:
+    def _from_results(cls, cv_results: UserData, accuracy: str, fairness: str) -> Self:
         labels = _describe(list(cv_results["params"])) if "params" in cv_results else None
-        by_ratio = bool(
-            np.any(np.asarray(cv_results.get(f"mean_test_{fairness}", 0)) > 0)
-        )  # gaps are negated
+        # A scorer negates a gap, so positive scores are ratios.
+        by_ratio = bool(np.any(np.asarray(cv_results.get(f"mean_test_{fairness}", 0)) > 0))
         figures = accuracy_and_gap(cv_results, accuracy, fairness, is_ratio=by_ratio)
         return cls(*figures, labels=labels, score_name=accuracy, by_ratio=by_ratio)
 
     @classmethod
-    def _read_front(cls, model: Any) -> Self:
-        front, min_ratio = model.front_, getattr(model, "min_ratio", None)
+    def _from_front(cls, model: BaseEstimator) -> Self:
+        front = model.front_
+        min_ratio = getattr(model, "min_ratio", None)
         by_ratio = min_ratio is not None
         if (score := next((column for column in _SCORE_NAMES if column in front), None)) is None:
             raise ValueError(f"The front_ of this {type(model).__name__} has no score to plot. Fit it again.")
@@ -166,7 +185,7 @@ class TradeoffDisplay:
             min_ratio=min_ratio,
         )
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw the display.
 
         Parameters
@@ -179,18 +198,22 @@ class TradeoffDisplay:
         TradeoffDisplay
             This display.
         """
-        scores, gaps = np.asarray(self.scores, dtype=float), np.asarray(self.gaps, dtype=float)
+        scores = np.asarray(self.scores, dtype=float)
+        gaps = np.asarray(self.gaps, dtype=float)
         drawn = np.flatnonzero(np.isfinite(scores) & np.isfinite(gaps))
-        order = drawn[np.lexsort((-scores[drawn], -gaps[drawn] if self.by_ratio else gaps[drawn]))]
-        best_so_far = np.maximum.accumulate(np.r_[-np.inf, scores[order]])[:-1]
-        self.front_ = front = order[scores[order] > best_so_far]
+        unfairness = -gaps if self.by_ratio else gaps
+        order = drawn[np.lexsort((-scores[drawn], unfairness[drawn]))]
+        best_of_fairer = np.maximum.accumulate(np.r_[-np.inf, scores[order]])[:-1]
+        front = order[scores[order] > best_of_fairer]
+        self.front_ = front
 
         ax = axes_or_new(ax, (7, 4.5))
         self.scatter_ = ax.scatter(gaps[drawn], scores[drawn], color="0.6", label="candidate")
         (self.line_,) = ax.plot(gaps[front], scores[front], "o-", drawstyle="steps-post", label="front")
         if self.chosen is not None:
-            point = gaps[self.chosen], scores[self.chosen]
-            ax.plot(*point, "o", color="C1", markersize=14, fillstyle="none", mew=2, label="chosen")
+            x = gaps[self.chosen]
+            y = scores[self.chosen]
+            ax.plot(x, y, "o", color="C1", markersize=14, fillstyle="none", mew=2, label="chosen")
         if (limit := self.min_ratio if self.by_ratio else self.max_gap) is not None:
             ax.axvline(limit, color="0.4", linestyle=":", label=f"limit of {limit:g}")
         ax.margins(0.2)
@@ -198,17 +221,18 @@ class TradeoffDisplay:
         ax.set(
             xlim=(None if self.by_ratio else 0, None),
             xlabel=xlabel,
-            ylabel=literal(self.score_name[:1].upper() + self.score_name[1:]),
+            ylabel=literal(capitalised(self.score_name)),
         )
         if self.labels is not None:
             named = order if len(order) <= MAX_LEGEND else front
             _annotate(ax, [(self.labels[i], (gaps[i], scores[i])) for i in named if self.labels[i]])
         ax.legend()
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self
 
 
-def _describe(candidates: Sequence[Mapping[str, Any]]) -> list[str]:
+def _describe(candidates: Sequence[Mapping[str, object]]) -> list[str]:
     """Each candidate by the parameters that vary, without their steps' names where that is unambiguous."""
     keys = list(dict.fromkeys(key for candidate in candidates for key in candidate))
     keys = [key for key in keys if len({repr(candidate.get(key)) for candidate in candidates}) > 1]
@@ -224,9 +248,9 @@ def _describe(candidates: Sequence[Mapping[str, Any]]) -> list[str]:
     ]
 
 
-def _annotate(ax: Any, points: Sequence[tuple[str, tuple[float, float]]]) -> None:
+def _annotate(ax: "Axes", points: Sequence[tuple[str, tuple[float, float]]]) -> None:
     """Name each point, in the first place around it that is inside the axes and clear of what is there."""
-    taken: list[Any] = []
+    taken: list[Bbox] = []
     dots = ax.transData.transform([point for _, point in points])
     places = [(x, y) for y in (9, -9, 20, -20, 31, -31) for x in (8, -8)]
     for label, point in points:
