@@ -11,8 +11,8 @@ from ._columns import as_array as as_array
 from ._columns import as_column as as_column
 from ._columns import columns_of as columns_of
 from ._columns import is_frame as is_frame
-from ._controls import common_values as common_values
 from ._controls import declare_controls as declare_controls
+from ._controls import possible_codes as possible_codes
 from ._dask import with_known_shape as with_known_shape
 from ._dates import local_months as local_months
 from ._dates import time_kind as time_kind

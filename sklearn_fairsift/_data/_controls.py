@@ -16,7 +16,7 @@ from .._validation import listing
 from ._columns import Column, ColumnError
 from ._groups import MAX_GROUPS, is_continuous
 from ._levels import MAX_NUMERIC_LEVELS, cross_codes
-from ._outliers import find_sentinels
+from ._outliers import MAX_SENTINELS, MIN_ORDINARY_VALUES, find_sentinels
 from ._typed import (
     PLAIN,
     UNSTATED,
@@ -27,7 +27,7 @@ from ._typed import (
     read_quantities,
     to_numbers,
 )
-from ._typing import Codes, Floats
+from ._typing import Codes, Floats, Mask
 
 #: A level with fewer rows than this often holds only one group, which leaves its rows uncompared.
 _MIN_LEVEL_ROWS = 5
@@ -87,19 +87,32 @@ def declare_controls(
     return declared
 
 
-def common_values(column: Column, row_counts: Floats | None = None) -> Codes | None:
-    """For a control that enters as a number and may yet hold codes, a level for each value that has rows.
+def possible_codes(column: Column, numbers: Floats, row_counts: Floats | None = None) -> Codes | None:
+    """For a control that enters as a number, a level for each recurring value that may yet be a code.
 
-    The rare values share one more. With a term for each level beside the number's, a regression is right for
-    a quantity and for the common codes alike. None if the column is surely a quantity.
+    Whole numbers may all be codes, and so may a value that stands apart at either end, such as 99. The other
+    values share one more level. With a term for each level beside the number's, a regression is right for a
+    quantity and for those codes alike. None if there are none.
     """
-    if column.declared == "numeric" or not holds_numbers(column):
-        return None
-    codes, values = column.distinct()
-    is_common = np.bincount(codes, row_counts) >= _MIN_LEVEL_ROWS
-    if (np.asarray(values) % 1 > 0).any() or not 0 < is_common.sum() <= MAX_GROUPS:
-        return None
-    return np.where(is_common, is_common.cumsum(), 0)[codes]
+    values, codes = np.unique(numbers, return_inverse=True)
+    counts = np.bincount(codes, row_counts)
+    is_common = counts >= _MIN_LEVEL_ROWS
+    if column.declared == "numeric" or not holds_numbers(column) or (values % 1).any():
+        is_code = is_common & _stands_apart(values)
+    else:
+        is_code = counts > 1 if _recur_as_codes_do(codes, row_counts) else is_common
+    return np.where(is_code, is_code.cumsum(), 0)[codes] if is_code.any() else None
+
+
+def _stands_apart(values: Floats) -> Mask:
+    """Which of the outermost values, in order, lie past a gap of over twice any that is further in."""
+    gaps = np.diff(values)
+    inner_gaps = gaps[MAX_SENTINELS:-MAX_SENTINELS]
+    is_apart = np.zeros(len(values), dtype=bool)
+    if len(inner_gaps) >= MIN_ORDINARY_VALUES:
+        for position in np.flatnonzero(gaps > 2 * inner_gaps.max()) + 1:
+            is_apart[slice(position) if position <= MAX_SENTINELS else slice(position, None)] = True
+    return is_apart
 
 
 def _quantity_format(column: Column, conventions: Conventions) -> ColumnFormat | None:
@@ -127,7 +140,11 @@ def _quantity_format(column: Column, conventions: Conventions) -> ColumnFormat |
 
 def _refuse_sentinels(column: Column, numbers: Floats) -> None:
     """As numbers they would flatten the control's slope, and as a level they would leave rows unadjusted."""
-    sentinels = find_sentinels(numbers)
+    values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    # Surveys write a missing quantity as -1 or -9, which may lie near the real ones.
+    is_negative_code = (values < 0) & (values % 1 == 0) & (counts >= _MIN_LEVEL_ROWS) & _stands_apart(values)
+    is_usual_zero = (values == 0) & (counts > len(numbers) / 2)
+    sentinels = values[is_negative_code | (np.isin(values, find_sentinels(values)) & ~is_usual_zero)]
     if len(sentinels):
         is_sentinel = np.isin(numbers, sentinels)
         raise ColumnError(
@@ -144,6 +161,10 @@ def _has_rows(levels: Codes, row_counts: Floats | None) -> bool:
     return _share_in_small_levels(levels, row_counts) <= _MAX_SHARE_IN_SMALL_LEVELS
 
 
+def _recur_as_codes_do(levels: Codes, row_counts: Floats | None) -> bool:
+    return _share_in_small_levels(levels, row_counts) <= 0.5
+
+
 def _share_in_small_levels(levels: Codes, row_counts: Floats | None) -> float:
     sizes = np.bincount(levels, row_counts)
     return sizes[sizes < _MIN_LEVEL_ROWS].sum() / sizes.sum()
@@ -157,6 +178,6 @@ def _may_be_codes(column: Column, numbers: Floats, row_counts: Floats | None, *,
     if not is_text:
         return False
     codes, values = column.distinct()
-    if _share_in_small_levels(codes + 1, row_counts) > 0.5:  # codes would recur
+    if not _recur_as_codes_do(codes + 1, row_counts):
         return False
     return not is_from_file or any(_TRAILING_ZERO.search(str(value)) for value in values)

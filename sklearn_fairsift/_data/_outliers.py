@@ -70,15 +70,13 @@ def outlier_limits(block: AnyArray, tail: Tail = FAR_TAIL) -> OutlierLimits:
 
 
 def find_sentinels(values: Floats) -> Floats:
-    """The distinct sentinels of one column, if they dominate its standard deviation. NaN is skipped."""
-    values = values[np.isfinite(values)]
-    if len(values) <= MIN_ORDINARY_VALUES:
-        return values[:0]
-    median = np.median(values)
-    ordered = values[np.abs(values - median).argsort()]
-    is_sentinel = np.append(False, _past_a_gap(ordered[:, None] - median))
-    dominate = ordered.std() > _MAX_STD_INFLATION * ordered[~is_sentinel].std()
-    return np.unique(ordered[is_sentinel & dominate])
+    """The values of one column that lie past a wide gap, however many rows have them. NaN is skipped."""
+    distinct = np.unique(values[np.isfinite(values)])
+    if len(distinct) <= MIN_ORDINARY_VALUES:
+        return distinct[:0]
+    median = np.median(distinct)
+    ordered = distinct[np.abs(distinct - median).argsort()]
+    return np.sort(ordered[1:][_past_a_gap(ordered[:, None] - median).ravel()])
 
 
 def dead_columns(spreads: Floats) -> Mask:

@@ -1,5 +1,6 @@
 """Groups compared at like values of legitimate factors, by standardisation or by regression."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from .._data import UNKNOWN, Codes, Floats, Label, Mask
-from ._arrays import divide_or_nan, sum_by
+from ._arrays import divide_or_nan, divide_or_zero, sum_by
 from ._definitions import RateDefinitions
 from ._disparity import Disparity, Exclusion
+from ._intervals import TAIL
 from ._least_squares import least_squares_means
 from ._rates import Rates, group_rates, student_factor
 from ._standardisation import standardised_rates
@@ -67,8 +69,7 @@ def adjusted_rates(
     levels = controls.crossed()
     unmatched = _unmatched(rows, levels)
     if controls.numbers:
-        factors = [*levels, *controls.fixed_effects.values()]
-        rates = _linear_probability_rates(rows, definitions, factors, list(controls.numbers.values()))
+        rates = _linear_probability_rates(rows, definitions, controls)
         disparity = Disparity.from_rates([rates], exclusion.excuses(rows), exclusion.min_cell_size)
         return AdjustedRates(disparity, disparity, unmatched)
     [strata] = levels
@@ -81,41 +82,74 @@ def adjusted_rates(
 def adjusted_means(rows: ContingencyTable, values: Floats, controls: Controls) -> tuple[Rates, Floats]:
     """The same for a continuous variable, with a linear term for each control. Also the unmatched samples."""
     levels = list(controls.levels.values())
-    design = _design_matrix(
-        rows, [*levels, *controls.fixed_effects.values()], list(controls.numbers.values())
-    )
-    return least_squares_means(rows, design, values, np.ones(len(rows))), _unmatched(rows, levels)
+    design, absorbed = _design(rows, levels, controls.fixed_effects.values(), list(controls.numbers.values()))
+    return least_squares_means(rows, design, absorbed, values, np.ones(len(rows))), _unmatched(rows, levels)
 
 
-def unmatched_share(rows: ContingencyTable, controls: Controls, *, crossed: bool) -> Floats:
+def unmatched_share(
+    rows: ContingencyTable, controls: Controls, *, crossed: bool, is_excused: Mask | None = None
+) -> Floats:
     """The share of each group's weight that has no counterpart in another group, at like controls.
 
     An adjusted figure leaves those samples out, or extrapolates to them. Levels are ``crossed`` for rates,
-    and taken one control at a time for means.
+    and taken one control at a time for means. Two groups may each have counterparts and still not meet, so
+    a group's share is at least what it and any one other both lack of each other.
     """
     strata = controls.crossed() if crossed else list(controls.levels.values())
     strata += [np.searchsorted(np.quantile(x, OVERLAP_QUANTILES), x) for x in controls.numbers.values()]
     counts = rows.frequencies.counts * (rows.groups != UNKNOWN)
     sizes = rows.group_sums(counts)
-    # A group that outnumbers the rest needs each of their samples so many more times.
-    capacity = MAX_MATCHES * np.fmax(divide_or_nan(sizes, sizes.sum() - sizes), 1)[rows.groups]
+    n_rest = sizes.sum() - sizes
     matched = np.ones(len(rows))
+    between_pairs = np.zeros(rows.n_groups)
     for codes in strata:
-        cells, _ = pd.factorize(codes * (rows.n_groups + 1) + rows.groups - UNKNOWN)
-        n_own = np.bincount(cells, counts)[cells]
-        n_others = np.bincount(codes, counts)[codes] - n_own
-        matched = np.fmin(matched, divide_or_nan(capacity * n_others, n_own))
+        n_own = rows.crosstab(codes, counts)
+        n_others = n_own.sum(axis=1, keepdims=True) - n_own
+        matched = np.fmin(matched, _matched(n_own, n_others, sizes, n_rest)[codes, rows.groups])
+        by_pair = _unmatched_by_pair(n_own, rows.crosstab(codes, rows.frequencies.weights))
+        mutual = np.fmin(by_pair, by_pair.T)
+        compared = mutual if is_excused is None else mutual[:, ~is_excused]
+        between_pairs = np.fmax(between_pairs, compared.max(axis=1, initial=0))
+    for codes in controls.fixed_effects.values():
+        # The values may be a quantity's, so one counts only if chance would seldom leave it to one group.
+        n_own = rows.crosstab(codes, counts)
+        n_all = n_own.sum(axis=1, keepdims=True)
+        is_telling = (sizes / sizes.sum()) ** n_all < TAIL
+        shares = np.where(is_telling, _matched(n_own, n_all - n_own, sizes, n_rest), 1)
+        matched = np.fmin(matched, shares[codes, rows.groups])
     weights = rows.frequencies.weights
-    return divide_or_nan(rows.group_sums(weights * (1 - matched)), rows.group_sums(weights))
+    return np.maximum(
+        divide_or_nan(rows.group_sums(weights * (1 - matched)), rows.group_sums(weights)), between_pairs
+    )
+
+
+def _matched(n_own: Floats, n_others: Floats, sizes: Floats, other_sizes: Floats) -> Floats:
+    """The share of each group's samples at each level for which the others have a counterpart."""
+    # A group that outnumbers the others needs each of their samples so many more times.
+    capacity = MAX_MATCHES * np.fmax(divide_or_nan(sizes, other_sizes), 1)
+    return np.fmin(divide_or_nan(capacity * n_others, n_own), 1)
+
+
+def _unmatched_by_pair(counts: Floats, weights: Floats) -> Floats:
+    """From sums by level and group, the share of group ``i`` that has no counterpart in group ``j``."""
+    sizes = counts.sum(axis=0)
+    unmatched = [
+        (weights * (1 - _matched(counts, counts[:, [other]], sizes, sizes[other]))).sum(axis=0)
+        for other in range(len(sizes))
+    ]
+    return divide_or_zero(unmatched, weights.sum(axis=0)).T
 
 
 def _linear_probability_rates(
-    rows: ContingencyTable, definitions: RateDefinitions, levels: list[Codes], numbers: list[Floats]
+    rows: ContingencyTable, definitions: RateDefinitions, controls: Controls
 ) -> Rates:
+    numbers = list(controls.numbers.values())
     hinges = [np.maximum(x - knot, 0) for x in numbers for knot in np.quantile(x, KNOT_QUANTILES)]
-    design = _design_matrix(rows, levels, numbers + hinges)
+    design, absorbed = _design(rows, controls.crossed(), controls.fixed_effects.values(), numbers + hinges)
     indicators = rows.indicators(definitions)
-    means = Rates.stack([least_squares_means(rows, design, is_hit, scope) for scope, is_hit in indicators])
+    means = Rates.stack(
+        [least_squares_means(rows, design, absorbed, is_hit, scope) for scope, is_hit in indicators]
+    )
     assert means.covariance is not None
     # A proportion gets normal limits from its covariance, where a mean gets Student's.
     factors = student_factor(means.sizes)
@@ -124,12 +158,22 @@ def _linear_probability_rates(
     return Rates(means.values.clip(0, 1), means.counts, sizes, covariance)
 
 
-def _design_matrix(rows: ContingencyTable, levels: list[Codes], numbers: list[Floats]) -> sparse.csr_array:
-    """The groups' columns, then the controls'."""
-    _check_size(sum(map(_n_levels, levels)) + len(numbers), MAX_COLUMNS)
-    dummies = [sum_by(codes, np.ones(len(rows))).T for codes in levels]
+def _design(
+    rows: ContingencyTable, levels: list[Codes], fixed_effects: Iterable[Codes], numbers: list[Floats]
+) -> tuple[sparse.csr_array, Codes]:
+    """The groups' columns and then the controls', and the factor with the most levels, which takes none.
+
+    A number is allowed for without its fixed effects if there is no room for them.
+    """
+    factors = sorted([np.zeros(len(rows), dtype=np.intp), *levels], key=_n_levels)
+    _check_size(sum(map(_n_levels, factors[1:-1])) + len(numbers), MAX_COLUMNS)
+    for codes in fixed_effects:
+        with_these = sorted([*factors, codes], key=_n_levels)
+        if sum(map(_n_levels, with_these[1:-1])) + len(numbers) <= MAX_COLUMNS:
+            factors = with_these
+    dummies = [sum_by(codes, np.ones(len(rows))).T for codes in factors[1:-1]]
     centred = [sparse.csr_array((x - np.median(x))[:, None]) for x in numbers]
-    return sparse.hstack([rows.membership, *dummies, *centred], format="csr")
+    return sparse.hstack([rows.membership, *dummies, *centred], format="csr"), factors[-1]
 
 
 def _unmatched(rows: ContingencyTable, levels: list[Codes]) -> Floats:

@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._data import UNKNOWN, Cells, Codes, Floats, Mask, Sample
+from .._data import UNKNOWN, Cells, Codes, Floats, Mask, Sample, row_slices
 from ._arrays import Matrix, dense, divide_or_nan, scale_rows, sum_by
 from ._definitions import RateDefinitions
 
@@ -309,12 +309,26 @@ class ContingencyTable:
         scores = self._independent_scores(influence)
         return dense(scores.T @ scores)
 
+    def covariance_of_combinations(self, influence: Matrix, combinations: Floats) -> Floats:
+        """That of ``influence @ combinations``, without holding that product or a matrix of all estimates."""
+        scores = self._independent_scores(influence)
+        n_combinations = combinations.shape[1]
+        covariance = np.zeros((n_combinations, n_combinations))
+        for part in row_slices(scores.shape[0], n_combinations):
+            combined = scores[part] @ combinations
+            covariance += combined.T @ combined
+        return covariance
+
     def variance(self, influence: Matrix) -> Floats:
         """The diagonal of the :meth:`covariance`."""
         scores = self._independent_scores(influence)
         if isinstance(scores, np.ndarray):
             return (scores**2).sum(axis=0)
         return np.bincount(scores.indices, scores.data**2, scores.shape[1]).astype(np.float64)
+
+    def crosstab(self, codes: Codes, weights: Floats) -> Floats:
+        """The sums of the weights, by code and group."""
+        return dense(self._crosstab(codes, codes.max(initial=0) + 1, weights))
 
     def _classes_for(self, definitions: RateDefinitions) -> Codes:
         return self.classes if definitions.classes.shape[1] > 1 else np.zeros_like(self.classes)

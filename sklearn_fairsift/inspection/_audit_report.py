@@ -146,7 +146,7 @@ class AuditReport(AuditResult, Report):
             Heading("Tables"),
             *tables(self),
             *map(Note, PAGE.statements("notes", self, has_small, has_withheld)),
-            *method_section(self),
+            *method_section(self, PAGE.statements("method", self)),
             JsonValues(self._json_values()),
         ]
 
@@ -190,7 +190,7 @@ class AuditReport(AuditResult, Report):
         }
 
 
-def method_section(report: AuditResult, *own_paragraphs: str, **own_settings: object) -> list[Block]:
+def method_section(report: AuditResult, paragraphs: list[str], **own_settings: object) -> list[Block]:
     """The page's last section: the settings that have a value, then the paragraphs that apply."""
     levels = [name for name in report.controls if name not in report.numeric_controls]
     settings = {
@@ -213,7 +213,7 @@ def method_section(report: AuditResult, *own_paragraphs: str, **own_settings: ob
     return [
         Heading("Method"),
         Facts({name: value for name, value in settings.items() if value is not None}),
-        *map(Method, [*own_paragraphs, *PAGE.statements("method", report)]),
+        *map(Method, paragraphs),
     ]
 
 

@@ -174,7 +174,10 @@ class ComparisonReport(Report):
             *_WORDING.statements("notes", baseline),
             *missing_value_notes(baseline.missing_values),
         ]
-        method = _WORDING.text("method", self._measure in paired_figures(baseline))
+        method = [
+            _WORDING.text("method", self._measure in paired_figures(baseline)),
+            *PAGE.statements("method_without_group_tables", baseline),
+        ]
         settings = asdict(self._operating_point)
         if baseline.has_labels:
             settings |= {"scoring": self.scoring, "margin": self.margin}
@@ -218,6 +221,8 @@ class ComparisonReport(Report):
         for column in others.columns.intersection(["fairer", "comparable"]):
             others[column] = others[column].map({True: "yes", False: "not established"})
         others.loc[others["worse"], "fairer"] = "no, worse"
+        if baseline.has_labels:
+            others.loc[others[f"{self.scoring}_difference_high"] < -self.margin, "comparable"] = "no"
         main = {f"{column}_difference": figures.pop(column) for column in (self._measure, self.scoring)}
         yield ReportTable(
             f"Differences from {first}", others, main | headings("changed", "fairer", "comparable")

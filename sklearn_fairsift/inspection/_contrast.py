@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from .._data import AnyArray, Codes, Floats, Groups, Label, label_order
-from .._stats import Controls, Difference, Disparity, Estimate, significance, unmatched_share
+from .._stats import Difference, Disparity, Estimate, significance, unmatched_share
 from .._validation import listing
 from ._audit_data import MAX_UNMATCHED_SHARE, AuditData, with_limits
 from ._disparities import JUDGED, DisparityRow, Pair, is_ratio
@@ -91,10 +91,8 @@ class Contrast(ABC):
         rows = self.data.rows
         controls = self.data.controls
         assert controls is not None
-        shares = unmatched_share(rows, controls, crossed=bool(self.data.classes))
-        if not controls.fixed_effects:
-            return shares
-        return np.fmax(shares, unmatched_share(rows, Controls(controls.fixed_effects, {}), crossed=False))
+        is_excused = self.options._exclusion.excuses(rows)
+        return unmatched_share(rows, controls, crossed=bool(self.data.classes), is_excused=is_excused)
 
     @cached_property
     def lacks_overlap(self) -> bool:

@@ -14,13 +14,13 @@ from .._data import (
     UserData,
     are_continuous_predictions,
     columns_of,
-    common_values,
     declare_controls,
     encode_labels,
     encode_levels,
     label_order,
     looks_continuous,
     match_predictions,
+    possible_codes,
     read_continuous,
     read_periods,
     read_sample,
@@ -187,8 +187,9 @@ def _read_controls(columns: list[Column], row_counts: Floats | None, *, are_cros
     declared = declare_controls(columns, are_crossed=are_crossed, row_counts=row_counts)
     for given, column in zip(columns, declared, strict=True):
         if column.declared == "numeric":
-            controls.numbers[column.name] = read_continuous(column.values, str(column))
-            if (codes := common_values(given, row_counts)) is not None:
+            numbers = read_continuous(column.values, str(column))
+            controls.numbers[column.name] = numbers
+            if (codes := possible_codes(given, numbers, row_counts)) is not None:
                 controls.fixed_effects[column.name] = codes
         else:
             levels = encode_levels(column, row_counts=row_counts)

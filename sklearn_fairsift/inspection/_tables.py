@@ -155,7 +155,9 @@ def _group_table(
 
 
 def _adjusted_table(report: AuditResult, view: Shown, columns: list[str]) -> ReportTable:
-    table = _group_table(report, view, "Adjusted figures", [*columns, "unmatched_share"])
+    if any(grouping.table["unmatched_share"].any() for grouping in report.views):
+        columns = [*columns, "unmatched_share"]
+    table = _group_table(report, view, "Adjusted figures", columns)
     return replace(table, caption=f"{table.caption}, allowing for {listed(report.controls)}")
 
 

@@ -264,3 +264,70 @@ def test_whole_number_codes_are_allowed_for_beside_rare_ones(rare_share):
     log.loc[is_rare, "promoted"] = rng.random(is_rare.sum()) < np.where(log["sex"][is_rare] == "f", 0.3, 0.45)
     report = run(log, min_ratio=0.8)
     assert report.status == "fail" and report.impact_ratio == pytest.approx(2 / 3, abs=0.04)
+
+
+@pytest.mark.parametrize(("outcome", "task"), [("promoted", "auto"), ("pay", "regression")])
+def test_groups_that_meet_only_their_own_kind_cannot_pass(outcome, task):
+    log = segregated(0.08)
+    log["sex"] += np.where(log.index % 4 < 2, " north", " south")
+    report = run(log, outcome, min_ratio=0.6, task=task)
+    assert report.status == "inconclusive" and report.n_unmatched == 0
+    np.testing.assert_allclose(report.by_group["unmatched_share"], 0.92, atol=0.02)
+
+
+@pytest.mark.parametrize(("n_jobs", "rare_share"), [(60, 0.4), (3000, 0)])
+def test_whole_number_codes_are_allowed_for_however_many_or_rare(n_jobs, rare_share):
+    rng = np.random.default_rng(0)
+    job = np.where(
+        rng.random(20_000) < rare_share, rng.integers(4000, size=20_000), rng.integers(n_jobs, size=20_000)
+    )
+    standing = rng.random(4000)[job]
+    is_woman = rng.random(20_000) < 0.1 + 0.8 * standing
+    log = pd.DataFrame({"sex": is_woman, "grade": 1000 + 7 * job})
+    log["promoted"] = rng.random(20_000) < 0.16 + 0.75 * standing - 0.15 * is_woman
+    log["pay"] = 40_000 + 20_000 * standing - 5000 * is_woman + rng.normal(0, 2000, 20_000)
+    report = run(log, tolerance=0.1)
+    assert report.status == "fail" and report.gap == pytest.approx(0.15, abs=0.025)
+    assert run(log, "pay", task="regression").gap == pytest.approx(5000, rel=0.1)
+
+
+def test_pay_within_thousands_of_job_titles_is_the_within_estimator():
+    rng = np.random.default_rng(0)
+    job = rng.integers(3000, size=20_000)
+    is_woman = rng.random(20_000) < 0.3 + 0.4 * (job % 2)
+    log = pd.DataFrame({"sex": 1 * is_woman, "pay": job % 2 - 0.2 * is_woman + rng.normal(size=20_000)})
+    within = log - log.groupby(job).transform("mean")
+    fit = smf.ols("pay ~ sex - 1", within).fit(cov_type="HC0")
+    error = fit.bse["sex"] * np.sqrt(len(log) / (len(log) - len(set(job)) - 1))
+    report = run(log.assign(grade=pd.Categorical(job)), "pay", task="regression")
+    assert report.gap == pytest.approx(-fit.params["sex"])
+    assert np.ptp(report.gap_interval) == pytest.approx(2 * 1.96 * error, rel=0.005)
+
+
+def test_a_quantity_of_whole_numbers_can_pass_with_a_small_group():
+    rng = np.random.default_rng(0)
+    score = rng.integers(300, 850, 4000)
+    log = pd.DataFrame({"sex": rng.random(4000) < 0.08, "grade": score, "pay": rng.normal(score, 30)})
+    report = run(log, "pay", task="regression", min_ratio=0.95)
+    assert (report.numeric_controls, report.status) == (["grade"], "pass")
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 6])
+@pytest.mark.parametrize(
+    ("sentinel", "n_rows"), [(99, 40), (0, 60), (999, 1), (-1, 600), (-9, 12), (-99, 4000), (9999, 4000)]
+)
+def test_any_sentinel_leaves_the_gap_or_is_refused(decimals, sentinel, n_rows):
+    log = pay_by_years(decimals)
+    log.loc[: n_rows - 1, "years"] = sentinel
+    if sentinel in (99, 0):
+        without = run(log[n_rows:], "pay", "years", task="regression").gap
+        assert run(log, "pay", "years", task="regression").gap == pytest.approx(without, rel=0.02)
+    else:
+        with pytest.raises(ValueError, match=f"'years' has {sentinel}.* in {n_rows:,} rows"):
+            run(log, "pay", "years", task="regression")
+
+
+def test_a_bonus_that_most_do_not_get_is_no_sentinel():
+    log = pay_by_years(1)
+    log["bonus"] = np.random.default_rng(1).normal(5000, 100, len(log)) * (log.index % 4 == 0)
+    assert run(log, "pay", ["years", "bonus"], task="regression").gap == pytest.approx(5000, abs=200)
