@@ -2,7 +2,6 @@ from ._arrays import divide_or_nan as divide_or_nan
 from ._auc import group_auc as group_auc
 from ._continuous import group_quantiles as group_quantiles
 from ._continuous import mean_disparity as mean_disparity
-from ._continuous import median_gap as median_gap
 from ._continuous import quartile_shares as quartile_shares
 from ._controls import AdjustedRates as AdjustedRates
 from ._controls import Controls as Controls

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .._data import UNKNOWN, Floats, Mask
-from ._arrays import dense, divide_or_nan, divide_or_zero, sum_by
+from .._data import UNKNOWN, Floats
+from ._arrays import divide_or_nan, divide_or_zero, sum_by
 from ._bounds import mean_bounds
 from ._controls import Controls, adjusted_means
 from ._disparity import NO_EXCLUSION, Disparity, Exclusion
-from ._intervals import Difference, observed_gap
-from ._rates import Rates, group_means
+from ._rates import group_means
 from ._table import ContingencyTable
 
 #: A cumulative share this near a quantile is taken to equal it, whatever the order of the sum.
@@ -74,17 +73,6 @@ def group_quantiles(rows: ContingencyTable, values: Floats, quantiles: ArrayLike
     return found
 
 
-def median_gap(rows: ContingencyTable, values: Floats, is_left_out: Mask | None = None) -> Difference | None:
-    """The largest difference between two groups' medians, or None if there are no two to compare."""
-    medians = group_quantiles(rows, values, [0.5])
-    if is_left_out is not None:
-        medians[:, is_left_out] = np.nan
-    if np.isfinite(medians).sum() < 2:
-        return None
-    counts = rows.group_sums(rows.frequencies.counts)[None]
-    return observed_gap(Rates(medians, counts, counts, are_proportions=False))
-
-
 def quartile_shares(rows: ContingencyTable, values: Floats) -> Floats:
     """Each group's share of each quarter of the rows, from the lowest values to the highest: (4, groups).
 
@@ -94,11 +82,14 @@ def quartile_shares(rows: ContingencyTable, values: Floats) -> Floats:
     weights = rows.frequencies.weights
     if rows.probabilities is None:
         weights = weights * (rows.groups != UNKNOWN)
-    _, ranks = np.unique(values, return_inverse=True)
-    masses = np.bincount(ranks, weights)
-    below = masses.cumsum() - masses
-    boundaries = np.linspace(0, masses.sum(), 5)[:, None]
-    share_below_boundary = divide_or_zero(boundaries - below, masses).clip(0, 1)
-    share_in_quarter = np.diff(share_below_boundary, axis=0)
-    totals = dense(share_in_quarter @ (sum_by(ranks, weights) @ rows.loadings)).clip(0)
+    order = np.argsort(values)
+    cumulative = np.cumsum(weights[order])
+    below_boundaries = [np.zeros(rows.n_groups)]
+    for boundary in cumulative[-1] * np.array([0.25, 0.5, 0.75, 1]):
+        cut = values[order[np.searchsorted(cumulative, boundary)]]
+        below = weights * (values < cut)
+        tied = weights * (values == cut)
+        tied_share = divide_or_zero(boundary - below.sum(), tied.sum())
+        below_boundaries.append(rows.loadings.T @ (below + tied_share * tied))
+    totals = np.diff(below_boundaries, axis=0).clip(0)
     return divide_or_nan(totals, totals.sum(axis=1, keepdims=True))

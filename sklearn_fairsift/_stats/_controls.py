@@ -172,8 +172,10 @@ def _design(
         if sum(map(_n_levels, with_these[1:-1])) + len(numbers) <= MAX_COLUMNS:
             factors = with_these
     dummies = [sum_by(codes, np.ones(len(rows))).T for codes in factors[1:-1]]
-    centred = [sparse.csr_array((x - np.median(x))[:, None]) for x in numbers]
-    return sparse.hstack([rows.membership, *dummies, *centred], format="csr"), factors[-1]
+    columns = [sum_by(np.zeros(len(x), dtype=np.intp), x - x.min()).T for x in numbers]
+    design = sparse.hstack([rows.membership, *dummies, *columns], format="csr")
+    design.eliminate_zeros()
+    return design, factors[-1]
 
 
 def _unmatched(rows: ContingencyTable, levels: list[Codes]) -> Floats:

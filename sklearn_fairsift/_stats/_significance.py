@@ -9,7 +9,7 @@ Fleiss, J. L., Levin, B. and Paik, M. C. (2003). Statistical Methods for Rates a
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from .._data import Floats
 from ._arrays import divide_or_nan
@@ -21,6 +21,10 @@ from ._rates import Rates
 MAX_DEVIATE = 20.0
 #: Bisections of that range, which give a p-value five significant digits.
 N_BISECTIONS = 26
+#: By Hoeffding's bound, a count this many times the root of the draws from its mean has a chance of 1e-347.
+MAX_REACH = 20
+#: Two tables whose log-probabilities differ by less than this are equally likely.
+TIE_TOLERANCE = 1e-9
 
 
 class Significance(NamedTuple):
@@ -98,10 +102,27 @@ def _p_values(pairs: Rates) -> Floats:
 
 
 def _fisher_p_values(pairs: Rates) -> Floats:
-    hits = pairs.values * pairs.counts
-    tables = np.rint(np.stack([hits, pairs.counts - hits], axis=2)).astype(np.int64)
-    distinct, positions = np.unique(tables, axis=0, return_inverse=True)
-    return np.array([stats.fisher_exact(table).pvalue for table in distinct])[positions.ravel()]
+    hits = np.rint(pairs.values * pairs.counts).astype(int).tolist()
+    return np.array(list(map(_fisher_p_value, hits, np.rint(pairs.counts).astype(int).tolist())))
+
+
+def _fisher_p_value(hits: list[int], sizes: list[int]) -> float:
+    """The hypergeometric probability of the tables that are no likelier than this one.
+
+    It is what ``scipy.stats.fisher_exact`` gives, which takes a millisecond for each group.
+    """
+    n_hits = sum(hits)
+    size, other_size = sizes
+    expected = n_hits * size // sum(sizes)
+    reach = int(MAX_REACH * np.sqrt(min(n_hits, size))) + 1
+    k = np.arange(max(0, n_hits - other_size, expected - reach), min(n_hits, size, expected + reach) + 1.0)
+    if not k[0] <= hits[0] <= k[-1]:
+        return 0.0
+    # P(k) / P(k - 1), for k hits in the first group.
+    ratios = (n_hits - k[:-1]) * (size - k[:-1]) / (k[1:] * (other_size - n_hits + k[1:]))
+    log_pmf = np.append(0, np.log(ratios).cumsum())
+    pmf = special.softmax(log_pmf)
+    return min(float(pmf[log_pmf <= log_pmf[k == hits[0]] + TIE_TOLERANCE].sum()), 1.0)
 
 
 def _inverted_intervals(pairs: Rates) -> Floats:

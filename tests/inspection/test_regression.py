@@ -94,3 +94,17 @@ def test_the_median_gap_leaves_out_the_groups_that_the_gap_does():
 def test_means_below_zero_have_no_ratio_and_cannot_pass_one():
     report = audit_predictions(None, Y - 42, task="regression", sensitive_features=GROUPS, min_ratio=0.1)
     assert np.isnan(report.impact_ratio) and report.status == "inconclusive" and "nan" not in str(report)
+
+
+def test_the_median_gap_is_between_the_groups_that_are_compared():
+    groups = np.repeat(["a", "b", "c"], [60, 30, 10])
+    pay = np.random.default_rng(0).normal(np.repeat([5, 6, 9], [60, 30, 10]))
+    medians = pd.Series(pay).groupby(groups).median()
+
+    def median_gap(share):
+        options = {"sensitive_features": groups, "task": "regression", "min_group_share": share}
+        return audit_predictions(None, pay, **options).median_gap
+
+    assert median_gap(0) == pytest.approx(medians["c"] - medians["a"])
+    assert median_gap(0.2) == pytest.approx(medians["b"] - medians["a"])
+    assert np.isnan(median_gap(0.4))

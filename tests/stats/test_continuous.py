@@ -16,7 +16,6 @@ from sklearn_fairsift._stats import (
     RateDefinitions,
     group_quantiles,
     mean_disparity,
-    median_gap,
     quartile_shares,
     unmatched_share,
 )
@@ -110,11 +109,6 @@ def test_quantiles_are_numpys_and_whole_weights_repeat_rows(seed, n_rows):
     repeated = [values[groups == g].repeat(weights[groups == g]) for g in range(3)]
     expected = [np.quantile(own, [0.25, 0.5, 0.75], method="averaged_inverted_cdf") for own in repeated]
     np.testing.assert_allclose(group_quantiles(rows, values, [0.25, 0.5, 0.75]).T, expected)
-    medians = [np.median(own) for own in repeated]
-    gap = median_gap(rows, values)
-    assert gap.size == np.ptp(medians) == medians[gap.higher] - medians[gap.lower]
-    assert median_gap(rows, values, np.array([False, False, True])).size == np.ptp(medians[:2])
-    assert median_gap(rows, values, np.array([False, True, True])) is None
 
 
 def test_quartile_shares_are_a_crosstab_of_the_rows_whose_group_is_known():
@@ -136,7 +130,7 @@ def test_probabilities_estimate_the_medians_and_the_quartile_shares():
     groups = (rng.random(40_000) < chances).astype(int)
     pay = rng.normal(groups)
     rows = rows_of(None, group_probabilities=np.c_[1 - chances, chances])
-    assert median_gap(rows, pay).size == pytest.approx(1, abs=0.06)
+    assert np.ptp(group_quantiles(rows, pay, [0.5])) == pytest.approx(1, abs=0.06)
     np.testing.assert_allclose(quartile_shares(rows, pay), quartile_shares(rows_of(groups), pay), atol=0.03)
 
 

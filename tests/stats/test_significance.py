@@ -48,9 +48,18 @@ def test_counts_get_fishers_test_and_the_pooled_z(seed, most, reference):
     for group in set(range(4)) - {base}:
         pair = [group, base]
         table = np.c_[hits[pair], sizes[pair] - hits[pair]]
-        assert found.p_value[group] == pytest.approx(stats.fisher_exact(table).pvalue)
+        assert found.p_value[group] == pytest.approx(stats.fisher_exact(table).pvalue, rel=1e-6, abs=1e-200)
         z = 0 if rates[group] == rates[base] else proportions_ztest(hits[pair], sizes[pair])[0]
         assert found.z[group] == pytest.approx(z)
+
+
+@pytest.mark.parametrize("hits", [(300_000, 300_000), (300_000, 301_000), (290_000, 301_000), (3, 9), (0, 0)])
+@pytest.mark.parametrize("other_size", [1_000_000, 999_983])
+def test_fishers_test_on_millions_of_rows(hits, other_size):
+    sizes = np.array([[1_000_000, other_size]])
+    found = significance(Disparity.from_rates([Rates(hits / sizes, sizes, sizes)]), 0)
+    expected = stats.fisher_exact([hits, sizes[0] - hits]).pvalue
+    assert found.p_value[1] == pytest.approx(expected, rel=1e-6, abs=0)
 
 
 def test_a_group_that_is_left_out_has_no_figures_and_is_not_the_reference():
