@@ -181,7 +181,7 @@ def _design(
 def _unmatched(rows: ContingencyTable, levels: list[Codes]) -> Floats:
     is_alone = np.zeros(len(rows), dtype=bool)
     for codes in levels:
-        counts = sum_by(codes, rows.frequencies.counts) @ rows.membership
+        counts = rows.crosstab(codes, rows.frequencies.counts)
         is_alone |= (counts > 0).sum(axis=1)[codes] < 2
     return rows.group_sums(rows.frequencies.counts * is_alone)
 

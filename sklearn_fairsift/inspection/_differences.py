@@ -14,7 +14,7 @@ from .._stats import (
     Interval,
     PairedTables,
     RateDefinitions,
-    group_means,
+    divide_or_nan,
     largest_gap,
     quantile_cuts,
 )
@@ -70,10 +70,14 @@ def changes_by_group(old: AuditData, new: AuditData, baseline: AuditResult) -> p
     parts = []
     for groups in old.groups.compared(baseline.intersectional):
         rows = old.with_groups(groups).rows
-        means = {
-            name: group_means(rows, values.astype(np.float64)).values[0] for name, values in changes.items()
-        }
-        part = pd.DataFrame(means)
+        weights = rows.frequencies.weights
+        totals = rows.loadings.T @ weights
+        part = pd.DataFrame(
+            {
+                name: divide_or_nan(rows.loadings.T @ (weights * values), totals)
+                for name, values in changes.items()
+            }
+        )
         shares = part.columns.drop("mean_change", errors="ignore")
         part[shares] = part[shares].clip(0, 1)
         if "mean_change" in part:
