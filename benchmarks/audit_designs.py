@@ -110,7 +110,7 @@ def scored(rng):
         estimated = audit_predictions(
             amounts, np.full(len(y), 1.2), sensitive_features=groups, task="regression"
         )
-        return decided.by_group.join(estimated.by_group, rsuffix="_")
+        return decided.by_group.combine_first(estimated.by_group)
 
     columns = {"auc": "AUC", "calibration_error": "Calibration", "precision": "Precision", "npv": "NPV"}
     columns |= {"mean_error": "Mean error", "mae": "MAE"}
@@ -136,7 +136,7 @@ def pay_gaps():
         (
             "CPS, by gender",
             cps,
-            "earnings ~ gender + age + C(education) + region",
+            "earnings ~ gender + C(age) + C(education) + region",
             ["age", "education", "region"],
             None,
         ),

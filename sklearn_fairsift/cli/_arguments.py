@@ -90,9 +90,12 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _roles(flags: argparse.Namespace) -> dict[str, str]:
+    """A control may also give the clusters, as a branch does whose rows are compared with each other."""
     roles: dict[str, str] = {}
     for role in _ROLES:
         names = getattr(flags, role)
+        if role == "clusters" and names in flags.controls:
+            continue
         for name in [names] if isinstance(names, str) else names or []:
             if roles.setdefault(name, role) != role or (isinstance(names, list) and names.count(name) > 1):
                 raise ValueError(f"the column {name!r} is named twice: give each column one role")
@@ -146,7 +149,7 @@ def _check_outcome(flags: argparse.Namespace) -> None:
     if flags.min_ratio is not None and not flags.selects and flags.task != "regression":
         raise ValueError(
             "say what --min-ratio is to compare: --threshold SCORE, --threshold median or --selection-rate "
-            "SHARE for those who are selected, or --task regression for the mean of an amount such as pay"
+            "SHARE for those who are selected, or --task regression for the mean of a quantity such as pay"
         )
 
 
@@ -197,7 +200,7 @@ def _add_columns(group: argparse._ArgumentGroup) -> None:
     _add_list(group, "--groups", "COLUMN", text, required=True)
     group.add_argument("--decision", metavar="COLUMN", help="what was decided, such as hired")
     group.add_argument(
-        "--score", metavar="COLUMN", help="a score or an amount, beside the decision or in its place"
+        "--score", metavar="COLUMN", help="a score or a quantity, beside the decision or in its place"
     )
     group.add_argument("--label", metavar="COLUMN", help="the true outcome, if it is known")
     _add_list(
@@ -245,7 +248,7 @@ def _add_question(group: argparse._ArgumentGroup) -> None:
     add(
         "--task",
         choices=["classification", "regression"],
-        help="with regression, --score is an amount such as pay",
+        help="with regression, --score is a quantity such as pay",
     )
     _add_list(group, "--reference", "GROUP", "take ratios against this group: a value for each of --groups")
     add(

@@ -131,7 +131,7 @@ def _typed_columns(
 def _declared_kind(name: str, flags: Namespace) -> Kind | None:
     if name in flags.numeric:
         return "numeric"
-    return "categorical" if name in flags.categorical else None
+    return "categorical" if name in flags.categorical or name == flags.clusters else None
 
 
 def _column(values: pd.Series, declared: Kind | None = None) -> Column:

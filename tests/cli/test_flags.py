@@ -148,3 +148,11 @@ def test_a_selection_rate_selects_the_highest_scores(run):
     assert "--selection-rate must be" in run(log, *flags, "--selection-rate", "10").error
     for other in (["--threshold", "5"], ["--decision", "hired"], ["--task", "regression"]):
         assert run(log, *flags, "--selection-rate", "0.1", *other).status == 2
+
+
+def test_a_control_may_give_the_clusters(run):
+    figures = run(LOG, *BASIC, "--controls", "code", "--clusters", "code").figures
+    options = {"controls": LOG["code"].astype("category"), "clusters": LOG["code"], "min_ratio": 0.8}
+    expected = audit_predictions(None, LOG["hired"], sensitive_features=LOG["sex"], **options)
+    assert figures["gap_interval"] == pytest.approx(list(expected.gap_interval))
+    assert figures["n_clusters"] == LOG["code"].nunique()
