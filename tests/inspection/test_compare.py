@@ -264,3 +264,11 @@ def test_adjusted_pay_gaps_are_compared():
     assert row["gap_difference_low"] < -8 + 0.2 and -8 < row["gap_difference_high"] < -7
     assert result.alternatives == ["even"] and result.table["status"].tolist() == ["fail", "pass"]
     assert "impact ratio" in str(result)
+
+
+def test_the_table_says_when_a_loss_is_established_and_the_method_fits_the_page():
+    rng = np.random.default_rng(0)
+    y, sex = rng.integers(2, size=(2, 2000))
+    result = compare({"today": y, "noisy": y ^ (rng.random(2000) < 0.2)}, None, y, sensitive_features=sex)
+    row = [line for line in str(result).splitlines() if line.startswith("noisy")][1]
+    assert row.endswith("  no") and "shortfall" not in result.to_html()

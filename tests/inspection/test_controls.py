@@ -331,3 +331,8 @@ def test_a_bonus_that_most_do_not_get_is_no_sentinel():
     log = pay_by_years(1)
     log["bonus"] = np.random.default_rng(1).normal(5000, 100, len(log)) * (log.index % 4 == 0)
     assert run(log, "pay", ["years", "bonus"], task="regression").gap == pytest.approx(5000, abs=200)
+
+
+def test_the_share_with_no_counterpart_is_shown_only_if_there_is_one():
+    assert "share with no counterpart" in str(run(segregated(0.9)))
+    assert "share with no counterpart" not in str(run(segregated(1)))
