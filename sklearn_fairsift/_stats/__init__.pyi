@@ -31,7 +31,6 @@ from ._requirement import Requirement as Requirement
 from ._requirement import largest_gap as largest_gap
 from ._requirement import rows_needed as rows_needed
 from ._requirement import smallest_ratio as smallest_ratio
-from ._requirement import worst_estimate as worst_estimate
 from ._requirement import worst_status as worst_status
 from ._sequential import Breach as Breach
 from ._sequential import covariance_over_time as covariance_over_time

@@ -1,6 +1,6 @@
 """The gap or the ratio that the user accepts, and whether rates meet it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,16 +43,6 @@ def smallest_ratio(rates: Floats) -> float:
     """The smallest ratio within a row. NaN if no row has two rates, and one above 0."""
     low, high = _row_ranges(rates)
     return float(np.fmin.reduce(low[high > 0] / high[high > 0], initial=np.nan))
-
-
-def worst_estimate(estimates: Sequence[Estimate], *, by_ratio: bool = False) -> tuple[int, Estimate]:
-    """Which of several tables has the largest gap or the least ratio, and that figure over them all."""
-    worst = np.fmin if by_ratio else np.fmax
-    values = np.array([estimate.value for estimate in estimates])
-    position = int(np.argmax(values == worst.reduce(values)))
-    low, high = worst.reduce([estimate.interval for estimate in estimates]).tolist()
-    bound = float(worst.reduce([estimate.bound for estimate in estimates]))
-    return position, estimates[position]._replace(interval=(low, high), bound=bound)
 
 
 def worst_status(statuses: Iterable[str | None]) -> str | None:
