@@ -2,7 +2,6 @@ from ._arrays import divide_or_nan as divide_or_nan
 from ._auc import group_auc as group_auc
 from ._continuous import group_quantiles as group_quantiles
 from ._continuous import mean_disparity as mean_disparity
-from ._continuous import median_gap as median_gap
 from ._continuous import quartile_shares as quartile_shares
 from ._controls import AdjustedRates as AdjustedRates
 from ._controls import Controls as Controls
@@ -32,7 +31,6 @@ from ._requirement import Requirement as Requirement
 from ._requirement import largest_gap as largest_gap
 from ._requirement import rows_needed as rows_needed
 from ._requirement import smallest_ratio as smallest_ratio
-from ._requirement import worst_estimate as worst_estimate
 from ._requirement import worst_status as worst_status
 from ._sequential import Breach as Breach
 from ._sequential import covariance_over_time as covariance_over_time
