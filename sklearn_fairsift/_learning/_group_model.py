@@ -88,13 +88,11 @@ def tree_group_model(n_rows: int, n_groups: int, is_category: Mask, seed: int) -
     )
 
 
-def boosted_group_trees(
-    n_rows: int, is_category: Mask, seed: int, max_trees: int = N_TREES
-) -> HistGradientBoostingClassifier:
+def boosted_group_trees(n_rows: int, is_category: Mask, seed: int) -> HistGradientBoostingClassifier:
     model = boosted_trees(n_rows, is_category, seed)
     return model.set_params(
-        max_iter=min(model.max_iter, max_trees),
-        learning_rate=max(model.learning_rate, TOTAL_RATE / max_trees),
+        max_iter=min(model.max_iter, N_TREES),
+        learning_rate=max(model.learning_rate, TOTAL_RATE / N_TREES),
         max_leaf_nodes=min(model.max_leaf_nodes, MAX_LEAVES),
         l2_regularization=min(n_rows / ROWS_PER_PENALTY, MAX_L2_PENALTY),
         max_features=FEATURE_SHARE,
