@@ -61,7 +61,7 @@ class ColumnDriftWarning(FairsiftWarning):
 
 
 class LabelWarning(FairsiftWarning):
-    """A predicted class is never a true one, or a classifier's labels look like an amount."""
+    """A predicted class is never a true one, or a classifier's labels look like a continuous target."""
 
 
 class ManyGroupsWarning(FairsiftWarning):

@@ -166,10 +166,10 @@ def best_probe(
 ) -> ProbeResult:
     """The result with the highest accuracy, or the first whose advantage is above ``stop_above``.
 
-    A slow probe goes past the first fold only if it clearly leads there.
+    A slow probe goes past the first fold only if it is clearly the best there.
     """
     results = []
-    for name, scores in _test_scores(task, Z, names, is_worthwhile=_leads):
+    for name, scores in _test_scores(task, Z, names, is_worthwhile=_is_clearly_best):
         results.append(_result(task, name, scores))
         if results[-1].advantage > stop_above:
             break
@@ -343,7 +343,7 @@ def _information(task: ProbeTask, stacked: list[Floats]) -> float:
     return max(float(calibration.log_loss_saved - optimism), 0.0)
 
 
-def _leads(task: ProbeTask, scores: Floats, earlier: list[Floats]) -> bool:
+def _is_clearly_best(task: ProbeTask, scores: Floats, earlier: list[Floats]) -> bool:
     own, *others = (_result(task, "", each).advantage for each in [scores, *earlier])
     return own > MIN_SLOW_GAIN * max(others)
 

@@ -121,7 +121,7 @@ class RuleSearch:
         self.pooled_rates = (n_hits + 1) / (self.sizes.sum(axis=1, keepdims=True) + 2)
 
         #: The classes in each stratum: (strata, classes).
-        self.stratum_classes = np.kron(np.eye(len(validation.tables)), validation.measures.classes)
+        self.stratum_classes = np.kron(np.eye(len(validation.tables)), validation.definitions.classes)
         unmixing = validation.tables[0].unmixing
         cells = unmixing @ np.tensordot(self.stratum_classes, joint, 1)
         weights = validation.weights / validation.weights.sum()
@@ -244,10 +244,10 @@ class RuleSearch:
 
     def _programme(self, utilities: Floats, cells: Floats, weights: Floats, is_defined: Mask) -> Programme:
         """The attributes' rates, one after another, and then the quota's."""
-        measures = self.validation.measures
+        definitions = self.validation.definitions
         n_attributes = len(self.validation.tables)
-        strata = (measures.strata + len(measures.classes) * np.arange(n_attributes)[:, None]).ravel()
-        indicators = np.tile(measures.indicators, (n_attributes, 1))
+        strata = (definitions.strata + len(definitions.classes) * np.arange(n_attributes)[:, None]).ravel()
+        indicators = np.tile(definitions.indicators, (n_attributes, 1))
         is_constrained = is_defined & (is_defined.sum(axis=1, keepdims=True) > 1)
         if self.quota is not None:  # a rate in a stratum whose only cell is all the rows
             strata = np.append(strata, len(cells))

@@ -17,25 +17,25 @@ class ValidationSet:
     """
 
     tables: tuple[ContingencyTable, ...]
-    measures: RateDefinitions
+    definitions: RateDefinitions
     #: The groups that are too rare to be compared: (attributes, groups).
     is_excused: Mask
     attributes: tuple[Groups, ...] = ()
 
     @classmethod
     def from_sample(
-        cls, sample: Sample, attributes: tuple[Groups, ...], measures: RateDefinitions, is_excused: Mask
+        cls, sample: Sample, attributes: tuple[Groups, ...], definitions: RateDefinitions, is_excused: Mask
     ) -> Self:
         rows = ContingencyTable.from_rows(sample)
         n_groups = is_excused.shape[1]
         tables = tuple(rows.with_groups(own.codes, n_groups, own.probabilities) for own in attributes)
-        return cls(tables, measures, is_excused, attributes)
+        return cls(tables, definitions, is_excused, attributes)
 
     @classmethod
-    def from_cells(cls, cells: Cells, measures: RateDefinitions, is_excused: Mask | None = None) -> Self:
+    def from_cells(cls, cells: Cells, definitions: RateDefinitions, is_excused: Mask | None = None) -> Self:
         if is_excused is None:
             is_excused = np.zeros((1, cells.shape[1]), dtype=bool)
-        return cls((ContingencyTable.from_rows(cells),), measures, is_excused)
+        return cls((ContingencyTable.from_rows(cells),), definitions, is_excused)
 
     @property
     def weights(self) -> Floats:
@@ -43,7 +43,7 @@ class ValidationSet:
 
     @property
     def excused_rates(self) -> Mask:
-        return self.is_excused.repeat(len(self.measures), axis=0)
+        return self.is_excused.repeat(len(self.definitions), axis=0)
 
     def take(self, rows: Codes) -> Self:
         return replace(self, tables=tuple(table.take(rows) for table in self.tables))
@@ -53,15 +53,17 @@ class ValidationSet:
         weights = self.weights if weights is None else weights
         frequencies = Frequencies(weights, weights, weights)
         tables = (replace(table, frequencies=frequencies, clusters=None) for table in self.tables)
-        values = np.concatenate([self._count(table, outputs).rate_values(self.measures) for table in tables])
+        values = np.concatenate(
+            [self._count(table, outputs).rate_values(self.definitions) for table in tables]
+        )
         return np.where(self.excused_rates, np.nan, values)
 
     def rates(self, outputs: Codes) -> Rates:
         """The rates with their effective sample sizes."""
-        return group_rates(self._stacked(outputs), self.measures).without(self.excused_rates)
+        return group_rates(self._stacked(outputs), self.definitions).without(self.excused_rates)
 
     def disparity(self, outputs: Codes) -> Disparity:
-        found = Disparity.from_table(self._stacked(outputs), self.measures)
+        found = Disparity.from_table(self._stacked(outputs), self.definitions)
         excused = found.excused | self.excused_rates
         return replace(found, excused=excused, missing=found.missing & ~excused)
 
@@ -83,15 +85,15 @@ class ValidationSet:
         return f"{attribute.labels[group]!r}{self._where(attribute)}, whose rate rests on {rows}"
 
     def _attribute(self, disparity: Disparity, pair: Difference) -> Groups:
-        n_measures = len(disparity.rate_ids) // len(self.attributes)
-        return self.attributes[pair.row // n_measures]
+        n_definitions = len(disparity.rate_ids) // len(self.attributes)
+        return self.attributes[pair.row // n_definitions]
 
     def _where(self, attribute: Groups) -> str:
         is_one_of_several = len(self.attributes) > 1 and len(attribute.names) == 1
         return f" in column {attribute.names[0]!r}" if is_one_of_several else ""
 
     def _count(self, table: ContingencyTable, outputs: Codes) -> ContingencyTable:
-        return table.with_outputs(outputs, self.measures.indicators.shape[1]).merged()
+        return table.with_outputs(outputs, self.definitions.indicators.shape[1]).merged()
 
     def _stacked(self, outputs: Codes) -> ContingencyTable:
         return ContingencyTable.stacked([self._count(table, outputs) for table in self.tables])

@@ -16,9 +16,9 @@ from ._blocks import with_section as with_section
 from ._charts import COLOURS as COLOURS
 from ._charts import MAX_LEGEND as MAX_LEGEND
 from ._charts import Chart as Chart
-from ._charts import Guide as Guide
 from ._charts import Line as Line
 from ._charts import LineChart as LineChart
+from ._charts import ReferenceLine as ReferenceLine
 from ._charts import ScatterChart as ScatterChart
 from ._charts import Span as Span
 from ._charts import SpanChart as SpanChart

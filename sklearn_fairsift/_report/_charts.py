@@ -101,7 +101,7 @@ class Line(NamedTuple):
     high: ArrayLike | None = None
 
 
-class Guide(NamedTuple):
+class ReferenceLine(NamedTuple):
     """A dashed line through two points. None spans the axis."""
 
     x: ArrayLike | None = None
@@ -116,7 +116,7 @@ class LineChart:
     note: str
     x_name: str
     lines: Sequence[Line]
-    guides: Sequence[Guide] = ()
+    guides: Sequence[ReferenceLine] = ()
     x_labels: Sequence[str] = ()
 
     @cached_property

@@ -47,9 +47,9 @@ def total_variation(
         impurities = (weights @ (p * (1 - p)))[compared] / totals
         margins = 2 * margins + impurities[a] + impurities[b]
 
-    measures = RateDefinitions.overall(np.eye(n_outputs))
-    weighted_shares = divide_or_nan(*rows.rate_sums(measures, weights)).T[compared]
-    estimated_shares = group_rates(replace(rows, clusters=None), measures).values.T[compared]
+    definitions = RateDefinitions.overall(np.eye(n_outputs))
+    weighted_shares = divide_or_nan(*rows.rate_sums(definitions, weights)).T[compared]
+    estimated_shares = group_rates(replace(rows, clusters=None), definitions).values.T[compared]
     bound = min((pdist(weighted_shares, "cityblock") / 2 + margins).max(), 1)
     distance = np.minimum(pdist(estimated_shares, "cityblock").max() / 2, bound)
     return Certificate(float(distance), float(bound))

@@ -12,7 +12,7 @@ def split_block(block: Array, encoding: TableEncoding) -> tuple[Array, Array]:
     return block[:, : encoding.n_numbers], block[:, encoding.n_numbers :].astype(np.intp)
 
 
-class Features:
+class ClusterFeatures:
     """A table's raw ``numbers``, and a sparse ``matrix`` of standardised numbers and one-hot categories."""
 
     def __init__(self, table: Table, encoding: TableEncoding) -> None:

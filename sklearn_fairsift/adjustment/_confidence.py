@@ -9,7 +9,7 @@ from .._learning._folds import hold_out
 from .._stats import Disparity, Requirement
 from .._validation import check_number
 from ..exceptions import ToleranceError
-from ._evaluation import Result
+from ._evaluation import EvaluatedRule
 from ._front import tolerance_of
 from ._held_out import HeldOut
 from ._models import FoldModels
@@ -17,8 +17,8 @@ from ._problem import Problem
 
 #: The share of the rows that tests the rule.
 TEST_SHARE = 0.4
-#: A test passes about four times in five when its margin is this share of the distance from the rule's aim to
-#: the tolerance. The rest is taken up by the errors of the fit and of the test's own rates.
+#: A test passes about four times in five when its margin is this share of the distance from the tightened
+#: constraint to the tolerance. The rest is taken up by the errors of the fit and of the test's own rates.
 AFFORDABLE_MARGIN = 0.45
 #: A smaller multiple of the rows would hardly change the outcome.
 MIN_GROWTH = 1.5
@@ -46,7 +46,7 @@ def predict_test_rows(problem: Problem, models: FoldModels, rows: Codes | None) 
 
 
 def confirmed_index(
-    results: list[Result], first: int, asked: Requirement, confidence: float, n_rows: int
+    results: list[EvaluatedRule], first: int, asked: Requirement, confidence: float, n_rows: int
 ) -> int:
     """The last rule to pass, when they are tested from the strictest to the one at ``first``, until a miss.
 
@@ -78,7 +78,7 @@ def confirmed_index(
 def tightened_for_test(
     asked: Requirement, disparity: Disparity, growth: float, confidence: float
 ) -> Requirement:
-    """What one rule must aim at to pass a test on ``growth`` times the rows of this disparity."""
+    """The constraint under which one rule passes a test on ``growth`` times the rows of this disparity."""
     margin = np.nan_to_num(_margin(replace(disparity, tail=1 - confidence), asked, growth), nan=1)
     distance = margin / AFFORDABLE_MARGIN
     if asked.min_ratio is None:

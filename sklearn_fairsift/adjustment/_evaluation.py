@@ -39,7 +39,7 @@ class Measurement(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Result:
+class EvaluatedRule:
     """A rule, with its measurement and its review."""
 
     rule: Decision | Rescoring
@@ -56,15 +56,15 @@ class Evaluator:
         self.by_ratio = goal.by_ratio
         self.has_test = test is not None
         self.rows = held if test is None else test
-        self.validation = problem.validation_set(self.rows.sample, goal.measures, as_audited=True)
+        self.validation = problem.validation_set(self.rows.sample, goal.definitions, as_audited=True)
         codes = _parts(held) if test is None else np.zeros(len(test.rows), dtype=np.intp)
         self.part_codes = codes
         self.parts = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
         self.part_predictions = [self.rows.predictions.take(part) for part in self.parts]
 
-    def results(self, rules: dict[Requirement, TunedRule]) -> dict[Requirement, Result]:
+    def results(self, rules: dict[Requirement, TunedRule]) -> dict[Requirement, EvaluatedRule]:
         """Each rule's result. The first rule must be the unadjusted one."""
-        by_identity: dict[int, Result] = {}
+        by_identity: dict[int, EvaluatedRule] = {}
         unadjusted = next(iter(rules.values()))
         for tuned in rules.values():
             if id(tuned) not in by_identity:
@@ -84,16 +84,16 @@ class Evaluator:
         measurement: Measurement,
         baseline: Quality | None,
         obstacles: str,
-    ) -> Result:
+    ) -> EvaluatedRule:
         """The measurement with its review. ``baseline`` is None for the unadjusted rule."""
         quality, disparity = measurement
         review = tuner.review(quality, baseline or quality, min(len(self.rows.rows), len(tuner.held.rows)))
         if not self.problem.has_groups:
-            return Result(rule, quality, disparity, Review(refusal=review.refusal))
+            return EvaluatedRule(rule, quality, disparity, Review(refusal=review.refusal))
         named = _name_groups(self.validation, disparity, self.by_ratio)
-        return Result(rule, quality, disparity, replace(review, obstacles=obstacles, **named))
+        return EvaluatedRule(rule, quality, disparity, replace(review, obstacles=obstacles, **named))
 
-    def _result(self, tuned: TunedRule, unadjusted: TunedRule, baseline: Quality | None) -> Result:
+    def _result(self, tuned: TunedRule, unadjusted: TunedRule, baseline: Quality | None) -> EvaluatedRule:
         tuner = tuned.tuner
         is_unstable = not self.has_test and self._tells_folds_apart(tuned, unadjusted)
         outputs = (
@@ -131,7 +131,7 @@ class Evaluator:
         return spread(tuned.last_solution.outputs) > spread(unadjusted.solution.outputs) + by_chance
 
 
-def front_of(results: list[tuple[Requirement, Result]]) -> Front:
+def front_of(results: list[tuple[Requirement, EvaluatedRule]]) -> Front:
     """The front of these results, loosest first."""
     by_ratio = results[0][0].min_ratio is not None
     rows = [

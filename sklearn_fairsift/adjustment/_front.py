@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import Floats
+from .._data import Floats, Label
 from .._saving import Saved
 from .._stats import Estimate, Requirement
 from .._validation import check_share, warn
@@ -145,7 +145,7 @@ class Front(Saved, kind="tolerance_front"):
 class FrontMixin:
     """For an adjuster that keeps a front: ``front_``, ``with_tolerance``, and the attributes of its rule."""
 
-    groups_: list[Any]
+    groups_: list[Label]
 
     @property
     def front_(self) -> pd.DataFrame:

@@ -78,7 +78,7 @@ def make_folds(problem: Problem, rows: Codes, rng: np.random.Generator) -> list[
             folds.append(Fold(rows[in_train], rows[in_test]))
     if not folds:
         raise ValueError(
-            "cv leaves no rows to train on or none to test, once each cluster and each row's copies are kept "
+            "cv leaves no rows to train on or none to test, once each cluster and any duplicates are kept "
             "on one side. Pass a number of folds, or a splitter such as GroupKFold."
         )
     return folds

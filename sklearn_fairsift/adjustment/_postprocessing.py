@@ -40,7 +40,7 @@ def postprocess_decisions(problem: Problem, goal: Goal, rng: np.random.Generator
     fitted = cross_fit(problem, rng, kept_out=test_rows, calibrates_classes=calibrates_classes)
     held = fitted.held
 
-    validation = problem.validation_set(held.sample, goal.measures)
+    validation = problem.validation_set(held.sample, goal.definitions)
     make_tuner = partial(DecisionTuner, goal, held, validation, unadjusted_decision(problem, goal, fitted))
     standard = goal.standard_requirements(DECISION_GAPS, DECISION_RATIOS)
     rules = tune_rules(make_tuner, goal.caps, standard, goal.requirement)
@@ -66,7 +66,7 @@ def postprocess_probabilities(
     log_odds = _fit_log_odds(fitted, goal)
     held = _in_log_odds(fitted.held, log_odds)
 
-    validation = problem.validation_set(held.sample, goal.measures)
+    validation = problem.validation_set(held.sample, goal.definitions)
     classification = Classification(log_odds.positive, log_odds.cut, goal.class_weights)
     make_tuner = partial(ScoreTuner, problem, held, validation, classification)
     standard = goal.standard_requirements(SCORE_GAPS, SCORE_RATIOS)
@@ -81,7 +81,7 @@ def postprocess_values(problem: Problem, goal: Goal, rng: np.random.Generator) -
     """The models and the rules of ``FairRegressor``."""
     problem = keeping_monotone(problem)
     fitted = cross_fit(problem, rng)
-    validation = problem.validation_set(fitted.held.sample, goal.measures)
+    validation = problem.validation_set(fitted.held.sample, goal.definitions)
     make_tuner = partial(ScoreTuner, problem, fitted.held, validation, None)
     standard = goal.standard_requirements(SCORE_GAPS, SCORE_RATIOS)
     rules = tune_rules(make_tuner, goal.caps, standard, goal.requirement)

@@ -84,7 +84,7 @@ class Problem:
         return [Cells(self.strata, own.codes, shape, weights, own.probabilities) for own in self.attributes]
 
     @property
-    def columns_judged_alone(self) -> list[int]:
+    def columns_audited_alone(self) -> list[int]:
         """The sensitive columns that are known on more rows than their intersections, as in an audit."""
         groups = self.sample.groups
         if not self.intersectional:
@@ -112,16 +112,16 @@ class Problem:
         return np.array([self.exclusion.excuses(table) for table in tables])
 
     def validation_set(
-        self, rows: Sample, measures: RateDefinitions, *, as_audited: bool = False
+        self, rows: Sample, definitions: RateDefinitions, *, as_audited: bool = False
     ) -> ValidationSet:
         """Some of the rows, with the comparisons that the rule is tuned for, or else those of an audit."""
-        alone = self.columns_judged_alone if as_audited else []
+        alone = self.columns_audited_alone if as_audited else []
 
         def compared(groups: Groups) -> tuple[Groups, ...]:
             return (*groups.compared(self.intersectional), *(groups.attributes[j] for j in alone))
 
         is_excused = self.excused_groups(compared(self.sample.groups))
-        return ValidationSet.from_sample(rows, compared(rows.groups), measures, is_excused)
+        return ValidationSet.from_sample(rows, compared(rows.groups), definitions, is_excused)
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class Goal:
 
     requirement: Requirement
     #: The rates that the requirement limits.
-    measures: RateDefinitions
+    definitions: RateDefinitions
     #: The caps on the odds to try, in order.
     caps: Sequence[float | None] = (None,)
     confidence: float | None = None

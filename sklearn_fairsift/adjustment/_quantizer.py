@@ -31,7 +31,7 @@ from .._validation import RandomState, check_number, draw_seed, warn
 from ..exceptions import CollapseWarning, WeakRemovalWarning
 from ._base import Adjuster, explanation
 from ._certificate import Certificate, total_variation
-from ._clusters import Features, split_block
+from ._clusters import ClusterFeatures, split_block
 from ._cross_fit import cross_fit
 from ._held_out import HeldOut
 from ._review import collapse_message
@@ -184,7 +184,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
         X : DataFrame or array-like of shape (n_samples, n_features)
             The rows. They may have strings and missing values.
         y : array-like of shape (n_samples,), default=None
-            Labels or amounts that the output should keep predictable.
+            Labels, or a continuous target, that the output should keep predictable.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight in the clusters and the bound. Only their proportions count.
         sensitive_features : array-like or DataFrame, default=None
@@ -371,7 +371,7 @@ class FairQuantizer(TransformerMixin, Adjuster):
     def _fit_clusters(self, held: HeldOut, is_excused: Mask, rng: np.random.Generator) -> None:
         table = held.sample.X
         self._encoding = TableEncoding.fit(table, self._feature_indices(), originals=held.sample.originals)
-        features = Features(table, self._encoding)
+        features = ClusterFeatures(table, self._encoding)
         task, joint = held.predictions
         cells = replace(held.sample.cells, labels=np.zeros(len(table), dtype=np.intp), shape=joint.shape[:2])
         found = fit_prototypes(

@@ -1,4 +1,4 @@
-"""``strategy="retrain"``: one copy of the user's model, fitted on labels and weights that carry the rule.
+"""``strategy="retrain"``: one clone of the user's model, fitted on labels and weights that carry the rule.
 
 Under the Lagrange multipliers of a rule, predicting the second class for row i rather than the first gains
 
@@ -9,9 +9,9 @@ scores. A classifier that is fitted on the labels d > 0, with the weights |d|, m
 is the cost-sensitive step of Agarwal et al.'s reduction, with multipliers from the solver in place of their
 game.
 
-A regularised model follows only part of the shift. So copies are cross-fitted, their rates are measured, and
+A regularised model follows only part of the shift. So clones are cross-fitted, their rates are measured, and
 the programme is solved again with the offset between those rates and its own. The final model, which is
-fitted on all the rows, differs from the copies by chance. The same iteration removes that difference.
+fitted on all the rows, differs from the clones by chance. The same iteration removes that difference.
 
 References
 ----------
@@ -42,7 +42,7 @@ from ._models import FoldModels, Predictions
 from ._problem import Goal, Problem
 from ._routing import weight_argument
 
-#: After the usual number of rounds, only a miss beyond noise earns more.
+#: After the usual number of rounds, more follow only while the miss is beyond noise.
 USUAL_ROUNDS = 3
 MAX_ROUNDS = 8
 #: A miss of this many standard errors is not worth another round.
@@ -61,7 +61,7 @@ OBSTACLES = (
 
 @dataclass(frozen=True)
 class Round:
-    """The models that were fitted for one rule: a copy for each fold, or else the final model alone."""
+    """The models that were fitted for one rule: a clone for each fold, or else the final model alone."""
 
     models: list[BaseEstimator]
     #: On the probability of the favourable class.
@@ -76,21 +76,21 @@ class Round:
 
 @dataclass(frozen=True)
 class Drift:
-    """How the final model differs from the copies: the decisions of each, on rows that each was fitted on."""
+    """How the final model differs from the clones: the decisions of each, on rows that each was fitted on."""
 
     of_final: Codes
-    of_copies: Codes
+    of_clones: Codes
     weights: Floats
 
-    def applied(self, copies: Measurement, validation: ValidationSet, quota: Quota | None) -> Measurement:
-        """The final model's figures on new rows, given the copies'."""
+    def applied(self, clones: Measurement, validation: ValidationSet, quota: Quota | None) -> Measurement:
+        """The final model's figures on new rows, given the clones'."""
         final_rates = validation.rate_values(self.of_final, self.weights)
-        change = np.nan_to_num(final_rates - validation.rate_values(self.of_copies, self.weights))
-        figures = dict(copies.quality.figures)
+        change = np.nan_to_num(final_rates - validation.rate_values(self.of_clones, self.weights))
+        figures = dict(clones.quality.figures)
         if quota is not None and self.weights.any():
-            gained = np.subtract(self.of_final == quota.output, self.of_copies == quota.output, dtype=float)
+            gained = np.subtract(self.of_final == quota.output, self.of_clones == quota.output, dtype=float)
             figures["selection_rate"] += np.average(gained, weights=self.weights)
-        return Measurement(copies.quality._replace(figures=figures), copies.disparity.shifted(change))
+        return Measurement(clones.quality._replace(figures=figures), clones.disparity.shifted(change))
 
 
 def retrain_decisions(problem: Problem, goal: Goal, rng: np.random.Generator) -> Adjusted:
@@ -99,20 +99,20 @@ def retrain_decisions(problem: Problem, goal: Goal, rng: np.random.Generator) ->
     test_rows = set_aside(problem, goal.confidence, rng)
     fitted = cross_fit(problem, rng, kept_out=test_rows, predicts_all=True)
     held = fitted.held
-    validation = problem.validation_set(held.sample, goal.measures)
+    validation = problem.validation_set(held.sample, goal.definitions)
     tuner = DecisionTuner(goal, held, validation, unadjusted_decision(problem, goal, fitted), goal.caps[-1])
     before = tuner.outputs(tuner.unadjusted, held.predictions)
-    aim = goal.requirement
+    requirement = goal.requirement
     if goal.confidence is not None and test_rows is not None:
-        aim = tightened_for_test(
-            aim, validation.disparity(before), len(test_rows) / len(held.rows), goal.confidence
+        requirement = tightened_for_test(
+            requirement, validation.disparity(before), len(test_rows) / len(held.rows), goal.confidence
         )
 
     retrainer = Retrainer(
-        problem, replace(goal, requirement=aim), fitted, tuner, int(rng.integers(2**31 - 1))
+        problem, replace(goal, requirement=requirement), fitted, tuner, int(rng.integers(2**31 - 1))
     )
-    copies = retrainer.tune_copies()
-    final, drift = retrainer.tune_final_model(copies)
+    clones = retrainer.tune_clones()
+    final, drift = retrainer.tune_final_model(clones)
     rule = cut_off(goal.favourable, final.threshold)
     models = FoldModels(
         problem.classes,
@@ -125,7 +125,7 @@ def retrain_decisions(problem: Problem, goal: Goal, rng: np.random.Generator) ->
     test = predict_test_rows(problem, fitted.models, test_rows)
     evaluator = Evaluator(problem, goal, held, test)
     if test is None:
-        after = drift.applied(evaluator.measure(tuner, copies.decisions), evaluator.validation, goal.quota)
+        after = drift.applied(evaluator.measure(tuner, clones.decisions), evaluator.validation, goal.quota)
     else:
         before = tuner.outputs(tuner.unadjusted, test.predictions)
         after = evaluator.measure(tuner, tuner.outputs(rule, models.predict(test.sample.X)))
@@ -171,7 +171,7 @@ class Retrainer:
         self.next_folds = (fold_codes(self.folds, len(problem.sample)) + 1) % len(self.folds)
         self.held = fitted.held
         self.task = _with_untested_rows(problem, fitted).task
-        # A copy's labels must not draw on the groups of the rows that test it, or it would look too fair.
+        # A clone's labels must not draw on the groups of the rows that test it, or it would look too fair.
         self.joints = [fitted.predictions.joint.copy() for _ in self.folds]
         for code, fold in enumerate(self.folds):
             rows = np.union1d(fold.train, np.flatnonzero(self.next_folds == code))
@@ -181,53 +181,53 @@ class Retrainer:
         self.search = tuner.search
         self.learner = task_learner(problem, inputs, inputs(problem.sample.X), seed)
         self.programme = replace(self.search.programme, utilities=self.search.programme.utilities / SMOOTHING)
-        self.aim = self.search.constraints(goal.requirement, self.search.margin)
+        self.tightened = self.search.constraints(goal.requirement, self.search.margin)
         self.loosest = self.search.constraints(goal.requirement, self.search.margin / 2)
         self.strictest = self.search.constraints(goal.requirement, 2 * self.search.margin)
 
-    def tune_copies(self) -> Round:
-        """The cross-fitted copies whose held-out decisions meet the requirement, or come nearest."""
+    def tune_clones(self) -> Round:
+        """The cross-fitted clones whose held-out decisions meet the requirement, or come nearest."""
         rule = self.search.solve(self.goal.requirement, self.search.unadjusted())
         multipliers = rule.multipliers.scaled(1 / SMOOTHING)
-        rounds = [self._fit_copies(multipliers, self._offset(rule.rates, multipliers))]
-        while self._earns_another(rounds, allowed_miss=0):
-            rounds.append(self._fit_copies(*self._next_rule(rounds)))
+        rounds = [self._fit_clones(multipliers, self._offset(rule.rates, multipliers))]
+        while self._needs_another_round(rounds, allowed_miss=0):
+            rounds.append(self._fit_clones(*self._next_rule(rounds)))
         return min(rounds, key=self._miss)
 
-    def tune_final_model(self, copies: Round) -> tuple[Round, Drift]:
-        """A model of all the rows that is as near to the requirement as the copies, or comes nearest.
+    def tune_final_model(self, clones: Round) -> tuple[Round, Drift]:
+        """A model of all the rows that is as near to the requirement as the clones, or comes nearest.
 
-        No row is new to it. So its rates are the copies', plus its difference from them on rows that they
-        were fitted on too, where overfitting flatters both sides. It is not pushed further than the copies
+        No row is new to it. So its rates are the clones', plus its difference from them on rows that they
+        were fitted on too, where overfitting flatters both sides. It is not pushed further than the clones
         went, since a model that overfits would not show the effect on those rows.
         """
-        copy_scores, weights = self._training_scores(copies)
-        copy_decisions = self._decisions(copy_scores, copies.threshold)
+        clone_scores, weights = self._training_scores(clones)
+        clone_decisions = self._decisions(clone_scores, clones.threshold)
         rows = np.unique(np.concatenate([np.r_[fold.train, fold.test] for fold in self.folds]))
         joint = np.choose(self.next_folds, self.joints)
         if not weights.any():
-            model = _fit_weighted(self._cost_sensitive(copies.multipliers, joint), rows)
-            return replace(copies, models=[model]), Drift(copy_decisions, copy_decisions, weights)
-        share = float(np.average(copy_decisions == self.goal.favourable, weights=weights))
-        copy_threshold = threshold_selecting(share, copy_scores, weights)
-        copy_rates = self._rates(copy_decisions, weights)
+            model = _fit_weighted(self._cost_sensitive(clones.multipliers, joint), rows)
+            return replace(clones, models=[model]), Drift(clone_decisions, clone_decisions, weights)
+        share = float(np.average(clone_decisions == self.goal.favourable, weights=weights))
+        clone_threshold = threshold_selecting(share, clone_scores, weights)
+        clone_rates = self._rates(clone_decisions, weights)
 
         def fit_final(multipliers: Multipliers, offset: Floats) -> Round:
             model = _fit_weighted(self._cost_sensitive(multipliers, joint), rows)
             scores = self._scores(model, self.held.rows)
-            moved = threshold_selecting(share, scores, weights) - copy_threshold
-            threshold = float(np.clip(copies.threshold + moved, 0, 1))
+            moved = threshold_selecting(share, scores, weights) - clone_threshold
+            threshold = float(np.clip(clones.threshold + moved, 0, 1))
             decisions = self._decisions(scores, threshold)
-            rates = copies.rates + self._rates(decisions, weights) - copy_rates
+            rates = clones.rates + self._rates(decisions, weights) - clone_rates
             return Round([model], threshold, decisions, rates, multipliers, offset)
 
-        rounds = [fit_final(copies.multipliers, copies.offset)]
-        while self._earns_another(rounds, allowed_miss=self._miss(copies)):
+        rounds = [fit_final(clones.multipliers, clones.offset)]
+        while self._needs_another_round(rounds, allowed_miss=self._miss(clones)):
             rounds.append(fit_final(*self._next_rule(rounds)))
         best = min(rounds, key=self._miss)
-        return best, Drift(best.decisions, copy_decisions, weights)
+        return best, Drift(best.decisions, clone_decisions, weights)
 
-    def _earns_another(self, rounds: list[Round], allowed_miss: float) -> bool:
+    def _needs_another_round(self, rounds: list[Round], allowed_miss: float) -> bool:
         best = min(rounds, key=self._miss)
         is_near = self.search.meets(self.goal.requirement, best.rates, n_errors=1)
         return self._miss(best) > allowed_miss and len(rounds) < (USUAL_ROUNDS if is_near else MAX_ROUNDS)
@@ -237,7 +237,7 @@ class Retrainer:
         offsets = np.array([own.offset for own in rounds])
         residuals = np.array([self._residual(own) for own in rounds])
         offset = anderson_step(offsets, residuals, STEP, noise=self.search.standard_errors.mean() / 2)
-        return self.programme.solve(self.aim, rounds[-1].multipliers, offset), offset
+        return self.programme.solve(self.tightened, rounds[-1].multipliers, offset), offset
 
     def _residual(self, candidate: Round) -> Floats:
         """The offset's error, less each rate's mean over the groups, which no constraint sees."""
@@ -252,8 +252,8 @@ class Retrainer:
         _, smoothed_rates = self.programme.smoothed(multipliers.net)
         return np.nan_to_num(rates - smoothed_rates)
 
-    def _fit_copies(self, multipliers: Multipliers, offset: Floats) -> Round:
-        """The copies for a rule. Their threshold selects as many rows as the rule does."""
+    def _fit_clones(self, multipliers: Multipliers, offset: Floats) -> Round:
+        """The clones for a rule. Their threshold selects as many rows as the rule does."""
         jobs = (
             delayed(_fit_weighted)(self._cost_sensitive(multipliers, joint), fold.train)
             for fold, joint in zip(self.folds, self.joints, strict=True)
@@ -284,12 +284,12 @@ class Retrainer:
     def _penalty(self, multipliers: Multipliers) -> Floats:
         return self.search.penalty(multipliers.scaled(SMOOTHING))
 
-    def _training_scores(self, copies: Round) -> tuple[Floats, Floats]:
-        """Each held-out row's score from the next fold's copy, and its weight: 0 unless that copy saw it."""
+    def _training_scores(self, clones: Round) -> tuple[Floats, Floats]:
+        """Each held-out row's score from the next fold's clone, and its weight: 0 unless it saw the row."""
         rows = self.held.rows
         scores = np.zeros(len(rows))
         weights = np.zeros(len(rows))
-        for code, (model, fold) in enumerate(zip(copies.models, self.folds, strict=True)):
+        for code, (model, fold) in enumerate(zip(clones.models, self.folds, strict=True)):
             is_seen = (self.next_folds[rows] == code) & np.isin(rows, fold.train)
             if is_seen.any():
                 scores[is_seen] = self._scores(model, rows[is_seen])
@@ -312,7 +312,7 @@ class Retrainer:
         rates = candidate.rates[:n_rates]
         shortfall = self.loosest.first(n_rates).violation(rates)
         excess = -self.strictest.first(n_rates).violation(rates) if candidate.multipliers.net.any() else 0
-        slack = max(SLACK * self.search.standard_errors.max(), self.aim.precision)
+        slack = max(SLACK * self.search.standard_errors.max(), self.tightened.precision)
         return max(shortfall - slack, excess - slack, 0)
 
 

@@ -55,7 +55,7 @@ def obstacles_of(problem: Problem, cap: float | None, *, is_unstable: bool = Fal
     found = []
     if is_unstable:
         found.append("The model gives too few distinct predictions for a threshold to be set between them.")
-    if problem.columns_judged_alone:
+    if problem.columns_audited_alone:
         found.append(
             "The rule is tuned on the rows whose groups are all known, and each column is also judged "
             "alone, wherever it is known. intersectional=False tunes it for those comparisons."

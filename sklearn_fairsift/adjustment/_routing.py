@@ -1,6 +1,6 @@
 """How an adjuster's weights and further arguments reach its model and its splitter."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from inspect import Parameter, signature
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.model_selection import BaseCrossValidator, BaseShuffleSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import (
@@ -23,7 +24,7 @@ from .._validation import listing
 #: Keyword arguments of a model's ``fit``, or of a splitter's ``split``.
 Params: TypeAlias = dict[str, Any]
 #: A number of folds, a splitter, or pairs of training and test positions.
-CV: TypeAlias = Any
+CV: TypeAlias = "int | BaseCrossValidator | BaseShuffleSplit | Iterable[tuple[Codes, Codes]] | None"
 
 #: Weights that are whole multiples of the least, up to this many, are counts of repeated rows.
 MAX_REPEATS = 10

@@ -254,9 +254,9 @@ class FairScoreClassifier(CheckedClassifierMixin, FrontMixin, Adjuster):
                 "them into two, or use FairClassifier."
             )
         class_weights = read_class_weights(problem, self.class_weight)
-        measures = RateDefinitions.from_criterion(self._criterion, self.classes_.tolist(), self.pos_label)
+        definitions = RateDefinitions.from_criterion(self._criterion, self.classes_.tolist(), self.pos_label)
         favourable = explained_class(self.classes_, self.pos_label)
-        goal = Goal(requirement, measures, caps, self.confidence, class_weights, favourable)
+        goal = Goal(requirement, definitions, caps, self.confidence, class_weights, favourable)
         rng = np.random.default_rng(draw_seed(self.random_state))
         adjusted, log_odds = postprocess_probabilities(problem, goal, rng)
         self._models = adjusted.models

@@ -78,7 +78,7 @@ class ScoreTuner:
         self.classification = classification
         self.is_blind = not problem.reads_groups
         self.values = held.predictions.task[0]
-        self.validation = replace(validation, measures=_shares_above_inner_cuts(validation.measures))
+        self.validation = replace(validation, definitions=_shares_above_inner_cuts(validation.definitions))
         knots, positions = self._scale()
         self.unadjusted = Rescoring(
             penalty=np.zeros((*held.predictions.joint.shape[:2], len(LEVELS))),
@@ -134,8 +134,8 @@ class ScoreTuner:
             outputs, THRESHOLD_QUANTILES, weights=validation.weights, method="inverted_cdf"
         )
         cuts = np.unique(quantiles)
-        measures = validation.measures.above(len(cuts) + 1)
-        return replace(validation, measures=measures).disparity(cuts.searchsorted(outputs))
+        definitions = validation.definitions.above(len(cuts) + 1)
+        return replace(validation, definitions=definitions).disparity(cuts.searchsorted(outputs))
 
     def quality(self, outputs: AnyArray, rows: HeldOut) -> Quality:
         if self.classification is None:
@@ -263,9 +263,9 @@ class ScoreTuner:
         return curve, np.interp(positions, grid, curve)
 
 
-def _shares_above_inner_cuts(measures: RateDefinitions) -> RateDefinitions:
+def _shares_above_inner_cuts(definitions: RateDefinitions) -> RateDefinitions:
     """In each stratum, the share above each cut between levels but the outermost, which few rows pass."""
-    above = measures.above(len(LEVELS))
+    above = definitions.above(len(LEVELS))
     is_inner = np.ones(len(LEVELS) - 1, dtype=bool)
     is_inner[[0, -1]] = False
     is_inner = np.tile(is_inner, len(above.classes))

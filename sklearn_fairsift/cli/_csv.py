@@ -25,7 +25,7 @@ _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1
 _BLOCK_BYTES = 2**20
 
 
-class Layout(NamedTuple):
+class CsvFormat(NamedTuple):
     encoding: str
     delimiter: str
     n_title_lines: int
@@ -85,7 +85,7 @@ def _detect_encoding(path: Path) -> str:
     return encoding
 
 
-def _find_layout(path: Path, wanted: Sequence[str], encoding: str) -> Layout:
+def _find_layout(path: Path, wanted: Sequence[str], encoding: str) -> CsvFormat:
     """The line and the delimiter that give the wanted names."""
     with io.TextIOWrapper(pa.input_stream(path), encoding) as stream:
         lines = [
@@ -94,14 +94,14 @@ def _find_layout(path: Path, wanted: Sequence[str], encoding: str) -> Layout:
         ]
     csv.field_size_limit(HEADER_ROWS * _BLOCK_BYTES)
     layouts = [
-        Layout(encoding, delimiter, start, next(csv.reader(lines[start:], delimiter=delimiter)))
+        CsvFormat(encoding, delimiter, start, next(csv.reader(lines[start:], delimiter=delimiter)))
         for start in range(len(lines))
         for delimiter in _DELIMITERS
     ]
     return layouts[find_header([layout.header for layout in layouts], wanted)]
 
 
-def _batches(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
+def _batches(path: Path, layout: CsvFormat) -> Iterator[pa.RecordBatch]:
     """Each block of rows below the header, as text."""
     names = [str(position) for position in range(len(layout.header))]
     ragged_rows = []

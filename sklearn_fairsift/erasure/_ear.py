@@ -13,7 +13,7 @@ from .._maps import EraserMap, LowRankEdit, NetworkEdit, PrototypeEdit, Transpor
 from .._validation import RandomState, check_number, check_option, draw_seed, listing, warn
 from ..exceptions import CollapseWarning, ToleranceError, WeakRemovalWarning
 from ._base import Eraser, apply_maps
-from ._ear_check import MIN_VALIDATION_ROWS, Check, distortion
+from ._ear_check import MIN_VALIDATION_ROWS, LeakageCheck, distortion
 from ._ear_linear import regression_edit
 from ._ear_prototypes import read_task
 from ._ear_rows import FitData
@@ -370,12 +370,12 @@ class EARTransformer(Eraser):
 
     def _make_check(
         self, sample: Sample, rows: Rows, is_known: Mask, rng: np.random.Generator
-    ) -> Check | None:
+    ) -> LeakageCheck | None:
         """The check, if one is asked for. If none can be made, a warning says why."""
         if self.max_advantage is None:
             return None
         strata = self._strata(sample.classes)[sample.labels]
-        check = Check.from_sample(sample, rows, strata, is_known, rng)
+        check = LeakageCheck.from_sample(sample, rows, strata, is_known, rng)
         if check is None:
             if rows.shape[1] > max(len(sample), MAX_UNCHECKED_COLUMNS):
                 raise ValueError(

@@ -28,13 +28,13 @@ CHANCE_ERRORS = 2.0
 COARSE_SHARE = 1 / 3
 #: The groups count as readable if the advantage is this many standard errors.
 READABLE_ERRORS = 3.0
-#: These probes look up near rows. Near-copies, such as the forms of one word, stay near under any mild edit,
+#: These probes look up near rows. Near-duplicates, such as a word's forms, stay near under any mild edit,
 #: so their advantage counts only by ``LOCAL_WEIGHT``.
 LOCAL_PROBES = ("nearest neighbours", "RBF kernel")
 LOCAL_WEIGHT = 2 / 3
 
 
-class Result(NamedTuple):
+class CheckResult(NamedTuple):
     """What an edit left of the probes' advantage, as a share, and its distortion."""
 
     advantage: float
@@ -44,7 +44,7 @@ class Result(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Check:
+class LeakageCheck:
     """The ``held`` rows, the ``block`` of those that are probed, and the best probe ``before`` any edit.
 
     Distortion is measured on ``sampled``, a weighted sample of all the held-out rows, whether compared or
@@ -113,7 +113,7 @@ class Check:
         """The lowest ``max_advantage`` that these rows can show to hold."""
         return min(self.task.error_at_chance / (1 - self.task.chance), COARSE_SHARE)
 
-    def evaluate(self, maps: Sequence[EraserMap], max_advantage: float, optimism: float = 0.0) -> Result:
+    def evaluate(self, maps: Sequence[EraserMap], max_advantage: float, optimism: float = 0.0) -> CheckResult:
         """The result of an edit, whose advantage is raised by ``optimism`` standard errors.
 
         Probing stops once the edit has failed, so the advantage of such an edit may be understated.
@@ -133,7 +133,7 @@ class Check:
         if advantage <= allowed:
             advantage = max(advantage, LOCAL_WEIGHT * best_probe(self.task, edited, LOCAL_PROBES).advantage)
         cost = distortion(self.sampled, edit_block(maps, self.sampled), self.sampled_weights)
-        return Result(advantage / self.before.advantage, cost, hides=advantage <= allowed)
+        return CheckResult(advantage / self.before.advantage, cost, hides=advantage <= allowed)
 
 
 def distortion(before: Floats, after: Floats, weights: Floats | None = None) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from .._data import Codes, Floats, Sample
 from .._maps import LowRankEdit, Transport
 from ..exceptions import ToleranceError
-from ._ear_check import Check, Result
+from ._ear_check import CheckResult, LeakageCheck
 from ._ear_linear import auxiliary_filters, cheap_projection, remaining_components
 from ._ear_prototypes import has_many_flags, prototype_edits
 from ._ear_rows import FitData
@@ -39,24 +39,24 @@ TaskReader = Callable[[], Codes | None]
 class Candidates:
     """The edits that were checked against the two limits, with their results."""
 
-    check: Check
+    check: LeakageCheck
     max_advantage: float
     max_distortion: float | None
     edits: list[tuple[Edit, float]] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)
+    results: list[CheckResult] = field(default_factory=list)
 
-    def evaluate(self, edit: Edit, optimism: float = 0.0) -> Result:
+    def evaluate(self, edit: Edit, optimism: float = 0.0) -> CheckResult:
         self.edits.append((edit, optimism))
         self.results.append(self.check.evaluate(edit.maps, self.max_advantage, optimism))
         return self.results[-1]
 
-    def accepts(self, result: Result) -> bool:
+    def accepts(self, result: CheckResult) -> bool:
         return result.hides and self.is_cheap(result)
 
-    def is_cheap(self, result: Result) -> bool:
+    def is_cheap(self, result: CheckResult) -> bool:
         return self.max_distortion is None or result.distortion <= self.max_distortion
 
-    def cannot_reject(self, result: Result) -> bool:
+    def cannot_reject(self, result: CheckResult) -> bool:
         """Whether the edit is cheap enough, and misses ``max_advantage`` by no more than sampling error."""
         margin = self.check.chance_advantage / self.check.before.advantage
         return result.advantage <= self.max_advantage + margin and self.is_cheap(result)
@@ -64,7 +64,7 @@ class Candidates:
     def error(self) -> ToleranceError:
         """The error for when none was accepted. It lists the pairs that no other beats in both figures."""
         complete = (self.check.evaluate(edit.maps, np.inf, optimism) for edit, optimism in self.edits)
-        front: list[Result] = []
+        front: list[CheckResult] = []
         for result in sorted(complete, key=lambda result: result.distortion):
             if not front or result.advantage < front[-1].advantage:
                 front.append(result)
@@ -94,7 +94,7 @@ def checked_edit(
     read_task: TaskReader,
     training: Training,
     rng: np.random.Generator,
-) -> tuple[Edit, Result]:
+) -> tuple[Edit, CheckResult]:
     """The gentlest edit that passes the check. ``sample`` also has the groups of the rows that hold outliers.
 
     Transport is tried in at most half of ``max_iter`` rounds, and without the held-out rows. It is then
@@ -123,8 +123,8 @@ def checked_edit(
         if has_rows_for_all:
             count = _fewer(count, candidates)
         while count >= min_count:
-            narrowed = gentle._replace(network=gentle.network.restricted(np.eye(count, len(variances))))
-            result = candidates.evaluate(narrowed, TRUNCATION_OPTIMISM)
+            truncated = gentle._replace(network=gentle.network.restricted(np.eye(count, len(variances))))
+            result = candidates.evaluate(truncated, TRUNCATION_OPTIMISM)
             if candidates.accepts(result):
                 return fit_transport(data, auxiliary, strength, n_rounds, rng, n_kept=count), result
             if result.hides:  # fewer components would distort more

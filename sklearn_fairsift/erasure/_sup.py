@@ -341,7 +341,7 @@ class SUPProjector(Eraser):
             )
         return self._add_batch(self.moments_, X, y, sensitive_features, per_row)
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set the parameters. Batches that were added before are first solved under the old ones.
 
         Parameters

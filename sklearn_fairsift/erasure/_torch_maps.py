@@ -18,10 +18,10 @@ FIELDS = {
 }
 
 
-class _Weights(dict[str, Any]):
+class _Weights(dict[str, object]):
     """Finds a layer's array under its buffer's name, which may have no dot."""
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         return super().__getitem__(name.replace(".", "_"))
 
 
@@ -31,10 +31,10 @@ class _Step(nn.Module):
     One field may be a ``Mapping`` of arrays, whose entries are then held beside the fields.
     """
 
-    def __init__(self, kind: str, values: Mapping[str, Any]) -> None:
+    def __init__(self, kind: str, values: Mapping[str, object]) -> None:
         super().__init__()
         self.kind = kind
-        self.settings: dict[str, Any] = {}
+        self.settings: dict[str, object] = {}
         for name, value in values.items():
             entries = value if isinstance(value, Mapping) else {name: value}
             for key, entry in entries.items():
@@ -44,7 +44,7 @@ class _Step(nn.Module):
         held = dict(self.settings)
         for name, buffer in self.named_buffers(remove_duplicate=False):
             held[name] = buffer.to(x.dtype) if buffer.is_floating_point() else buffer
-        arguments = {}
+        arguments: dict[str, object] = {}
         for name, is_mapping in FIELDS[self.kind].items():
             if is_mapping:
                 arguments[name] = _Weights(held)
@@ -99,7 +99,7 @@ class TorchEraser(nn.Module):
         width = config["n_features_in"]
         return cls(steps, width, np.delete(np.arange(width), config["dropped"]).tolist())
 
-    def config(self) -> dict[str, Any]:
+    def config(self) -> dict[str, object]:
         """All that is not in ``state_dict()``, as values that JSON can hold."""
         return {
             "steps": [{"kind": step.kind, "settings": step.settings} for step in self.steps],

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,6 +12,7 @@ from .._maps._adjustment import with_ties_broken
 from .._maps._arrays import Array
 from .._spelling import is_no_answer
 from ..adjustment import FairQuantizer
+from ..adjustment._base import Adjuster
 from ..adjustment._inner import places_of, take_rows
 from ..adjustment._inputs import CLASS_COLUMN, ModelInputs, with_class
 from ..adjustment._models import FoldModels
@@ -25,9 +25,9 @@ from ._frame import Error, Field, Frame, Stage, failing_where, labels_at
 UNSEEN = UNKNOWN - 1
 
 
-def adjuster_outputs(model: Any, stage: Stage, converter: Converter) -> dict[str, Array]:
+def adjuster_outputs(model: Adjuster, stage: Stage, converter: Converter) -> dict[str, Array]:
     """The output of each method, by its name. This follows ``FoldModels.predict``."""
-    models: FoldModels = model._models
+    models = model._models
     table = stage.then(stage.frame, model._read_new)
     task = None
     if models.task_inputs is not None:

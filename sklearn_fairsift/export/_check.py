@@ -63,7 +63,7 @@ class Run(NamedTuple):
         return np.asarray(by_class.any(axis=0))
 
 
-class Check:
+class GraphCheck:
     """The ``graph`` of those ``outputs``, ready to be compared. The ``inner`` checkpoints are in order."""
 
     def __init__(self, inputs: Inputs, outputs: list[Checkpoint], inner: list[Checkpoint]) -> None:

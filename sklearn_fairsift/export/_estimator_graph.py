@@ -13,7 +13,7 @@ from .._validation import listing, warn
 from ..adjustment import FairClassifier
 from ..exceptions import FairsiftWarning
 from ..sifting import IterativeSifting
-from ._check import Check
+from ._check import GraphCheck
 from ._conversion import Conversion, unwrapped
 from ._errors import Unconvertible
 from ._inputs import Inputs
@@ -76,8 +76,8 @@ def _served_methods(model: BaseEstimator) -> list[str]:
 
 def _converted(
     model: BaseEstimator, methods: list[str], X_sample: UserData, wide: Collection[Label]
-) -> Check:
+) -> GraphCheck:
     inputs = Inputs(X_sample, wide)
     conversion = Conversion(inputs.sample)
     outputs = conversion.outputs(model, inputs.stage, methods)
-    return Check(inputs, outputs, conversion.checkpoints)
+    return GraphCheck(inputs, outputs, conversion.checkpoints)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import onnx
@@ -53,7 +53,7 @@ class Graph:
         return self._written[key][0]
 
     def add(
-        self, operator: str, inputs: Sequence[str], n_outputs: int = 1, title: str = "", **attributes: Any
+        self, operator: str, inputs: Sequence[str], n_outputs: int = 1, title: str = "", **attributes: object
     ) -> list[str]:
         """The names of a node's outputs. A node that is asked for twice is written once.
 
@@ -107,7 +107,7 @@ class Graph:
         return f"{self.prefix}_{next(self._numbers)}"
 
 
-def _attribute(name: str, value: Any) -> onnx.AttributeProto:
+def _attribute(name: str, value: object) -> onnx.AttributeProto:
     """Arrays skip the helper, which checks the type of each of a forest's millions of values."""
     if not isinstance(value, np.ndarray):
         return helper.make_attribute(name, value)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator, is_classifier
 
+from .._data import Label
 from .._maps._arrays import Array, softmax
 from ._errors import Unconvertible
 from ._frame import Frame, classifier_outputs
@@ -49,7 +50,7 @@ def lightgbm_outputs(model: BaseEstimator, frame: Frame) -> dict[str, Array]:
     return classifier_outputs(probabilities, model.classes_) | {"decision_function": raw[:, 0]}
 
 
-def _with_codes(frame: Frame, categories: list[list[Any]]) -> Frame:
+def _with_codes(frame: Frame, categories: list[list[Label]]) -> Frame:
     """The frame with the codes of the columns that were categorical in pandas."""
     positions = [j for j, field in enumerate(frame) if field.is_text]
     if len(positions) != len(categories):

@@ -1,9 +1,10 @@
 """scikit-learn's calibration and thresholds, around any model that can be exported."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.isotonic import IsotonicRegression
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -11,6 +12,9 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from .._maps._arrays import Array, softmax
 from ._converter import Converter
 from ._frame import Stage, classifier_outputs, labels_at
+
+if TYPE_CHECKING:
+    from sklearn.calibration import _CalibratedClassifier
 
 #: Temperature scaling adds this to a probability before its logarithm.
 EPSILON = 1e-12
@@ -53,7 +57,7 @@ def thresholded_outputs(
     return outputs | {"predict": labels_at(positions, model.classes_)}
 
 
-def _calibrated_fold(fold: Any, stage: Stage, converter: Converter) -> Array:
+def _calibrated_fold(fold: "_CalibratedClassifier", stage: Stage, converter: Converter) -> Array:
     """The probabilities of one of ``calibrated_classifiers_``."""
     is_logit = hasattr(fold.estimator, "decision_function")
     method = "decision_function" if is_logit else "predict_proba"
@@ -74,7 +78,7 @@ def _calibrated_fold(fold: Any, stage: Stage, converter: Converter) -> Array:
     return np.where(totals > 0, probabilities / totals, 1 / len(fold.classes))
 
 
-def _calibrate(calibrator: Any, scores: Array) -> Array:
+def _calibrate(calibrator: BaseEstimator, scores: Array) -> Array:
     if isinstance(calibrator, IsotonicRegression):
         knots = calibrator.X_thresholds_.astype(np.float64)
         heights = calibrator.y_thresholds_.astype(np.float64)

@@ -1,7 +1,7 @@
 """The graph from a SentenceTransformer's tokens to its embeddings."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import onnx
 import torch
@@ -11,12 +11,15 @@ from ._errors import Unconvertible
 from ._runtime import Session, differing_rows
 from ._torch import export_function
 
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+
 OUTPUT = "embedding"
 #: The last is cut at the longest length that the encoder reads, if that is up to 512 tokens.
 TEST_TEXTS = ["Hello", "After the meeting, they walked to the station.", "One more word, " * 130]
 
 
-def sentence_encoder_graph(model: Any, texts: Sequence[str]) -> onnx.ModelProto:
+def sentence_encoder_graph(model: "SentenceTransformer", texts: Sequence[str]) -> onnx.ModelProto:
     """The graph, checked against ``encode`` on batches of several sizes and lengths."""
     if isinstance(texts, str) or not len(texts) or not all(isinstance(text, str) for text in texts):
         raise TypeError("For a sentence encoder, X_sample must be a list of texts.")
@@ -29,7 +32,7 @@ def sentence_encoder_graph(model: Any, texts: Sequence[str]) -> onnx.ModelProto:
             "put the prompt before each text where you serve it.",
             path,
         )
-    encoder: Any = copy_module(model).cpu().float().eval()
+    encoder = copy_module(model).cpu().float().eval()
     # The exporter would take a size of 1 for a fixed one.
     features = encoder.preprocess([f"{texts[0]} {texts[0]}", texts[-1]])
     names = [name for name, value in features.items() if isinstance(value, torch.Tensor)]

@@ -1,6 +1,6 @@
 """scikit-learn's trees, forests and histogram boosting."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,9 @@ from ._errors import Unconvertible
 from ._frame import Frame, classifier_outputs
 from ._trees import Tree, coded, sum_of_trees
 
+if TYPE_CHECKING:
+    from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+
 FORESTS = (
     BaseDecisionTree,
     ExtraTreesClassifier,
@@ -36,7 +39,7 @@ def forest_outputs(model: BaseEstimator, frame: Frame) -> dict[str, Array]:
     """The outputs of a decision tree, or the mean of a forest's."""
     if model.n_outputs_ > 1:
         raise Unconvertible("It has several targets. Fit a model for each.")
-    trees = [_decision_tree(each.tree_) for each in getattr(model, "estimators_", [model])]
+    trees = [_decision_tree(each) for each in getattr(model, "estimators_", [model])]
     means = sum_of_trees(trees, frame, frame.matrix(np.float32), trees[0].values.shape[1]) / len(trees)
     return classifier_outputs(means, model.classes_) if is_classifier(model) else {"predict": means[:, 0]}
 
@@ -44,9 +47,9 @@ def forest_outputs(model: BaseEstimator, frame: Frame) -> dict[str, Array]:
 def boosting_outputs(model: BaseEstimator, frame: Frame) -> dict[str, Array]:
     """The outputs of ``HistGradientBoostingClassifier`` or its regressor."""
     frame = Frame(frame)
-    #: The column of each of the trees' features. The categorical ones come first.
+    # The column of each of the trees' features. The categorical ones come first.
     order = np.arange(len(frame))
-    #: What each categorical column holds for each of its categories.
+    # What each categorical column holds for each of its categories.
     levels = {}
     if model.is_categorical_ is not None:
         order = np.argsort(~model.is_categorical_, kind="stable")
@@ -72,7 +75,8 @@ def boosting_outputs(model: BaseEstimator, frame: Frame) -> dict[str, Array]:
     return classifier_outputs(probabilities, model.classes_) | {"decision_function": raw[:, 0]}
 
 
-def _decision_tree(tree: Any) -> Tree:
+def _decision_tree(model: BaseDecisionTree) -> Tree:
+    tree = model.tree_
     return Tree(
         left=tree.children_left,
         right=tree.children_right,
@@ -83,7 +87,7 @@ def _decision_tree(tree: Any) -> Tree:
     )
 
 
-def _boosted_tree(predictor: Any, output: int, order: Codes, levels: dict[int, Floats]) -> Tree:
+def _boosted_tree(predictor: "TreePredictor", output: int, order: Codes, levels: dict[int, Floats]) -> Tree:
     nodes = predictor.nodes
     is_leaf = nodes["is_leaf"] > 0
     tree = Tree(
@@ -99,11 +103,9 @@ def _boosted_tree(predictor: Any, output: int, order: Codes, levels: dict[int, F
         own = levels[tree.features[index]]
         bitset = predictor.raw_left_cat_bitsets[nodes["bitset_idx"][index]]
         goes_left = np.unpackbits(bitset.astype("<u4").view(np.uint8), count=len(own), bitorder="little") > 0
-        if tree.missing_goes_left[
-            index
-        ]:  # unseen categories go with the missing ones, so list the other side
-            tree.left[index], tree.right[index] = tree.right[index], tree.left[index]
-            tree.missing_goes_left[index] = False
+        # Unseen categories go with the missing ones, so the other side is listed.
+        if tree.missing_goes_left[index]:
+            tree.swap_children(index)
             goes_left = ~goes_left
         tree.members[index] = own[goes_left].tolist()
     return tree

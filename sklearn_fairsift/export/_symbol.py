@@ -4,8 +4,8 @@ ndonnx does this job, but it puts each matrix product in a conditional subgraph,
 second to write, hides the widths that the maps read, and slows a single row.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -21,7 +21,7 @@ EXAMPLE_ROWS = (2, 3)
 MAX_INDEX = np.iinfo(np.int64).max
 
 #: The translation of each NumPy function. ``_operations`` fills it.
-OPERATIONS: dict[Any, Callable[..., Array]] = {}
+OPERATIONS: dict[object, Callable[..., Array]] = {}
 
 
 class Symbol(NDArrayOperatorsMixin):
@@ -71,7 +71,7 @@ class Symbol(NDArrayOperatorsMixin):
         to = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return node("Cast", [self], self.examples_as(dtype), to=to)
 
-    def reshape(self, *shape: Any) -> Array:
+    def reshape(self, *shape: int | tuple[int, ...]) -> Array:
         return np.reshape(self, shape if len(shape) > 1 else shape[0])
 
     def topk(self, count: int) -> list["Symbol"]:
@@ -112,7 +112,7 @@ class Symbol(NDArrayOperatorsMixin):
                 axis += np.ndim(part)
         return result
 
-    def __setitem__(self, key: Any, column: Array) -> None:
+    def __setitem__(self, key: tuple[slice, int], column: Array) -> None:
         """Only ``x[:, j] = column``. Views of ``x`` do not change."""
         rows, index = key
         if rows != slice(None) or not isinstance(index, int | np.integer):
@@ -131,15 +131,21 @@ class Symbol(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         raise TypeError("The values of the rows are not known when a graph is written.")
 
-    def __array__(self, *arguments: Any, **options: Any) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
         raise TypeError("A symbolic array cannot become a NumPy array.")
 
-    def __array_ufunc__(self, function: Any, method: str, *arguments: Any, **options: Any) -> Array:
+    def __array_ufunc__(self, function: np.ufunc, method: str, *arguments: Array, **options: object) -> Array:
         if method != "__call__":
             return NotImplemented
         return self.__array_function__(function, (), arguments, options)
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Array:
+    def __array_function__(
+        self,
+        function: Callable[..., Array],
+        types: Collection[type],
+        arguments: Sequence[Array],
+        options: dict[str, Any],
+    ) -> Array:
         if function not in OPERATIONS:
             return NotImplemented
         out = options.pop("out", None)
@@ -161,7 +167,7 @@ class Symbol(NDArrayOperatorsMixin):
         return node("Slice", [self, *np.array([[start], [stop], [axis], [step]])], examples)
 
 
-def on_examples(function: Callable[..., Array], *arguments: Any, **options: Any) -> list[AnyArray]:
+def on_examples(function: Callable[..., Array], *arguments: Array, **options: object) -> list[AnyArray]:
     """What NumPy gives for each example of the symbolic arguments, which may be in lists."""
 
     def example(value: Array, index: int) -> Array:

@@ -3,7 +3,6 @@
 import logging
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import onnx
@@ -12,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from .._maps._arrays import Array
 from .._nn import copy_module, standard_torch
+from ..sifting._networks import Predictor
 from ._errors import Unconvertible, first_line
 from ._graph import OPSETS
 from ._symbol import Symbol
@@ -22,8 +22,8 @@ TorchFunction = Callable[..., torch.Tensor]
 class TorchNetwork:
     """The encoder and the head of a classifier with a user's modules, on symbolic arrays."""
 
-    def __init__(self, predictor: torch.nn.Module) -> None:
-        self.predictor: Any = copy_module(predictor).cpu()
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor = copy_module(predictor).cpu()
 
     def embed(self, block: Symbol | dict[str, Symbol]) -> Array:
         if isinstance(block, Symbol):

@@ -43,6 +43,13 @@ class Tree:
     first_output: int = 0
     members: dict[int, Sequence[float]] = field(default_factory=dict)
 
+    def swap_children(self, node: int) -> None:
+        """Exchange the node's children. Missing values still reach the same one."""
+        left = self.left[node]
+        self.left[node] = self.right[node]
+        self.right[node] = left
+        self.missing_goes_left[node] = not self.missing_goes_left[node]
+
 
 def coded(column: Field, categories: Iterable[Label]) -> Field:
     """A column of categories as their positions, with NaN for a missing or an unseen one."""

@@ -114,6 +114,5 @@ def _tree(stored: Json, output: int, weight: float) -> Tree:
     for index, (start, size) in zip(stored["categories_nodes"], segments, strict=True):
         # It lists the categories that go right.
         tree.members[index] = stored["categories"][start : start + size]
-        tree.left[index], tree.right[index] = tree.right[index], tree.left[index]
-        tree.missing_goes_left[index] = not tree.missing_goes_left[index]
+        tree.swap_children(index)
     return tree

@@ -85,7 +85,7 @@ def audit(
         that tie at the cut-off are drawn by lot, the same way in every run.
     cv : int or cross-validation splitter, default=None
         Fit a copy of the model on each fold and audit its held-out predictions, so that every row counts. An
-        integer gives shuffled folds, which part no cluster and no copies of a row. The copies of the model
+        integer gives shuffled folds, which part no cluster and no duplicate rows. The clones of the model
         are given the groups and the clusters if they take them, and not the weights.
 
     Returns

@@ -22,7 +22,7 @@ from .._report import (
     number,
 )
 from ._charts import charts
-from ._disparities import JUDGED
+from ._disparities import DISPARITY_FIGURES
 from ._names import PAGE, by, capitalised, headline_view, ratio_name, view_name
 from ._result import AuditResult
 from ._summary import Summary
@@ -153,7 +153,7 @@ class AuditReport(AuditResult, Report):
     def _figures(self) -> Iterator[Figure]:
         """The figure that a requirement is about comes first."""
         view = headline_view(self)
-        for figure in sorted(JUDGED, key=lambda figure: figure not in self._limits):
+        for figure in sorted(DISPARITY_FIGURES, key=lambda figure: figure not in self._limits):
             row = view._figure(figure)
             if row.pair is None:
                 continue

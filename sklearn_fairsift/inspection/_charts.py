@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from .._data import SMALL_CELL, Codes
-from .._report import COLOURS, Block, Chart, Charts, Guide, Heading, Line, LineChart, Span, SpanChart
+from .._report import COLOURS, Block, Chart, Charts, Heading, Line, LineChart, ReferenceLine, Span, SpanChart
 from .._stats import RATE_KINDS
-from ._disparities import JUDGED
+from ._disparities import DISPARITY_FIGURES
 from ._names import (
     RATE_NAMES,
     RESTS_ON,
@@ -53,7 +53,7 @@ def _overview(report: AuditResult) -> Iterator[Chart]:
     views = report.views
     if not report.intersectional:
         views = sorted(views, key=lambda view: -np.nan_to_num(view.gap_interval[0]))[:MAX_DRAWN]
-    for figure in JUDGED:
+    for figure in DISPARITY_FIGURES:
         if all(view._figure(figure).pair is None for view in views):
             continue
         spans = []
@@ -78,18 +78,18 @@ def _trends(report: AuditResult) -> Iterator[Chart]:
         return
     x = np.arange(len(table))
     labels = list(map(str, table.index))
-    alarm = [Guide(x=[position, position]) for position in x[table["alarm"]][:1]]
+    alarm = [ReferenceLine(x=[position, position]) for position in x[table["alarm"]][:1]]
     # A period of a few rows, such as the first days of a month, would set the scale with its noise.
     is_drawn = table["count"] >= min(SMALL_CELL * len(report.by_group), table["count"].median() / 4)
     drawn = table[is_drawn].reindex(table.index)
-    for figure in report._limits or [figure for figure in JUDGED if figure in table]:
+    for figure in report._limits or [figure for figure in DISPARITY_FIGURES if figure in table]:
         title = figure_title(report, figure)
         line = Line(
             figure.replace("_", " "), x, drawn[figure], drawn[f"{figure}_low"], drawn[f"{figure}_high"]
         )
         guides = list(alarm)
         if figure in report._limits:
-            guides.append(Guide(y=[report._limits[figure]] * 2))
+            guides.append(ReferenceLine(y=[report._limits[figure]] * 2))
         about = note("figure_by_period", report, figure, is_drawn.all())
         yield LineChart(title, about, "period", [line], guides, labels)
 
@@ -152,7 +152,7 @@ def _scores(report: AuditResult) -> Iterator[Chart]:
         for column in ("accuracy" if report.has_labels else "selection_rate", "impact_ratio"):
             if column in table:
                 lines.append(Line(column.replace("_", " "), x, table[column]))
-        guides = [] if report._score_cut is None else [Guide(x=[report._score_cut] * 2)]
+        guides = [] if report._score_cut is None else [ReferenceLine(x=[report._score_cut] * 2)]
         yield LineChart("Other thresholds", note("thresholds", report), "threshold", lines, guides)
     if report.calibration is None:
         return
@@ -167,7 +167,7 @@ def _scores(report: AuditResult) -> Iterator[Chart]:
         scores = np.concatenate([curve.x for curve in curves])
         ends = [np.nanmin(scores), np.nanmax(scores)]
         about = note("calibration", report, len(curves))
-        yield LineChart("Calibration", about, "score", curves, [Guide(ends, ends)])
+        yield LineChart("Calibration", about, "score", curves, [ReferenceLine(ends, ends)])
 
 
 def _spans(table: pd.DataFrame, column: str, adjusted: str = "") -> list[Span]:

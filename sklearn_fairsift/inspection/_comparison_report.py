@@ -29,7 +29,7 @@ from .._report import (
 from ._audit_report import AuditReport, method_section
 from ._charts import figure_title, span_of
 from ._differences import paired_figures
-from ._disparities import JUDGED
+from ._disparities import DISPARITY_FIGURES
 from ._names import PAGE, gap_name, missing_value_notes, outside_notes, wording
 from ._operating_point import OperatingPoint
 from ._plot._comparison import ComparisonDisplay
@@ -206,7 +206,9 @@ class ComparisonReport(Report):
         baseline = self._baseline
         first = quoted(self.table.index[0])
         second_score = "balanced_accuracy" if self.scoring == "accuracy" else "accuracy"
-        figures = {column: _figure_name(column) for column in [self.scoring, second_score, *JUDGED]}
+        figures = {
+            column: _figure_name(column) for column in [self.scoring, second_score, *DISPARITY_FIGURES]
+        }
 
         caption = f"Each candidate's {gap_name(baseline)}"
         if baseline.has_favourable_class:

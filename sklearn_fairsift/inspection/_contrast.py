@@ -12,7 +12,7 @@ from .._data import AnyArray, Codes, Floats, Groups, Label, label_order
 from .._stats import Difference, Disparity, Estimate, significance, unmatched_share
 from .._validation import listing
 from ._audit_data import MAX_UNMATCHED_SHARE, AuditData, with_limits
-from ._disparities import JUDGED, DisparityRow, Pair, is_ratio
+from ._disparities import DISPARITY_FIGURES, DisparityRow, Pair, is_ratio
 from ._options import AuditOptions
 
 
@@ -81,9 +81,9 @@ class Contrast(ABC):
         return replace(self, data=self.data.take(rows))
 
     @cached_property
-    def judged(self) -> list[str]:
+    def disparity_figures(self) -> list[str]:
         """The gap and, if there is one, the impact ratio."""
-        return [figure for figure in JUDGED if figure in self.disparities]
+        return [figure for figure in DISPARITY_FIGURES if figure in self.disparities]
 
     @cached_property
     def unmatched_shares(self) -> Floats:

@@ -30,7 +30,7 @@ def out_of_fold(
 ) -> ModelOutput:
     """``by_row`` are the groups and the clusters, by the names of their arguments."""
     if y is None:
-        raise ValueError("cv fits copies of the model, so it needs y.")
+        raise ValueError("cv fits clones of the model, so it needs y.")
     is_classifier = model_task(estimator) == "classification"
     folds = _folds(X, y, by_row["clusters"], cv, is_classifier, rng)
     by_row = {name: _sliceable(name, value, len(y)) for name, value in by_row.items() if value is not None}

@@ -19,7 +19,7 @@ from .._stats import (
     quantile_cuts,
 )
 from ._audit_data import MIN_PEOPLE, AuditData
-from ._disparities import JUDGED
+from ._disparities import DISPARITY_FIGURES
 from ._result import AuditResult
 
 #: The scores that the contingency table gives. Every comparison of classifiers has them.
@@ -27,7 +27,7 @@ ACCURACIES = ("accuracy", "balanced_accuracy")
 
 
 def fairness_figures(report: AuditResult) -> list[str]:
-    return [figure for figure in JUDGED if figure in report._worst_rows]
+    return [figure for figure in DISPARITY_FIGURES if figure in report._worst_rows]
 
 
 def paired_figures(report: AuditResult) -> list[str]:
@@ -137,11 +137,11 @@ def _paired_distance_limits(
 
 
 def _unpaired_limits(figure: str, old_report: AuditResult, new_report: AuditResult, tail: float) -> Interval:
-    """From the far ends of the two intervals, stretched from their own tail to this one."""
+    """From the far ends of the two intervals, rescaled from their own tail to this one."""
     old = old_report._figure(figure)
     new = new_report._figure(figure)
     difference = new.value - old.value
-    stretch = special.ndtri(tail) / special.ndtri(TAIL)
-    low = difference + stretch * (new.low - old.high - difference)
-    high = difference + stretch * (new.high - old.low - difference)
+    scale = special.ndtri(tail) / special.ndtri(TAIL)
+    low = difference + scale * (new.low - old.high - difference)
+    high = difference + scale * (new.high - old.low - difference)
     return low, high

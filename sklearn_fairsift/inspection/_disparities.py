@@ -17,7 +17,7 @@ from ._audit_data import with_limits
 from ._options import AuditOptions
 
 #: The figures that a requirement can be about.
-JUDGED = ("gap", "impact_ratio")
+DISPARITY_FIGURES = ("gap", "impact_ratio")
 
 
 class Pair(NamedTuple):

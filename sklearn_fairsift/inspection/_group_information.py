@@ -42,7 +42,7 @@ class Information(NamedTuple):
     margin: float
 
 
-class Features(NamedTuple):
+class ColumnFeatures(NamedTuple):
     """What the trees read of one column: (rows, features)."""
 
     values: Floats | Codes
@@ -90,13 +90,15 @@ class GroupInformation:
         """What each row's held-out probabilities say beyond its class."""
         return self._mean(self._own_log_probability(probabilities) - self.baseline)
 
-    def losses_without_each(self, columns: Sequence[Features], rng: np.random.Generator) -> list[Information]:
+    def losses_without_each(
+        self, columns: Sequence[ColumnFeatures], rng: np.random.Generator
+    ) -> list[Information]:
         """For each column, what is lost when the group model is refitted without it.
 
         Shuffling a column costs the trees at least as much. So nothing is refitted where that cost is within
         its margin and, in a wide table, only the costliest are: for the others, it is the top of the range.
         """
-        blocks = [*columns, Features(self.labels[:, None])]
+        blocks = [*columns, ColumnFeatures(self.labels[:, None])]
         X = np.hstack([block.values for block in blocks], dtype=np.float64)
         owners = np.repeat(range(len(blocks)), [block.values.shape[1] for block in blocks])
         is_category = np.array([block.is_category for block in blocks])[owners]

@@ -84,8 +84,8 @@ def _period_table(histories: Sequence[Sequence[Contrast]], first_leading: int) -
     positions = []
     for history in histories:
         for position, period in enumerate(history):
-            rows += period.disparity_rows(period.judged)
-            positions += [position] * len(period.judged)
+            rows += period.disparity_rows(period.disparity_figures)
+            positions += [position] * len(period.disparity_figures)
     disparities = disparity_frame(rows).assign(period=positions)
 
     table = pd.DataFrame({"count": [period.data.n_rows for period in periods]})

@@ -17,7 +17,7 @@ from .._data import (
 )
 from .._validation import check_number, draw_seed, warn
 from ..exceptions import IgnoredColumnWarning
-from ._group_information import MAX_LEVELS, Features, GroupInformation
+from ._group_information import MAX_LEVELS, ColumnFeatures, GroupInformation
 
 #: The trees are grown once for each group, and a fit takes time in proportion to columns times groups.
 MAX_GROUPS = 30
@@ -61,7 +61,7 @@ def find_proxies(
     sample_weight : array-like of shape (n_samples,), default=None
         Survey weights. Only their proportions matter.
     clusters : array-like of shape (n_samples,), default=None
-        An ID for each row, such as the person. A cluster's rows are held out together, as copies are.
+        An ID for each row, such as the person. A cluster's rows are held out together, as duplicates are.
     missing_groups : {"error", "ignore"}, default="error"
         With ``"ignore"``, rows of unknown group are not used.
     max_samples : int or None, default=20000
@@ -118,7 +118,7 @@ def find_proxies(
         if column_format := infer_format(column):
             numbers = np.asarray(to_numbers(column, column_format), dtype=np.float64)
             shares = information.shares_by_level(_ranges(numbers, n_ranges))
-            own_features = Features(_ranges(numbers, MAX_LEVELS)[:, None])
+            own_features = ColumnFeatures(_ranges(numbers, MAX_LEVELS)[:, None])
         elif (codes := _recurring_categories(column)) is not None:
             shares = information.shares_by_level(codes)
             own_features = _category_features(codes, shares)
@@ -165,11 +165,11 @@ def _recurring_categories(column: Column) -> Codes | None:
     return None
 
 
-def _category_features(codes: Codes, shares: Floats) -> Features:
+def _category_features(codes: Codes, shares: Floats) -> ColumnFeatures:
     """Where the categories are too many for the trees, their held-out shares of the groups stand in."""
     if codes.max() >= MAX_LEVELS:
-        return Features(shares[:, 1:])
-    return Features(codes[:, None], is_category=codes.max() > 1)
+        return ColumnFeatures(shares[:, 1:])
+    return ColumnFeatures(codes[:, None], is_category=codes.max() > 1)
 
 
 def _ranges(numbers: Floats, n_levels: int) -> Codes:

@@ -172,7 +172,7 @@ def _threshold_table(
             assume_group_only=first.options.assume_group_only,
             with_bounds=False,
         )
-        for figure in first.judged:
+        for figure in first.disparity_figures:
             for threshold, ids in zip(thresholds, rate_ids[compared[figure]].to_numpy(), strict=True):
                 estimate = contrast.estimate(figure, disparity.only(ids))
                 estimates.append((threshold, figure, estimate.value, *estimate.interval))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._data import Label, Mask
 from .._report import printable
-from ._segments import Condition, Levels, Segment
+from ._segments import Condition, LevelledColumn, Segment
 
 _NUMBER = ".str.extract('(-?[0-9.]+)', expand=False).astype('float')"
 #: What a query may have to do to a column before it compares it with a number, the plainest first.
@@ -24,7 +24,7 @@ _TO_DATE = ("", ".astype('datetime64[ns]')")
 _QUERY_ERRORS = (SyntaxError, NameError, LookupError, AttributeError, TypeError, ValueError, OverflowError)
 
 
-def segment_query(columns: Sequence[Levels], segment: Segment, names: Sequence[Label]) -> str:
+def segment_query(columns: Sequence[LevelledColumn], segment: Segment, names: Sequence[Label]) -> str:
     """``names`` are those of all the table's columns."""
     queries = []
     for condition in sorted(segment):
@@ -43,7 +43,7 @@ def segment_query(columns: Sequence[Levels], segment: Segment, names: Sequence[L
     return " and ".join(queries)
 
 
-def _queries(levels: Levels, condition: Condition) -> Iterator[str]:
+def _queries(levels: LevelledColumn, condition: Condition) -> Iterator[str]:
     """Ways to write the condition. The last lists the values, which suits a column in any format."""
     reference = _reference(levels.source.name)
     values = pd.Series(levels.source.values)

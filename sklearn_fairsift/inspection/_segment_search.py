@@ -15,7 +15,7 @@ from scipy import sparse
 
 from .._data import Codes, Floats, Mask
 from .._stats import divide_or_nan
-from ._segments import Condition, Levels, Segment, rows_in
+from ._segments import Condition, LevelledColumn, Segment, rows_in
 
 #: How many of the best segments of one, two and three conditions are kept.
 BEAM_WIDTHS = (60, 15, 1)
@@ -52,7 +52,7 @@ class SegmentSearch:
 
     def __init__(
         self,
-        columns: Sequence[Levels],
+        columns: Sequence[LevelledColumn],
         in_denominator: Mask,
         in_numerator: Mask,
         weights: Floats,

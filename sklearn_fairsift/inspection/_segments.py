@@ -31,7 +31,7 @@ Segment: TypeAlias = tuple[Condition, ...]
 
 
 @dataclass(frozen=True)
-class Levels:
+class LevelledColumn:
     """A column as a few levels. Row ``i`` is at level ``codes[i]``.
 
     Level ``k`` of a quantity starts at ``cuts[k]``, and the last level has its missing values. Categories
@@ -81,16 +81,16 @@ class Levels:
         return self.levels_meeting(condition)[self.codes]
 
 
-def read_levels(column: Column) -> Iterator[Levels]:
+def read_levels(column: Column) -> Iterator[LevelledColumn]:
     """The column as categories or as a quantity. Numbers in text may be either, so they are read as both."""
     quantities = _quantities(column)
     if quantities is not None:
-        yield Levels.from_quantities(column, quantities)
+        yield LevelledColumn.from_quantities(column, quantities)
     if quantities is None or not (holds_numbers(column) or time_kind(column)):
-        yield Levels.from_categories(column)
+        yield LevelledColumn.from_categories(column)
 
 
-def rows_in(columns: Sequence[Levels], segment: Segment) -> Mask:
+def rows_in(columns: Sequence[LevelledColumn], segment: Segment) -> Mask:
     """Which rows meet all the conditions."""
     is_inside = np.ones(len(columns[0].codes), dtype=bool)
     for condition in segment:

@@ -21,7 +21,7 @@ from ._names import group_names, rate_name
 from ._reading import read_audit_data
 from ._segment_query import segment_query
 from ._segment_search import MIN_ROWS, Candidate, SegmentSearch
-from ._segments import Levels, read_levels, rows_in
+from ._segments import LevelledColumn, read_levels, rows_in
 
 #: The search takes time in proportion to the columns, and to the pairs of groups times the rates.
 MAX_COLUMNS = 200
@@ -38,7 +38,7 @@ _GAP_INSIDE = np.array([1, -1, 0, 0])
 _GAP_OUTSIDE = np.array([0, 0, 1, -1])
 
 
-class _Outcomes(NamedTuple):
+class _RateInputs(NamedTuple):
     """A table with a row for each sample, the rates to take of it, and their names."""
 
     rows: ContingencyTable
@@ -172,15 +172,15 @@ default=None
             f"Found inconsistent numbers of samples: X has {len(table)} rows, and y_pred {len(data.sample)}."
         )
     sample = replace(data.sample, table=table).with_duplicates_clustered()
-    outcomes = _outcomes(replace(data, sample=sample), constraint, pos_label)
+    inputs = _rate_inputs(replace(data, sample=sample), constraint, pos_label)
     sources = table.columns(range(table.shape[1]))
     columns = [levels for source in sources for levels in read_levels(source)]
 
     rng = np.random.default_rng(draw_seed(random_state))
     searched_share = min(0.5, MAX_SEARCHED_ROWS / len(sample))
     _, searched = hold_out(sample.groups.codes, sample.clusters, searched_share, rng)
-    rates, pairs = _comparisons(outcomes, sample.groups, searched)
-    candidates = list(islice(_search(columns, outcomes, rates, pairs, searched), MAX_SEGMENTS))
+    rates, pairs = _comparisons(inputs, sample.groups, searched)
+    candidates = list(islice(_search(columns, inputs, rates, pairs, searched), MAX_SEGMENTS))
 
     is_held_out = np.ones(len(sample), dtype=bool)
     is_held_out[searched] = False
@@ -190,8 +190,8 @@ default=None
         higher = rates[candidate.higher]
         lower = rates[candidate.lower]
         is_inside = rows_in(columns, candidate.segment)
-        held_out = _four_rates(outcomes, higher, lower, is_inside, is_held_out)
-        unlisted = _four_rates(outcomes, higher, lower, is_inside, is_unlisted)
+        held_out = _four_rates(inputs, higher, lower, is_inside, is_held_out)
+        unlisted = _four_rates(inputs, higher, lower, is_inside, is_unlisted)
         if not _is_confirmed(held_out, unlisted, TAIL / len(candidates)):
             continue
         is_unlisted &= ~is_inside
@@ -203,7 +203,7 @@ default=None
                 low=_lower_limit(held_out, _GAP_INSIDE, TAIL),
                 high=-_lower_limit(held_out, -_GAP_INSIDE, TAIL),
                 gap_elsewhere=held_out.values[0] @ _GAP_OUTSIDE,
-                rate=outcomes.names[higher.rate_id],
+                rate=inputs.names[higher.rate_id],
                 higher=higher.group_name,
                 lower=lower.group_name,
             )
@@ -212,12 +212,12 @@ default=None
     return found.sort_values("gap", ascending=False, ignore_index=True)
 
 
-def _outcomes(data: AuditData, constraint: str | None, pos_label: Label) -> _Outcomes:
+def _rate_inputs(data: AuditData, constraint: str | None, pos_label: Label) -> _RateInputs:
     if classes := data.classes:
         criterion = choose_criterion(constraint, has_labels=data.true is not None).of_class(pos_label)
         definitions = RateDefinitions.from_criterion(criterion, classes, pos_label)
         names = [rate_name(kind, classes[code], len(classes)) for kind, code in definitions.names]
-        return _Outcomes(data.rows, definitions, names)
+        return _RateInputs(data.rows, definitions, names)
     if constraint not in (None, DEMOGRAPHIC_PARITY.name) or pos_label is not None:
         raise ValueError(
             "constraint and pos_label apply to decisions, and y_pred is continuous. Leave them out."
@@ -225,16 +225,16 @@ def _outcomes(data: AuditData, constraint: str | None, pos_label: Label) -> _Out
     cuts = np.unique(np.quantile(data.predicted, QUANTILES))
     rows = data.rows.with_outputs(np.searchsorted(cuts, data.predicted), len(cuts) + 1)
     definitions = RateDefinitions.overall(np.ones((1, 1))).above(len(cuts) + 1)
-    return _Outcomes(rows, definitions, [f"share predicted above {number(cut)}" for cut in cuts])
+    return _RateInputs(rows, definitions, [f"share predicted above {number(cut)}" for cut in cuts])
 
 
-def _comparisons(outcomes: _Outcomes, groups: Groups, searched: Codes) -> tuple[list[_GroupRate], Codes]:
+def _comparisons(inputs: _RateInputs, groups: Groups, searched: Codes) -> tuple[list[_GroupRate], Codes]:
     """The rates with enough rows to search, and the pairs of them that are of one kind and one grouping."""
     rates: list[_GroupRate] = []
     comparable = []
     for grouping in (*groups.attributes, groups):
-        table = outcomes.rows.with_groups(grouping.codes, grouping.n_groups).take(searched)
-        _, denominators = table.rate_sums(outcomes.definitions, table.frequencies.counts)
+        table = inputs.rows.with_groups(grouping.codes, grouping.n_groups).take(searched)
+        _, denominators = table.rate_sums(inputs.definitions, table.frequencies.counts)
         for rate_id, counts in enumerate(denominators):
             usable = np.flatnonzero(counts >= 2 * MIN_ROWS).tolist()
             comparable.append(range(len(rates), len(rates) + len(usable)))
@@ -253,10 +253,14 @@ def _comparisons(outcomes: _Outcomes, groups: Groups, searched: Codes) -> tuple[
 
 
 def _search(
-    columns: Sequence[Levels], outcomes: _Outcomes, rates: Sequence[_GroupRate], pairs: Codes, searched: Codes
+    columns: Sequence[LevelledColumn],
+    inputs: _RateInputs,
+    rates: Sequence[_GroupRate],
+    pairs: Codes,
+    searched: Codes,
 ) -> Iterator[Candidate]:
-    rows = outcomes.rows.take(searched)
-    in_scope, is_hit = np.stack(list(rows.indicators(outcomes.definitions)), axis=-1) > 0
+    rows = inputs.rows.take(searched)
+    in_scope, is_hit = np.stack(list(rows.indicators(inputs.definitions)), axis=-1) > 0
     rate_ids = [rate.rate_id for rate in rates]
     in_denominator = in_scope[:, rate_ids] & np.column_stack([rate.is_member[searched] for rate in rates])
     in_numerator = in_denominator & is_hit[:, rate_ids]
@@ -268,13 +272,13 @@ def _search(
 
 
 def _four_rates(
-    outcomes: _Outcomes, higher: _GroupRate, lower: _GroupRate, is_inside: Mask, among: Mask
+    inputs: _RateInputs, higher: _GroupRate, lower: _GroupRate, is_inside: Mask, among: Mask
 ) -> Rates:
     """The rate of the two groups in the segment, and then outside it."""
     cells = [rate.is_member & part for part in (is_inside, ~is_inside) for rate in (higher, lower)]
     codes = np.select(cells, range(len(cells)), UNKNOWN)
-    table = outcomes.rows.with_groups(codes, len(cells)).take(among).merged()
-    return group_rates(table, outcomes.definitions)[[higher.rate_id]]
+    table = inputs.rows.with_groups(codes, len(cells)).take(among).merged()
+    return group_rates(table, inputs.definitions)[[higher.rate_id]]
 
 
 def _is_confirmed(held_out: Rates, unlisted: Rates, tail: float) -> bool:

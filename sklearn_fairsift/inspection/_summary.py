@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._data import Label, label_order
 from .._stats import Interval, largest_gap, worst_status
-from ._disparities import JUDGED, DisparityRow, Pair, worst_row
+from ._disparities import DISPARITY_FIGURES, DisparityRow, Pair, worst_row
 from ._options import AuditOptions
 
 #: Columns that count rows. They are whole numbers, unless groups are probabilities.
@@ -94,7 +94,7 @@ class Summary(ABC):
 
     @property
     def left_out(self) -> list[Label]:
-        return _distinct([group for figure in JUDGED for group in self._figure(figure).left_out])
+        return _distinct([group for figure in DISPARITY_FIGURES for group in self._figure(figure).left_out])
 
     def _uncovered(self, options: AuditOptions) -> list[Label]:
         figures = options._limits or ["gap"]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._data import Label
 from .._report import Limits, ReportTable, listed, whole_number
-from ._disparities import JUDGED
+from ._disparities import DISPARITY_FIGURES
 from ._names import RESTS_ON, Shown, capitalised, criterion_name, shown_views, view_name
 from ._result import AuditResult
 from ._summary import COUNTS, QUARTILES, Grouping
@@ -59,7 +59,7 @@ def tables(report: AuditResult) -> Iterator[ReportTable]:
         yield ReportTable(f"{caption} (95% intervals in brackets)", gaps, headings("gap"))
     if report.by_period is not None:
         periods = report.by_period.assign(alarm=report.by_period["alarm"].map({True: "raised", False: ""}))
-        columns = ["count", "selection_rate", *JUDGED]
+        columns = ["count", "selection_rate", *DISPARITY_FIGURES]
         if report.status is not None:
             columns += ["status", "alarm"]
         yield ReportTable("Each period alone", periods, headings(*columns), limits=limits)
@@ -71,13 +71,13 @@ def tables(report: AuditResult) -> Iterator[ReportTable]:
         if report.controls:
             caption += ", without the controls"
         thresholds = report.by_threshold.rename(index="{:.4g}".format)
-        columns = ["selection_rate", "accuracy", "balanced_accuracy", *JUDGED]
+        columns = ["selection_rate", "accuracy", "balanced_accuracy", *DISPARITY_FIGURES]
         yield ReportTable(caption, thresholds, headings(*columns), limits=limits, folded=True)
 
 
 def _overview(report: AuditResult) -> ReportTable:
     shown: dict[str, str] = {}
-    for figure, heading in headings(*JUDGED).items():
+    for figure, heading in headings(*DISPARITY_FIGURES).items():
         if figure == "gap" or any(view.ratio_pair for view in report.views):
             if report.controls:
                 shown |= {f"raw_{figure}": f"raw {heading}", figure: f"adjusted {heading}"}

@@ -28,7 +28,7 @@ from ..exceptions import SmallCellWarning, UndefinedRateWarning
 MAX_NAMED_RATES = 10
 
 
-class Grouping(NamedTuple):
+class GroupArguments(NamedTuple):
     """The user's arguments of these names."""
 
     sensitive_features: UserData
@@ -37,7 +37,7 @@ class Grouping(NamedTuple):
     intersectional: bool
 
 
-class _Rates(NamedTuple):
+class _ComparedGroups(NamedTuple):
     """Groups that are compared among themselves. The arrays are (rates, groups)."""
 
     #: NaN where a rate is left out.
@@ -114,7 +114,7 @@ def fairness_gap(
     >>> fairness_gap(None, hired, sensitive_features=groups, constraint="demographic_parity")
     0.25
     """
-    grouping = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
+    grouping = GroupArguments(sensitive_features, group_probabilities, missing_groups, intersectional)
     return disparity(
         get_criterion(constraint), y_true, y_pred, grouping, pos_label, sample_weight, min_cell_size
     )
@@ -175,7 +175,7 @@ def impact_ratio(
     >>> impact_ratio([1, 1, 0, 0, 1, 0, 0, 0] * 20, sensitive_features=list("aaaabbbb") * 20)
     0.5
     """
-    grouping = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
+    grouping = GroupArguments(sensitive_features, group_probabilities, missing_groups, intersectional)
     return disparity(IMPACT_RATIO, None, y_pred, grouping, pos_label, sample_weight, min_cell_size)
 
 
@@ -241,7 +241,7 @@ def max_equalized_odds_difference(
     >>> max_equalized_odds_difference(y_true, y_pred, sensitive_features=list("aaaabbbb") * 20)
     0.5
     """
-    grouping = Grouping(sensitive_features, group_probabilities, missing_groups, intersectional)
+    grouping = GroupArguments(sensitive_features, group_probabilities, missing_groups, intersectional)
     return disparity(EQUALIZED_ODDS, y_true, y_pred, grouping, None, sample_weight, min_cell_size)
 
 
@@ -279,7 +279,7 @@ def disparity(
     criterion: Criterion,
     y_true: UserData,
     y_pred: UserData,
-    grouping: Grouping,
+    grouping: GroupArguments,
     pos_label: Label,
     sample_weight: UserData,
     min_cell_size: int,
@@ -305,16 +305,16 @@ def disparity(
             known_classes=[pos_label],
         )
     classes = sample.classes.tolist()
-    measures = RateDefinitions.from_criterion(criterion.of_class(pos_label), classes, pos_label)
+    definitions = RateDefinitions.from_criterion(criterion.of_class(pos_label), classes, pos_label)
     columns = sample.groups.compared(grouping.intersectional)
 
-    def rates_of(groups: Groups) -> _Rates:
+    def rates_of(groups: Groups) -> _ComparedGroups:
         table = ContingencyTable.from_outputs(replace(sample, groups=groups), predicted, len(classes))
-        _, counts = table.rate_sums(measures, table.frequencies.counts)
-        values = np.where(counts >= min_cell_size, table.rate_values(measures), np.nan)
+        _, counts = table.rate_sums(definitions, table.frequencies.counts)
+        values = np.where(counts >= min_cell_size, table.rate_values(definitions), np.nan)
         if len(columns) == 1:
-            return _Rates(values, counts, groups.labels)
-        return _Rates(values, counts, [(groups.names[0], label) for label in groups.labels])
+            return _ComparedGroups(values, counts, groups.labels)
+        return _ComparedGroups(values, counts, [(groups.names[0], label) for label in groups.labels])
 
     tables = [rates_of(groups) for groups in columns]
     figure_of = smallest_ratio if criterion.by_ratio else largest_gap
@@ -326,7 +326,7 @@ def disparity(
         warn(cause, UndefinedRateWarning)
         return np.nan
     for table in tables:
-        _warn_of_left_out(np.isnan(table.values), table.group_labels, measures, classes, min_cell_size)
+        _warn_of_left_out(np.isnan(table.values), table.group_labels, definitions, classes, min_cell_size)
 
     worst = np.nanargmin(figures) if criterion.by_ratio else np.nanargmax(figures)
     parity = 1 if criterion.by_ratio else 0
@@ -341,14 +341,14 @@ def disparity(
 def _warn_of_left_out(
     is_left_out: Mask,
     group_labels: list[Label],
-    measures: RateDefinitions,
+    definitions: RateDefinitions,
     classes: list[Label],
     min_cell_size: int,
 ) -> None:
     few = "no rows" if min_cell_size == 1 else f"under min_cell_size={min_cell_size} rows"
     phrases = {}
     for rate in np.flatnonzero(is_left_out.any(axis=1))[:MAX_NAMED_RATES]:
-        kind, positive = measures.names[rate]
+        kind, positive = definitions.names[rate]
         scope = _scope_of_rate(kind, positive, classes)
         groups = listing(group_labels[group] for group in np.flatnonzero(is_left_out[rate]))
         phrases[scope] = f"{few}{scope} in group {groups}"

@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._criteria import CONSTRAINTS, EQUALIZED_ODDS, IMPACT_RATIO
 from .._data import TWO_WAYS_IN, Label, Table, UserData, check_alignment, columns_of
 from .._validation import check_number, check_option, listing
-from ._disparity import Grouping, disparity
+from ._disparity import GroupArguments, disparity
 from ._embedding import embedding_of, predict_with_groups
 from ._mutual_information import mutual_information
 from ._probe_data import as_embedding
@@ -289,7 +289,7 @@ class _FairnessScorer(_GroupScorer):
             {"X": X, "y": y, "group_probabilities": group_probabilities, "sample_weight": sample_weight}
         )
         predicted = predict_with_groups(estimator, X, known, seed=0)
-        grouping = Grouping(known, group_probabilities, self.missing_groups, self.intersectional)
+        grouping = GroupArguments(known, group_probabilities, self.missing_groups, self.intersectional)
         figure = disparity(
             criterion, y, predicted, grouping, self.pos_label, sample_weight, self.min_cell_size
         )

@@ -28,7 +28,7 @@ SLACK_PER_ERROR = 0.6
 MAX_SLACK = 0.03
 
 
-class Membership(NamedTuple):
+class CellShares(NamedTuple):
     """The ``shares`` of each cell's weight that some ``rows`` hold, sorted by their ``cells``."""
 
     rows: Codes
@@ -67,12 +67,12 @@ class Subset:
         return self.totals**2 / self.sample.cells.totals(self.weights).clip(np.finfo(float).tiny)
 
     @cached_property
-    def membership(self) -> Membership:
+    def membership(self) -> CellShares:
         """A row whose group is uncertain is in each of its probable cells."""
         matrix = self.sample.cells.membership().tocsc()
         matrix.eliminate_zeros()
         cells = np.arange(self.totals.size).repeat(np.diff(matrix.indptr))
-        return Membership(matrix.indices.astype(np.intp), cells, matrix.data / self.totals.ravel()[cells])
+        return CellShares(matrix.indices.astype(np.intp), cells, matrix.data / self.totals.ravel()[cells])
 
     def cell_means(self, values: AnyArray) -> Floats:
         """Each cell's weighted mean of ``values``, which may have several columns. An empty cell has 0."""

@@ -77,7 +77,7 @@ class TrainingData:
     validation: Subset
     class_weights: Floats
     strata: Codes
-    measures: RateDefinitions
+    definitions: RateDefinitions
 
     def contingency_table(self, rows: Subset, predicted: Codes) -> ContingencyTable | None:
         """Of these decisions, by the groups as they were given. None if the rows cannot compare them."""
@@ -120,7 +120,7 @@ def fit_networks(settings: Settings, design: Design, sample: Sample, class_weigh
             validation=rows.take_reweighted(is_held).subsample(MAX_CORRECTION_ROWS),
             class_weights=class_weights,
             strata=settings.criterion.strata(classes, settings.pos_label),
-            measures=RateDefinitions.from_criterion(settings.criterion, classes, settings.pos_label),
+            definitions=RateDefinitions.from_criterion(settings.criterion, classes, settings.pos_label),
         )
 
         # Without two groups there is nothing to sift, and with few known ones little to sift by.
@@ -267,7 +267,7 @@ def _finish(evaluation: "Evaluation", history: list[dict[str, float]], last_laye
         weights=weights,
         pruning=pruning,
         temperature=fit_temperature(training, validation, data.class_weights),
-        gap=Estimate() if table is None else Disparity.from_table(table, data.measures).gap(),
+        gap=Estimate() if table is None else Disparity.from_table(table, data.definitions).gap(),
         history=history,
         kept_round=int(kept["round"]),
         is_constant=len(np.union1d(predicted, training.logits.argmax(axis=1))) == 1,
@@ -296,7 +296,7 @@ class Evaluation(Callback):
         net.history.record("loss", loss)
         net.history.record("accuracy", float(rows.task_weights(self.data.class_weights)[is_right].sum()))
         net.history.record(
-            "gap", np.nan if table is None else largest_gap(table.rate_values(self.data.measures))
+            "gap", np.nan if table is None else largest_gap(table.rate_values(self.data.definitions))
         )
         net.history.record("code_accuracy", self.code_accuracy(outputs))
 

@@ -15,7 +15,7 @@ from sklearn.preprocessing import scale
 from skorch.callbacks import Callback
 
 from sklearn_fairsift import EARTransformer
-from sklearn_fairsift.erasure._ear_check import Check
+from sklearn_fairsift.erasure._ear_check import LeakageCheck
 from sklearn_fairsift.exceptions import CollapseWarning, ToleranceError, WeakRemovalWarning
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn_fairsift.exceptions.FairsiftWarning")
@@ -116,8 +116,8 @@ def test_a_limit_that_no_edit_meets_is_an_error_and_leaves_the_earlier_fit():
 
 def test_it_raises_if_the_last_edit_fails_too(monkeypatch):
     X, groups = diffuse(1500, 3)
-    evaluate = Check.evaluate
-    monkeypatch.setattr(Check, "evaluate", lambda check, maps, *limits: evaluate(check, [], *limits))
+    evaluate = LeakageCheck.evaluate
+    monkeypatch.setattr(LeakageCheck, "evaluate", lambda check, maps, *limits: evaluate(check, [], *limits))
     with pytest.raises(ToleranceError, match=r"can be had: \((0\.9|1\.0).*max_advantage=None"):
         quick().fit(X, sensitive_features=groups)
 
@@ -172,9 +172,9 @@ def test_too_few_rows_give_no_figure_and_are_refused_if_they_are_wide():
 def test_copies_and_clusters_are_held_out_whole(noise, monkeypatch):
     X, groups = (part.repeat(4, axis=0) for part in diffuse(400, 4))
     X, people = X + np.random.default_rng(0).normal(scale=noise, size=X.shape), np.arange(1600) // 4
-    calls, make = [], Check.from_sample
+    calls, make = [], LeakageCheck.from_sample
     monkeypatch.setattr(
-        Check, "from_sample", lambda *given: calls.append((given[1], make(*given))) or calls[-1][1]
+        LeakageCheck, "from_sample", lambda *given: calls.append((given[1], make(*given))) or calls[-1][1]
     )
     quick().fit(X, sensitive_features=groups, clusters=people if noise else None)
     ((rows, check),) = calls
