@@ -12,7 +12,13 @@ from typing import Any
 
 import numpy as np
 
+#: An estimator's attributes, or a ``Saved`` value's fields.
 State = dict[str, Any]
+
+#: Format 1 clips a table's values at this many standard deviations.
+_CLIP_1 = 6.0
+#: Format 3 counts distinct rows by this many of their lowest checksums.
+_N_CHECKSUMS_3 = 8192
 
 
 def migrate(estimator: type, state: State, version: int) -> None:
@@ -31,7 +37,7 @@ def is_fitted(state: State) -> bool:
     return any(name.endswith("_") and not name.startswith("__") for name in state)
 
 
-def _saved(kind: str, **fields: Any) -> State:
+def _saved(kind: str, **fields: object) -> State:
     return {"__kind__": kind, **fields}
 
 
@@ -54,7 +60,7 @@ def _encoding_1(plan: State) -> State:
     numbers = _saved(
         "number_codes",
         missing_shares=may_be_missing.astype(np.float64),
-        clip=6.0,
+        clip=_CLIP_1,
         **_pick(plan, "mean", "scale", "flagged", "binned", "edges", "bin_means"),
     )
     columns = _pick(plan, "numeric", "categorical", "categories", "token_counts")
@@ -121,9 +127,9 @@ def _projector_2(state: State) -> None:
 
 
 def _evenly_spaced_checksums(n_rows: float, total_weight: float) -> State:
-    """Format 3 counts distinct rows by their 8,192 lowest checksums. These stand for ``n_rows`` rows."""
+    """The lowest checksums of ``n_rows`` distinct rows, as they would be on average."""
     count = max(round(n_rows), 1)
-    keys = np.arange(min(count, 8192), dtype=np.uint64) * np.uint64((2**64 - 1) // count)
+    keys = np.arange(min(count, _N_CHECKSUMS_3), dtype=np.uint64) * np.uint64((2**64 - 1) // count)
     weights = np.full(len(keys), total_weight / count)
     return _saved("distinct_rows", keys=keys[weights > 0], weights=weights[weights > 0])
 
@@ -172,7 +178,7 @@ def _editor_3(state: State) -> None:
     state["distortion_"] = np.nan
 
 
-def _name_positive_class(state: State, classes: list[Any]) -> None:
+def _name_positive_class(state: State, classes: list[object]) -> None:
     """Format 2 takes the last class as the positive one, where format 3 asks for it."""
     needs_one = state.get("constraint") in ("equal_opportunity", "false_positive_rate")
     if needs_one and state.get("pos_label") is None:
@@ -192,8 +198,8 @@ def _adjuster_2(state: State) -> None:
     """What the three adjusters of format 2 share: their inner models, and what those read."""
     for role in ("task", "group"):
         columns = state.pop(f"_{role}_columns")
-        reader = _saved("model_inputs", columns=columns, encoding=state.pop(f"_{role}_encoding"))
-        state[f"_{role}_reader"] = None if columns is None else reader
+        inputs = _saved("model_inputs", columns=columns, encoding=state.pop(f"_{role}_encoding"))
+        state[f"_{role}_reader"] = None if columns is None else inputs
     group_models = state.pop("group_estimators_")
     state["_task_models"] = state.pop("estimators_")
     state["_group_models"] = [group_models] if group_models else []

@@ -3,16 +3,17 @@
 import copy
 import dataclasses
 import inspect
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from sklearn.base import BaseEstimator
 
-from ._migrations import is_fitted, migrate
+from ._migrations import State, is_fitted, migrate
 from .exceptions import ModelFormatError
 
 #: Raise it when fitted state changes its layout or meaning, and add a step to ``_migrations``.
 FORMAT_VERSION = 4
 
+#: The class of each ``kind``.
 _KINDS: dict[str, type] = {}
 
 
@@ -37,21 +38,19 @@ class VersionedEstimator(BaseEstimator):
     private class and no device, and opens after any refactoring, on any machine, and without torch.
     """
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         state = {name: _to_plain(value) for name, value in super().__getstate__().items()}
         if is_fitted(state):  # training is over, and these two would need torch to be loaded
-            state |= {"callbacks": None} if "callbacks" in state else {}
-            state |= {"device": str(state["device"])} if hasattr(state.get("device"), "type") else {}
+            if "callbacks" in state:
+                state["callbacks"] = None
+            if hasattr(state.get("device"), "type"):
+                state["device"] = str(state["device"])
         return state | {"_format_version": FORMAT_VERSION}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         state = dict(state)
         version = state.pop("_format_version")
-        if version > FORMAT_VERSION:
-            raise ModelFormatError(
-                f"This {type(self).__name__} was saved in format version {version}, and this release of "
-                f"sklearn_fairsift reads up to version {FORMAT_VERSION}. Upgrade sklearn_fairsift."
-            )
+        check_format_version(version, type(self).__name__)
         migrate(type(self), state, version)
         # A parameter that is newer than the saved model takes its default.
         parameters = inspect.signature(type(self)).parameters.values()
@@ -64,13 +63,24 @@ class VersionedEstimator(BaseEstimator):
         twin.__dict__.update(vars(self))
         return twin
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = object.__new__(type(self))
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        twin = object.__new__(type(self))
+        memo[id(self)] = twin
         twin.__dict__.update(copy.deepcopy(vars(self), memo))
         return twin
 
 
-def _to_plain(value: Any) -> Any:
+def check_format_version(version: int, subject: str) -> None:
+    """Refuse what a newer release has saved. ``subject`` names it in the message."""
+    if version > FORMAT_VERSION:
+        raise ModelFormatError(
+            f"This {subject} was saved in format version {version}, and this release of "
+            f"sklearn_fairsift reads up to version {FORMAT_VERSION}. Upgrade sklearn_fairsift."
+        )
+
+
+def _to_plain(value: object) -> object:
+    """A ``Saved`` value, or a list of them, as dicts. Anything else is left as it is."""
     if isinstance(value, Saved):
         fields = dataclasses.fields(value)  # type: ignore[arg-type]
         return {"__kind__": value.kind} | {f.name: _to_plain(getattr(value, f.name)) for f in fields}
@@ -79,9 +89,11 @@ def _to_plain(value: Any) -> Any:
     return value
 
 
-def _from_plain(value: Any) -> Any:
+def _from_plain(value: object) -> object:
+    """Undo :func:`_to_plain`."""
     if isinstance(value, dict) and "__kind__" in value:
-        return _KINDS[value["__kind__"]](**{k: _from_plain(v) for k, v in value.items() if k != "__kind__"})
+        fields = {name: _from_plain(field) for name, field in value.items() if name != "__kind__"}
+        return _KINDS[value["__kind__"]](**fields)
     if isinstance(value, list) and value and isinstance(value[0], dict) and "__kind__" in value[0]:
         return [_from_plain(item) for item in value]
     return value

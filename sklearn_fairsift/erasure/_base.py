@@ -26,7 +26,7 @@ from ._moments import ColumnSummary
 from ._reference import N_REMEMBERED_ROWS, Reference
 
 if TYPE_CHECKING:
-    import torch
+    from ._torch_maps import TorchEraser
 
 #: The output is dense, and the covariance is a square of this side whose eigenvectors take cubic time.
 MAX_FEATURES = 10_000
@@ -55,7 +55,7 @@ class Eraser(FairTransformer):
         """
         return self._edit_rows(self._rows(self._read_table(X)))
 
-    def to_torch(self) -> "torch.nn.Module":
+    def to_torch(self) -> "TorchEraser":
         """Get the fitted edit as a torch module.
 
         Returns

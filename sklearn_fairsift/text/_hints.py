@@ -2,27 +2,31 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import NumericRows, row_slices
+from .._data import Codes, Floats, Label, NumericRows, Singles, UserData, row_slices
 from .._spelling import spelling_key
 from .._validation import check_number, listing, warn
 from ..exceptions import SmallCellWarning
 from ..metrics._word_vectors import as_floats, look_up, unit_rows
 from ._texts import read_texts
 
+#: A phrase for each group, or each group's name with its phrases.
+Hints = Iterable[str] | Mapping[Label, str | Iterable[str]]
+#: The phrases of each group, by its name.
+Phrases = dict[Label, list[str]]
+
 
 def label_by_hints(
     words: Iterable[str],
-    vectors: Any = None,
-    hints: Any = None,
+    vectors: UserData = None,
+    hints: Hints | None = None,
     *,
     top_k: int | None = None,
     exclude: Iterable[str] = (),
-) -> tuple[NDArray[np.intp], NDArray[Any]]:
+) -> tuple[Codes, NDArray[np.object_]]:
     """Label documents or words with groups, from a few hint words, to fit an eraser where none are known.
 
     Without ``vectors``, each document gets the group whose hints it mentions most often, as whole words and
@@ -45,7 +49,7 @@ def label_by_hints(
         How many of the clearest to keep in each group: those whose count or cosine is furthest above the
         next group's. A group with fewer keeps them all, with a warning. None keeps all.
     exclude : iterable of str, default=()
-        Entries of ``words`` never to label, in any case, such as those of the tests that judge the result.
+        Entries of ``words`` never to label, in any case, such as those of the tests that evaluate the result.
 
     Returns
     -------
@@ -71,20 +75,16 @@ def label_by_hints(
     check_number("top_k", top_k, low=1, integer=True, also=(None,))
     phrases = _read_hints(hints)
     words = read_texts(words, "words") if vectors is None else [str(word) for word in words]
-    excluded = {word.casefold() for word in ([exclude] if isinstance(exclude, str) else exclude)}
+    excluded = {word.casefold() for word in _as_list(exclude)}
     candidates = np.flatnonzero([word.casefold() not in excluded for word in words])
-    scores: NDArray[Any]
     if vectors is None:
-        scores = _mentions([words[position] for position in candidates], phrases)
+        counts = _mentions([words[position] for position in candidates], phrases)
+        rankings = _rank_by_margin(counts, keep_ties=False)
     else:
-        scores = _cosines(words, NumericRows(vectors), candidates, phrases)
+        cosines = _cosines(words, NumericRows(vectors), candidates, phrases)
+        rankings = _rank_by_margin(cosines, keep_ties=True)
 
-    ranked = np.sort(scores, axis=1)
-    leads = ranked[:, -1] - ranked[:, -2]
-    order = np.argsort(-leads, kind="stable")
-    order = order[leads[order] > 0] if vectors is None else order
-    best = scores.argmax(axis=1)[order]
-    members = {name: candidates[order[best == group]][:top_k] for group, name in enumerate(phrases)}
+    members = {name: candidates[ranking[:top_k]] for name, ranking in zip(phrases, rankings, strict=True)}
     if empty := [name for name, kept in members.items() if not len(kept)]:
         raise ValueError(
             f"No entry of words belongs to {listing(empty)}. Give that group more hints, or leave it out."
@@ -95,7 +95,18 @@ def label_by_hints(
     return np.concatenate(list(members.values())), labels
 
 
-def _mentions(documents: list[str], phrases: dict[Any, list[str]]) -> NDArray[np.intp]:
+def _rank_by_margin(scores: NDArray[np.number], *, keep_ties: bool) -> list[Codes]:
+    """For each column, the rows whose highest score is in it, by falling margin over their second highest."""
+    ranked = np.sort(scores, axis=1)
+    margins = ranked[:, -1] - ranked[:, -2]
+    order = np.argsort(-margins, kind="stable")
+    if not keep_ties:
+        order = order[margins[order] > 0]
+    best = scores.argmax(axis=1)[order]
+    return [order[best == group] for group in range(scores.shape[1])]
+
+
+def _mentions(documents: list[str], phrases: Phrases) -> NDArray[np.intp]:
     """How often each document mentions each group's hints. Of two hints that overlap, the longer counts."""
     groups: dict[str, int] = {}
     for group, given in enumerate(phrases.values()):
@@ -111,17 +122,15 @@ def _mentions(documents: list[str], phrases: dict[Any, list[str]]) -> NDArray[np
     return counts
 
 
-def _cosines(
-    words: list[str], rows: NumericRows, candidates: NDArray[np.intp], phrases: dict[Any, list[str]]
-) -> NDArray[np.float64]:
+def _cosines(words: list[str], rows: NumericRows, candidates: Codes, phrases: Phrases) -> Floats:
     """The cosine of each candidate with each group's hints."""
     if len(words) != len(rows):
         raise ValueError(f"There are {len(words)} words and {len(rows)} vectors. Pass one vector a word.")
-    anchors = _anchors(phrases, _Vocabulary(words, rows))
-    cosines = np.empty((len(candidates), len(anchors)))
+    group_vectors = _group_vectors(phrases, _Vocabulary(words, rows))
+    cosines = np.empty((len(candidates), len(group_vectors)))
     for part in row_slices(len(candidates), rows.shape[1]):
         names = [words[position] for position in candidates[part]]
-        cosines[part] = unit_rows(as_floats(rows[candidates[part]]), names, "vectors") @ anchors.T
+        cosines[part] = unit_rows(as_floats(rows[candidates[part]]), names, "vectors") @ group_vectors.T
     return cosines
 
 
@@ -129,38 +138,48 @@ class _Vocabulary:
     """Rows by word. Of a repeated word, the first counts."""
 
     def __init__(self, words: list[str], rows: NumericRows) -> None:
-        self.positions = {word: position for position, word in reversed(list(enumerate(words)))}
+        self.positions: dict[str, int] = {}
+        for position, word in enumerate(words):
+            self.positions.setdefault(word, position)
         self.rows = rows
 
     def __contains__(self, word: str) -> bool:
         return word in self.positions
 
-    def __getitem__(self, word: str) -> NDArray[Any]:
+    def __getitem__(self, word: str) -> Floats | Singles:
         return self.rows[np.array([self.positions[word]])][0]
 
 
-def _read_hints(hints: Any) -> dict[Any, list[str]]:
+def _read_hints(hints: Hints | None) -> Phrases:
     """Each group's phrases."""
     if hints is None:
         raise TypeError("hints is missing. For documents, call label_by_hints(texts, hints=['he', 'she']).")
-    if not isinstance(hints, Mapping):
-        hints = [hints] if isinstance(hints, str) else list(hints)
-        if not all(isinstance(hint, str) for hint in hints) or len(set(hints)) < len(hints):
+    if isinstance(hints, Mapping):
+        phrases = {name: _as_list(given) for name, given in hints.items()}
+    else:
+        words = _as_list(hints)
+        if not all(isinstance(word, str) for word in words) or len(set(words)) < len(words):
             raise ValueError(
-                f"hints must list distinct words; got {listing(hints)}. For several words a group, pass a "
+                f"hints must list distinct words; got {listing(words)}. For several words a group, pass a "
                 "dict such as {'male': ['he', 'man'], 'female': ['she', 'woman']}."
             )
-        hints = {str(hint): hint for hint in hints}
-    phrases = {name: [given] if isinstance(given, str) else list(given) for name, given in hints.items()}
-    if len(phrases) < 2 or not all(
-        given and all(isinstance(p, str) and p.strip() for p in given) for given in phrases.values()
-    ):
+        phrases = {str(word): [word] for word in words}
+    if len(phrases) < 2 or not all(map(_are_words, phrases.values())):
         raise ValueError(f"hints needs at least two groups, each with a word; got {phrases}.")
     return phrases
 
 
-def _anchors(phrases: dict[Any, list[str]], vocabulary: _Vocabulary) -> NDArray[np.float64]:
-    """A unit vector for each group."""
+def _as_list(texts: str | Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def _are_words(phrases: list[str]) -> bool:
+    """Whether there is a phrase, and each is text that is not blank."""
+    return bool(phrases) and all(isinstance(phrase, str) and phrase.strip() for phrase in phrases)
+
+
+def _group_vectors(phrases: Phrases, vocabulary: _Vocabulary) -> Floats:
+    """For each group, the direction of the mean of its hints' unit vectors."""
     found, absent = look_up([phrase for given in phrases.values() for phrase in given], vocabulary)
     if absent:
         raise ValueError(
@@ -168,10 +187,10 @@ def _anchors(phrases: dict[Any, list[str]], vocabulary: _Vocabulary) -> NDArray[
             "by the hints that they mention, leave out vectors."
         )
     means = [
-        unit_rows(np.array([found[p] for p in given]), given, "vectors").mean(axis=0)
+        unit_rows(np.array([found[phrase] for phrase in given]), given, "vectors").mean(axis=0)
         for given in phrases.values()
     ]
-    anchors = unit_rows(np.array(means), list(phrases), "hints")
-    if len(np.unique(anchors, axis=0)) < len(anchors):
+    group_vectors = unit_rows(np.array(means), list(phrases), "hints")
+    if len(np.unique(group_vectors, axis=0)) < len(group_vectors):
         raise ValueError(f"Two of the hints {listing(phrases)} have the same vector. Choose distinct ones.")
-    return anchors
+    return group_vectors

@@ -4,15 +4,17 @@ Saved models name ``SentenceEraser`` by this file's path, so it must stay import
 """
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import torch
+from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize
 from torch import Tensor, nn
 
 from .._data import NumericRows
 from .._maps import LowRankEdit
 from .._nn import copy_module
+from ..erasure._base import Eraser
 from ..erasure._torch_maps import TorchEraser
 from ..metrics._word_vectors import as_floats
 from ._embeddings import EXAMPLES, check_fitted_on, is_normalised
@@ -32,7 +34,7 @@ class SentenceEraser(nn.Module):
         features[_KEY] = self.eraser(features[_KEY])
         return features
 
-    def save(self, output_path: str, *args: Any, **kwargs: Any) -> None:
+    def save(self, output_path: str, *args: object, **kwargs: object) -> None:
         save_eraser(self.eraser, Path(output_path))
 
     @classmethod
@@ -40,10 +42,10 @@ class SentenceEraser(nn.Module):
         return cls(load_eraser(Path(input_path)))
 
 
-def with_last_module(model: Any, eraser: Any) -> Any:
+def with_last_module(model: SentenceTransformer, eraser: Eraser) -> SentenceTransformer:
     """A copy of the SentenceTransformer whose embeddings pass through the eraser, and keep a unit length."""
     module = eraser.to_torch()
-    edited: Any = copy_module(model)
+    edited = copy_module(model)
     example = edited.encode(EXAMPLES, convert_to_tensor=True, show_progress_bar=False)
     if model.truncate_dim is not None:
         raise ValueError(
@@ -51,7 +53,7 @@ def with_last_module(model: Any, eraser: Any) -> Any:
             "not see what encode returns. Set model.truncate_dim = None, and fit on whole embeddings."
         )
     check_fitted_on(example, eraser)
-    eraser._edit_rows(NumericRows(as_floats(example)))
+    eraser._edit_rows(NumericRows(as_floats(example)))  # refuses embeddings far from the fitted rows
     if all(isinstance(each, LowRankEdit) for each in eraser._maps()):
         last = _as_dense(module).to(example.dtype)
     else:
@@ -62,10 +64,12 @@ def with_last_module(model: Any, eraser: Any) -> Any:
     return edited.train(model.training)
 
 
-def _as_dense(linear: TorchEraser) -> Any:
+def _as_dense(linear: TorchEraser) -> Dense:
     """A linear eraser as the library's own layer, which loads without this package."""
     width = len(linear.kept)
+    # The images of the unit vectors, and then of the origin.
     images = linear(torch.eye(width + 1, width, dtype=torch.float64, device="cpu"))
-    weight, bias = (images[:-1] - images[-1]).T.contiguous(), images[-1].clone()
+    bias = images[-1].clone()
+    weight = (images[:-1] - bias).T.contiguous()
     with torch.random.fork_rng(devices=[]):  # the layer draws weights before it takes ours
         return Dense(width, width, activation_function=nn.Identity(), init_weight=weight, init_bias=bias)

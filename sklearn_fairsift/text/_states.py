@@ -1,25 +1,33 @@
 """The states that an eraser in a layer of a language model will meet."""
 
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from .._data import Codes, Singles
 from .._nn import standard_torch
 from .._validation import check_number
 from ._folders import is_sentence_encoder
 from ._layers import find_layer, first_tensor, hook_after_erasers
 from ._texts import read_texts
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
 
 @standard_torch()
 def collect_states(
-    model: nn.Module, tokenizer: Any, texts: Iterable[str], *, layer: str, max_length: int | None = None
-) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
+    model: nn.Module,
+    tokenizer: "PreTrainedTokenizerBase",
+    texts: Iterable[str],
+    *,
+    layer: str,
+    max_length: int | None = None,
+) -> tuple[Singles, Codes]:
     """Run a language model on texts, and return the states that an eraser in one of its layers will meet.
 
     Each text is run alone and without dropout, so no state belongs to padding. The model stops at the layer,
@@ -59,33 +67,46 @@ def collect_states(
             "SentenceTransformer, pass model.transformers_model, or use encode for its last output."
         )
     check_number("max_length", max_length, low=1, integer=True, also=(None,))
-    target, config = find_layer(model, layer), getattr(model, "config", None)
+    target = find_layer(model, layer)
+    config = getattr(model, "config", None)
     tokens = _tokenize(tokenizer, read_texts(texts, "texts"), max_length, config)
-    run = model.get_encoder() if getattr(config, "is_encoder_decoder", False) else model  # type: ignore[operator]
+    encoder = model
+    if getattr(config, "is_encoder_decoder", False):
+        encoder = model.get_encoder()  # type: ignore[operator]
     device = next(model.parameters(), torch.zeros(())).device
-    recorder, modes = _Recorder(layer), [(part, part.training) for part in model.modules()]
+
+    recorder = _Recorder(layer)
+    numbers = [number for number, ids in enumerate(tokens) if ids]
+    with _evaluation_mode(model), hook_after_erasers(target, recorder.hook), torch.no_grad():
+        states = [recorder.run(encoder, torch.tensor([tokens[number]], device=device)) for number in numbers]
+    return torch.cat(states).numpy(), np.repeat(numbers, [len(block) for block in states])
+
+
+@contextmanager
+def _evaluation_mode(model: nn.Module) -> Iterator[None]:
+    """Switch off dropout, and afterwards give each submodule its own mode back."""
+    was_training = [(part, part.training) for part in model.modules()]
     try:
         model.eval()
-        with hook_after_erasers(target, recorder.hook), torch.no_grad():
-            found = {
-                i: recorder.run(run, torch.tensor([ids], device=device))
-                for i, ids in enumerate(tokens)
-                if ids
-            }
+        yield
     finally:
-        for part, is_training in modes:
+        for part, is_training in was_training:
             part.training = is_training
-    numbers = np.repeat(list(found), [len(states) for states in found.values()])
-    return torch.cat(list(found.values())).numpy(), numbers
 
 
-def _tokenize(tokenizer: Any, texts: list[str], max_length: int | None, config: object) -> list[list[int]]:
-    options = {"truncation": max_length is not None, "max_length": max_length, "verbose": False}
-    tokens = tokenizer(texts, **options)["input_ids"] if texts else []
+def _tokenize(
+    tokenizer: "PreTrainedTokenizerBase", texts: list[str], max_length: int | None, config: object
+) -> list[list[int]]:
+    """Each text's token ids. A text that is still too long for the model is refused."""
+    tokens = []
+    if texts:
+        encoded = tokenizer(texts, truncation=max_length is not None, max_length=max_length, verbose=False)
+        tokens = encoded["input_ids"]
     if not any(tokens):
         raise ValueError("texts has no tokens. Pass a list of texts like those that the model will meet.")
-    limits = [tokenizer.model_max_length, getattr(config, "max_position_embeddings", None) or 0]
-    limit, longest = min(each for each in limits if each > 0), np.argmax([len(ids) for ids in tokens])
+    n_positions = getattr(config, "max_position_embeddings", None) or 0
+    limit = min(length for length in (tokenizer.model_max_length, n_positions) if length > 0)
+    longest = np.argmax([len(ids) for ids in tokens])
     if len(tokens[longest]) > limit:
         raise ValueError(
             f"Text {longest} has {len(tokens[longest])} tokens, and the model takes at most {limit}. Pass "
@@ -102,16 +123,19 @@ class _Recorder:
     """Keeps a layer's outputs. The first text runs to the end, to count the calls of a shared layer."""
 
     def __init__(self, layer: str) -> None:
-        self.layer, self.n_calls = layer, 0
+        self.layer = layer
+        #: How often the model calls the layer for one text, or 0 before the first.
+        self.n_calls = 0
         self.outputs: list[Tensor] = []
 
-    def hook(self, module: nn.Module, inputs: Any, output: Any) -> None:
+    def hook(self, module: nn.Module, inputs: object, output: object) -> None:
         states = first_tensor(output)
         self.outputs.append(states.reshape(-1, states.shape[-1]).to("cpu", torch.float32, copy=True))
         if len(self.outputs) == self.n_calls:
             raise _Reached
 
     def run(self, model: nn.Module, ids: Tensor) -> Tensor:
+        """The layer's states for one text."""
         self.outputs = []
         with suppress(_Reached):
             model(ids)
@@ -120,5 +144,6 @@ class _Recorder:
                 f"The model does not call layer={self.layer!r} when it reads a text. Name one that it "
                 "calls; in a model with an encoder and a decoder, name one in the encoder."
             )
-        self.n_calls = self.n_calls or len(self.outputs)
+        if self.n_calls == 0:
+            self.n_calls = len(self.outputs)
         return torch.cat(self.outputs)

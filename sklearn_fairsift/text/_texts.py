@@ -4,11 +4,15 @@ from collections.abc import Iterable
 
 from .._validation import listing
 
+#: A message quotes no more of a text than this, since it may be a whole document.
+MAX_QUOTED_LENGTH = 50
+
 
 def read_texts(texts: Iterable[str], name: str) -> list[str]:
     """The texts as a list. One string and a whole table are refused, because they too iterate as strings."""
     if isinstance(texts, str):
-        raise TypeError(f"{name} must be a list of strings, not one string. Pass [{texts[:50]!r}].")
+        start = texts[:MAX_QUOTED_LENGTH]
+        raise TypeError(f"{name} must be a list of strings, not one string. Pass [{start!r}].")
     if hasattr(texts, "columns"):
         raise TypeError(f"{name} must be a list of strings, not a table. Pass the column that holds them.")
     texts = list(texts)

@@ -1,19 +1,22 @@
 """A fitted eraser inside the model whose output it was fitted on."""
 
-from typing import Any
+from typing import TypeVar
 
 from torch import nn
 
 from .._base import FairEstimator
 from .._nn import copy_module, standard_torch
 from .._validation import listing
+from ..erasure._base import Eraser
 from ._folders import guard_saving, is_sentence_encoder, is_transformers_model
+from ._layers import MAX_LISTED_LAYERS, attach, find_layer, layer_names
 from ._layers import OutputEraser as OutputEraser  # pickles of edited models name it by this path
-from ._layers import attach, find_layer, layer_names
+
+Model = TypeVar("Model", bound=nn.Module)
 
 
 @standard_torch()
-def with_eraser(model: Any, eraser: Any, *, layer: str | None = None) -> Any:
+def with_eraser(model: Model, eraser: Eraser, *, layer: str | None = None) -> Model:
     """Make a copy of a model whose embeddings, or one of whose layers' outputs, pass through an eraser.
 
     See :doc:`/erasing` and :doc:`/language_model`.
@@ -74,16 +77,16 @@ def with_eraser(model: Any, eraser: Any, *, layer: str | None = None) -> Any:
         _check_takes_effect(model, layer)
         edited = copy_module(model)
         attach(edited, layer, module)
-        guard_saving(edited)
-        return edited
-    if not is_sentence_encoder(model):
+    elif is_sentence_encoder(model):
+        from ._sentence_eraser import with_last_module
+
+        edited = with_last_module(model, eraser)
+    else:
+        last_layers = layer_names(model)[-MAX_LISTED_LAYERS:]
         raise ValueError(
             f"A {type(model).__name__} is not a SentenceTransformer, so pass layer=, the name of the "
-            f"submodule whose output is edited. Its last ones are {listing(layer_names(model)[-5:])}."
+            f"submodule whose output is edited. Its last ones are {listing(last_layers)}."
         )
-    from ._sentence_eraser import with_last_module
-
-    edited = with_last_module(model, eraser)
     guard_saving(edited)
     return edited
 
