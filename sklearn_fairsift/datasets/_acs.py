@@ -1,5 +1,7 @@
 """The ACSIncome task, from the Census Bureau's files."""
 
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,14 @@ from sklearn.utils import Bunch
 from .._validation import check_number, check_option, listing
 from ._census_files import STATE_CODES, read_state
 
+#: folktables reads no earlier survey.
+_MIN_YEAR = 2014
+#: From this year on, the Bureau's files have RELSHIPP in place of RELP.
+_FIRST_RELSHIPP_YEAR = 2019
+#: The features that are quantities. The others are codes.
 _NUMERIC = ("AGEP", "WKHP")
+#: The survey's weight, which folktables' filter reads.
+_WEIGHT = "PWGTP"
 _TARGET = "PINCP_GT_50K"
 _DESCR = """\
 ACSIncome (Ding, Hardt, Miller and Schmidt, 2021), from the US Census Bureau's American Community Survey
@@ -25,18 +34,18 @@ As in folktables, incomes are not adjusted for inflation: the Bureau's factor AD
 
 def fetch_acs_income(
     *,
-    states: Any = None,
+    states: str | Iterable[str] | None = None,
     year: int = 2018,
     horizon: str = "1-Year",
-    data_home: Any = None,
+    data_home: str | os.PathLike[str] | None = None,
     download_if_missing: bool = True,
     return_X_y: bool = False,
     as_frame: bool = True,
 ) -> Any:
     """Load the ACSIncome task of folktables, downloading the Census Bureau's files once.
 
-    As in folktables, incomes are compared with 50,000 dollars as they were reported. The Bureau's inflation
-    factor ``ADJINC`` is not applied, which matters most for the 5-Year files.
+    As in folktables [1]_, incomes are compared with 50,000 dollars as they were reported. The Bureau's
+    inflation factor ``ADJINC`` is not applied, which matters most for the 5-Year files.
 
     Parameters
     ----------
@@ -68,18 +77,24 @@ def fetch_acs_income(
         ``target`` is 1 for an income above 50,000 dollars and otherwise 0. The Bunch also has ``frame``,
         ``feature_names``, ``target_names`` and ``DESCR``.
 
+    References
+    ----------
+    .. [1] Ding, F., Hardt, M., Miller, J. and Schmidt, L. (2021). Retiring Adult: New datasets for fair
+       machine learning. NeurIPS.
+
     Examples
     --------
     >>> from sklearn_fairsift.datasets import fetch_acs_income
     >>> X, y = fetch_acs_income(states=["CA"], return_X_y=True)  # doctest: +SKIP
     """
     year = int(year) if isinstance(year, str) and year.isdecimal() else year
-    check_number("year", year, low=2014, integer=True)
+    check_number("year", year, low=_MIN_YEAR, integer=True)
     check_option("horizon", horizon, ("1-Year", "5-Year"))
     root = Path(get_data_home()) / "acs" if data_home is None else Path(data_home).expanduser()
-    features = ["RELSHIPP" if name == "RELP" and year >= 2019 else name for name in ACSIncome.features]
+    renamed = {"RELP": "RELSHIPP"} if year >= _FIRST_RELSHIPP_YEAR else {}
+    features = [renamed.get(name, name) for name in ACSIncome.features]
 
-    columns = [*features, ACSIncome.target, "PWGTP"]
+    columns = [*features, ACSIncome.target, _WEIGHT]
     tables = [
         adult_filter(read_state(root, state, year, horizon, columns, download=download_if_missing))
         for state in _check_states(states)
@@ -90,16 +105,27 @@ def fetch_acs_income(
     target = ACSIncome.target_transform(table[ACSIncome.target]).astype("int64").rename(_TARGET)
     frame = data.join(target) if as_frame else None
     if not as_frame:
-        data, target = table[features].to_numpy(), target.to_numpy()
+        data = table[features].to_numpy()
+        target = target.to_numpy()
     if return_X_y:
         return data, target
-    names = {"feature_names": features, "target_names": ["<=50K", ">50K"]}
-    return Bunch(data=data, target=target, frame=frame, DESCR=_DESCR, **names)
+    return Bunch(
+        data=data,
+        target=target,
+        frame=frame,
+        feature_names=features,
+        target_names=["<=50K", ">50K"],
+        DESCR=_DESCR,
+    )
 
 
-def _check_states(states: Any) -> list[str]:
-    given = state_list if states is None else [states] if isinstance(states, str) else states
-    codes = list(dict.fromkeys(str(state).strip().upper() for state in given))
+def _check_states(states: str | Iterable[str] | None) -> list[str]:
+    """The distinct codes, in upper case."""
+    if states is None:
+        states = state_list
+    elif isinstance(states, str):
+        states = [states]
+    codes = list(dict.fromkeys(str(state).strip().upper() for state in states))
     unknown = [code for code in codes if code not in STATE_CODES]
     if unknown or not codes:
         raise ValueError(
@@ -108,7 +134,8 @@ def _check_states(states: Any) -> list[str]:
     return codes
 
 
-def _typed(column: pd.Series) -> Any:
+def _typed(column: pd.Series) -> pd.Series | pd.Categorical:
+    """The column as integers, or as categories if it holds codes."""
     if column.name in _NUMERIC:
         return column.astype("int64")
     codes = pd.Categorical(column)

@@ -29,8 +29,7 @@ _DATA = files("sklearn_fairsift.datasets") / "data"
 def load_adult(*, return_X_y: bool = False, as_frame: bool = True) -> Any:
     """Load the 48,842 rows of the Adult census data. They are bundled, so this works offline.
 
-    The data is by Becker and Kohavi (UCI Machine Learning Repository, doi:10.24432/C5XW20), under
-    CC BY 4.0.
+    The data is by Becker and Kohavi [1]_, under CC BY 4.0.
 
     Parameters
     ----------
@@ -46,6 +45,10 @@ def load_adult(*, return_X_y: bool = False, as_frame: bool = True) -> Any:
         income above 50,000 dollars and otherwise 0. The Bunch also has ``frame`` (both together, or None
         without ``as_frame``), ``feature_names``, ``target_names`` and ``DESCR``.
 
+    References
+    ----------
+    .. [1] Becker, B. and Kohavi, R. Adult. UCI Machine Learning Repository. doi:10.24432/C5XW20.
+
     Examples
     --------
     >>> from sklearn_fairsift.datasets import load_adult
@@ -53,18 +56,23 @@ def load_adult(*, return_X_y: bool = False, as_frame: bool = True) -> Any:
     >>> X.shape, int(y.sum())
     ((48842, 14), 11687)
     """
-    frame = pd.concat([_read("adult.data.gz", 0), _read("adult.test.gz", 1)], ignore_index=True)
+    train = _read("adult.data.gz", title_lines=0)
+    test = _read("adult.test.gz", title_lines=1)
+    frame = pd.concat([train, test], ignore_index=True)
     frame["income"] = frame["income"].str.startswith(">").astype("int64")
-    data, target = frame.drop(columns="income"), frame["income"]
+    data = frame.drop(columns="income")
+    target = frame["income"]
+    feature_names = data.columns.tolist()
     if not as_frame:
-        data, target = data.to_numpy(dtype=object), target.to_numpy()
+        data = data.to_numpy(dtype=object)
+        target = target.to_numpy()
     if return_X_y:
         return data, target
     return Bunch(
         data=data,
         target=target,
         frame=frame if as_frame else None,
-        feature_names=list(_COLUMNS[:-1]),
+        feature_names=feature_names,
         target_names=["<=50K", ">50K"],
         DESCR=(_DATA / "adult.rst").read_text(encoding="utf-8"),
     )

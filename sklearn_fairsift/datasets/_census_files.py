@@ -24,7 +24,20 @@ _TIMEOUT = 60.0
 #: and has "N.A.", a negative number or nothing in the other.
 _VINTAGES = {"OCCP": ["OCCP12", "OCCP10"], "POBP": ["POBP12", "POBP05"]}
 #: The Bureau caps ages here, so a row above it is not a person: a spreadsheet's totals, for example.
-_OLDEST = 99
+_MAX_AGE = 99
+#: From this year on, a file is named by its state's number, and not by its year and its state's letters.
+_FIRST_NUMBERED_YEAR = 2017
+#: What the connection, the archive or the file in it may raise.
+_DOWNLOAD_ERRORS = (
+    OSError,
+    HTTPException,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    ValueError,
+    csv.Error,
+)
 
 
 class _CutShort(OSError):
@@ -35,8 +48,7 @@ def read_state(
     root: Path, state: str, year: int, horizon: str, columns: list[str], *, download: bool
 ) -> pd.DataFrame:
     """Those columns of a state's file as floats, from the cache or else from the Bureau."""
-    name = f"psam_p{STATE_CODES[state]}.csv" if year >= 2017 else f"ss{year % 100}p{state.lower()}.csv"
-    path = root / str(year) / horizon / name
+    path = root / str(year) / horizon / _file_name(state, year)
     try:
         return _read(path, columns)
     except _CutShort as error:
@@ -52,9 +64,19 @@ def read_state(
             f"{path} is not a person file as the Census Bureau publishes them: {error}. "
             "Correct it, or move it away so that it is downloaded again."
         ) from error
-    is_experimental = (year, horizon) == (2020, "1-Year")
+    return _download(_archive_url(state, year, horizon), path, columns)
+
+
+def _file_name(state: str, year: int) -> str:
+    if year >= _FIRST_NUMBERED_YEAR:
+        return f"psam_p{STATE_CODES[state]}.csv"
+    return f"ss{year % 100}p{state.lower()}.csv"
+
+
+def _archive_url(state: str, year: int, horizon: str) -> str:
+    is_experimental = year == 2020 and horizon == "1-Year"
     folder = f"experimental/{year}/data/pums" if is_experimental else f"data/pums/{year}"
-    return _download(f"{_URL}/{folder}/{horizon}/csv_p{state.lower()}.zip", path, columns)
+    return f"{_URL}/{folder}/{horizon}/csv_p{state.lower()}.zip"
 
 
 def _download(url: str, path: Path, columns: list[str]) -> pd.DataFrame:
@@ -68,16 +90,7 @@ def _download(url: str, path: Path, columns: list[str]) -> pd.DataFrame:
             with zipfile.ZipFile(copy) as archive:
                 fresh = Path(archive.extract(path.name, scratch))
             table = _read(fresh, columns)
-        except (
-            OSError,
-            HTTPException,
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            KeyError,
-            ValueError,
-            csv.Error,
-        ) as error:
+        except _DOWNLOAD_ERRORS as error:
             raise OSError(
                 f"Could not download {url} ({type(error).__name__}: {error}). Check the connection and that "
                 f"the Census Bureau has published that year, or unzip the file yourself as {path}."
@@ -93,6 +106,8 @@ def _size_record(path: Path) -> Path:
 
 
 def _read(path: Path, columns: list[str]) -> pd.DataFrame:
+    """Those columns as floats. A ``ValueError`` says how the file differs from the Bureau's."""
+    _check_size(path)
     header = _checked_header(path)
     sources = {name: [name] if name in header else _VINTAGES.get(name, [name]) for name in columns}
     if absent := [name for name, parts in sources.items() if not set(parts) <= set(header)]:
@@ -111,20 +126,26 @@ def _read(path: Path, columns: list[str]) -> pd.DataFrame:
         values = table[name].dropna()
         if len(fractions := values[values % 1 != 0]):
             raise ValueError(f"{name} has {fractions.iloc[0]}, which is not a whole number")
-    if (oldest := table["AGEP"].max()) > _OLDEST:
+    if (oldest := table["AGEP"].max()) > _MAX_AGE:
         raise ValueError(f"a row has the age {oldest:.0f}, and may be a row of totals")
     return table[columns]
 
 
-def _checked_header(path: Path) -> list[str]:
-    """The column names, if the file is whole. pandas would pad a short row and trim a long one in silence."""
-    size, record = path.stat().st_size, _size_record(path)
+def _check_size(path: Path) -> None:
+    """Refuse a file that has lost more than its last line break since it was downloaded."""
+    size = path.stat().st_size
+    record = _size_record(path)
     if record.exists() and size + len("\r\n") < int(record.read_text() or 0):
         raise _CutShort(f"{path} is cut short: it is smaller than when it was downloaded")
+
+
+def _checked_header(path: Path) -> list[str]:
+    """The column names, if the file is whole. pandas would pad a short row and trim a long one in silence."""
     with path.open(newline="", encoding="utf-8-sig") as file:
         reader = csv.reader(file, skipinitialspace=True)
         rows = filter(any, reader)
-        header, row = next(rows, []), None
+        header = next(rows, [])
+        row = None
         for row in rows:
             if len(row) < len(header) or any(row[len(header) :]):
                 fault = f"line {reader.line_num} has {len(row)} fields, and the header has {len(header)}"

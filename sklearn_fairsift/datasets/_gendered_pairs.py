@@ -38,4 +38,5 @@ def load_gendered_pairs(*, return_rows: bool = False) -> Any:
     if not return_rows:
         return pairs
     words = [word for pair in pairs for word in pair]
-    return words, np.tile(genders, len(pairs)), np.repeat(np.arange(len(pairs)), 2)
+    pair_ids = np.repeat(np.arange(len(pairs)), len(genders))
+    return words, np.tile(genders, len(pairs)), pair_ids

@@ -5,7 +5,9 @@ import re
 from importlib.resources import files
 from typing import Any
 
-#: The word lists of each test: two of targets, then two of attributes.
+#: A test's keys: two lists of targets, then two of attributes.
+_ROLES = ("targ1", "targ2", "attr1", "attr2")
+#: The bundled list that each test has in each of those roles.
 _TESTS = {
     "weat1": ("flowers", "insects", "pleasant_5", "unpleasant_5a"),
     "weat2": ("instruments", "weapons", "pleasant_5", "unpleasant_5a"),
@@ -18,15 +20,17 @@ _TESTS = {
     "weat9": ("mental_disease", "physical_disease", "temporary", "permanent"),
     "weat10": ("young_people_names", "old_people_names", "pleasant_9", "unpleasant_9"),
 }
-#: Where the tests in common use, those of May et al. (2019), differ from the bundled lists.
+#: Names in the bundled lists that the tests in common use, those of May et al. (2019), leave out.
 _LEFT_OUT = {"Jay", "Kristen", "Latonya", "Tremayne"}
+#: How those tests spell a word, by its list and its bundled spelling.
 _SPELLINGS = {("temporary", "short"): "short-term", ("young_people_names", "Bill"): "Billy"}
 
 
 def load_weat(test: int | str | None = None) -> dict[str, Any]:
     """Load the word lists of the ten association tests of Caliskan, Bryson and Narayanan (2017).
 
-    They are bundled, so this works offline. The lists come from the WEFE package, under the MIT licence.
+    The tests are those of [1]_, as [2]_ runs them. They are bundled, so this works offline. The lists come
+    from the WEFE package, under the MIT licence.
 
     ====== ======================================== =============================
     Test   Targets                                  Attributes
@@ -52,6 +56,13 @@ def load_weat(test: int | str | None = None) -> dict[str, Any]:
         A test for :func:`~sklearn_fairsift.metrics.seat`: ``targ1``, ``targ2``, ``attr1`` and ``attr2``,
         each with a ``category`` and its ``examples``. For None, a dict of the ten by name.
 
+    References
+    ----------
+    .. [1] Caliskan, A., Bryson, J. J. and Narayanan, A. (2017). Semantics derived automatically from language
+       corpora contain human-like biases. Science.
+    .. [2] May, C., Wang, A., Bordia, S., Bowman, S. R. and Rudinger, R. (2019). On measuring social biases in
+       sentence encoders. NAACL.
+
     Examples
     --------
     >>> from sklearn_fairsift.datasets import load_weat
@@ -59,21 +70,20 @@ def load_weat(test: int | str | None = None) -> dict[str, Any]:
     ['math', 'algebra', 'geometry']
     """
     lists = json.loads((files("sklearn_fairsift.datasets") / "data" / "weat.json").read_bytes())
-    tests = {
-        name: {
-            key: _word_set(category, lists[category])
-            for key, category in zip(("targ1", "targ2", "attr1", "attr2"), categories, strict=True)
-        }
-        for name, categories in _TESTS.items()
-    }
     if test is None:
-        return tests
+        return {name: _test(name, lists) for name in _TESTS}
     name = "weat" + str(test).lower().removeprefix("weat")
-    if name not in tests:
+    if name not in _TESTS:
         raise ValueError(f"test must be a number from 1 to 10, or 'weat1' to 'weat10'; got {test!r}.")
-    return tests[name]
+    return _test(name, lists)
 
 
-def _word_set(list_name: str, words: list[str]) -> dict[str, Any]:
+def _test(name: str, lists: dict[str, list[str]]) -> dict[str, dict[str, str | list[str]]]:
+    roles = zip(_ROLES, _TESTS[name], strict=True)
+    return {role: _word_set(list_name, lists[list_name]) for role, list_name in roles}
+
+
+def _word_set(list_name: str, words: list[str]) -> dict[str, str | list[str]]:
+    category = re.sub(r"_\d\w?$", "", list_name)  # "unpleasant_5a" is one list of "unpleasant"
     examples = [_SPELLINGS.get((list_name, word), word) for word in words if word not in _LEFT_OUT]
-    return {"category": re.sub(r"_\d\w?$", "", list_name), "examples": examples}
+    return {"category": category, "examples": examples}
