@@ -1,10 +1,17 @@
 """What an adjuster does with its models' predictions. The rows run along the last axis of every array.
 
-The *task* predictions have a row for each class, or one row of values. The *joint* probabilities are each
-row's of each cell, (classes, groups, rows), where the classes count as one if the criterion ignores them. A
-*penalty* is the matrix L of ``_learning._solver``: what a unit of joint probability takes from each output's
-utility, (classes, groups, outputs). Sensitive columns that are compared one by one follow each other along
-the first axis of both.
+The *task* predictions have a row for each class, or one row of values. The *joint* probabilities
+P(class, group | x) are (classes, groups, rows), where the classes count as one if the criterion ignores them.
+A rule's *penalty* is the matrix L of ``_learning._solver``, (classes, groups, outputs), which is linear in
+the Lagrange multipliers of the fairness constraints. The rule gives row x the output k that maximises
+
+    utility[k](x) - sum over c and g of L[c, g, k] P(c, g | x).
+
+Sensitive columns that are compared one by one follow each other along the first axis of L and of P.
+
+References
+----------
+Xian, R. and Zhao, H. (2024). A unified post-processing framework for group fairness in classification.
 """
 
 from collections.abc import Callable
@@ -23,17 +30,20 @@ MIN_PROBABILITY = 1e-6
 MIN_ODDS = 1e-12
 #: The levels of a score. Nearly every row has its position between 0 and 24.
 LEVELS = np.arange(-1.0, 26)
-#: What a level loses for the square of the log-odds by which it is past a row's cap. Moving one level loses
-#: 1.
+#: A level's utility falls by this times the square of the log-odds by which it is past a row's cap. For
+#: comparison, a step of one level lowers it by 1.
 CAP_STIFFNESS = 4.0
 #: Smaller exponentials are negligible, and slow to compute.
 MIN_LOGIT = -30.0
-#: Less would break the ties too, but not in the same order for a fold's model and for the folds' mean.
+#: The finer model's share in breaking ties. Less would break them too, but not in the same order for a fold's
+#: model and for the folds' mean.
 FINER_SHARE = 0.15
 #: Beyond its knots, a calibration curve has this slope, so that it still orders the rows.
 OUTER_SLOPE = 0.1
 #: This many rows stay in the processor's cache.
 BLOCK_ROWS = 2048
+#: A regressor of format 2 measures distances in this many steps between its levels.
+ROUNDING_SCALE = 8
 
 
 def in_blocks(function: Callable[..., AnyArray], *arrays: AnyArray) -> Floats:
@@ -43,15 +53,22 @@ def in_blocks(function: Callable[..., AnyArray], *arrays: AnyArray) -> Floats:
 
 
 def calibrated(probabilities: Array, coefficients: Floats) -> Array:
-    """Probabilities, (..., outcomes, rows), after a slope and each one's bias, (..., 1 + outcomes)."""
+    """softmax(slope * log p + bias), for probabilities p of shape (..., classes, rows).
+
+    ``coefficients``, (..., 1 + classes), hold the slope and then each class's bias.
+    """
+    slope = coefficients[..., :1, None]
+    biases = coefficients[..., 1:, None]
     logs = np.log(np.maximum(probabilities, MIN_PROBABILITY))
-    return softmax(coefficients[..., :1, None] * logs + coefficients[..., 1:, None], coefficients.ndim - 1)
+    return softmax(slope * logs + biases, axis=coefficients.ndim - 1)
 
 
 def along_curve(logits: Array, curve: Floats) -> Array:
     """Log-odds through the knots of a calibration curve, (2, n)."""
     knots, values = curve
-    return np.interp(logits, knots, values) + OUTER_SLOPE * (logits - np.clip(logits, knots[0], knots[-1]))
+    inner = np.interp(logits, knots, values)
+    beyond = logits - np.clip(logits, knots[0], knots[-1])
+    return inner + OUTER_SLOPE * beyond
 
 
 def with_ties_broken(coarse: Array, finer: Array) -> Array:
@@ -120,12 +137,7 @@ class Decision(Saved, kind="decision_rule"):
             scores = penalised(utilities, joint, self.penalty)
         if self.max_shift is None:
             return scores
-        shifts = scores - utilities
-        is_best = np.argmax(utilities, axis=0) == np.arange(len(self.worth))[:, None]
-        shifts = shifts - np.sum(shifts * is_best, axis=0)
-        # At this limit, a class ties with the best one when that has max_shift times its utility.
-        limit = (self.max_shift - 1) / (self.max_shift + 1) * (utilities + np.max(utilities, axis=0))
-        return utilities + np.minimum(np.maximum(shifts, -limit), limit)
+        return _capped(scores, utilities, self.max_shift)
 
     def towards(self, other: Self, share: float) -> Self:
         """The rule that is this share of the way to a stricter one of the same fit."""
@@ -137,6 +149,16 @@ class Decision(Saved, kind="decision_rule"):
         cell_classes = np.arange(len(self.penalty)) % 2
         is_own = cell_classes[:, None, None] == np.arange(2)
         return np.where(is_own, self.penalty - self.penalty[..., ::-1], 0)
+
+
+def _capped(scores: Array, utilities: Array, max_shift: float) -> Array:
+    """The scores, with each class's shift against the class of the highest utility limited."""
+    shifts = scores - utilities
+    is_best = np.argmax(utilities, axis=0) == np.arange(utilities.shape[0])[:, None]
+    shifts = shifts - np.sum(shifts * is_best, axis=0)
+    # At this limit, a class ties with the best one when that has max_shift times its utility.
+    limit = (max_shift - 1) / (max_shift + 1) * (utilities + np.max(utilities, axis=0))
+    return utilities + np.minimum(np.maximum(shifts, -limit), limit)
 
 
 @dataclass(frozen=True)
@@ -174,7 +196,8 @@ class Rescoring(Saved, kind="rescoring_rule"):
     is_monotone: bool = False
 
     def utilities(self, values: Array) -> Array:
-        utilities = -((np.interp(values, self.values, self.positions) - LEVELS[:, None]) ** 2)
+        positions = np.interp(values, self.values, self.positions)
+        utilities = -((positions - LEVELS[:, None]) ** 2)
         if self.limit is None:
             return utilities
         excess = np.maximum(np.abs(values - self.anchors[:, None]) - self.limit, 0)
@@ -196,9 +219,9 @@ class Rescoring(Saved, kind="rescoring_rule"):
         if not self.penalty.any() and np.array_equal(self.curve, self.values):
             return values
         utilities = self.utilities(values)
-        return self.moved(
-            values, mean_level(utilities), mean_level(penalised(utilities, joint, self.penalty))
-        )
+        level_before = mean_level(utilities)
+        level_after = mean_level(penalised(utilities, joint, self.penalty))
+        return self.moved(values, level_before, level_after)
 
     def towards(self, other: Self, share: float) -> Self:
         """The rule that is this share of the way to a stricter one of the same fit."""
@@ -226,7 +249,8 @@ class Rounding(Saved, kind="rounding_rule"):
     def __call__(self, task: Array, joint: Array) -> Array:
         if self.levels is None or self.penalty is None:
             return task[0]
-        utilities = -(((task - self.levels[:, None]) / (8 * np.median(np.diff(self.levels)))) ** 2)
+        scale = ROUNDING_SCALE * np.median(np.diff(self.levels))
+        utilities = -(((task - self.levels[:, None]) / scale) ** 2)
         return look_up(self.levels, np.argmax(penalised(utilities, joint, self.penalty), axis=0))
 
 
@@ -244,4 +268,6 @@ class Nearness(Saved, kind="cluster_nearness"):
         utilities = numbers @ self.slopes[:, start:stop].T + self.intercepts
         if tokens.shape[1]:
             utilities = utilities + sum_rows(self.slopes[:, stop:].T, tokens, utilities)
-        return utilities.T if task is None else utilities.T + self.slopes[:, :start] @ task
+        if task is None:
+            return utilities.T
+        return utilities.T + self.slopes[:, :start] @ task

@@ -6,6 +6,7 @@ array, never branches on its input's values, and never reads the number of rows:
 """
 
 import sys
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from scipy import sparse
 Array: TypeAlias = Any
 
 
-def namespace(array: Array) -> Any:
+def namespace(array: Array) -> ModuleType:
     """The array API for that array. NumPy follows it with no wrapper, which would slow a single row."""
     if not is_torch_array(array):
         return np
@@ -56,8 +57,11 @@ def softmax(logits: Array, axis: int = 1) -> Array:
 def keep_largest(values: Array, count: int) -> Array:
     """Each row's ``count`` largest values, and zeros for the others."""
     if isinstance(values, np.ndarray):
-        return values * (values >= np.partition(values, -count, axis=1)[:, [-count]])
-    return values * (values >= values.topk(count)[0][:, -1:])
+        threshold = np.partition(values, -count, axis=1)[:, [-count]]
+    else:
+        largest, _ = values.topk(count)
+        threshold = largest[:, -1:]
+    return values * (values >= threshold)
 
 
 def pick(values: Array, places: Array) -> Array:
@@ -85,7 +89,8 @@ def sum_rows(vectors: Array, places: Array, like: Array) -> Array:
 def sum_sparse(vectors: Array, factors: Array, places: Array, starts: Array) -> Array:
     """The product of a CSR matrix, given by its three arrays, and ``vectors``. It is for NumPy alone."""
     if len(places) < len(vectors):  # convert only the vectors that are used
-        vectors, places = vectors[places], np.arange(len(places))
+        vectors = vectors[places]
+        places = np.arange(len(places))
     matrix = sparse.csr_array((factors, places, starts), (len(starts) - 1, len(vectors)))
     return matrix @ vectors.astype(np.float64)
 
@@ -93,7 +98,9 @@ def sum_sparse(vectors: Array, factors: Array, places: Array, starts: Array) -> 
 def with_leading(rows: Array, leading: Array) -> Array:
     """The rows, with ``leading`` for their first columns."""
     width = leading.shape[1]
-    return leading if width == rows.shape[1] else namespace(rows).concat([leading, rows[:, width:]], axis=1)
+    if width == rows.shape[1]:
+        return leading
+    return namespace(rows).concat([leading, rows[:, width:]], axis=1)
 
 
 def reset_columns(rows: Array, columns: Array, center: Array) -> Array:

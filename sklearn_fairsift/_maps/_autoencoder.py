@@ -1,11 +1,13 @@
-"""The clamping of a sparse autoencoder's latents."""
+"""The clamping of a sparse autoencoder's latents.
+
+References
+----------
+Ge, A. (2025). Fairness in embedding-based machine learning models. MIT PRIMES. Section 3.2.
+"""
 
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
-from .._data import Floats
+from .._data import Codes, Floats
 from .._saving import Saved
 from ._arrays import Array, keep_largest, relu, reset_columns
 
@@ -20,10 +22,10 @@ class AutoencoderEdit(Saved, kind="autoencoder"):
     top_k: int | None
     decoder: Floats
     decoder_bias: Floats
-    clamped: NDArray[np.intp]
+    clamped: Codes
     neutral: Floats
     keep_residual: bool
-    erased: NDArray[np.intp]
+    erased: Codes
 
     @property
     def work_width(self) -> int:
@@ -41,5 +43,5 @@ class AutoencoderEdit(Saved, kind="autoencoder"):
     def __call__(self, block: Array) -> Array:
         latents = self.encode(block)
         start = block if self.keep_residual else self.decode(latents)
-        edited = start + (self.neutral - latents[:, self.clamped]) @ self.decoder[self.clamped]
-        return reset_columns(edited, self.erased, self.center)
+        change = (self.neutral - latents[:, self.clamped]) @ self.decoder[self.clamped]
+        return reset_columns(start + change, self.erased, self.center)

@@ -7,8 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from .._data import Floats, SparseEncoding, TableEncoding
-from .._data._typing import AnyArray
+from .._data import AnyArray, Floats, SparseEncoding, TableEncoding
 from ._arrays import Array, cast, namespace, relu, sum_rows, sum_sparse
 
 #: Beside training noise of 1, the head can hardly use a direction this faint. A probe would rescale it.
@@ -75,11 +74,9 @@ class DenseNetwork:
         n_numbers = self.encoding.n_numbers
         numbers = block[:, :n_numbers]
         if self.encoding.numbers.binned:
-            sources, limits = self.encoding.bins
-            shift, low, high = xp.asarray(limits, dtype=block.dtype, device=block.device)
-            spread = xp.take(numbers, xp.asarray(sources, device=block.device), axis=1)
-            numbers = xp.minimum(xp.maximum(spread - shift, low), high)
-        hidden = numbers @ (self.weights["encoder.0.weight"] * cast(self.weights["encoder.0.gains"], block))
+            numbers = _piecewise_linear_code(numbers, self.encoding)
+        weight = self.weights["encoder.0.weight"] * cast(self.weights["encoder.0.gains"], block)
+        hidden = numbers @ weight
         if block.shape[1] > n_numbers:
             hidden = hidden + sum_rows(tokens, xp.astype(block[:, n_numbers:], xp.int64), block)
         return hidden + bias
@@ -89,6 +86,15 @@ class DenseNetwork:
         values = affine(values, self.weights, f"{part}.{index}")
         is_last = f"{part}.{index + 2}.bias" not in self.weights
         return values if is_last else self._layers(part, index + 2, relu(values))
+
+
+def _piecewise_linear_code(numbers: Array, encoding: TableEncoding) -> Array:
+    """The numbers, with a column for each bin of those that are binned."""
+    xp = namespace(numbers)
+    sources, limits = encoding.bins
+    shift, low, high = xp.asarray(limits, dtype=numbers.dtype, device=numbers.device)
+    repeated = xp.take(numbers, xp.asarray(sources, device=numbers.device), axis=1)
+    return xp.minimum(xp.maximum(repeated - shift, low), high)
 
 
 def affine(values: Array, weights: Mapping[str, Array], layer: str) -> Array:

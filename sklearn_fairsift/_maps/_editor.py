@@ -31,13 +31,21 @@ class NetworkEdit(Saved, kind="network"):
         weights = self.editor
         whitened = (block - self.center) @ self.filters.T
         rows = whitened * weights["spreads"]
-        features = xp.concat([rows, relu(affine(rows, weights, "auxiliary.hidden"))], axis=1)
-        estimate = 2 * (
-            softmax(affine(features, weights, "auxiliary.output")) - 1 / weights["gains"].shape[0]
-        )
-        inputs = xp.concat([rows, estimate], axis=1)
-        hidden = affine(inputs, weights, "hidden")
-        hidden = hidden * sigmoid(hidden) * (1 + estimate @ weights["gains"] / 2)
+        cell_estimate = self._cell_estimate(rows)
+        inputs = xp.concat([rows, cell_estimate], axis=1)
+        hidden = _silu(affine(inputs, weights, "hidden")) * (1 + cell_estimate @ weights["gains"] / 2)
         change = affine(xp.concat([inputs, hidden], axis=1), weights, "output")
         change = change - (whitened + change) @ weights["erased"].T @ weights["erased"]
         return block + change @ self.patterns
+
+    def _cell_estimate(self, rows: Array) -> Array:
+        """The probabilities of the cells, centred, with a range of two."""
+        hidden = relu(affine(rows, self.editor, "auxiliary.hidden"))
+        features = namespace(rows).concat([rows, hidden], axis=1)
+        probabilities = softmax(affine(features, self.editor, "auxiliary.output"))
+        n_cells = self.editor["gains"].shape[0]
+        return 2 * (probabilities - 1 / n_cells)
+
+
+def _silu(values: Array) -> Array:
+    return values * sigmoid(values)

@@ -1,18 +1,19 @@
 """The removal of a few directions."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import assert_all_finite, gen_batches
 
-from .._data import Floats, Rows
+from .._data import Codes, Floats, Rows, Singles
 from .._saving import Saved
 from ._arrays import Array, cast, dot, reset_columns
 
 #: Values in one block: few enough to stay in the processor's cache.
-_CACHED_VALUES = 2**17
+CACHED_VALUES = 2**17
+#: With fewer rows in a block, most of the time would go on reading the filters again.
+MIN_BLOCK_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -26,29 +27,31 @@ class LowRankEdit(Saved, kind="low_rank"):
     center: Floats
     filters: Floats
     patterns: Floats
-    erased: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    erased: Codes = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
     @classmethod
-    def identity(cls, width: int) -> "LowRankEdit":
+    def identity(cls, width: int) -> Self:
         return cls(np.zeros(width), np.empty((0, width)), np.empty((0, width)))
 
     def __call__(self, rows: Rows | Array) -> Array:
         """The edited rows, in their own float type. In ``Rows``, NaN and infinity are refused."""
         if isinstance(rows, Rows):
             return self._in_blocks(rows)
-        return reset_columns(rows - self._change(self._scores(rows), rows), self.erased, self.center)
+        edited = rows - self._change(self._scores(rows), rows)
+        return reset_columns(edited, self.erased, self.center)
 
     def _scores(self, block: Array) -> Array:
-        """They cancel large terms, so they have the precision of the filters."""
+        """``(x - center) @ filters.T``. Large terms cancel, so it is computed in the filters' precision."""
         return cast(block, self.filters) @ self.filters.T - self.filters @ self.center
 
     def _change(self, scores: Array, like: Array) -> Array:
         return dot(cast(scores, like), cast(self.patterns, like))
 
-    def _in_blocks(self, rows: Rows) -> NDArray[Any]:
+    def _in_blocks(self, rows: Rows) -> Floats | Singles:
         result = np.empty(rows.shape, dtype=rows.dtype)
+        block_rows = max(CACHED_VALUES // rows.shape[1], MIN_BLOCK_ROWS)
         with np.errstate(invalid="ignore"):
-            for part in gen_batches(len(rows), max(_CACHED_VALUES // rows.shape[1], 16)):
+            for part in gen_batches(len(rows), block_rows):
                 block = rows[part]
                 scores = self._scores(block)
                 if scores.size == 0 or not np.isfinite(scores).all():  # NaN and infinity reach the scores

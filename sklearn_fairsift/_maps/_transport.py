@@ -1,4 +1,9 @@
-"""The transport edit: estimate a row's cell, and move the row as that cell's rows were moved."""
+"""The transport edit: estimate a row's cell, and move the row as that cell's rows were moved.
+
+References
+----------
+Peyré, G. and Cuturi, M. (2019). Computational optimal transport. Foundations and Trends in Machine Learning.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -15,10 +20,12 @@ from ._arrays import Array, cast, namespace, pick, relu, softmax, with_leading
 class Transport(Saved, kind="transport"):
     """A continuous edit of the coordinates ``(x - center) @ filters.T``, which ``patterns`` maps back.
 
-    A network with one hidden layer and a direct connection gives each cell's probability, and a row's move is
-    the cells' moves weighted by those. Every cell has one of ``shifts``. The ``shaped`` cells also have one
-    of ``stretches``, a linear map of the first coordinates, and then a round of :func:`sliced_move` for each
-    entry of ``directions``. Without ``keeps_rest``, whatever a row has outside these coordinates is dropped.
+    A row's displacement is the mean of the cells' displacements under :func:`cell_probabilities`.
+
+    First comes cell c's Gaussian optimal-transport map, ``z + z @ A_c + b_c``. Every cell has a b_c in
+    ``shifts``. Only the ``shaped`` cells have an A_c in ``stretches``, which acts on the first coordinates.
+    Those cells then take a round of :func:`sliced_move` for each entry of ``directions``. Without
+    ``keeps_rest``, whatever a row has outside these coordinates is dropped.
     """
 
     center: Floats
@@ -64,8 +71,9 @@ class Transport(Saved, kind="transport"):
         points = before + affine_move(before, probabilities, self.shifts, self.shaped, self.stretches)
         leading = points[:, : self.directions.shape[-1]]
         probabilities = probabilities[:, self.shaped]
-        for parameters in zip(self.directions, self.starts, self.steps, self.moves, strict=True):
-            leading = leading + sliced_move(leading, probabilities, *parameters)
+        rounds = zip(self.directions, self.starts, self.steps, self.moves, strict=True)
+        for directions, starts, steps, moves in rounds:
+            leading = leading + sliced_move(leading, probabilities, directions, starts, steps, moves)
         points = with_leading(points, leading)
         if self.keeps_rest:
             return block + (points - before) @ self.patterns
@@ -75,21 +83,21 @@ class Transport(Saved, kind="transport"):
 def cell_probabilities(
     centered: Array, hidden_weights: Array, hidden_bias: Array, output_weights: Array, output_bias: Array
 ) -> Array:
+    """Each cell's probability, from a network with one hidden layer and a direct connection."""
     width = hidden_weights.shape[1]
     hidden = relu(centered @ hidden_weights.T + hidden_bias)
-    return softmax(
-        centered @ output_weights[:, :width].T + hidden @ output_weights[:, width:].T + output_bias
-    )
+    direct = centered @ output_weights[:, :width].T
+    return softmax(direct + hidden @ output_weights[:, width:].T + output_bias)
 
 
-def affine_move(points: Array, probabilities: Array, shifts: Array, shaped: Array, stretches: Array) -> Array:
-    """The displacement of the points by the cells' shifts and linear maps."""
-    n_in, n_out = stretches.shape[-2:]
+def affine_move(points: Array, probabilities: Array, shifts: Array, shaped: Array, matrices: Array) -> Array:
+    """The displacement of the points by the cells' Gaussian optimal-transport maps."""
+    n_in, n_out = matrices.shape[-2:]
     move = probabilities @ shifts
     leading = move[:, :n_out]
     probabilities = probabilities[:, shaped]
-    for index, stretch in enumerate(stretches):
-        leading = leading + probabilities[:, index : index + 1] * (points[:, :n_in] @ stretch)
+    for index, matrix in enumerate(matrices):
+        leading = leading + probabilities[:, index : index + 1] * (points[:, :n_in] @ matrix)
     return with_leading(move, leading)
 
 
@@ -109,4 +117,5 @@ def sliced_move(
     places = xp.astype(below, xp.int64) + n_knots * xp.arange(n_directions, device=points.device)
     mixed = probabilities @ xp.reshape(moves, (n_cells, -1))
     at_below = pick(mixed, places)
-    return (at_below + (positions - below) * (pick(mixed, places + 1) - at_below)) @ directions
+    at_above = pick(mixed, places + 1)
+    return (at_below + (positions - below) * (at_above - at_below)) @ directions
