@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -22,9 +22,11 @@ from ._data import (
     TWO_WAYS_IN,
     Codes,
     ColumnFormat,
+    Label,
     Rows,
     Sample,
     Table,
+    UserData,
     check_alignment,
     check_weights,
     columns_of,
@@ -41,14 +43,14 @@ from ._saving import VersionedEstimator
 from ._validation import warn
 from .exceptions import NoSensitiveFeaturesWarning
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+Method = TypeVar("Method", bound=Callable[..., object])
 
 
 def atomic_fit(fit: Method) -> Method:
     """Run ``fit`` from a clean slate. If it fails or is interrupted, the estimator is as it was before."""
 
     @wraps(fit)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: BaseEstimator, *args: object, **kwargs: object) -> object:
         before = dict(vars(self))
         for name in before:
             if name.endswith("_") and not name.startswith("__"):
@@ -72,16 +74,16 @@ class FairEstimator(VersionedEstimator):
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True, "sample_weight": True}
 
-    sensitive_columns: Any
+    sensitive_columns: UserData
     #: The labels of a frame's columns in ``fit``, where they are not text, which scikit-learn does not keep.
-    _column_labels: list[Any] | None = None
+    _column_labels: list[Label] | None = None
 
-    def _as_table(self, X: Any) -> Table:
+    def _as_table(self, X: UserData) -> Table:
         """``X`` in the containers that this estimator takes."""
         return Table(X)
 
     def _read_sample(
-        self, X: Any, y: Any, sensitive_features: Any, *, reset: bool = True, **options: Any
+        self, X: UserData, y: UserData, sensitive_features: UserData, *, reset: bool = True, **options: Any
     ) -> Sample:
         """The arguments of ``fit``, with a warning if they hold no groups. ``options`` go to ``read_sample``.
 
@@ -89,40 +91,53 @@ class FairEstimator(VersionedEstimator):
         """
         table = self._as_table(with_known_shape(X))
         self._check_columns(table, reset=reset)
+        positions = self._group_positions(table, sensitive_features, options.get("group_probabilities"))
+        groups = table.select(positions) if len(positions) else sensitive_features
+        missing_groups = getattr(self, "missing_groups", "error")
+        sample = read_sample(table, y, groups, needs_groups=False, missing_groups=missing_groups, **options)
+        if reset:
+            self._record_columns(table, positions, groups)
+            warn_if_continuous(sample.labels, sample.classes)
+        return sample
+
+    def _group_positions(
+        self, table: Table, sensitive_features: UserData, group_probabilities: UserData
+    ) -> Codes:
+        """The columns from which the groups are read. There are none if the groups come beside the table."""
         named = table.positions(self.sensitive_columns, "sensitive_columns")
-        has_probabilities = options.get("group_probabilities") is not None
         if len(named) and sensitive_features is not None:
             raise ValueError(
                 "The groups were given twice, as sensitive_columns and as sensitive_features. Pass one. "
                 "If sensitive_features is routed for another step or a scorer, call "
                 "set_fit_request(sensitive_features=False) on this estimator."
             )
-        reads_groups = not getattr(self, "filter_input", True)
-        if has_probabilities and reads_groups:
+        if group_probabilities is not None and not self._filters_input:
             raise ValueError(
                 "filter_input=False lets the model read the groups from sensitive_columns, so they cannot be "
                 "group_probabilities. Leave filter_input=True."
             )
-        if not len(named) and sensitive_features is None and not has_probabilities:
+        if len(named):
+            return named
+        if sensitive_features is None and group_probabilities is None:
             message = f"{type(self).__name__} was given no groups, so it removes nothing. {TWO_WAYS_IN}"
             warn(message, NoSensitiveFeaturesWarning)
-        elif not len(named) and reads_groups:
-            named = _find_sensitive_columns(table, sensitive_features)
-        groups = table.select(named) if len(named) else sensitive_features
-        missing_groups = getattr(self, "missing_groups", "error")
-        sample = read_sample(table, y, groups, needs_groups=False, missing_groups=missing_groups, **options)
-        if reset:
-            self._column_labels = None if hasattr(self, "feature_names_in_") else _labels_of(table)
-            self.sensitive_indices_ = named if reads_groups else _columns_to_hide(table, named, groups)
-            if len(table.shape) == 2 and len(self.sensitive_indices_) == table.shape[1]:
-                raise ValueError(
-                    "Every column of X is among sensitive_columns, or says nothing but the group, which "
-                    "leaves no features."
-                )
-            warn_if_continuous(sample.labels, sample.classes)
-        return sample
+            return named
+        return named if self._filters_input else _find_sensitive_columns(table, sensitive_features)
 
-    def _read_table(self, X: Any, *, needs_sensitive: bool = False) -> Table:
+    def _record_columns(self, table: Table, group_positions: Codes, groups: UserData) -> None:
+        """Set ``sensitive_indices_``, and the column labels that scikit-learn does not keep."""
+        self._column_labels = None if hasattr(self, "feature_names_in_") else _labels_of(table)
+        if self._filters_input:
+            self.sensitive_indices_ = _columns_to_hide(table, group_positions, groups)
+        else:
+            self.sensitive_indices_ = group_positions
+        if len(table.shape) == 2 and len(self.sensitive_indices_) == table.shape[1]:
+            raise ValueError(
+                "Every column of X is among sensitive_columns, or says nothing but the group, which "
+                "leaves no features."
+            )
+
+    def _read_table(self, X: UserData, *, needs_sensitive: bool = False) -> Table:
         """``X`` after ``fit``, checked against it. A frame may lack the sensitive columns."""
         if "sensitive_indices_" not in vars(self):
             check_is_fitted(self)
@@ -138,15 +153,15 @@ class FairEstimator(VersionedEstimator):
         return table
 
     def _check_columns(self, table: Table, *, reset: bool) -> None:
-        X = table.native if len(table.shape) > 1 else np.zeros((1, 1))
+        """Have scikit-learn record the names and number of the columns, or compare them with ``fit``."""
         if table.is_frame:
+            if self._column_labels and not reset:
+                _check_same_labels(self._column_labels, _labels_of(table) or [])
             X = _frame_of(table.names or [])
-        if table.is_frame and self._column_labels and not reset:  # scikit-learn compares only text
-            checker = BaseEstimator()
-            for labels, is_first in (self._column_labels, True), (_labels_of(table) or [], False):
-                validate_data(
-                    checker, _frame_of(list(map(str, labels))), reset=is_first, skip_check_array=True
-                )
+        elif len(table.shape) > 1:
+            X = table.native
+        else:
+            X = np.zeros((1, 1))
         validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _require_groups(self, action: str) -> None:
@@ -159,10 +174,15 @@ class FairEstimator(VersionedEstimator):
             )
 
     @property
+    def _filters_input(self) -> bool:
+        """Whether the sensitive columns are kept from the model."""
+        return getattr(self, "filter_input", True)
+
+    @property
     def _has_groups(self) -> bool:
         return bool(getattr(self, "groups_", None))
 
-    def _feature_indices(self) -> NDArray[np.intp]:
+    def _feature_indices(self) -> Codes:
         """Positions of the columns that are not sensitive."""
         return np.delete(np.arange(self.n_features_in_), self.sensitive_indices_)
 
@@ -170,7 +190,7 @@ class FairEstimator(VersionedEstimator):
     def _criterion(self) -> Criterion:
         return get_criterion(self.constraint) if hasattr(self, "constraint") else DEMOGRAPHIC_PARITY
 
-    def _strata(self, classes: Any) -> NDArray[np.intp]:
+    def _strata(self, classes: ArrayLike) -> Codes:
         """For each of the classes, the set of rows within which its groups are compared."""
         return self._criterion.strata(np.asarray(classes).tolist(), getattr(self, "pos_label", None))
 
@@ -178,7 +198,7 @@ class FairEstimator(VersionedEstimator):
 class CheckedClassifierMixin(ClassifierMixin):
     """A ``score`` that reads its arguments as ``fit`` does."""
 
-    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: UserData, y: UserData, sample_weight: UserData = None) -> float:
         """Compute the accuracy.
 
         Parameters
@@ -193,18 +213,19 @@ class CheckedClassifierMixin(ClassifierMixin):
         Returns
         -------
         float
-            The share of the rows that are predicted rightly.
+            The share of the rows that are predicted correctly.
         """
         check_alignment({"X": X, "y": y, "sample_weight": sample_weight})
         predicted = self.predict(X)
-        true, predicted, _ = match_predictions(*encode_labels(y, "y", len(predicted)), predicted)
+        true, classes = encode_labels(y, "y", len(predicted))
+        true, predicted, _ = match_predictions(true, classes, predicted)
         return float(np.average(true == predicted, weights=check_weights(sample_weight, len(true))))
 
 
 class CheckedRegressorMixin(RegressorMixin):
     """A ``score`` that reads its arguments as ``fit`` does."""
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: UserData, y: UserData, sample_weight: UserData = None) -> float:
         """Compute R squared.
 
         Parameters
@@ -232,7 +253,7 @@ class FairTransformer(TransformerMixin, FairEstimator):
     _typed: Sequence[int] = ()
     _forms: Sequence[ColumnFormat] = ()
 
-    def _read_sample(self, X: Any, y: Any, sensitive_features: Any, **options: Any) -> Sample:
+    def _read_sample(self, X: UserData, y: UserData, sensitive_features: UserData, **options: Any) -> Sample:
         options.setdefault("needs_labels", self._criterion.needs_labels)
         sample = super()._read_sample(X, y, sensitive_features, **options)
         if options.get("reset", True):
@@ -247,7 +268,7 @@ class FairTransformer(TransformerMixin, FairEstimator):
         columns = self._feature_indices() if columns is None else columns
         return table.numeric_rows(columns, type(self).__name__, formats)
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Get the names of the output columns: those of the input, less ``sensitive_columns``.
 
         Parameters
@@ -270,16 +291,25 @@ class FairTransformer(TransformerMixin, FairEstimator):
         return tags
 
 
-def _labels_of(table: Table) -> list[Any] | None:
+def _labels_of(table: Table) -> list[Label] | None:
     """A frame's column labels, as values that can be saved."""
-    return table.names and [name if isinstance(name, int | float) else str(name) for name in table.names]
+    if table.names is None:
+        return None
+    return [name if isinstance(name, int | float) else str(name) for name in table.names]
 
 
-def _frame_of(names: list[Any]) -> pd.DataFrame:
+def _check_same_labels(fitted: list[Label], given: list[Label]) -> None:
+    """Raise scikit-learn's error for other columns. It compares only text, so it gets the labels as text."""
+    checker = BaseEstimator()
+    validate_data(checker, _frame_of(list(map(str, fitted))), reset=True, skip_check_array=True)
+    validate_data(checker, _frame_of(list(map(str, given))), reset=False, skip_check_array=True)
+
+
+def _frame_of(names: list[Label]) -> pd.DataFrame:
     return pd.DataFrame(np.zeros((1, len(names))), columns=names)
 
 
-def _columns_to_hide(table: Table, named: Codes, groups: Any) -> Codes:
+def _columns_to_hide(table: Table, named: Codes, groups: UserData) -> Codes:
     """The ``named`` columns of the table, and then any others that repeat the groups."""
     if groups is None:
         return named
@@ -287,11 +317,11 @@ def _columns_to_hide(table: Table, named: Codes, groups: Any) -> Codes:
     return np.r_[named, np.setdiff1d(repeating, named)]
 
 
-def _find_sensitive_columns(table: Table, sensitive_features: Any) -> Codes:
+def _find_sensitive_columns(table: Table, sensitive_features: UserData) -> Codes:
     """For a model that is to read the groups, the column of the table that stands for each of them."""
-    given = (
-        [] if sensitive_features is None else columns_of(sensitive_features, "sensitive_features", len(table))
-    )
+    given = []
+    if sensitive_features is not None:
+        given = columns_of(sensitive_features, "sensitive_features", len(table))
     candidates = columns_repeating(table, given)
     columns = dict(zip(candidates.tolist(), table.columns(candidates), strict=True))
     found = [next((j for j in columns if same_groups(attribute, columns[j])), None) for attribute in given]

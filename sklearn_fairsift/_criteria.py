@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,28 +35,33 @@ class Criterion:
     @property
     def needs_pos_label(self) -> bool:
         """Whether its figure changes when two classes swap places."""
-        return self.by_ratio or ("tpr" in self.rates) != ("fpr" in self.rates)
+        return self.by_ratio or self.rates in [("tpr",), ("fpr",)]
 
-    def of_class(self, pos_label: Any) -> "Criterion":
+    def of_class(self, pos_label: object) -> Self:
         """What a measurement compares if it names a favourable class: that class's rates alone."""
         return self if pos_label is None else replace(self, positive_only=True)
 
-    def targets(self, classes: Sequence[Any], pos_label: Any = None) -> NDArray[np.intp]:
+    def targets(self, classes: Sequence[object], pos_label: object = None) -> NDArray[np.intp]:
         """The positions in ``classes`` of those that are taken as the positive one."""
         if not self.positive_only:
             return np.arange(len(classes))
         if pos_label is None and len(classes) == 2 and not self.needs_pos_label:
             return np.array([1])
-        return np.array([positive_class(classes, pos_label, "The ratio" if self.by_ratio else self.name)])
+        needed_by = "The ratio" if self.by_ratio else self.name
+        return np.array([positive_class(classes, pos_label, needed_by)])
 
-    def strata(self, classes: Sequence[Any], pos_label: Any = None) -> NDArray[np.intp]:
+    def strata(self, classes: Sequence[object], pos_label: object = None) -> NDArray[np.intp]:
         """For each class, the set of rows within which groups are compared, or ``UNCOMPARED``."""
         if not self.needs_labels:
             return np.zeros(max(len(classes), 1), dtype=np.intp)
         codes = np.arange(len(classes))
         is_target = codes == self.targets(classes, pos_label)[:, None]
-        is_compared = (is_target & ("tpr" in self.rates)) | (~is_target & ("fpr" in self.rates))
-        return np.where(is_compared.any(axis=0), codes, UNCOMPARED)
+        is_compared = np.zeros(len(classes), dtype=bool)
+        if "tpr" in self.rates:
+            is_compared |= is_target.any(axis=0)
+        if "fpr" in self.rates:
+            is_compared |= (~is_target).any(axis=0)
+        return np.where(is_compared, codes, UNCOMPARED)
 
 
 DEMOGRAPHIC_PARITY = Criterion("demographic_parity", ("selection_rate",))
@@ -74,16 +79,19 @@ CONSTRAINTS = {
 _TRUTH_VALUES = {1, 0, -1}
 
 
-def get_criterion(constraint: Any) -> Criterion:
+def get_criterion(constraint: str) -> Criterion:
     """The criterion that a ``constraint`` parameter names."""
     check_option("constraint", constraint, list(CONSTRAINTS))
     return CONSTRAINTS[constraint]
 
 
 def choose_criterion(
-    constraint: Any, *, min_ratio: float | None = None, has_labels: bool = True
+    constraint: str | None, *, min_ratio: float | None = None, has_labels: bool = True
 ) -> Criterion:
-    """The same where it may be None: equalized odds, or selection rates with ``min_ratio`` or no labels."""
+    """The criterion for a ``constraint`` that may be None.
+
+    None means equalized odds, or demographic parity with ``min_ratio`` or without labels.
+    """
     if constraint is None:
         return EQUALIZED_ODDS if has_labels and min_ratio is None else DEMOGRAPHIC_PARITY
     criterion = get_criterion(constraint)
@@ -95,20 +103,23 @@ def choose_criterion(
     return criterion
 
 
-def favourable_class(classes: Sequence[Any], pos_label: Any) -> int | None:
+def favourable_class(classes: Sequence[object], pos_label: object) -> int | None:
     """The position of ``pos_label`` in ``classes``, or of the class that they imply. None if neither says.
 
     Only True and False, 0 and 1, and -1 and 1 imply one. ``pos_label`` may differ in case and spaces.
     """
     keys = [value_key(label) for label in classes]
     if pos_label is None:
-        return keys.index(1) if 1 in keys and len(keys) <= 2 and _TRUTH_VALUES.issuperset(keys) else None
+        implies_one = 1 in keys and len(keys) <= 2 and _TRUTH_VALUES.issuperset(keys)
+        return keys.index(1) if implies_one else None
     if value_key(pos_label) not in keys:
         raise ValueError(f"pos_label={pos_label!r} is not among the labels, {listing(classes)}.")
-    return list(classes).index(pos_label) if pos_label in classes else keys.index(value_key(pos_label))
+    if pos_label in classes:
+        return list(classes).index(pos_label)
+    return keys.index(value_key(pos_label))
 
 
-def positive_class(classes: Sequence[Any], pos_label: Any, needed_by: str = "The result") -> int:
+def positive_class(classes: Sequence[object], pos_label: object, needed_by: str = "The result") -> int:
     """The :func:`favourable_class`, for a result that depends on it."""
     position = favourable_class(classes, pos_label)
     if position is None:
@@ -128,8 +139,9 @@ def with_absent_class(classes: Sequence[Any], known: Sequence[Any]) -> list[Any]
         return list(classes)
     [only] = classes
     is_text = isinstance(only, str)
-    others = {c for c in known if c is not None and isinstance(c, str) == is_text}
-    others = {label for label in others if value_key(label) != value_key(only)}
+    alike = {label for label in known if label is not None and isinstance(label, str) == is_text}
+    others = {label for label in alike if value_key(label) != value_key(only)}
     if not others and not is_text and only in _TRUTH_VALUES:
-        others = {type(only)(only != 1)}
+        opposite = 0 if only == 1 else 1
+        others = {type(only)(opposite)}
     return sorted({only, *others})

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from typing import Any
+from typing import TypeVar
+
+Value = TypeVar("Value")
 
 #: A leading zero marks a code, and past 15 digits a float no longer tells two IDs apart.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
@@ -12,6 +14,7 @@ _BLANK = re.compile(r"|\?|n/a|n\.a\.|nan|<na>|null|#n/?[avd]|#\S+[!?]")
 
 #: "I do not identify as a veteran" is an answer.
 _IDENTIFY = "(self )?identify(?! as | with )"
+#: What follows a refusal, such as "to answer this question".
 _TELL = f"( to)? (answer|say|state|specify|disclose|respond|report|provide|share|{_IDENTIFY})( .*)?"
 #: What forms write for no answer, once punctuation has become spaces. "None" and "Other" are answers.
 _PHRASE = (
@@ -33,7 +36,7 @@ _NO_ANSWER = re.compile(f"(({_SUBJECT}) )*({_PHRASE})( ({_SUBJECT}|{_PHRASE}))*(
 _PUNCTUATION = re.compile(r"[\s\-\u2010-\u2015\u2019_.,;:?!'()\[\]/]+")
 
 
-def spelling_key(value: Any) -> Any:
+def spelling_key(value: Value) -> Value | str:
     """What two spellings of one category share: text loses its Unicode form, case and extra spaces."""
     if not isinstance(value, str):
         return value
@@ -47,7 +50,7 @@ def category_key(value: object) -> str:
     return spelling_key(str(value))
 
 
-def value_key(value: Any) -> Any:
+def value_key(value: Value) -> Value | str | float:
     """What two spellings of one group or label share.
 
     Text equals the number or truth value that it spells: ``"1.0"`` is 1, and ``"TRUE"`` is True. A fraction

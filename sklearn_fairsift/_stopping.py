@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass
 class Stopper:
-    """Follows a loss, until ``patience`` values in a row have not gained ``tolerance``."""
+    """Follows a loss, until ``patience`` values in a row have not lowered it by ``tolerance``."""
 
     patience: int
     tolerance: float = 0.0

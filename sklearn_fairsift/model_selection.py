@@ -71,21 +71,31 @@ class _MostAccurateWithin:
     min_ratio: float | None = None
 
     def __call__(self, cv_results: Mapping[str, Any]) -> int:
-        is_ratio = self.max_gap is None
+        is_ratio = self.min_ratio is not None
         scores, figures = accuracy_and_gap(cv_results, self.accuracy, self.fairness, is_ratio=is_ratio)
-        excess = self.min_ratio - figures if self.min_ratio is not None else figures - (self.max_gap or 0)
+        excess = figures - (self.max_gap or 0) if self.min_ratio is None else self.min_ratio - figures
         allowed = np.flatnonzero(excess <= _ROUNDING)
         if len(allowed) == 0:
-            best, name = int(np.nanargmin(excess)), "ratio" if is_ratio else "gap"
-            limit = f"at least {self.min_ratio}" if is_ratio else f"at most {self.max_gap}"
-            where = f", with {list(cv_results['params'])[best]}" if "params" in cv_results else ""
-            raise ValueError(
-                f"No candidate has a {name} of {limit}. The best {name} is {figures[best]:.4g}{where}. "
-                f"Search stronger settings or {'lower min_ratio' if is_ratio else 'raise max_gap'}. With "
-                f"small groups, chance alone can give such a {name}: then use fewer folds or fewer groups, "
-                "or set the scorer's min_cell_size."
-            )
-        return int(allowed[np.lexsort((excess[allowed], -scores[allowed]))[0]])
+            fairest = int(np.nanargmin(excess))
+            params = list(cv_results["params"])[fairest] if "params" in cv_results else None
+            raise ValueError(self._failure_message(figures[fairest], params))
+        return int(min(allowed, key=lambda index: (-scores[index], excess[index])))
+
+    def _failure_message(self, best: float, params: Mapping[str, object] | None) -> str:
+        if self.min_ratio is None:
+            figure = "gap"
+            limit = f"at most {self.max_gap}"
+            remedy = "raise max_gap"
+        else:
+            figure = "ratio"
+            limit = f"at least {self.min_ratio}"
+            remedy = "lower min_ratio"
+        where = "" if params is None else f", with {params}"
+        return (
+            f"No candidate has a {figure} of {limit}. The best {figure} is {best:.4g}{where}. "
+            f"Search stronger settings or {remedy}. With small groups, chance alone can give such a "
+            f"{figure}: then use fewer folds or fewer groups, or set the scorer's min_cell_size."
+        )
 
     def __repr__(self) -> str:
         limit = f"min_ratio={self.min_ratio}" if self.max_gap is None else self.max_gap
