@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from ._columns import Column
+from ._columns import Column, dense_codes
 from ._typing import UserData
 
 
@@ -29,7 +29,7 @@ def check_alignment(arguments: Mapping[str, UserData], columns: Sequence[Column]
 def _is_reordering(index: pd.Index, other: pd.Index) -> bool:
     if len(index) != len(other):
         return False
-    codes = pd.factorize(index.to_flat_index().append(other.to_flat_index()), use_na_sentinel=False)[0]
+    codes = dense_codes(index.to_flat_index().append(other.to_flat_index()), null_is_value=True)
     first, second = np.split(codes, 2)
     same_labels = np.array_equal(np.sort(first), np.sort(second))
     return same_labels and not np.array_equal(first, second)

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import narwhals as nw
 import numpy as np
@@ -14,6 +14,14 @@ from ._typing import AnyArray, Codes, Label, UserData
 
 Kind = Literal["numeric", "categorical"]
 Problem = Literal["number", "date", "decimal mark", "date order", "period order", "kind", "sentinel"]
+Uniques = TypeVar("Uniques")
+
+
+class Factorized(NamedTuple, Generic[Uniques]):
+    """Each row's code, which is -1 for a null, and the distinct values in order of appearance."""
+
+    codes: Codes
+    values: Uniques
 
 
 @dataclass(frozen=True)
@@ -44,20 +52,33 @@ class Column:
             return self.values
         return np.array([pickle.dumps(value) for value in self.values], dtype=object)
 
-    def distinct(self) -> tuple[Codes, pd.Index]:
-        """Each row's code, which is -1 for a null, and the distinct values in order of appearance."""
+    def distinct(self) -> Factorized[pd.Index]:
+        """The rows' codes, and the distinct values as an index."""
         try:
             codes, values = pd.factorize(self.values)
         except (TypeError, NotImplementedError) as error:
             raise _not_scalar(self.name) from error
         if isinstance(values, pd.Categorical):
-            return codes, values.categories[values.codes]
-        return codes, pd.Index(values, tupleize_cols=False)
+            return Factorized(codes, values.categories[values.codes])
+        return Factorized(codes, pd.Index(values, tupleize_cols=False))
 
-    def factorize(self) -> tuple[Codes, list[Label]]:
+    def factorize(self) -> Factorized[list[Label]]:
         """The same, with the values as Python objects."""
         codes, values = self.distinct()
-        return codes, [value.item() if isinstance(value, np.generic) else value for value in values.tolist()]
+        labels = [value.item() if isinstance(value, np.generic) else value for value in values.tolist()]
+        return Factorized(codes, labels)
+
+
+def dense_codes(values: UserData, *, null_is_value: bool = False) -> Codes:
+    """A code for each distinct value, from 0 in order of appearance. A null gets -1, unless it is a value."""
+    codes, _ = pd.factorize(values, use_na_sentinel=not null_is_value)
+    return codes
+
+
+def first_rows_of(codes: Codes) -> Codes:
+    """The position of the first row that has each code, in the order of the codes."""
+    _, positions = np.unique(codes, return_index=True)
+    return positions
 
 
 class ColumnError(ValueError):
@@ -106,8 +127,9 @@ def refuse_lazy(values: UserData, argument: str) -> None:
     kind = type(values)
     calls = [name for name in ("compute", "collect") if hasattr(kind, name)]
     if calls and hasattr(kind, "columns"):
+        library, _, _ = kind.__module__.partition(".")
         raise TypeError(
-            f"{argument} is a lazy {kind.__module__.partition('.')[0]} {kind.__name__}, which is not "
+            f"{argument} is a lazy {library} {kind.__name__}, which is not "
             f"supported. Pass a DataFrame in memory, such as {argument}.{calls[0]}()."
         )
 

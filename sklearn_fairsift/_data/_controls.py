@@ -58,7 +58,7 @@ def declare_controls(
     strata = np.zeros(len(columns[0]), dtype=np.intp)
     for column, column_format in zip(columns, formats, strict=True):
         if are_crossed and column_format is None:
-            strata = cross_codes(strata, column.distinct()[0])
+            strata = cross_codes(strata, column.distinct().codes)
     for position, (column, column_format) in enumerate(zip(columns, formats, strict=True)):
         if column_format is None:
             continue

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ._association import MIN_ERROR_REDUCTION, error_reduction
-from ._columns import Column, columns_of
+from ._columns import Column, columns_of, dense_codes, first_rows_of
 from ._rows import evenly_spaced, row_slices
 from ._table import Table
 from ._typing import AnyArray, Codes, Floats, Mask
@@ -21,8 +21,9 @@ Hashes = NDArray[np.uint64]
 _MIN_EXCESS_OVER_CHANCE = 50
 #: In a wider table, chance does not make rows equal often enough to be worth estimating.
 _MAX_COLUMNS = 64
-#: A row that occurs more often than this, and fills more than this share of the table, is a category.
+#: In a table of any size, a record may have been resampled this often.
 _MAX_OCCURRENCES = 20
+#: A row that occurs more often than that, and fills more than this share of the table, is a category.
 _MAX_SHARE = 0.08
 #: This many distinct rows show which columns determine others.
 _SAMPLED_ROWS = 5000
@@ -43,25 +44,25 @@ def find_duplicates(table: Table, cells: Codes) -> Codes:
     is_duplicate = (sizes > 1) & (sizes <= max(_MAX_OCCURRENCES, _MAX_SHARE * len(table)))
     if not is_duplicate.any():
         return own_codes
-    first_rows = np.unique(row_codes, return_index=True)[1]
+    first_rows = first_rows_of(row_codes)
     if _differ_as_strangers_would(row_codes, first_rows, cells):
         return own_codes
     if len(table.shape) == 2 and table.shape[1] <= _MAX_COLUMNS:
         is_duplicate = _exceed_chance(is_duplicate, sizes, table.columns(np.arange(table.shape[1])))
         if is_duplicate.mean() > 0.5:  # columns that determine each other can make any row seem too common
             is_duplicate = _exceed_chance(is_duplicate, sizes, _undetermined_columns(table, first_rows))
-    return pd.factorize(np.where(is_duplicate, -1 - row_codes, own_codes))[0]
+    return dense_codes(np.where(is_duplicate, -1 - row_codes, own_codes))
 
 
 def equal_rows(table: Table) -> Codes:
     """A code for each distinct row. Of a matrix, only the rows whose checksums meet are hashed in full."""
     if not table.is_numeric_array or len(table.shape) != 2:
-        return pd.factorize(row_hashes(table))[0]
+        return dense_codes(row_hashes(table))
     keys = np.concatenate([checksums(table.take(part)) for part in row_slices(*table.shape)])
     suspects = np.flatnonzero(pd.Series(keys).duplicated(keep=False))
     for part in row_slices(len(suspects), table.shape[1]):
         keys[suspects[part]] = row_hashes(Table(table.take(suspects[part])))
-    return pd.factorize(keys)[0]
+    return dense_codes(keys)
 
 
 def row_hashes(table: Table) -> Hashes:
@@ -97,8 +98,8 @@ def connect(first: Codes, second: Codes) -> Codes:
     n_first = first.max() + 1
     n_nodes = n_first + second.max() + 1
     links = sparse.coo_array((np.ones(len(first)), (first, n_first + second)), shape=(n_nodes, n_nodes))
-    components = connected_components(links, directed=False)[1]
-    return pd.factorize(components[first])[0]
+    _, components = connected_components(links, directed=False)
+    return dense_codes(components[first])
 
 
 def _differ_as_strangers_would(row_codes: Codes, first_rows: Codes, cells: Codes) -> bool:
@@ -116,7 +117,7 @@ def _exceed_chance(is_suspect: Mask, sizes: Codes, columns: Iterable[Column]) ->
     """The suspect rows that occur far more often than they would if the columns were independent."""
     expected: Floats = np.full(len(sizes), float(len(sizes)))
     for column in columns:
-        codes = pd.factorize(column.hashable(), use_na_sentinel=False)[0]
+        codes = dense_codes(column.hashable(), null_is_value=True)
         expected *= np.bincount(codes)[codes] / len(sizes)
         if (sizes > _MIN_EXCESS_OVER_CHANCE * expected)[is_suspect].all():  # further columns only lower it
             break
@@ -127,11 +128,9 @@ def _undetermined_columns(table: Table, distinct_rows: Codes) -> Iterator[Column
     """The columns, finest first, less each that a finer one determines, as a job's title does its code."""
     positions = np.arange(table.shape[1])
     sample = Table(table.take(distinct_rows[evenly_spaced(len(distinct_rows), _SAMPLED_ROWS)]))
-    codes = [
-        pd.factorize(column.hashable(), use_na_sentinel=False)[0] for column in sample.columns(positions)
-    ]
+    codes = [dense_codes(column.hashable(), null_is_value=True) for column in sample.columns(positions)]
     kept: list[int] = []
     for position in sorted(positions, key=lambda position: -codes[position].max()):
         if all(error_reduction(codes[finer], codes[position]) < MIN_ERROR_REDUCTION for finer in kept):
             kept.append(position)
-            yield table.columns([position])[0]
+            yield from table.columns([position])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._spelling import is_no_answer
 from ._association import MIN_ERROR_REDUCTION, MIN_REPEATS, error_reduction
-from ._columns import Column
+from ._columns import Column, dense_codes, first_rows_of
 from ._duplicates import equal_rows
 from ._groups import is_continuous
 from ._levels import UNKNOWN, cross_codes, encode_levels
@@ -54,7 +54,7 @@ def columns_repeating(table: Table, sensitive: Sequence[Column]) -> Codes:
 
 def same_groups(column: Column, other: Column) -> bool:
     """Whether the two divide the rows alike, whatever they call the parts."""
-    return np.array_equal(pd.factorize(_codes(column))[0], pd.factorize(_codes(other))[0])
+    return np.array_equal(dense_codes(_codes(column)), dense_codes(_codes(other)))
 
 
 def _recodings(table: Table, groups: Codes, known: Collection[int]) -> Codes:
@@ -88,7 +88,7 @@ def _associations(table: Table, positions: Codes, groups: Codes) -> Floats:
             and (column.values > np.floor(column.values)).any()
         ):
             if distinct_rows is None:  # among duplicates, every column would predict the groups
-                distinct_rows = np.unique(equal_rows(table), return_index=True)[1]
+                distinct_rows = first_rows_of(equal_rows(table))
             reductions.append(error_reduction(codes[distinct_rows], groups[distinct_rows]))
         associations[index] = max(reductions)
     return associations
@@ -143,5 +143,5 @@ def _equal_columns(table: Table, given: Column) -> list[int]:
 def _codes(column: Column) -> Codes:
     """Codes without regard to spelling. No answer is ``UNKNOWN``."""
     if holds_numbers(column):
-        return column.distinct()[0]
+        return column.distinct().codes
     return encode_levels(Column(column.name, column.hashable()), is_no_answer).codes

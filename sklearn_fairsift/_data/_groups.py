@@ -261,9 +261,9 @@ def _read_attribute(
             "categorical."
         )
     # An ID has too many values for respellings to explain, and they would be slow to compare.
-    n_first_values = len(replace(column, values=column.values[: 100 * MAX_GROUPS]).distinct()[1])
+    n_first_values = len(replace(column, values=column.values[: 100 * MAX_GROUPS]).distinct().values)
     if n_first_values > 10 * MAX_GROUPS:
-        _check_count(len(column.distinct()[1]), n_rows, [column.name])
+        _check_count(len(column.distinct().values), n_rows, [column.name])
     levels = encode_levels(
         column, lambda value: is_no_answer(value) and value_key(value) not in known_answers, row_counts
     )

@@ -142,7 +142,7 @@ def _label_column(y: UserData, name: str, n_rows: int | None) -> Column:
     may_have_fractions = column.values.dtype.kind in "fcO" and not isinstance(
         column.values.dtype, pd.StringDtype
     )
-    if may_have_fractions and any(map(_is_fraction, column.factorize()[1])):
+    if may_have_fractions and any(map(_is_fraction, column.factorize().values)):
         raise NotClassLabelsError(
             f"Unknown label type: {name} is continuous, complex or contains infinity, and class labels are "
             "needed. If it holds probabilities or scores, pass the output of predict."

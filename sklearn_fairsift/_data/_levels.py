@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._spelling import category_key, is_blank, value_key
 from .._validation import listing
-from ._columns import Column
+from ._columns import Column, dense_codes
 from ._typing import AnyArray, Codes, Floats, Label
 
 #: The code of a row whose value is missing.
@@ -101,4 +101,4 @@ def count_codes(codes: Codes, n_codes: int) -> AnyArray:
 
 def cross_codes(first: Codes, second: Codes) -> Codes:
     """A code for each pair of codes that occurs, in order of appearance."""
-    return pd.factorize(first * (second.max(initial=0) + 2) + second)[0]
+    return dense_codes(first * (second.max(initial=0) + 2) + second)

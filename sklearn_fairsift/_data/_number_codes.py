@@ -16,6 +16,7 @@ from ._typing import Floats, Mask
 CLIP = 6.0
 #: Bins are parameters, so there is at most one for this many rows.
 _ROWS_PER_BIN = 100
+#: All the columns share this many, which bounds the width of the first layer.
 _MAX_BINS = 1024
 #: Quantiles come from this many evenly spaced rows.
 _QUANTILE_ROWS = 50_000
@@ -147,9 +148,8 @@ def _column_moments(numbers: Rows) -> _ColumnMoments:
 
 def _max_std(block: Floats) -> Floats:
     """Ranks keep all of a column's order, so even a moderately heavy tail is ranked."""
-    parts = row_slices(
-        block.shape[1], 10 * len(block)
-    )  # of the columns, each of which takes about ten copies
+    # These slices are of the columns, each of which takes about ten temporary arrays.
+    parts = row_slices(block.shape[1], 10 * len(block))
     return np.concatenate([outlier_limits(block[:, part], NEAR_TAIL).max_std for part in parts])
 
 

@@ -12,9 +12,9 @@ from ._typing import AnyArray, Floats, Mask
 
 #: Rows that are enough to show what is ordinary.
 OUTLIER_SAMPLE_ROWS = 512
-#: A sentinel lies this many times further from the median than any ordinary value. Amounts of money have long
-#: upper tails, so the gap must be wider there.
+#: A low sentinel lies this many times further from the median than any ordinary value.
 _GAP_BELOW = 3.0
+#: Incomes and prices have long upper tails, so a high sentinel must lie further out.
 _GAP_ABOVE = 8.0
 #: Between few values a gap comes by chance. None counts before this many values that differ from the median,
 #: and it must be twice as wide after twice as many.
@@ -38,7 +38,7 @@ class Tail(NamedTuple):
     factor: float
 
 
-#: Amounts of money stay short of this, so it suits a caller that refuses or clips.
+#: Incomes and prices stay short of this, so it suits a caller that refuses or clips.
 FAR_TAIL = Tail(0.95, 4.0)
 #: A normal column's standard deviation is half of this. It suits a caller that loses nothing by acting.
 NEAR_TAIL = Tail(0.5, 3.0)

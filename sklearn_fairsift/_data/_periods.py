@@ -15,7 +15,10 @@ from ._levels import encode_levels, require_complete
 from ._typed import UNSTATED, Conventions
 from ._typing import Label
 
+#: Over forty years of months. A column with more values holds times or IDs, and not periods.
 MAX_PERIODS = 500
+#: Respellings explain no more values than this for each period, so more are refused without being compared.
+_MAX_SPELLINGS = 10
 _YEAR = r"(?:19|20)\d\d"
 #: A date that has lost its format in a spreadsheet is a count of days. These span 1982 to 2091.
 _SERIAL_DATE = r"[3-6]\d{4}(?:[.,]\d+)?"
@@ -30,6 +33,7 @@ _MONTHS = {
 _YEAR_WORDS = ("fy", "cy", "y", "yr", "year")
 #: Two-digit numbers are years only if they are fewer than the days of a month could be.
 _MAX_SHORT_YEARS = 19
+#: Every order of the fields that vary may be tried, so they must be few.
 _MAX_FIELDS = 4
 
 
@@ -38,7 +42,7 @@ def read_periods(column: Column, conventions: Conventions = UNSTATED) -> pd.Cate
     is_ordered = getattr(column.values, "ordered", False)
     if not is_ordered and (months := _months_of(column, conventions)) is not None:
         column = as_column(months, column.name, column.argument)
-    elif (n_values := len(column.distinct()[1])) > 10 * MAX_PERIODS:  # too many for respellings to explain
+    elif (n_values := len(column.distinct().values)) > _MAX_SPELLINGS * MAX_PERIODS:
         raise _too_many(n_values)
     levels = encode_levels(column)
     require_complete(column, levels)

@@ -11,7 +11,7 @@ from .._spelling import is_blank, value_key
 from .._validation import check_option
 from ._alignment import check_alignment
 from ._cells import Cells
-from ._columns import Column, columns_of
+from ._columns import Column, columns_of, dense_codes, first_rows_of
 from ._duplicates import connect, find_duplicates, hash_columns, row_hashes
 from ._groups import (
     TWO_WAYS_IN,
@@ -86,7 +86,7 @@ class Sample:
     def originals(self) -> Codes:
         """The positions of the rows that have weight, and are not duplicates of an earlier one."""
         weighted = np.flatnonzero(self.row_weights)
-        return weighted[np.unique(self.duplicates[weighted], return_index=True)[1]]
+        return weighted[first_rows_of(self.duplicates[weighted])]
 
     def take(self, rows: Codes) -> "Sample":
         """Some of the rows, under the same classes and groups."""
@@ -97,7 +97,7 @@ class Sample:
             groups=self.groups.take(rows),
             weights=None if self.weights is None else self.weights[rows],
             continuous=tuple(values[rows] for values in self.continuous),
-            clusters=None if self.clusters is None else pd.factorize(self.clusters[rows])[0],
+            clusters=None if self.clusters is None else dense_codes(self.clusters[rows]),
         )
 
     def reweighted(self, weights: Floats) -> "Sample":
@@ -235,10 +235,10 @@ def _split_by_type(
 
 def _id_codes(column: Column) -> Codes:
     if column.values.dtype.kind in "biufM":
-        return column.distinct()[0]
+        return column.distinct().codes
     codes, ids = column.factorize()
     keys = pd.Series([_id_key(value) for value in ids], dtype=object)
-    return np.append(pd.factorize(keys)[0], UNKNOWN)[codes]
+    return np.append(dense_codes(keys), UNKNOWN)[codes]
 
 
 def _id_key(value: Label) -> Label:

@@ -84,7 +84,7 @@ class TableEncoding(Saved, kind="table_encoding"):
                     formats[position] = column_format
             elif frequent := _frequent_categories(column, originals):
                 counts[position] = frequent
-                texts = [value for value in column.factorize()[1] if isinstance(value, str)]
+                texts = [value for value in column.factorize().values if isinstance(value, str)]
                 spellings.append(sorted(text for text in texts if category_key(text) in frequent))
         if not numeric and not counts:
             raise ValueError(

@@ -15,7 +15,7 @@ from .._saving import Saved
 from .._spelling import category_key, is_no_answer
 from .._validation import listing
 from . import _dates, _numbers
-from ._columns import Column, ColumnError, columns_of
+from ._columns import Column, ColumnError, columns_of, dense_codes
 from ._levels import MAX_NUMERIC_LEVELS, count_codes
 from ._typing import AnyArray, Codes, Floats, Mask, UserData
 
@@ -221,8 +221,8 @@ def read_continuous(values: UserData, argument: str, n_rows: int | None = None) 
 def category_codes(column: Column) -> Codes:
     """A code for each category, in any spelling, and one for the missing values."""
     codes, values = column.factorize()
-    categories = pd.factorize(np.array([*map(category_key, values), ""], dtype=object))[0]
-    return pd.factorize(categories[codes])[0]
+    categories = dense_codes(np.array([*map(category_key, values), ""], dtype=object))
+    return dense_codes(categories[codes])
 
 
 def _holds_codes(values: DistinctValues, is_measurement: bool) -> bool:

@@ -34,7 +34,10 @@ class DeviceRows:
         self.device = device
         self.dtype = dtype
         first = self._read(slice(0, 1))
-        budget = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else _HOST_BUDGET
+        budget = _HOST_BUDGET
+        if device.type == "cuda":
+            free_bytes, _ = torch.cuda.mem_get_info(device)
+            budget = free_bytes // 2
         self.resident: torch.Tensor | None = None
         if keep and isinstance(first, torch.Tensor) and first.nbytes * len(self) <= budget:
             self.resident = first.new_empty((len(self), *first.shape[1:]))

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from ..exceptions import FairsiftWarning
 from ._arguments import as_flags, parse_arguments
 
+#: The exit status for each status of an audit. None means that there was no requirement.
 _EXIT_STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
+#: As argparse exits for a wrong command line.
 _ERROR = 2
 
 

@@ -22,6 +22,7 @@ from ._header import HEADER_ROWS, find_columns, find_header
 _DELIMITERS = ",;\t|"
 #: Unicode, and Windows' usual code pages. A log has too few accents to tell more of them apart.
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1251 cp932 cp949 gb18030"
+#: A file is read in blocks of this size, so that it is never held whole as text.
 _BLOCK_BYTES = 2**20
 
 

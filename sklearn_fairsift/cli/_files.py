@@ -10,7 +10,9 @@ from ._csv import read_csv
 from ._header import find_columns
 from ._workbook import read_workbook
 
+#: The wanted columns are held in memory, with a value for each row.
 MAX_ROWS = 20_000_000
+#: A text file is read in blocks, so it may be far larger than a workbook.
 MAX_TEXT_MEGABYTES = 4_000
 #: A workbook is held in memory whole.
 MAX_WORKBOOK_MEGABYTES = 100

@@ -66,9 +66,8 @@ def cluster_rows(rows: Rows, weights: Floats, train: Codes, whitening: Whitening
     orthants = np.packbits(scores[:, :N_SPLIT_COMPONENTS] > 0, axis=1).ravel()
     sums = pd.DataFrame(scores * weights[train, None]).groupby(orthants).sum()
     start = sums.div(pd.Series(weights[train]).groupby(orthants).sum(), axis=0).to_numpy()
-    with warnings.catch_warnings(
-        action="ignore", category=ConvergenceWarning
-    ):  # fewer clusters serve as well
+    # KMeans may find fewer clusters, which serve as well.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = KMeans(len(start), init=start, max_iter=20, tol=0, random_state=0)
         centers = model.fit(scores, sample_weight=weights[train]).cluster_centers_
     slopes = leading @ centers.T

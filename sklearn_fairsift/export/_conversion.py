@@ -110,9 +110,8 @@ class Conversion:
             return stage
         with self.within(type(model).__name__):
             frame = self._transformer_output(model, stage)
-            if frame and not any(
-                field.is_text for field in frame
-            ):  # text is judged by the step that reads it
+            # Text is checked by the step that reads it.
+            if frame and not any(field.is_text for field in frame):
                 values = frame.matrix(np.float64)
                 self.checkpoints.append(Checkpoint(self.path, model, "transform", values, stage.in_python))
         return stage.then(frame, model.transform)

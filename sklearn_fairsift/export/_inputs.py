@@ -34,7 +34,8 @@ class Inputs:
             columns = self._columns_in(name, values)
             is_text = _is_text(values)
             is_wide = any(label in wide for label in columns)
-            dtype = object if is_text else np.float64 if is_wide else np.float32
+            float_type = np.float64 if is_wide else np.float32
+            dtype = object if is_text else float_type
             row_shape = values.shape[1:] if values.ndim > 1 or self.table.is_mapping else (1,)
             symbol = Symbol.for_rows(self.graph, name, dtype, *row_shape)
             self.symbols.append(symbol)
