@@ -26,7 +26,9 @@ ADVERSARIAL_BATCH_ROWS = 512
 
 
 def classifier(is_wide, n_trees=100):
-    return LogisticRegression() if is_wide else LGBMClassifier(n_estimators=n_trees, n_jobs=1, verbose=-1)
+    if is_wide:
+        return LogisticRegression(C=0.01)  # about C=10 on embeddings of unit length
+    return LGBMClassifier(n_estimators=n_trees, n_jobs=1, verbose=-1)
 
 
 def regressor(is_wide):

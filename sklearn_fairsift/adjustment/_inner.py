@@ -15,7 +15,7 @@ N_NEAR_ROWS = 200
 ROUNDING = 1e-6
 
 
-def take_rows(X: UserData, rows: Codes) -> UserData:
+def take_rows(X: UserData, rows: Codes | slice) -> UserData:
     return Table(X, allow_nd=True).take(rows)
 
 

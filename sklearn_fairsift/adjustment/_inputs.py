@@ -13,6 +13,7 @@ from .._learning._group_model import MAX_TREE_COLUMNS
 from .._learning._trees import tree_columns
 from .._saving import Saved
 from ._frozen import columns_of_frozen
+from ._inner import take_rows
 from ._problem import Problem
 
 #: The column, or for texts the start of a last word, in which a model of the groups is told each row's class.
@@ -138,6 +139,15 @@ def read_inputs(
         and np.array_equal(of_task.columns, of_groups.columns)
     )
     return task_X, task_X if is_shared else of_groups(table)
+
+
+def with_each_class(X: UserData, n_classes: int) -> UserData:
+    """All the rows with the first class, then all with the second, and so on."""
+    n_rows = X.shape[0]
+    repeated = take_rows(X, np.tile(np.arange(n_rows), n_classes))
+    if isinstance(repeated, pd.DataFrame):  # a user's transformer may join on the index
+        repeated = repeated.reset_index(drop=True)
+    return with_class(repeated, np.repeat(np.arange(n_classes), n_rows))
 
 
 def with_class(X: UserData, codes: Codes) -> UserData:

@@ -1,20 +1,22 @@
 """The inner models of a fitted adjuster, and what they predict for new rows."""
 
+import math
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from .._data import AnyArray, Codes, Floats, Label, Table, UserData, match_groups
+from .._data import AnyArray, Codes, Floats, Label, Table, UserData, match_groups, row_slices
 from .._maps._adjustment import Membership, with_ties_broken
 from .._saving import Saved
 from .._validation import listing
-from ._inner import mean_prediction
-from ._inputs import ModelInputs, read_inputs, with_class
+from ._inner import mean_prediction, take_rows
+from ._inputs import ModelInputs, read_inputs, with_each_class
 
 
 class Predictions(NamedTuple):
@@ -114,8 +116,14 @@ def predict_groups(models: list[BaseEstimator], X: UserData, n_classes: int, n_g
     groups = np.arange(n_groups)
     if n_classes == 1:
         return mean_prediction(models, X, groups)[None]
-    tables = (with_class(X, np.full(X.shape[0], code)) for code in range(n_classes))
-    return np.array([mean_prediction(models, table, groups) for table in tables])
+    n_rows = X.shape[0]
+    row_size = X.nnz // n_rows if sparse.issparse(X) else math.prod(X.shape[1:])
+    probabilities = np.empty((n_classes, n_groups, n_rows))
+    # One call serves all the classes, because a call has a fixed cost of about a thousand rows.
+    for rows in row_slices(n_rows, n_classes * row_size):
+        stacked = mean_prediction(models, with_each_class(take_rows(X, rows), n_classes), groups)
+        probabilities[..., rows] = stacked.reshape(n_groups, n_classes, -1).swapaxes(0, 1)
+    return probabilities
 
 
 def joint_of(membership: Membership, task: Floats, inferred: Floats | None, codes: Codes | None) -> Floats:

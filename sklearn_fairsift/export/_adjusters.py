@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._data import UNKNOWN, AnyArray, Column, Label, Table, UserData, match_groups
+from .._data import UNKNOWN, AnyArray, Column, Label, match_groups
 from .._learning._trees import tree_matrix
 from .._maps._adjustment import with_ties_broken
 from .._maps._arrays import Array
 from .._spelling import is_no_answer
 from ..adjustment import FairQuantizer
 from ..adjustment._base import Adjuster
-from ..adjustment._inner import places_of, take_rows
-from ..adjustment._inputs import CLASS_COLUMN, ModelInputs, with_class
+from ..adjustment._inner import places_of
+from ..adjustment._inputs import CLASS_COLUMN, ModelInputs, with_each_class
 from ..adjustment._models import FoldModels
 from ._converter import Converter
 from ._encoding import EncodedColumns
@@ -97,18 +98,12 @@ def _inferred_groups(models: FoldModels, stage: Stage, converter: Converter) -> 
 
 def _for_each_class(stage: Stage, n_classes: int) -> Stage:
     """All the rows once for each class, with that class as a last column."""
-
-    def in_python(X: UserData) -> UserData:
-        n_rows = len(Table(X, allow_nd=True))
-        repeated = take_rows(X, np.tile(np.arange(n_rows), n_classes))
-        return with_class(repeated, np.repeat(np.arange(n_classes), n_rows))
-
     sources = {id(field.source): field.source for field in stage.frame}
     repeated = {key: np.concat([source] * n_classes) for key, source in sources.items()}
     frame = Frame(replace(field, matrix=repeated[id(field.source)]) for field in stage.frame)
     codes = np.concat([np.full_like(stage.frame[0].values, code, np.float64) for code in range(n_classes)])
     frame.append(Field(CLASS_COLUMN, codes, error=Error.NONE))
-    return stage.then(frame, in_python)
+    return stage.then(frame, partial(with_each_class, n_classes=n_classes))
 
 
 def _known_groups(models: FoldModels, columns: Frame) -> Array:

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -50,14 +50,23 @@ class Mismatch(NamedTuple):
         )
 
 
-class Run(NamedTuple):
+class Run:
     """Some rows, and what the graph gave for them at each checkpoint."""
 
-    X: UserData
-    values: dict[Checkpoint, AnyArray]
+    def __init__(self, X: UserData, values: dict[Checkpoint, AnyArray]) -> None:
+        self.X = X
+        self.values = values
+        self._expected: dict[Hashable, UserData] = {}
+
+    def expected(self, checkpoint: Checkpoint) -> UserData:
+        """What Python gives. An output is also the checkpoint of the last step, and is computed once."""
+        call = (id(checkpoint.model), checkpoint.method, checkpoint.step_input)
+        if call not in self._expected:
+            self._expected[call] = checkpoint.in_python(self.X)
+        return self._expected[call]
 
     def differing(self, checkpoint: Checkpoint) -> Mask:
-        differing = differing_rows(self.values[checkpoint], checkpoint.in_python(self.X))
+        differing = differing_rows(self.values[checkpoint], self.expected(checkpoint))
         # A model of the group is given all the rows once for each class.
         by_class = differing.reshape(-1, len(Table(self.X, allow_nd=True)))
         return np.asarray(by_class.any(axis=0))

@@ -159,13 +159,16 @@ def _sprinkled(column: AnyArray, value: Label, rng: np.random.Generator) -> AnyA
 def _as_table(columns: Columns, domains: Sequence[Domain], sample: Table) -> UserData:
     if sample.is_frame:
         return pd.DataFrame(
-            {own.name: _as_series(column, own) for column, own in zip(columns, domains, strict=True)}
+            {own.name: _frame_column(column, own) for column, own in zip(columns, domains, strict=True)}
         )
     array = np.column_stack(columns)
     return sparse.csr_array(array) if sample.is_sparse else array
 
 
-def _as_series(column: AnyArray, domain: Domain) -> pd.Series:
+def _frame_column(column: AnyArray, domain: Domain) -> AnyArray | pd.Series:
+    """Text needs a Series to keep its type. Numbers do not, and a Series for each is slow to make."""
+    if not domain.is_text:
+        return column
     series = pd.Series(column, dtype=column.dtype)
     dtype = domain.sample.dtype
     if isinstance(dtype, pd.CategoricalDtype):
