@@ -179,7 +179,8 @@ def chance_gap(tables: Sequence[Rates], rng: np.random.Generator) -> float:
             else:
                 covariance = rates.covariance[row][np.ix_(is_defined, is_defined)]
                 drawn = rng.multivariate_normal(np.full(len(sizes), pooled), covariance, n_draws).clip(0, 1)
-            gaps = np.maximum(gaps, np.ptp(drawn, axis=1))
+            by_group = np.ascontiguousarray(drawn.T)  # NumPy is slow to reduce a short last axis
+            gaps = np.maximum(gaps, np.ptp(by_group, axis=0))
     return float(np.median(gaps))
 
 

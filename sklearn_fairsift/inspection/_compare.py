@@ -237,7 +237,9 @@ default=None
     else:
         is_fairer = table["impact_ratio_difference_low"] > 0
         is_worse = table["impact_ratio_difference_high"] < 0
-    table["fairer"] = is_fairer & ~np.array([is_constant(report) for report in reports.values()])
+    table["fairer"] = [
+        fairer and not is_constant(report) for fairer, report in zip(is_fairer, reports.values(), strict=True)
+    ]
     table["worse"] = is_worse
     if y is not None:
         table["comparable"] = table[f"{score_name}_difference_low"] >= -margin

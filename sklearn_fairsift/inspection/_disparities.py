@@ -62,8 +62,9 @@ class DisparityRow(NamedTuple):
 
 
 def disparity_frame(rows: Iterable[DisparityRow]) -> pd.DataFrame:
-    frame = pd.DataFrame(rows, dtype=object)
-    return frame.astype({"grouping": int, "value": float, "low": float, "high": float, "bound": float})
+    dtypes = {"grouping": int, "value": float, "low": float, "high": float, "bound": float}
+    columns = zip(DisparityRow._fields, zip(*rows, strict=True), strict=True)
+    return pd.DataFrame({name: pd.Series(values, dtype=dtypes.get(name, object)) for name, values in columns})
 
 
 def is_ratio(figure: str) -> bool:
