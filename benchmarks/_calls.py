@@ -250,6 +250,15 @@ def two_models(X, y, is_wide):
     }
 
 
+def with_report(call):
+    """A call that returns a report, and then that report's exports."""
+    reports = []
+    yield call._replace(ours=lambda: reports.append(call.ours()))
+    report = reports[-1]
+    for method in (report.to_dict, report.to_html):
+        yield Call(f"{type(report).__name__}.{method.__name__}", method)
+
+
 def rate_metrics(n_rows, is_wide):
     X, y, groups = table(n_rows, is_wide)
     model = two_models(X, y, is_wide)["new"]
@@ -284,28 +293,16 @@ def audits(n_rows, is_wide):
     def frame_of(model):
         return peers.metric_frame(y, model.predict(X), groups)
 
-    yield Call(
-        "audit", partial(fairsift.audit, model, X, y, **options), "MetricFrame", partial(frame_of, model)
-    )
-    yield Call(
-        "compare",
-        partial(fairsift.compare, models, X, y, **options),
-        "MetricFrame",
-        lambda: [frame_of(model) for model in models.values()],
-    )
-    if is_wide:  # the others take no X
-        return
-    predicted = model.predict(X)
-    audit_predictions = partial(fairsift.audit_predictions, y, predicted, **options)
-    yield Call(
-        "audit_predictions",
-        audit_predictions,
-        "MetricFrame",
-        partial(peers.metric_frame, y, predicted, groups),
-    )
-    report = audit_predictions()
-    yield Call("AuditReport.to_dict", report.to_dict)
-    yield Call("AuditReport.to_html", report.to_html)
+    if not is_wide:  # it takes no X
+        predicted = model.predict(X)
+        ours = partial(fairsift.audit_predictions, y, predicted, **options)
+        yield Call(
+            "audit_predictions", ours, "MetricFrame", partial(peers.metric_frame, y, predicted, groups)
+        )
+    ours = partial(fairsift.audit, model, X, y, **options)
+    yield from with_report(Call("audit", ours, "MetricFrame", partial(frame_of, model)))
+    ours = partial(fairsift.compare, models, X, y, **options)
+    yield from with_report(Call("compare", ours, "MetricFrame", lambda: list(map(frame_of, models.values()))))
 
 
 def searches(n_rows, is_wide):
@@ -334,18 +331,19 @@ def probes(n_rows, is_wide):
     projector = fairsift.SUPProjector().fit(X[:n_rows], sensitive_features=groups[:n_rows])
     X = X[n_rows:]
     groups = groups[n_rows:]
-    yield Call(
-        "mutual_information",
-        partial(metrics.mutual_information, X, groups, random_state=0),
-        "two probes",
-        partial(peers.probe_losses, X, groups),
-    )
-    yield Call(
-        "audit_embedding",
-        partial(fairsift.audit_embedding, projector, X, sensitive_features=groups, random_state=0),
-        "two probes",
-        lambda: [peers.probe_losses(Z, groups) for Z in (X, projector.transform(X))],
-    )
+
+    def before():
+        return peers.probe_losses(X, groups)
+
+    def after():
+        return peers.probe_losses(projector.transform(X), groups)
+
+    ours = partial(metrics.mutual_information, X, groups, random_state=0)
+    yield Call("mutual_information", ours, "two probes", before)
+    ours = partial(metrics.make_mutual_information_scorer(), projector, X, None, sensitive_features=groups)
+    yield Call("make_mutual_information_scorer", ours, "two probes", after)
+    ours = partial(fairsift.audit_embedding, projector, X, sensitive_features=groups, random_state=0)
+    yield from with_report(Call("audit_embedding", ours, "two probes", lambda: (before(), after())))
 
 
 def association_tests(n_rows, is_wide):

@@ -1,10 +1,12 @@
 """The CPU time and the peak memory of every public call, at four sizes, beside its nearest peer.
 
-It writes the two tables of docs/benchmarks/every_call.rst. It needs Linux with glibc, and 3 GB of memory.
+It writes the two tables of docs/benchmarks/every_call.rst. It needs Linux with glibc.
 """
 
 import argparse
 import ctypes
+import gc
+import os
 import subprocess
 import sys
 import warnings
@@ -27,7 +29,7 @@ MAX_PEER_SECONDS = 1.5
 #: A new process starts with its parent's peak memory, so a small one starts it and reports its cost.
 LAUNCHER = """
 import resource, subprocess, sys
-subprocess.run([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
+subprocess.run([sys.executable, *sys.argv[1:]], capture_output=True, check=True)
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
@@ -123,6 +125,8 @@ def main():
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     threadpool_limits(1)
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")  # for the command
+    gc.freeze()  # or some calls would pay for a sweep over the objects of every library that is loaded here
     results = []
     for name in names or SUITES:
         print(f"Running {name}", file=sys.stderr, flush=True)

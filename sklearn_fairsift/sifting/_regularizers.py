@@ -236,7 +236,7 @@ class WeightAverage(Callback):
 
     The fairness terms and the network chase each other, so the groups' rates swing by several points from one
     step to the next. The average sits at the centre of those swings. torch's ``AveragedModel`` takes several
-    times as long a step (``benchmarks/overhead.py``).
+    times as long a step.
     """
 
     def __init__(self, predictor: Predictor) -> None:
