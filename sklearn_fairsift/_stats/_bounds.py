@@ -29,7 +29,10 @@ def rate_bounds(table: ContingencyTable, definitions: RateDefinitions, mixed: Ra
     bins = _bins(P) * table.n_groups + np.arange(table.n_groups)
 
     def most(flags: Floats) -> Floats:
-        """Each row's term of min(p, q): the most that each group can have of the flagged rows."""
+        """The most that each group can have of the flagged rows, as a term for each row.
+
+        That is min(p, q) in each bin. So a bin's rows take their flags or P, whichever has the smaller sum.
+        """
         p_minus_q = np.bincount(bins.ravel(), ((P - flags[:, None]) * weights[:, None]).ravel())
         return np.where(p_minus_q[bins] > 0, flags[:, None], P)
 

@@ -134,13 +134,19 @@ def _difference_of_maxima(first: _ModelRates, second: _ModelRates, tail: float, 
     # max(b) - max(a) is the largest over b of the least over a. Only the outer choice can flatter a limit,
     # so only it shares the tail.
     block = np.ix_(in_a, in_b)
-    low = (differences + special.ndtri(tail / in_b.sum()) * errors)[block].min(axis=0).max()
-    high = (differences - special.ndtri(tail / in_a.sum()) * errors)[block].max(axis=1).min()
+    z_low = -special.ndtri(tail / in_b.sum())
+    z_high = -special.ndtri(tail / in_a.sum())
+    minimax_low = (differences - z_low * errors)[block].min(axis=0).max()
+    minimax_high = (differences + z_high * errors)[block].max(axis=1).min()
+
     # It also lies between the changes in the two pairs that set the maxima: tighter, for alike models.
     changes = np.diag(differences)
     margins = -special.ndtri(tail) * np.diag(errors)
-    low = np.fmax.reduce([low, (changes - margins)[in_a].min(), -np.inf])
-    high = np.fmin.reduce([high, (changes + margins)[in_b].max(), np.inf])
+    change_low = (changes - margins)[in_a].min()
+    change_high = (changes + margins)[in_b].max()
+
+    low = np.fmax.reduce([minimax_low, change_low, -np.inf])
+    high = np.fmin.reduce([minimax_high, change_high, np.inf])
     return float(low), float(high)
 
 

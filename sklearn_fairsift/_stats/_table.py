@@ -178,7 +178,7 @@ class ContingencyTable:
         n_slices, n_classes, n_groups, n_outputs = self.shape
         n_clusters = 1 if self.clusters is None else int(self.clusters.max(initial=0)) + 1
         grid = (n_groups + 1, n_clusters, n_slices, n_classes, n_outputs)
-        cells = self.groups - UNKNOWN
+        cells = self.groups - UNKNOWN  # UNKNOWN is -1, so it takes place 0
         for codes, size in zip(
             (self.clusters, self.slices, self.classes, self.outputs), grid[1:], strict=True
         ):

@@ -14,7 +14,7 @@ from ._description import describe_model
 from ._evaluation import evaluate
 from ._favourable import favourable_labels, favourable_name, merge_favourable
 from ._leakage import probe_leakage
-from ._models import favourable_scores, model_output, model_task, model_threshold, require_scores
+from ._models import classes_of, favourable_scores, model_output, model_task, model_threshold, require_scores
 from ._operating_point import OperatingPoint
 from ._options import AuditOptions
 from ._reading import read_audit_data
@@ -165,7 +165,7 @@ def audit(
         }
         output = out_of_fold(estimator, X, y, by_row, cv, rng)
 
-    model_classes = np.asarray(getattr(estimator, "classes_", ())).tolist()
+    model_classes = classes_of(estimator)
     data = read_audit_data(
         y,
         output.predicted,
@@ -204,7 +204,7 @@ def audit(
     if cv is not None:
         return report
     if threshold is None:
-        report = replace(report, threshold=model_threshold(estimator, output))
+        report = replace(report, threshold=model_threshold(estimator, output, favourable))
     leakage = probe_leakage(estimator if measure_leakage else None, X, data.sample, report, rng)
     return replace(
         report, leakage=leakage.value, max_leakage=leakage.maximum, _leakage_obstacle=leakage.obstacle

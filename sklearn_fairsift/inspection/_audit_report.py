@@ -59,6 +59,7 @@ class AuditReport(AuditResult, Report):
         Intervals for the true values. That of the gap starts at 0 unless some difference is more than noise.
     gaps : DataFrame
         The ``gap``, with its ``low`` and ``high`` limit, for each constraint that these rows can measure.
+        The false positive rate is listed only if it is the constraint.
     chance_gap : float
         The median gap that a perfectly fair classifier would show with cells of these sizes.
     gap_pair, ratio_pair : named tuple or None
@@ -95,8 +96,8 @@ class AuditReport(AuditResult, Report):
         If the model is or holds one of this package's estimators: its inner model, its settings, and what it
         does with the group.
     threshold : float or None
-        The score at which the model decides, if it has a threshold. With ``selection_rate``, the least score
-        that is selected.
+        The score for ``pos_label`` at which the model decides, if it has a threshold. With
+        ``selection_rate``, the least score that is selected.
     leakage : float or None
         What fresh probes read about the groups from the embedding, in nats, within the classes that
         ``constraint`` compares. The embedding is the output of ``transform``, or what the last step of a

@@ -85,7 +85,7 @@ class ClassificationContrast(Contrast):
     def disparities(self) -> dict[str, Disparity]:
         rate_ids = {"gap": self._rate_ids(self.criterion)}
         if self.is_favourable:
-            rate_ids["impact_ratio"] = [self.positive]
+            rate_ids["impact_ratio"] = [self.definitions.names.index(("selection_rate", self.positive))]
         compared = self.raw if self.adjusted is None else self.adjusted.disparity
         disparities = {figure: compared.only(ids) for figure, ids in rate_ids.items()}
         if self.adjusted is not None:

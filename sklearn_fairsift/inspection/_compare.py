@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.metrics import get_scorer
 
 from .._data import Label, UserData, columns_of, holds_numbers, read_continuous
 from .._stats import TAIL
@@ -17,7 +18,7 @@ from ._description import describe_call
 from ._differences import ACCURACIES, changes_by_group, differences, fairness_figures
 from ._evaluation import evaluate
 from ._favourable import favourable_labels, favourable_name, merge_favourable
-from ._models import favourable_scores, model_output, model_task, require_scores, score_method
+from ._models import classes_of, favourable_scores, model_output, model_task, require_scores, score_method
 from ._operating_point import OperatingPoint
 from ._options import AuditOptions
 from ._reading import read_candidates
@@ -146,6 +147,7 @@ default=None
         raise ValueError("scoring and margin compare the candidates' performance, so they need y.")
     if not (isinstance(scoring, str | None) or callable(scoring)):
         raise TypeError(f"scoring must be one scorer, or its name; got {scoring!r}.")
+    get_scorer(scoring)  # it refuses an unknown name before any model predicts
     favourable = favourable_labels(pos_label)
     options = AuditOptions(
         constraint=constraint,
@@ -174,7 +176,7 @@ default=None
     for name, model in models.items():
         predictions[name] = predict_with_groups(model, X, sensitive_features, seed)
     given_scores = _given_scores(predictions, models, point)
-    data = read_candidates(
+    unmerged = read_candidates(
         _with_placeholders(predictions, given_scores, y),
         X,
         y,
@@ -191,16 +193,18 @@ default=None
         aligned_with={f"candidate {name!r}": scores for name, scores in given_scores.items()},
     )
 
+    known_classes = [label for model in models.values() for label in classes_of(model)]
+    data = {}
     reports = {}
-    for name, unmerged in data.items():
+    for name, own in unmerged.items():
         rng = np.random.default_rng(seed)
-        data[name] = merge_favourable(unmerged, favourable, needs_two=point.argument is not None)
+        data[name] = merge_favourable(own, favourable, known_classes, needs_two=point.argument is not None)
         scores = None
         if name in given_scores:
-            scores = read_continuous(given_scores[name], f"candidate {name!r}", len(unmerged.sample))
+            scores = read_continuous(given_scores[name], f"candidate {name!r}", len(own.sample))
         elif name in models and point.argument is not None:
             output = model_output(models[name], X, sensitive_features, rng)
-            scores = require_scores(favourable_scores(output, unmerged, favourable), point, repr(name))
+            scores = require_scores(favourable_scores(output, own, favourable), point, repr(name))
         if scores is None:
             reports[name] = replace(evaluate(data[name], options, rng), model_name=str(name))
         else:
@@ -224,9 +228,12 @@ default=None
     scoring = scoring or ("r2" if baseline.task == "regression" else "accuracy")
     score_name = scoring if isinstance(scoring, str) else "score"
     if y is not None and f"{score_name}_difference" not in table:
-        are_merged = data[first].classes != unmerged.classes
+        are_merged = data[first].classes != unmerged[first].classes
         scorable = {} if are_merged else models  # a model's own scores are of the unmerged classes
-        table = table.assign(**score_columns(score_name, scoring, data, scorable, X, tail))
+        columns = score_columns(
+            score_name, scoring, data, scorable, X, sensitive_features, seed=seed, tail=tail
+        )
+        table = table.assign(**columns)
     if margin is None:
         is_at_most_one = isinstance(scoring, str) and not scoring.startswith("neg_")
         margin = max_loss if is_at_most_one else 0.0

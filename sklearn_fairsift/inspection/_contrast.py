@@ -18,14 +18,19 @@ from ._options import AuditOptions
 
 @dataclass(frozen=True, kw_only=True)
 class Contrast(ABC):
-    """What decisions and continuous outcomes share. It starts from the groups of ``data``."""
+    """What decisions and continuous outcomes share. It starts from the groups of ``data``.
+
+    A *grouping* is one sensitive column, or their intersections. A contrast computes its figures, and a
+    report reads them back through a ``Grouping``, which it calls a *view*.
+    """
 
     data: AuditData
     options: AuditOptions
     #: The position of this grouping among the audit's, and the code of its reference group.
     grouping: int = 0
     reference: int | None = None
-    #: The groupings, this one included, that are searched together for a failure.
+    #: The groupings, this one included, that share the chance of a false failure (Bonferroni). A column
+    #: beside the intersections is not counted, since its rates are only means of theirs.
     n_searched: int = 1
     #: Whether it gives the overall figures, as the intersections do, or each of the overlapping columns.
     is_leading: bool = True

@@ -17,6 +17,8 @@ from ._audit_data import AuditData
 from ._favourable import are_probabilities, is_among
 from ._operating_point import OperatingPoint
 
+#: Scores in single precision may lie this far on the wrong side of their threshold.
+ROUNDING = 1e-6
 _TASKS = {"classifier": "classification", "regressor": "regression"}
 
 
@@ -40,6 +42,10 @@ def model_task(estimator: BaseEstimator, task: str = "auto") -> str:
     except AttributeError:
         kind = getattr(estimator, "_estimator_type", None)
     return _TASKS.get(str(kind), task) if task == "auto" else task
+
+
+def classes_of(estimator: BaseEstimator) -> list[Label]:
+    return np.asarray(getattr(estimator, "classes_", ())).tolist()
 
 
 def score_method(estimator: BaseEstimator) -> str | None:
@@ -88,15 +94,30 @@ def require_scores(scores: AnyArray | None, point: OperatingPoint, subject: str)
     return scores
 
 
-def model_threshold(estimator: BaseEstimator, output: ModelOutput) -> float | None:
-    """The threshold that the model was given or tuned to, or 0.5 if it predicts the likelier class."""
-    stated = _stated_threshold(estimator)
+def model_threshold(
+    estimator: BaseEstimator, output: ModelOutput, favourable: Sequence[Label]
+) -> float | None:
+    """The cut on the score of the favourable class, or else of the second, that gives the model's decisions.
+
+    It is the threshold that the model was given or tuned to, which may be that of the other class, or 0.5.
+    """
     scores = output.scores
-    if stated is not None or scores is None or scores.shape[1] != 2:
-        return stated
-    predicts_second = as_array(output.predicted).ravel() == scores.columns[1]
-    is_at_half = np.array_equal(scores.iloc[:, 1] > 0.5, predicts_second)
-    return 0.5 if is_at_half and are_probabilities(scores.to_numpy()) else None
+    if scores is None or scores.shape[1] != 2:
+        return None
+    position = 0 if is_among(scores.columns.tolist(), favourable)[0] else 1
+    own_scores = scores.iloc[:, position].to_numpy()
+    is_selected = as_array(output.predicted).ravel() == scores.columns[position]
+    highest_refused = own_scores[~is_selected].max(initial=-np.inf)
+    lowest_selected = own_scores[is_selected].min(initial=np.inf)
+
+    stated = _stated_threshold(estimator)
+    if are_probabilities(scores.to_numpy()):
+        cuts = [0.5] if stated is None else [stated, round(1 - stated, 15)]
+    else:
+        cuts = [] if stated is None else [stated, -stated]
+    return next(
+        (cut for cut in cuts if highest_refused - ROUNDING <= cut <= lowest_selected + ROUNDING), None
+    )
 
 
 def next_seed(rng: np.random.Generator) -> int:

@@ -24,7 +24,8 @@ class AuditOptions:
 
     def __post_init__(self) -> None:
         check_number("tolerance", self.tolerance, also=[None])
-        check_share("min_ratio", self.min_ratio or 0)
+        if self.min_ratio is not None:
+            check_share("min_ratio", self.min_ratio)
         check_option("assume_group_only", self.assume_group_only, (True, False))
         check_option("intersectional", self.intersectional, (True, False))
 

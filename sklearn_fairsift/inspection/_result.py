@@ -94,11 +94,14 @@ class AuditResult(AuditOptions, Summary):
         def extent(view: Grouping) -> tuple[bool, float]:
             """A failure is shown where the most is established, and otherwise where the most is possible."""
             by_ratio = status is not None and view.ratio_status == status
-            least, most = view.gap_interval
+            established, possible = view.gap_interval
             if by_ratio:
-                most, least = 1 - np.array(view.impact_ratio_interval)
-            return by_ratio, np.nan_to_num(least if status in ("fail", None) else most)
+                lowest_ratio, highest_ratio = view.impact_ratio_interval
+                established = 1 - highest_ratio
+                possible = 1 - lowest_ratio
+            return by_ratio, np.nan_to_num(established if status in ("fail", None) else possible)
 
+        # A view that is decided by its ratio comes first. A tie goes to the last view: the intersections.
         return max(reversed(candidates or self._leading), key=extent)
 
     @property

@@ -11,6 +11,7 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from .._data import AnyArray, Codes, Label, Table, UserData, as_array
+from ..metrics._embedding import predict_with_groups
 from ._audit_data import AuditData, with_limits
 
 Scorer = Callable[..., float]
@@ -30,9 +31,11 @@ class Replay(BaseEstimator):
 
     model: BaseEstimator | None
     X: UserData
+    sensitive_features: UserData
+    seed: int
     classes: list[Label]
     responses: dict[str, AnyArray] = field(default_factory=dict)
-    rows: Codes | None = None
+    rows: Codes = field(default_factory=lambda: np.arange(0))
     X_part: UserData = None
 
     @property
@@ -57,10 +60,13 @@ class Replay(BaseEstimator):
         return self._respond("decision_function", X)
 
     def _respond(self, method: str, X: UserData) -> AnyArray:
-        if X is not self.X_part:  # the scorer made rows of its own
-            return getattr(self.model, method)(X)
+        if X is not self.X_part:  # the scorer made its own version of the rows
+            groups = self.sensitive_features
+            groups = None if groups is None else Table(groups, allow_nd=True).take(self.rows)
+            return predict_with_groups(self.model, X, groups, self.seed, method)
         if method not in self.responses:
-            self.responses[method] = as_array(getattr(self.model, method)(self.X))
+            response = predict_with_groups(self.model, self.X, self.sensitive_features, self.seed, method)
+            self.responses[method] = as_array(response)
         return self.responses[method][self.rows]
 
 
@@ -70,6 +76,9 @@ def score_columns(
     data: Mapping[Label, AuditData],
     models: Mapping[Label, BaseEstimator],
     X: UserData,
+    sensitive_features: UserData,
+    *,
+    seed: int,
     tail: float,
 ) -> dict[str, AnyArray]:
     """Each candidate's score, and its difference from the first's, with limits that leave ``tail`` each side.
@@ -85,7 +94,14 @@ def score_columns(
 
     y = decoded(first.true)
     replays = {
-        candidate: Replay(models.get(candidate), X, own.classes, {"predict": decoded(own.predicted)})
+        candidate: Replay(
+            models.get(candidate),
+            X,
+            sensitive_features,
+            seed,
+            own.classes,
+            {"predict": decoded(own.predicted)},
+        )
         for candidate, own in data.items()
     }
     table = Table(X, allow_nd=True) if callable(scoring) and X is not None else None

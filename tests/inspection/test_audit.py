@@ -12,7 +12,7 @@ from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction import DictVectorizer
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from sklearn.model_selection import (
     FixedThresholdClassifier,
@@ -281,6 +281,18 @@ def test_the_threshold_is_named(data):
         report = audit(model, X, y, sensitive_features=X["s"], measure_leakage=False)
         assert report.threshold == threshold
         assert f"threshold of {threshold:.4g}" in report.to_html()
+
+
+@pytest.mark.parametrize("own_class", [0, 1])
+@pytest.mark.parametrize("pos_label", [0, 1])
+@pytest.mark.parametrize("inner", [LogisticRegression(), RidgeClassifier()], ids=["probability", "margin"])
+def test_the_reported_threshold_gives_the_models_own_decisions(data, inner, own_class, pos_label):
+    X, y = data[:2]
+    model = FixedThresholdClassifier(inner, threshold=0.3, pos_label=own_class).fit(X, y)
+    options = {"sensitive_features": X["s"], "pos_label": pos_label, "measure_leakage": False}
+    own = audit(model, X, y, **options)
+    assert own.threshold is not None
+    assert audit(model, X, y, threshold=own.threshold, **options).selection_rate == own.selection_rate
 
 
 @pytest.mark.parametrize(("labels", "positive"), [(["no", "yes"], 0), ([False, True], 1)])

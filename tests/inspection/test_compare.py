@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.metrics import mean_absolute_error, roc_auc_score
+from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_fairsift.inspection import audit_predictions, compare
@@ -272,3 +272,41 @@ def test_the_table_says_when_a_loss_is_established_and_the_method_fits_the_page(
     result = compare({"today": y, "noisy": y ^ (rng.random(2000) < 0.2)}, None, y, sensitive_features=sex)
     row = [line for line in str(result).splitlines() if line.startswith("noisy")][1]
     assert row.endswith("  no") and "shortfall" not in result.to_html()
+
+
+class ByGroup(LogisticRegression):
+    """Like fairlearn's post-processors, it takes the groups when it predicts."""
+
+    def predict_proba(self, X, sensitive_features=None):
+        shift = 0 if sensitive_features is None else 2 * (np.asarray(sensitive_features) == "f")[:, None]
+        return super().predict_proba(X + shift)
+
+
+@pytest.mark.parametrize(
+    "scoring", ["neg_log_loss", lambda model, X, y: -log_loss(y, model.predict_proba(X.copy()))]
+)
+def test_a_scorer_reads_the_probabilities_that_the_groups_give(scoring):
+    X, y, sex = (Y + 3 * DRAW)[:600, None], Y[:600], SEX[:600]
+    model = ByGroup().fit(X, y)
+    result = compare({"a": model, "b": model}, X, y, sensitive_features=sex, scoring=scoring)
+    assert result.table.loc["a", result.scoring] == pytest.approx(-log_loss(y, model.predict_proba(X, sex)))
+
+
+def test_a_favourable_class_may_be_one_that_only_the_models_know():
+    labels = np.array(list("abc"))[np.arange(600) % 3]
+    X = pd.get_dummies(labels).to_numpy(float)
+    model = LogisticRegression().fit(X, labels)
+    rows = labels != "c"
+    options = {"sensitive_features": SEX[:600][rows], "pos_label": ["b", "c"]}
+    result = compare({"a": model, "b": model}, X[rows], labels[rows], **options)
+    assert result.table["selection_rate"].tolist() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"scoring": "gap"}, {"scoring": "selection_rate"}, {"min_ratio": False}, {"min_ratio": ""}],
+    ids=str,
+)
+def test_what_only_looks_like_a_score_or_a_ratio_is_refused(options):
+    with pytest.raises(ValueError, match=r"not a valid scoring value|min_ratio must be a number"):
+        compare({"a": Y, "b": Y}, None, Y, sensitive_features=SEX, **options)
