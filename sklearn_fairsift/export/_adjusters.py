@@ -20,7 +20,7 @@ from ..adjustment._models import FoldModels
 from ._converter import Converter
 from ._encoding import EncodedColumns
 from ._errors import Unconvertible
-from ._frame import Error, Field, Frame, Stage, failing_where, labels_at
+from ._frame import Field, Frame, Precision, Stage, failing_where, labels_at
 
 #: The code of a group that ``fit`` never saw.
 UNSEEN = UNKNOWN - 1
@@ -64,7 +64,7 @@ def _read(inputs: ModelInputs, table: Stage) -> Stage:
     if inputs.standardises:
         return table.then(Frame.from_matrix(columns.compact()), inputs)
     matrix = tree_matrix(columns.numbers, [tokens[:, 0] for tokens in columns.tokens], inputs.encoding)
-    frame = Frame.from_matrix(matrix, Error.NONE)
+    frame = Frame.from_matrix(matrix, Precision.EXACT)
     for j, field in enumerate(columns.numeric):
         frame[j] = replace(field, matrix=matrix, index=j)
     return table.then(frame, inputs)
@@ -102,7 +102,7 @@ def _for_each_class(stage: Stage, n_classes: int) -> Stage:
     repeated = {key: np.concat([source] * n_classes) for key, source in sources.items()}
     frame = Frame(replace(field, matrix=repeated[id(field.source)]) for field in stage.frame)
     codes = np.concat([np.full_like(stage.frame[0].values, code, np.float64) for code in range(n_classes)])
-    frame.append(Field(CLASS_COLUMN, codes, error=Error.NONE))
+    frame.append(Field(CLASS_COLUMN, codes, precision=Precision.EXACT))
     return stage.then(frame, partial(with_each_class, n_classes=n_classes))
 
 

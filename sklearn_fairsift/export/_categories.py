@@ -12,7 +12,7 @@ from sklearn.impute import SimpleImputer
 
 from .._data import AnyArray, Codes, Floats, Label
 from .._maps._arrays import Array
-from ._frame import Error, Field, Frame, codes_of, failing_where
+from ._frame import Field, Frame, Precision, codes_of, failing_where
 from ._symbol import node
 from ._test_rows import unseen_category
 
@@ -39,7 +39,7 @@ def encode(encoder: BaseEstimator, frame: Frame) -> Frame:
                 problem = f"Column {field.name!r} has an unknown category"
                 places = failing_where(places == len(table), places, problem)
             table = np.concat([table, table[:1] if row is None else row])
-        encoded += Frame.from_matrix(places.index_into(table[:, len(encoded) : stops[j]]), Error.NONE)
+        encoded += Frame.from_matrix(places.index_into(table[:, len(encoded) : stops[j]]), Precision.EXACT)
     return encoded
 
 
@@ -55,7 +55,7 @@ def impute(imputer: SimpleImputer, frame: Frame) -> Frame:
             is_missing = field.look_up({}, unseen=1, missing=0) == 0
         else:
             is_missing = np.isnan(field.values.astype(np.float64))
-        flags.append(Field(len(flags), is_missing.astype(np.float64), error=Error.NONE))
+        flags.append(Field(len(flags), is_missing.astype(np.float64), precision=Precision.EXACT))
 
         if pd.isna(fill):  # it drops a column that had no value in fit
             continue
@@ -76,6 +76,7 @@ def _output_widths(encoder: BaseEstimator) -> Codes:
     n_inputs = encoder.n_features_in_
     numbered = copy.copy(encoder)
     numbered.feature_names_in_ = np.array([f"{j}_" for j in range(n_inputs)], dtype=object)
+    numbered.feature_name_combiner = "concat"
     inputs = [int(name.partition("_")[0]) for name in numbered.get_feature_names_out()]
     return np.bincount(inputs, minlength=n_inputs)
 

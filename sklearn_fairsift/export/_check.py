@@ -30,6 +30,8 @@ NUDGE = 1e-4
 MAX_DIFFERING_SHARE = 0.001
 #: An exporter can fix the number of rows by mistake, so these rows of the sample are run as batches.
 OTHER_BATCHES = ([0], [-1, 0, -1])
+#: What a message calls the user's own rows.
+SAMPLE = "rows of X_sample"
 
 
 class Mismatch(NamedTuple):
@@ -102,7 +104,7 @@ class GraphCheck:
         def runs(nudge: float) -> dict[str, Run]:
             tables = make_test_rows(self.inputs.table, domains, self._accepts, nudge)
             if with_sample:
-                tables["rows of X_sample"] = self.inputs.sample
+                tables[SAMPLE] = self.inputs.sample
             return {description: self._run(X) for description, X in tables.items()}
 
         def mismatch_at(checkpoint: Checkpoint) -> Mismatch | None:
@@ -147,7 +149,9 @@ class GraphCheck:
 
 
 def _are_many(differing: dict[str, Mask]) -> bool:
-    return bool(np.concatenate(list(differing.values())).mean() > MAX_DIFFERING_SHARE)
+    """Among all the rows or, since the made-up rows far outnumber them, among the user's own."""
+    all_rows = np.concatenate(list(differing.values()))
+    return any(rows.mean() > MAX_DIFFERING_SHARE for rows in (all_rows, differing.get(SAMPLE, all_rows)))
 
 
 def _described(differing: dict[str, Mask]) -> str:

@@ -44,6 +44,7 @@ def estimator_graph(model: BaseEstimator, X_sample: UserData) -> onnx.ModelProto
             FairsiftWarning,
         )
         return check.graph
+    # If the graph also fails on small numbers, precision is not the cause.
     near_zero = [
         replace(own, points=[0, 1], probes=[], categories=[]) if own.name in coarse else own
         for own in domains

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._data import Floats, Label, UserData
 from .._maps._arrays import Array
-from . import _operations  # noqa: F401
+from . import _operations  # noqa: F401  (it registers the translations of NumPy's functions)
 from ._domain import Domain
 from ._errors import Unconvertible
 from ._symbol import Symbol, node
@@ -21,10 +21,10 @@ from ._symbol import Symbol, node
 MISSING_TEXTS = ("", "nan", "None", "<NA>")
 
 
-class Error(Enum):
+class Precision(Enum):
     """How a column in the graph can differ from the same column in Python."""
 
-    NONE = auto()
+    EXACT = auto()
     #: It is the nearest float32.
     ROUNDED = auto()
     #: It was computed from rounded numbers, or in float32.
@@ -41,7 +41,7 @@ class Field:
     name: Label
     matrix: Array = None
     index: int = 0
-    error: Error = Error.COMPUTED
+    precision: Precision = Precision.COMPUTED
     domain: Domain | None = None
     scale: float = 1.0
     offset: float = 0.0
@@ -115,8 +115,8 @@ class Frame(list[Field]):
     """The columns of a table."""
 
     @classmethod
-    def from_matrix(cls, matrix: Symbol, error: Error = Error.COMPUTED) -> Self:
-        return cls(Field(j, matrix, j, error) for j in range(matrix.shape[1]))
+    def from_matrix(cls, matrix: Symbol, precision: Precision = Precision.COMPUTED) -> Self:
+        return cls(Field(j, matrix, j, precision) for j in range(matrix.shape[1]))
 
     def select(self, positions: Iterable[int]) -> "Frame":
         return Frame(self[position] for position in positions)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._data import AnyArray, Column, Label, Table, UserData, evenly_spaced, holds_numbers
 from ._domain import Domain
-from ._frame import Error, Field, Frame, Stage
+from ._frame import Field, Frame, Precision, Stage
 from ._graph import Graph
 from ._symbol import Symbol
 
@@ -43,7 +43,9 @@ class Inputs:
                 domain = Domain(label, column, is_text)
                 is_rounded = dtype is np.float32 and column.dtype.kind not in "biu" and column.dtype != dtype
                 self.domains.append(domain)
-                frame.append(Field(label, symbol, index, Error.ROUNDED if is_rounded else Error.NONE, domain))
+                frame.append(
+                    Field(label, symbol, index, Precision.ROUNDED if is_rounded else Precision.EXACT, domain)
+                )
         self.stage = Stage(frame, in_python=lambda X: X)
 
     def feed(self, X: UserData) -> Feed:

@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 
 from .._maps._arrays import Array
 from ._errors import Unconvertible, first_line
-from ._frame import Error, Frame, finite
+from ._frame import Frame, Precision, finite
 from ._graph import OPSETS
 
 SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
@@ -60,13 +60,15 @@ def library_transform(model: BaseEstimator, frame: Frame) -> Frame:
     for j, field in enumerate(frame):
         field.note_points([at_zero[j], at_one[j]])
         # scikit-learn scales float32 in float32.
-        is_exact = field.error is Error.NONE and (field.domain is None or field.domain.sample.dtype != "f4")
+        is_exact = field.precision is Precision.EXACT and (
+            field.domain is None or field.domain.sample.dtype != "f4"
+        )
         scaled.append(
             replace(
                 field,
                 matrix=matrix,
                 index=j,
-                error=Error.NONE if is_exact else Error.COMPUTED,
+                precision=Precision.EXACT if is_exact else Precision.COMPUTED,
                 scale=field.scale * (at_one[j] - at_zero[j]),
                 offset=field.as_input(at_zero[j]).item(),
             )
@@ -80,7 +82,7 @@ def _with_decimals_restored(frame: Frame) -> Frame:
     A forest's split often lies half way between two decimals, and so on a third. Which side that one takes
     after a scaler depends on its last bits.
     """
-    is_rounded = np.array([field.error is Error.ROUNDED for field in frame])
+    is_rounded = np.array([field.precision is Precision.ROUNDED for field in frame])
     if not is_rounded.any():
         return frame
     numbers = frame.matrix(np.float64)

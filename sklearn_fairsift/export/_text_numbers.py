@@ -10,16 +10,17 @@ from .._data import MISSING_NUMBER_WORDS, ColumnFormat, Floats
 from .._maps._arrays import Array
 from .._spelling import category_key, is_no_answer
 from ._errors import Unconvertible
-from ._frame import MISSING_TEXTS, Error, Field, failing_where
+from ._frame import MISSING_TEXTS, Field, Precision, failing_where
 from ._symbol import node
 
 #: Marks for a missing number that the graph knows besides those in X_sample.
 USUAL_MARKS = (*MISSING_TEXTS, "?", "-", "NA", "N/A", "n/a", "NaN", "NaT", "null", "NULL")
 NUMBER = r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *"
-DATE = r"(1[7-9]|2[01])\d\d-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?)?"
+TIME = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|\+00:00)?"
+DATE = rf"(1[7-9]|2[01])\d\d-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ]{TIME})?"
 FIRST_YEAR = 1700
-#: The day on which each month starts, for the years that the pattern takes.
-MONTH_STARTS = np.arange("1700-01", "2200-01", dtype="datetime64[M]").astype("datetime64[D]").astype(float)
+#: The day on which each month starts, for the years that the pattern takes, and one month more.
+MONTH_STARTS = np.arange("1700-01", "2200-02", dtype="datetime64[M]").astype("datetime64[D]").astype(float)
 #: The check tries so many texts in such a column.
 N_TEST_TEXTS = 200
 
@@ -56,8 +57,8 @@ def as_numbers(field: Field, form: ColumnFormat, marks: Collection[str], points:
     numbers = np.where(matches, syntax.read(readable), np.nan)
     problem = f"Column {field.name!r} holds text that is not {syntax.description}"
     # A date's fraction of a day is summed in another order than in pandas.
-    error = Error.COMPUTED if form.time else Error.NONE
-    return Field(field.name, failing_where(~(matches | is_missing), numbers, problem), error=error)
+    precision = Precision.COMPUTED if form.time else Precision.EXACT
+    return Field(field.name, failing_where(~(matches | is_missing), numbers, problem), precision=precision)
 
 
 def _syntax_of(form: ColumnFormat) -> Syntax:
@@ -93,14 +94,19 @@ def _read_days(texts: Array) -> Array:
     """Days since 1970."""
     for zone in "Z", "+":
         [texts] = _split(texts, zone, 1)
+    # Each form becomes "date time", by appending what it may lack and keeping the first two parts:
+    # "2024-03-31T12:00:00" -> "2024-03-31 12:00:00", and "2024-03-31" -> "2024-03-31 00:00:00".
     date, time = _split(_joined(texts, "T"), "T", 2)
-    # The first two words are then the date and its time, which is midnight if it had none.
     texts = np.where(time == np.array("", object), date, _joined(_joined(date, " "), time))
     date, time = _split(_joined(texts, " 00:00:00"), " ", 2)
+
     year, month, day = map(_read_numbers, _split(date, "-", 3))
     hour, minute, second = map(_read_numbers, _split(time, ":", 3))
-    month_start = (12 * (year - FIRST_YEAR) + month - 1).astype(np.int64).index_into(MONTH_STARTS)
-    return month_start + day - 1 + (hour + (minute + second / 60) / 60) / 24
+    months = (12 * (year - FIRST_YEAR) + month - 1).astype(np.int64)
+    days = months.index_into(MONTH_STARTS) + day - 1
+    is_past_month = days >= months.index_into(MONTH_STARTS[1:])
+    days = failing_where(is_past_month, days, "A date has a day that its month lacks")
+    return days + (hour + (minute + second / 60) / 60) / 24
 
 
 def _joined(texts: Array, ending: Array) -> Array:
@@ -111,5 +117,6 @@ def _joined(texts: Array, ending: Array) -> Array:
 def _split(texts: Array, delimiter: str, count: int) -> list[Array]:
     """The first ``count`` parts of each text."""
     name, _ = texts.graph.add("StringSplit", [texts.name], 2, delimiter=delimiter)
+    # The true number of parts varies with the texts. Any width serves here, as only single parts are taken.
     parts = texts.beside(name, object, 1, count + 1)
     return [parts[:, :, index] for index in range(count)]

@@ -14,7 +14,7 @@ from onnx import numpy_helper
 from .._data import AnyArray, Codes, Floats, Label, Mask
 from .._maps._arrays import Array
 from ._domain import MAX_POINT, MAX_WHOLE_FLOAT32
-from ._frame import Error, Field, Frame, codes_of
+from ._frame import Field, Frame, Precision, codes_of
 
 #: Twice the relative spacing of float32 numbers.
 FLOAT32_ERROR = 2.0**-22
@@ -56,7 +56,9 @@ def coded(column: Field, categories: Iterable[Label]) -> Field:
     categories = list(categories)
     column.note_categories(categories)
     codes = column.look_up(codes_of(categories), unseen=-1, missing=-1)
-    return Field(column.name, codes.index_into(np.r_[np.arange(len(categories)), np.nan]), error=Error.NONE)
+    return Field(
+        column.name, codes.index_into(np.r_[np.arange(len(categories)), np.nan]), precision=Precision.EXACT
+    )
 
 
 def sum_of_trees(
@@ -77,8 +79,8 @@ def sum_of_trees(
         own = splits[features == j]
         distinct, codes = np.unique(thresholds[own], return_inverse=True)
         column = frame[j]
-        if column.error is Error.ROUNDED and rows.dtype == np.float32:  # the library rounds it too
-            column = replace(column, error=Error.NONE)
+        if column.precision is Precision.ROUNDED and rows.dtype == np.float32:  # the library rounds it too
+            column = replace(column, precision=Precision.EXACT)
         _note_splits(column, distinct, values_on_splits)
         thresholds[own] = _allowing_for_error(distinct, column, values_on_splits)[codes]
 
@@ -94,8 +96,13 @@ def sum_of_trees(
 
 
 def _allowing_for_error(thresholds: Floats, column: Field, values_on_splits: Side | None) -> Floats:
-    """Thresholds that keep a value which lies on one on its side, despite the column's error."""
-    if column.error is Error.ROUNDED:
+    """Thresholds that keep a value which lies on one on its side, despite the column's error.
+
+    - An exact column keeps its thresholds.
+    - A rounded column's thresholds move to where its values land in float32.
+    - A computed column's widen the side ``values_on_splits``, by the most that the error can be.
+    """
+    if column.precision is Precision.ROUNDED:
         # Such a value arrives as the nearest float32. But a threshold that is a hair under a short decimal,
         # as the mean of 0.1 and 0.7 is under 0.4, must stay under it.
         nearest = thresholds.astype(np.float32)
@@ -103,7 +110,7 @@ def _allowing_for_error(thresholds: Floats, column: Field, values_on_splits: Sid
         is_under = (thresholds < decimals) & np.isclose(thresholds, decimals, rtol=SAME_DECIMAL, atol=0)
         under = np.minimum(thresholds, np.nextafter(nearest.astype(np.float64), -np.inf))
         return np.where(is_under, under, np.maximum(thresholds, nearest))
-    if column.error is Error.NONE or values_on_splits is None:
+    if column.precision is Precision.EXACT or values_on_splits is None:
         return thresholds
     # The error grows with the value, with the others that it was computed from, and with a scaler's offset.
     sizes = np.abs(thresholds) + np.median(np.abs(thresholds)) + abs(column.offset / column.scale)
@@ -120,7 +127,7 @@ def _note_splits(column: Field, thresholds: Floats, values_on_splits: Side | Non
     large = inputs[np.abs(inputs) >= MAX_WHOLE_FLOAT32].round()
     column.domain.probes += np.concat([large - 1, large + 1]).tolist()
     # A margin sends left a new value that lies half way between two of fit, which Python decides by chance.
-    if not (column.error is Error.COMPUTED and values_on_splits == "left"):
+    if not (column.precision is Precision.COMPUTED and values_on_splits == "left"):
         column.domain.probes += list({float(f"{value:.{TYPED_DIGITS}g}") for value in inputs})
 
 

@@ -135,3 +135,19 @@ def test_rounded_measurements_keep_their_side_of_a_split_behind_a_scaler(model, 
     )
     y = X["fever"] + X["visits"] + rng.normal(size=3000) > 100
     assert_served(make_pipeline(StandardScaler(), model).fit(X[:2000], y[:2000]), X, X[2000:])
+
+
+def test_a_graph_that_is_wrong_on_a_few_rows_of_the_sample_is_refused():
+    X = pd.DataFrame({"job": pd.Series(["a", "b", np.nan] * 100, dtype=object)})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()).fit(
+        X, [0, 0, 1] * 100
+    )
+    assert to_onnx(model, X[:3])
+    with pytest.raises(ValueError, match="2 of 3 rows of X_sample"):
+        to_onnx(model, pd.DataFrame({"job": ["None", "None", "a"]}, dtype=object))
+
+
+def test_an_encoder_may_name_its_outputs_as_it_likes(assert_served):
+    X = pd.DataFrame({"job": list("abc") * 100, "site": list("xy") * 150})
+    encoder = OneHotEncoder(feature_name_combiner=lambda column, category: f"{category}@{column}")
+    assert_served(make_pipeline(encoder, LogisticRegression()).fit(X, [0, 0, 1] * 100), X, X)

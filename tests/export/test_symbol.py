@@ -10,6 +10,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import special
 
 from sklearn_fairsift._maps._arrays import keep_largest, look_up, pick, softmax
+from sklearn_fairsift.export import _operations  # noqa: F401
 from sklearn_fairsift.export._graph import Graph
 from sklearn_fairsift.export._symbol import Symbol
 

@@ -135,8 +135,14 @@ def test_percentages_and_iso_dates_are_read(assert_served, serve):
     model = sifting().fit(rows, y)
     assert len(model.design_.encoding.numeric) == 4
     assert_served(model, rows, rows)
-    with pytest.raises(Exception, match="'d' holds text that is not an ISO date"):
-        serve(to_onnx(model, rows[:5]), rows.assign(d="03/04/2020"))
+    graph = to_onnx(model, rows[:5])
+    for text in "03/04/2020", "2020-04-03T25:00:00Z":
+        with pytest.raises(Exception, match="'d' holds text that is not an ISO date"):
+            serve(graph, rows.assign(d=text))
+    for text in "2023-02-29", "2024-04-31":
+        with pytest.raises(Exception, match="a day that its month lacks"):
+            serve(graph, rows.assign(d=text))
+    assert serve(graph, rows.assign(d="2024-02-29"))
 
 
 def test_an_older_model_takes_its_spellings_from_the_sample(sifted, serve, monkeypatch):
