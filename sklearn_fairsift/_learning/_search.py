@@ -120,7 +120,9 @@ class RuleSearch:
         n_hits = (self.sizes * np.nan_to_num(rates.values)).sum(axis=1, keepdims=True)
         self.pooled_rates = (n_hits + 1) / (self.sizes.sum(axis=1, keepdims=True) + 2)
 
-        #: The classes in each stratum: (strata, classes).
+        # The programme's cells are u = M S P / mean(M S P), of shape (strata, groups, rows). P is ``joint``,
+        # S adds up the classes of each stratum, and M undoes the mixing of probable groups.
+        #: S, of shape (strata, classes), with a block for each sensitive attribute.
         self.stratum_classes = np.kron(np.eye(len(validation.tables)), validation.definitions.classes)
         unmixing = validation.tables[0].unmixing
         cells = unmixing @ np.tensordot(self.stratum_classes, joint, 1)

@@ -1,4 +1,7 @@
-"""What a fitted model computes, written once for NumPy, torch and ONNX. Nothing here imports torch."""
+"""What a fitted model computes, written once for NumPy and ONNX.
+
+The erasers' maps also run on torch tensors, though nothing here imports torch.
+"""
 
 from ._autoencoder import AutoencoderEdit
 from ._dense import DenseNetwork, Pruning

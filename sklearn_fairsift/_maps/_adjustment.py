@@ -28,7 +28,7 @@ from ._arrays import Array, cast, look_up, softmax, sum_rows
 MIN_PROBABILITY = 1e-6
 #: A score's odds stay within this factor of even, so that their logarithm is finite.
 MIN_ODDS = 1e-12
-#: The levels of a score. Nearly every row has its position between 0 and 24.
+#: The levels of a score. The bulk of the rows is spread over 0 to 24, and the outer two take the tails.
 LEVELS = np.arange(-1.0, 26)
 #: A level's utility falls by this times the square of the log-odds by which it is past a row's cap. For
 #: comparison, a step of one level lowers it by 1.
@@ -181,9 +181,13 @@ class LogOdds:
 class Rescoring(Saved, kind="rescoring_rule"):
     """Moves a value continuously, by at most ``limit``.
 
-    ``values[i]`` has the position ``positions[i]`` among the ``LEVELS``. It moves by as much as the penalty
-    moves the mean level under the softmax of the utilities, and ``curve`` turns its new position into a
-    value. ``anchors`` are the values that the levels stand for when the limit is applied to them.
+    A value v has the position p on the scale of the ``LEVELS``, by interpolation from the knots ``values`` to
+    the knots ``positions``. Level k has the utility -(p - k)^2. With E the mean level under the softmax,
+
+        new value = curve(p + E[k | penalised utilities] - E[k | utilities]),
+
+    where ``curve`` holds the new value at each of the ``positions``. ``anchors`` holds each level's value,
+    so that a level further than ``limit`` from v can lose utility.
     """
 
     penalty: Floats

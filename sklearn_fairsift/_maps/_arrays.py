@@ -2,7 +2,8 @@
 
 A map takes NumPy arrays, torch tensors, or the symbolic arrays from which ``export`` makes an ONNX graph. The
 last answer to NumPy's own functions. So that one definition serves all three, a map never writes into an
-array, never branches on its input's values, and never reads the number of rows: it reshapes with -1.
+array, never branches on its input's values, and never reads the number of rows: it reshapes with -1. The
+only exceptions are steps that first check that they have a NumPy array.
 """
 
 import sys

@@ -13,7 +13,13 @@ from ._dense import affine
 class NetworkEdit(Saved, kind="network"):
     """Adds ``editor``'s change to a row. It works in the coordinates ``(x - center) @ filters.T``.
 
-    ``editor`` holds the weights of ``erasure._ear_network.Editor``, which explains them.
+    ``editor`` holds the weights of ``erasure._ear_network.Editor``. With z the whitened row, u = z * spreads,
+    and p the estimate of its cell:
+
+        hidden = silu(affine(u, p)) * (1 + p @ gains / 2)
+        change = affine(u, p, hidden)
+
+    The change is then corrected so that z + change is 0 along the orthonormal directions ``erased``.
     """
 
     center: Floats

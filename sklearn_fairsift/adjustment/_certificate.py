@@ -24,10 +24,13 @@ def total_variation(
 
     The measured distance is convex in the shares, so its mean is at least the true distance. A cluster, or a
     row with its duplicates, moves it by at most its share of the two groups. So McDiarmid's inequality bounds
-    how far it falls below that mean.
+    how far it falls below that mean. With c_i that share for cluster i, and a union bound over the pairs,
+
+        margin = sqrt(log(n_pairs / (1 - confidence)) * sum_i c_i^2 / 2).
 
     Weighting rows by calibrated probabilities ``p`` of a group gives a population whose distance from the
-    true group is at most its mean of ``1 - p``. The bound adds that, and its sampling error.
+    true group is at most its mean of ``1 - p``. The bound adds that, and one more margin for its
+    sampling error.
     """
     n_outputs = int(outputs.max()) + 1
     rows = replace(ContingencyTable.from_rows(sample), clusters=sample.cv_groups).with_outputs(
@@ -40,6 +43,7 @@ def total_variation(
         return Certificate(np.nan, 1.0)
 
     a, b = np.triu_indices(len(compared), 1)
+    # The sum over the clusters of the product of their shares in two groups. Nothing is centred.
     overlaps = rows.covariance(rows.membership)[np.ix_(compared, compared)] / np.outer(totals, totals)
     squared_influences = overlaps[a, a] + overlaps[b, b] + 2 * overlaps[a, b]
     margins = np.sqrt(np.log(len(a) / (1 - confidence)) / 2 * squared_influences)

@@ -42,8 +42,8 @@ class FairClassifier(CheckedClassifierMixin, FrontMixin, Adjuster):
     ----------
     estimator : classifier or Pipeline with ``predict_proba``, default=None
         It gets ``X`` as you pass it, less ``sensitive_columns``. None means scikit-learn's boosted trees,
-        which here take strings and missing values. A :class:`~sklearn.frozen.FrozenEstimator` is not
-        refitted: give :meth:`fit` rows that it has never seen.
+        which here take strings and missing values. A :class:`~sklearn.frozen.FrozenEstimator` is used as it
+        is. Give :meth:`fit` rows that it has never seen, which :meth:`fit` checks by training one copy.
     sensitive_columns : list of str or int, or callable, default=None
         Names or positions of the columns of ``X`` that hold the groups. Otherwise pass
         ``sensitive_features`` or ``group_probabilities`` to :meth:`fit`.
@@ -103,8 +103,8 @@ class FairClassifier(CheckedClassifierMixin, FrontMixin, Adjuster):
     Attributes
     ----------
     gap_, ratio_ : float
-        The gap, and the lowest ratio of two groups' rates, on rows that tuned neither the models nor
-        the rule. They are NaN without groups.
+        The gap, and the lowest ratio of two groups' rates, by cross-fitting: no row trained the model that
+        scores it, and the rule is solved again without it. They are NaN without groups.
     gap_interval_ : tuple of float
         The gap's 95% interval.
     status_ : {"pass", "inconclusive"} or None
@@ -342,6 +342,7 @@ class FairClassifier(CheckedClassifierMixin, FrontMixin, Adjuster):
         -------
         DataFrame
             ``model_score`` is the model's probability of the favourable class, or else of ``classes_[1]``.
+            It is the folds' mean, and is calibrated first if there is a ``class_weight``.
             With ``adjustment`` it adds up to ``score``, which ``threshold_`` turns into ``decision``.
             ``model_decision`` is the class without the rule. With more than two classes, the scores are
             those of each row's ``decision``. Nothing is added to a retrained model's score.

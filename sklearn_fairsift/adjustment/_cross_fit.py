@@ -99,12 +99,11 @@ def cross_fit(
     task_X, group_X = read_inputs(sample.X, task_inputs, group_inputs)
 
     usable = np.setdiff1d(np.flatnonzero(sample.row_weights), [] if kept_out is None else kept_out)
-    folds = make_folds(problem, usable, rng)
-    codes = fold_codes(folds, len(sample))
+    whole_folds = make_folds(problem, usable, rng)
+    codes = fold_codes(whole_folds, len(sample))
     weights = tuning_weights(problem, np.flatnonzero(codes != UNTESTED), rng)
-    tuning_folds = [Fold(fold.train, fold.test[weights[fold.test] > 0]) for fold in folds]
-    if not predicts_all:
-        folds = tuning_folds
+    tuning_folds = [Fold(fold.train, fold.test[weights[fold.test] > 0]) for fold in whole_folds]
+    folds = whole_folds if predicts_all else tuning_folds
 
     models = FoldModels(
         problem.classes,

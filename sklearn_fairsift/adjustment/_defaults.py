@@ -44,7 +44,8 @@ def fit_default(
 
     if inputs.encoding is None:
         model = linear_group_model(C=1.0)
-        if abs(X).max() != 1:
+        is_scaled = abs(X).max() == 1  # as hashed words and one-hot columns are
+        if not is_scaled:
             model = make_pipeline(MaxAbsScaler(), model)
     elif inputs.standardises:
         model = linear_group_model(C=TOTAL_C / X.shape[1])

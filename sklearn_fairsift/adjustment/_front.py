@@ -96,9 +96,7 @@ class Front(Saved, kind="tolerance_front"):
         row["tolerance"] = tolerance
         review = self.reviews[stricter if share > 0 else looser]
         if 0 < share < 1:  # nobody measured this rule, so it passes only if both of its neighbours would
-            end = "low" if self.by_ratio else "high"
-            limits = self.sign * np.array([first[end], second[end], first["bound"], second["bound"]])
-            row["bound"] = self.sign * np.fmin.reduce(limits)
+            row["bound"] = self._worst_limit(first, second)
             review = replace(review, refusal=review.refusal or self.reviews[looser].refusal)
         rule = self.rules[looser].towards(self.rules[stricter], share)
         return replace(
@@ -107,6 +105,12 @@ class Front(Saved, kind="tolerance_front"):
             figures={name: np.insert(values, place, row[name]) for name, values in self.figures.items()},
             reviews=[*self.reviews[:place], review, *self.reviews[place:]],
         )
+
+    def _worst_limit(self, *rows: dict[str, float]) -> float:
+        """The lowest ratio, or the largest gap, that any of those rows' intervals and bounds allow."""
+        if self.by_ratio:
+            return np.fmin.reduce([row[name] for row in rows for name in ("low", "bound")])
+        return np.fmax.reduce([row[name] for row in rows for name in ("high", "bound")])
 
     def to_frame(self, chosen: int, *, has_groups: bool) -> pd.DataFrame:
         """A row for each distinct rule: its loosest tolerance, or the chosen one."""
@@ -152,8 +156,8 @@ class FrontMixin:
         """What each tolerance costs, from the unadjusted model to the strictest rule.
 
         ``tolerance`` is a value of ``max_gap``, or of ``min_ratio`` if that was given, and ``chosen`` marks
-        the fitted rule. Tolerances that give one rule share a row. Every figure is from rows that tuned
-        neither the models nor that rule. The unadjusted model, in the first row, has no ``status``.
+        the fitted rule. Tolerances that give one rule share a row. Every figure is measured as ``gap_`` is.
+        The unadjusted model, in the first row, has no ``status``.
         """
         check_is_fitted(self)
         return self._front.to_frame(self._chosen, has_groups=bool(self.groups_))

@@ -4,7 +4,7 @@ The constraints are read from public parameters. An adjusted model keeps them if
 does not depend on those columns, and its rule never lowers an output as the model's prediction rises.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import narwhals as nw
@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from .._data import AnyArray, Codes, Table, UserData, evenly_spaced
@@ -88,7 +89,7 @@ def _own_constraints(model: BaseEstimator) -> list[str | int]:
 
 
 def _inner_models(model: BaseEstimator) -> Iterator[BaseEstimator]:
-    """The models that a wrapper gives its input to: a search's choice, or else those among its parameters."""
+    """The models that a wrapper gives its input to: a search's choice, or else those in its parameters."""
     if hasattr(model, "best_estimator_") and not isinstance(model, FrozenEstimator):
         yield FrozenEstimator(model.best_estimator_)
         return
@@ -96,6 +97,22 @@ def _inner_models(model: BaseEstimator) -> Iterator[BaseEstimator]:
         named = value if isinstance(value, list) else [(None, value)]
         candidates = (item[1] for item in named if isinstance(item, tuple) and len(item) > 1)
         yield from (item for item in candidates if isinstance(item, BaseEstimator))
+    yield from _searched_models(model)
+
+
+def _searched_models(search: BaseEstimator) -> Iterator[BaseEstimator]:
+    """An unfitted search's estimator, with each constraint, or each step, that its grid could give it."""
+    params = search.get_params(deep=False)
+    grids = params.get("param_grid", params.get("param_distributions", []))
+    for grid in [grids] if isinstance(grids, Mapping) else grids:
+        choices = {
+            name: values
+            for name, values in grid.items()
+            if isinstance(values, Iterable)
+            and (name.split("__")[-1] in PARAMETERS or any(isinstance(own, BaseEstimator) for own in values))
+        }
+        for setting in ParameterGrid(choices) if choices else []:
+            yield clone(params["estimator"]).set_params(**clone(setting, safe=False))
 
 
 def _inputs_reaching(transformer: BaseEstimator, X: UserData, outputs: Codes) -> Codes:

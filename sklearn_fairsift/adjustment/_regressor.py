@@ -31,8 +31,8 @@ class FairRegressor(CheckedRegressorMixin, FrontMixin, Adjuster):
     ----------
     estimator : regressor or Pipeline, default=None
         It gets ``X`` as you pass it, less ``sensitive_columns``. None means scikit-learn's boosted trees,
-        which here take strings and missing values. A :class:`~sklearn.frozen.FrozenEstimator` is not
-        refitted: give :meth:`fit` rows that it has never seen.
+        which here take strings and missing values. A :class:`~sklearn.frozen.FrozenEstimator` is used as it
+        is. Give :meth:`fit` rows that it has never seen, which :meth:`fit` checks by training one copy.
     sensitive_columns : list of str or int, or callable, default=None
         Names or positions of the columns of ``X`` that hold the groups. Otherwise pass
         ``sensitive_features`` or ``group_probabilities`` to :meth:`fit`.
@@ -66,8 +66,8 @@ class FairRegressor(CheckedRegressorMixin, FrontMixin, Adjuster):
     Attributes
     ----------
     gap_, ratio_ : float
-        The gap, and the lowest ratio of two groups' rates, at the worst percentile of the predictions, on
-        rows that tuned neither the models nor the rule. They are NaN without groups.
+        The gap, and the lowest ratio of two groups' rates, at the worst percentile of the predictions. They
+        are cross-fitted, as in :class:`FairClassifier`. They are NaN without groups.
     gap_interval_ : tuple of float
         The gap's 95% interval.
     status_ : {"pass", "inconclusive"} or None

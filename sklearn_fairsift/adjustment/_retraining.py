@@ -180,7 +180,11 @@ class Retrainer:
         self.unadjusted = tuner.unadjusted
         self.search = tuner.search
         self.learner = task_learner(problem, inputs, inputs(problem.sample.X), seed)
-        self.programme = replace(self.search.programme, utilities=self.search.programme.utilities / SMOOTHING)
+        #: The search's programme with a softmax that is SMOOTHING times softer. Every multiplier here is
+        #: in its units, and ``_penalty`` converts them back.
+        self.soft_programme = replace(
+            self.search.programme, utilities=self.search.programme.utilities / SMOOTHING
+        )
         self.tightened = self.search.constraints(goal.requirement, self.search.margin)
         self.loosest = self.search.constraints(goal.requirement, self.search.margin / 2)
         self.strictest = self.search.constraints(goal.requirement, 2 * self.search.margin)
@@ -237,11 +241,11 @@ class Retrainer:
         offsets = np.array([own.offset for own in rounds])
         residuals = np.array([self._residual(own) for own in rounds])
         offset = anderson_step(offsets, residuals, STEP, noise=self.search.standard_errors.mean() / 2)
-        return self.programme.solve(self.tightened, rounds[-1].multipliers, offset), offset
+        return self.soft_programme.solve(self.tightened, rounds[-1].multipliers, offset), offset
 
     def _residual(self, candidate: Round) -> Floats:
         """The offset's error, less each rate's mean over the groups, which no constraint sees."""
-        is_constrained = self.programme.is_constrained
+        is_constrained = self.soft_programme.is_constrained
         residual = is_constrained * (self._offset(candidate.rates, candidate.multipliers) - candidate.offset)
         n_groups = is_constrained.sum(axis=1, keepdims=True)
         means = residual.sum(axis=1, keepdims=True) / np.maximum(n_groups, 1)
@@ -249,7 +253,7 @@ class Retrainer:
 
     def _offset(self, rates: Floats, multipliers: Multipliers) -> Floats:
         """Real rates, less the programme's."""
-        _, smoothed_rates = self.programme.smoothed(multipliers.net)
+        _, smoothed_rates = self.soft_programme.smoothed(multipliers.net)
         return np.nan_to_num(rates - smoothed_rates)
 
     def _fit_clones(self, multipliers: Multipliers, offset: Floats) -> Round:

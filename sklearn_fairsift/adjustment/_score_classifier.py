@@ -35,8 +35,8 @@ class FairScoreClassifier(CheckedClassifierMixin, FrontMixin, Adjuster):
     ----------
     estimator : classifier or Pipeline with ``predict_proba``, default=None
         It gets ``X`` as you pass it, less ``sensitive_columns``. None means scikit-learn's boosted trees,
-        which here take strings and missing values. A :class:`~sklearn.frozen.FrozenEstimator` is not
-        refitted: give :meth:`fit` rows that it has never seen.
+        which here take strings and missing values. A :class:`~sklearn.frozen.FrozenEstimator` is used as it
+        is. Give :meth:`fit` rows that it has never seen, which :meth:`fit` checks by training one copy.
     sensitive_columns : list of str or int, or callable, default=None
         Names or positions of the columns of ``X`` that hold the groups. Otherwise pass
         ``sensitive_features`` or ``group_probabilities`` to :meth:`fit`.
@@ -89,8 +89,8 @@ class FairScoreClassifier(CheckedClassifierMixin, FrontMixin, Adjuster):
     Attributes
     ----------
     gap_, ratio_ : float
-        The gap, and the lowest ratio of two groups' rates, at the worst percentile of the score, on rows
-        that tuned neither the models nor the rule. They are NaN without groups.
+        The gap, and the lowest ratio of two groups' rates, at the worst percentile of the score. They are
+        cross-fitted, as in :class:`FairClassifier`. They are NaN without groups.
     gap_interval_ : tuple of float
         The gap's 95% interval.
     status_ : {"pass", "inconclusive"} or None
@@ -309,6 +309,7 @@ class FairScoreClassifier(CheckedClassifierMixin, FrontMixin, Adjuster):
         -------
         DataFrame
             ``model_score`` is the model's probability of the favourable class, or else of ``classes_[1]``.
+            It is taken after any recalibration, and after the ties of a coarse model are broken.
             With ``adjustment`` it adds up to ``score``, that class's :meth:`predict_proba`.
             ``model_decision`` and ``decision`` are the classes that the two scores give.
         """

@@ -103,8 +103,13 @@ class ScoreTuner:
         shift = self.held.mean(np.abs(expit(calibrated) - expit(self.outputs(rule, self.held.predictions))))
         if shift < MIN_CALIBRATION_SHIFT or not tuned.meets(requirement):
             return tuned
+        return self._solve_under_curve(requirement, tuned, curve)
 
-        rule = replace(rule, curve=curve, anchors=np.interp(LEVELS, rule.positions, curve))
+    def _solve_under_curve(self, requirement: Requirement, tuned: TunedRule, curve: Floats) -> TunedRule:
+        """The rule whose cap applies to the calibrated values, or ``tuned`` if that one misses."""
+        solution = tuned.solution
+        anchors = np.interp(LEVELS, self.unadjusted.positions, curve)
+        rule = replace(self.unadjusted, penalty=solution.penalty, curve=curve, anchors=anchors)
         search = self._search_for(rule)
         again = search.solve(requirement, search.evaluate(solution.multipliers, solution.call))
         if not search.meets(requirement, again.rates):

@@ -303,7 +303,7 @@ def _random_texts(model: "SentenceTransformer", seed: int) -> list[str]:
 
 def _without(texts: list[str], words: list[str]) -> list[str]:
     keys = set(map(spelling_key, words))
-    return [text for text in texts if text not in keys]
+    return [text for text in texts if spelling_key(text) not in keys]
 
 
 def _distances_from_neutral(neutralizer: SAENeutralizer, embeddings: Singles | Tensor) -> Floats:

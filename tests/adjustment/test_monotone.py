@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
+from scipy.stats import uniform
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
@@ -31,6 +33,13 @@ MODELS = {
         LGBMClassifier(monotone_constraints=[1, 0, 0], **SMALL),
     ),
     "calibrated": CalibratedClassifierCV(LGBMClassifier(monotone_constraints=[0, 1, 0], **SMALL), cv=2),
+    "in a grid": GridSearchCV(LGBMClassifier(**SMALL), {"monotone_constraints": [[0, 1, 0]]}, cv=2),
+    "as a searched step": RandomizedSearchCV(
+        Pipeline([("model", LogisticRegression())]),
+        {"model": [LGBMClassifier(monotone_constraints=[0, 1, 0], **SMALL)], "model__reg_alpha": uniform()},
+        n_iter=1,
+        cv=2,
+    ),
 }
 
 
@@ -49,6 +58,7 @@ def n_reversals(output, people):
 def test_no_approval_is_lost_as_the_column_rises(train, unseen, name):
     model = fit(FairClassifier, MODELS[name], train, constraint="demographic_parity")
     assert n_reversals(model.predict, unseen) == 0
+    assert model.group_estimators_[0].feature_names_in_.tolist() == ["skill", "habit"]
     chosen = model.predict(unseen.X)
     assert abs(chosen[unseen.sex == "Male"].mean() - chosen[unseen.sex == "Female"].mean()) < 0.14
 

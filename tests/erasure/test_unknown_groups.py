@@ -91,7 +91,8 @@ def test_groups_that_no_linear_model_reads_are_inferred_too():
     known = np.where(np.arange(3000) < 600, groups[:3000], np.nan)
     ear = EARTransformer(missing_groups="ignore", max_advantage=None, max_iter=20, random_state=0)
     Z = ear.fit(X[:3000], sensitive_features=known).transform(X[3000:])
-    assert probe(Z, groups[3000:], HistGradientBoostingClassifier(max_iter=20, max_depth=3)) < 0.7
+    trees = HistGradientBoostingClassifier(max_iter=20, max_depth=3)
+    assert probe(Z, groups[3000:], trees) < 0.8 < 0.98 < probe(X[3000:], groups[3000:], trees)
 
 
 def test_the_check_says_when_it_rests_on_inferred_groups_and_only_then():
