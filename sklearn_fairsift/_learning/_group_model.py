@@ -101,8 +101,10 @@ def boosted_group_trees(n_rows: int, is_category: Mask, seed: int) -> HistGradie
 
 def fit_group_model(model: BaseEstimator, X: Matrix, groups: Codes, weights: Floats) -> BaseEstimator:
     """A fitted copy of the model. Only the proportions of the weights matter."""
+    # Boosted trees bin the columns far more slowly when they are given weights, even equal ones.
+    sample_weight = weights / weights.mean() if np.ptp(weights) else None
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return clone(model).fit(X, groups, sample_weight=weights / weights.mean())
+        return clone(model).fit(X, groups, sample_weight=sample_weight)
 
 
 def _fit_best(X: Matrix, groups: Codes, weights: Floats, cv_groups: Codes) -> BaseEstimator:
