@@ -27,10 +27,10 @@ folds = list(StratifiedKFold(3, shuffle=True, random_state=0).split(X, cells))
 
 print(f"Adult: {len(X):,} held-out rows, groups sex x race. The majority class scores {1 - y.mean():.3f}.\n")
 print(f"{'':<18}{'accuracy':>10}{'equalized-odds gap':>22}{'mutual information given y':>30}")
-for name, dial in [("without sifting", 0), ("with sifting", 1)]:
+for name, lambda_sift in [("without sifting", 0), ("with sifting", 1)]:
     predicted, leakage = np.empty_like(y), []
     for train, test in folds:
-        model = IterativeSifting(sensitive_columns=["sex", "race"], lambda_sift=dial, random_state=0)
+        model = IterativeSifting(sensitive_columns=["sex", "race"], lambda_sift=lambda_sift, random_state=0)
         predicted[test] = model.fit(X.iloc[train], y[train]).predict(X.iloc[test])
         embedding = model.transform(X.iloc[test])
         leakage.append(mutual_information(embedding, groups.iloc[test], y=y[test], random_state=0))

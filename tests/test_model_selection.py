@@ -11,7 +11,7 @@ from sklearn_fairsift.model_selection import most_accurate_within
 
 
 def results(accuracies, gaps):
-    params = [{"dial": i} for i in range(len(gaps))]
+    params = [{"lambda_sift": i} for i in range(len(gaps))]
     return {"params": params, "mean_test_accuracy": accuracies, "mean_test_fairness": -np.array(gaps)}
 
 
@@ -33,7 +33,7 @@ def test_choice(accuracies, gaps, expected, container):
 @pytest.mark.parametrize(
     ("cv_results", "message"),
     [
-        (results([0.9, 0.8, np.nan], [0.2, 0.125, 0.0]), r"best gap is 0.125, with \{'dial': 1\}"),
+        (results([0.9, 0.8, np.nan], [0.2, 0.125, 0.0]), r"best gap is 0.125, with \{'lambda_sift': 1\}"),
         (results([0.9], [-0.02]), "greater_is_better=False"),
         ({"mean_test_score": [0.9]}, "which are 'score'"),
     ],

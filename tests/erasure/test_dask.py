@@ -98,7 +98,7 @@ def test_bad_arrays(client):
 
 
 @pytest.mark.parametrize(
-    ("estimator", "dial", "values"),
+    ("estimator", "parameter", "values"),
     [
         (SUPProjector(), "n_components", [1, 4]),
         (SAENeutralizer(n_latents=8, max_iter=2), "n_neutralized", [1, 4]),
@@ -107,14 +107,14 @@ def test_bad_arrays(client):
     ],
     ids=["SUP", "SAE", "EAR", "sifting"],
 )
-def test_search_on_the_dask_backend_equals_a_local_one(client, estimator, dial, values):
+def test_search_on_the_dask_backend_equals_a_local_one(client, estimator, parameter, values):
     table = pd.DataFrame(X).add_prefix("x").assign(group=np.array(list("abc"))[GROUPS])
     table, y = table.sample(frac=1, random_state=0), pd.Series(Y).sample(frac=1, random_state=0)
     steps = [("fair", clone(estimator).set_params(sensitive_columns=["group"], random_state=0))]
     steps += [] if is_classifier(estimator) else [("classify", LogisticRegression())]
     search = GridSearchCV(
         Pipeline(steps),
-        {f"fair__{dial}": values},
+        {f"fair__{parameter}": values},
         scoring="neg_log_loss",
         cv=2,
         refit=False,

@@ -95,7 +95,7 @@ def test_the_front_is_the_candidates_that_none_beats():
     ]
     assert sorted(display.front_) == unbeaten
     np.testing.assert_array_equal(display.line_.get_xydata(), np.c_[gaps, scores][display.front_])
-    assert set(drawn(display.ax_.texts)) - {""} == {f"dial={i / 3:.3g}" for i in unbeaten}
+    assert set(drawn(display.ax_.texts)) - {""} == {f"lambda_sift={i / 3:.3g}" for i in unbeaten}
 
 
 def test_tradeoff_of_a_search(data):

@@ -103,7 +103,7 @@ def test_coverage_of_selection_rates(kind, truth):
     """A person has ten rows and one group. Each of twelve teams has both groups, and favours one."""
     rng, covered = np.random.default_rng(0), []
     for _ in range(100):
-        chance, luck = rng.beta(0.7, 1.3, 1000), rng.random(1000)
+        chance, draws = rng.beta(0.7, 1.3, 1000), rng.random(1000)
         options = {"sensitive_features": (groups := (rng.random(1000) > chance) * 1)}
         if kind == "weighted":
             options["sample_weight"] = rng.lognormal(size=1000)
@@ -112,11 +112,11 @@ def test_coverage_of_selection_rates(kind, truth):
         if kind == "people":
             groups = groups[:100].repeat(10)
             options = {"sensitive_features": groups, "clusters": np.arange(1000) // 10}
-            luck = np.where(rng.random(1000) < 0.7, rng.random(100).repeat(10), luck)
+            draws = np.where(rng.random(1000) < 0.7, rng.random(100).repeat(10), draws)
         if kind == "teams":
             options["clusters"] = np.arange(1000) % 12
-            luck = np.where(rng.random(1000) < 0.3, abs(groups - rng.random(12)[options["clusters"]]), luck)
-        selected = (luck < np.array(truth)[groups]) * 1
+            draws = np.where(rng.random(1000) < 0.3, abs(groups - rng.random(12)[options["clusters"]]), draws)
+        selected = (draws < np.array(truth)[groups]) * 1
         sample = read_sample(None, selected, options.pop("sensitive_features", None), **options)
         disparity = Disparity.from_table(
             ContingencyTable.from_outputs(sample, selected, 2), SELECTED, with_bounds=False
