@@ -88,7 +88,7 @@ def test_the_front_is_the_candidates_that_none_beats():
     scores, gaps = np.random.default_rng(0).random((2, 40))
     scores[np.argmin(gaps)] = np.nan
     results = {"mean_test_f1": scores, "mean_test_fairness": -gaps}
-    results["params"] = [{"step__dial": i / 3, "fixed": None} for i in range(40)]
+    results["params"] = [{"step__lambda_sift": i / 3, "fixed": None} for i in range(40)]
     display = TradeoffDisplay.from_cv_results(results, accuracy="f1")
     unbeaten = [
         i for i in range(40) if scores[i] >= 0 and not ((scores > scores[i]) & (gaps < gaps[i])).any()
