@@ -98,6 +98,8 @@ class ColumnError(ValueError):
 
 def is_frame(X: UserData) -> bool:
     """Whether ``X`` is a DataFrame of pandas, polars or another library that narwhals knows."""
+    if isinstance(X, np.ndarray):  # narwhals would try each library in turn
+        return False
     return isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)
 
 

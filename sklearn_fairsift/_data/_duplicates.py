@@ -75,10 +75,14 @@ def row_hashes(table: Table) -> Hashes:
         entry_hashes = np.where(X.data != 0, entry_hashes, np.uint64(0))
         return np.diff(np.r_[np.uint64(0), entry_hashes].cumsum()[X.indptr])
     if table.is_numeric_array:
-        blocks = (X[part].reshape(-1, X[0].size) for part in row_slices(len(X), X[0].size))
-        frames = (pd.DataFrame(block + 0.0, dtype=np.float64) for block in blocks)  # -0.0 becomes 0.0
-        return np.concatenate([pd.util.hash_pandas_object(frame, index=False) for frame in frames])
+        return np.concatenate([_block_hashes(X[part]) for part in row_slices(len(X), X[0].size)])
     return hash_columns([column.hashable() for column in columns_of(X, "X")])
+
+
+def _block_hashes(block: AnyArray) -> Hashes:
+    # Adding zero turns -0.0 into 0.0. pandas hashes a column at a time, hence the order.
+    numbers = np.add(block.reshape(len(block), -1), 0.0, dtype=np.float64, order="F")
+    return pd.util.hash_pandas_object(pd.DataFrame(numbers, copy=False), index=False).to_numpy()
 
 
 def hash_columns(columns: list[AnyArray]) -> Hashes:

@@ -116,10 +116,9 @@ def _discrete_columns(screened: Table, n_groups: int) -> Codes:
     if screened.is_sparse:
         n_nonzero = np.bincount(X.indices, minlength=X.shape[1])
         return np.flatnonzero(n_nonzero >= min(MIN_REPEATS, len(screened) / n_groups) / 2)
-    if screened.is_numeric_array:
-        n_repeats = (np.diff(np.sort(X.astype(np.float64), axis=0), axis=0) == 0).sum(axis=0)
-        return np.flatnonzero(n_repeats >= MIN_REPEATS / 2)
-    return np.arange(screened.shape[1])
+    ordered = np.sort(screened.as_floats(), axis=0)
+    is_repeat = ~(ordered[1:] > ordered[:-1])  # missing values count, and so does text, which is NaN here
+    return np.flatnonzero(is_repeat.sum(axis=0) >= MIN_REPEATS / 2)
 
 
 def _multiples(table: Table, measurement: Column) -> list[int]:

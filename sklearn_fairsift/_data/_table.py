@@ -124,6 +124,17 @@ class Table:
             return [replace(column, name=self.name(j)) for j, column in zip(positions, columns, strict=True)]
         return [Column(int(j), self.native[:, j]) for j in positions]
 
+    def as_matrix(self, positions: Codes | list[int]) -> AnyArray | None:
+        """Those columns of a pandas frame as one array if, as in an embedding, they have one float type.
+
+        pandas usually holds such columns as one array already, and is slow to hand over hundreds one by one.
+        """
+        if not isinstance(self.native, pd.DataFrame):
+            return None
+        dtypes = set(self.native.dtypes.to_numpy()[self._places[positions]])
+        is_matrix = dtypes in ({np.dtype(np.float32)}, {np.dtype(np.float64)})
+        return self.select(positions).to_numpy() if is_matrix else None
+
     def as_floats(self) -> Floats:
         """A dense copy, with NaN for the columns that are not of a numeric type."""
         if self.is_sparse or self.is_numeric_array:

@@ -205,7 +205,7 @@ class TableEncoding(Saved, kind="table_encoding"):
 
 
 class TableRows(Rows):
-    """The compact rows of a table. Numbers are read from it when asked for, and never copied whole."""
+    """The compact rows of a table. Numbers are converted a block at a time, when they are asked for."""
 
     def __init__(self, table: Table, encoding: TableEncoding) -> None:
         self.number_codes = encoding.numbers
@@ -232,21 +232,24 @@ class _NumericColumns(Rows):
         self.table = table
         self.positions = positions
         self.shape = (len(table), len(positions))
+        self.matrix = None
+        if not formats:
+            self.matrix = table.native if table.is_numeric_array else table.as_matrix(positions)
         self.arrays = []
-        if formats or not table.is_numeric_array:
+        if self.matrix is None:
             for position, column in zip(positions, table.columns(positions), strict=True):
                 self.arrays.append(to_numbers(column, formats.get(position, PLAIN), missing_words))
 
     def __getitem__(self, rows: RowIndex) -> Floats:
         if not self.positions:
             return np.empty(self.shape)[rows]
-        if self.arrays:
+        if self.matrix is None:
             block = np.array([array[rows] for array in self.arrays], dtype=np.float64).T
         else:
-            block = self.table.native[rows]
-            block = np.asarray(
-                block if self.shape == self.table.shape else block[:, self.positions], np.float64
-            )
+            block = self.matrix[rows]
+            if self.matrix.shape != self.shape:  # an array has the table's other columns too
+                block = block[:, self.positions]
+            block = np.asarray(block, np.float64)
         if np.isinf(block).any():
             name = self.table.name(self.positions[np.isinf(block).any(axis=0).argmax()])
             raise ValueError(f"Column {name!r} of X contains infinity. Replace it with NaN or a number.")

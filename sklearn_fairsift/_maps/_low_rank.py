@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from sklearn.utils import assert_all_finite, gen_batches
+from sklearn.utils import assert_all_finite
 
 from .._data import Codes, Floats, Rows, Singles
 from .._saving import Saved
@@ -51,7 +51,8 @@ class LowRankEdit(Saved, kind="low_rank"):
         result = np.empty(rows.shape, dtype=rows.dtype)
         block_rows = max(CACHED_VALUES // rows.shape[1], MIN_BLOCK_ROWS)
         with np.errstate(invalid="ignore"):
-            for part in gen_batches(len(rows), block_rows):
+            for start in range(0, len(rows), block_rows):  # gen_batches' checks outlast one row's edit
+                part = slice(start, start + block_rows)
                 block = rows[part]
                 scores = self._scores(block)
                 if scores.size == 0 or not np.isfinite(scores).all():  # NaN and infinity reach the scores

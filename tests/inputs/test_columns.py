@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from sklearn_fairsift import FairClassifier, IterativeSifting, SUPProjector, audit
-from sklearn_fairsift._data import Table, TableEncoding, read_continuous
+from sklearn_fairsift._data import Table, TableEncoding, columns_of, columns_repeating, read_continuous
 from sklearn_fairsift.exceptions import ColumnDriftWarning, IgnoredColumnWarning
 
 N = 1000
@@ -295,3 +295,23 @@ def test_an_eraser_reads_typed_numbers_too(kind):
     first, second = (SUPProjector(sensitive_columns=["other"]).fit(table) for table in (typed, clean))
     first = pickle.loads(pickle.dumps(first))
     assert np.allclose([first.transform(typed[i : i + 1])[0] for i in range(9)], second.transform(clean[:9]))
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
+def test_a_flag_that_is_missing_outside_a_small_group_repeats_the_groups(container):
+    is_member = np.arange(N) < 8
+    table = Table(container(np.column_stack([AMOUNT, np.where(is_member, 1, np.nan)])))
+    assert columns_repeating(table, columns_of(is_member, "sensitive_features")).tolist() == [1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_frame_of_floats_is_encoded_as_its_array_with_or_without_a_column_between(dtype):
+    numbers = np.random.default_rng(0).normal(size=(N, 3)).astype(dtype)
+    numbers[::7, 1] = np.nan
+    frame = pd.DataFrame(numbers, columns=["a", "b", "c"])
+    with_sex = frame.assign(sex=SEX)[["a", "sex", "b", "c"]]
+    encoding = TableEncoding.fit(Table(with_sex), [0, 2, 3], n_bins=8)
+    without_sex = Table(frame)
+    without_sex.number_as(list(with_sex), list(frame))
+    for table in (Table(with_sex), without_sex):
+        np.testing.assert_allclose(encoding.rows(table)[:], encode(numbers), atol=1e-12)
