@@ -43,5 +43,6 @@ class AutoencoderEdit(Saved, kind="autoencoder"):
     def __call__(self, block: Array) -> Array:
         latents = self.encode(block)
         start = block if self.keep_residual else self.decode(latents)
-        change = (self.neutral - latents[:, self.clamped]) @ self.decoder[self.clamped]
-        return reset_columns(start + change, self.erased, self.center)
+        shifts = self.neutral - latents[:, self.clamped]
+        edited = start + shifts @ self.decoder[self.clamped]  # in one expression, NumPy reuses the product
+        return reset_columns(edited, self.erased, self.center)
