@@ -100,7 +100,9 @@ def with_injected_groups(cls):
 
 WITH_GROUPS = [with_injected_groups(cls) for cls in ESTIMATORS]
 globals().update({cls.__name__: cls for cls in WITH_GROUPS})  # so that they can be pickled
-INJECTED = [cls(**params) for cls, params in zip(WITH_GROUPS, ESTIMATORS.values(), strict=True)]
+INJECTED = [
+    cls(random_state=0, **params) for cls, params in zip(WITH_GROUPS, ESTIMATORS.values(), strict=True)
+]
 
 
 @pytest.fixture
