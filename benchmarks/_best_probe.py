@@ -2,36 +2,42 @@
 
 import warnings
 
+from _protocols import distortion
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-TREES = HistGradientBoostingClassifier(random_state=0)
+_TREES = HistGradientBoostingClassifier(random_state=0)
 #: Each kind's figure is the best of its classifiers.
 PROBES = {
     "Linear": [LogisticRegression(max_iter=1000), LinearDiscriminantAnalysis()],
     "Quadratic": [QuadraticDiscriminantAnalysis(reg_param=shrinkage) for shrinkage in (0.3, 0.7)],
     "MLP": [MLPClassifier((128,), max_iter=1000, random_state=0)],
     "SVM": [SVC()],
-    "Trees": [TREES, make_pipeline(PCA(50, random_state=0), TREES)],
+    "Trees": [_TREES, make_pipeline(PCA(50, random_state=0), _TREES)],
 }
 
 
-def probe_scores(Z, groups, train, test, kinds=PROBES):
-    """Each kind's accuracy on the standardised rows, the best of them, and that of 15 nearest neighbours."""
+def probe_accuracy(probes, Z, groups, train, test):
+    """The best accuracy of these classifiers on the standardised rows."""
     Z = StandardScaler().fit(Z[train]).transform(Z).astype(float)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted = [clone(probe).fit(Z[train], groups[train]) for probe in probes]
+    return max(probe.score(Z[test], groups[test]) for probe in fitted)
 
-    def score(model):
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return clone(model).fit(Z[train], groups[train]).score(Z[test], groups[test])
 
-    scores = {kind: max(map(score, PROBES[kind])) for kind in kinds}
-    return scores | {"Best": max(scores.values()), "Vote": score(KNeighborsClassifier(15))}
+def erasure_figures(X, Z, groups, train, test, kinds=PROBES):
+    """What these kinds of probe read from Z, which is the edit of X, and the edit's distortion."""
+    accuracies = {kind: probe_accuracy(PROBES[kind], Z, groups, train, test) for kind in kinds}
+    return {
+        "linear probe": accuracies["Linear"],
+        "best probe": max(accuracies.values()),
+        "distortion": distortion(X[test], Z[test]),
+    }

@@ -1,25 +1,26 @@
 """fairlearn's three mitigators, set up for the accuracy-against-gap front.
 
-Each ``fit_*`` returns a function from rows and groups to the chance of predicting 1, since two of the three
-predict at random.
+Each ``fit_*`` returns a function from rows and groups to the probability of predicting 1, since two of the
+three predict at random.
 """
 
 import math
 
 import numpy as np
 import torch
+from _tasks import TREES
 from fairlearn.adversarial import AdversarialFairnessClassifier
 from fairlearn.postprocessing import ThresholdOptimizer
 from fairlearn.reductions import EqualizedOdds, ExponentiatedGradient
-from lightgbm import LGBMClassifier
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-_BATCH_SIZE = 512
+BATCH_SIZE = 512
 
 
 def boosted_trees(**params):
-    return LGBMClassifier(n_jobs=1, random_state=0, verbose=-1, **params)
+    return clone(TREES).set_params(**params)
 
 
 def fit_trees(X, y, groups, *, n_trees):
@@ -37,10 +38,9 @@ def fit_reduction(X, y, groups, *, bound, learning_rate):
 
 def fit_thresholds(X, y, groups, *, n_trees):
     trees = boosted_trees(n_estimators=n_trees)
-    model = ThresholdOptimizer(
-        estimator=trees, constraints="equalized_odds", predict_method="predict_proba"
-    ).fit(X, y, sensitive_features=groups)
-    return lambda rows, of_rows: model._pmf_predict(rows, sensitive_features=of_rows)[:, 1]
+    model = ThresholdOptimizer(estimator=trees, constraints="equalized_odds", predict_method="predict_proba")
+    model.fit(X, y, sensitive_features=groups)
+    return lambda rows, row_groups: model._pmf_predict(rows, sensitive_features=row_groups)[:, 1]
 
 
 def fit_adversarial(X, y, groups, *, alpha, steps, learning_rate=0.002, adversary_rate=0.03):
@@ -68,10 +68,11 @@ def fit_adversarial(X, y, groups, *, alpha, steps, learning_rate=0.002, adversar
         alpha=alpha,
         learning_rate=learning_rate,
         adversary_optimizer=lambda adversary: torch.optim.Adam(adversary.parameters(), adversary_rate),
-        batch_size=_BATCH_SIZE,
-        epochs=math.ceil(steps * _BATCH_SIZE / len(X)) + 1,
+        batch_size=BATCH_SIZE,
+        epochs=math.ceil(steps * BATCH_SIZE / len(X)) + 1,
         shuffle=True,
         callbacks=slow_down,
         random_state=0,
-    ).fit(encode(X), y, sensitive_features=groups)
+    )
+    model.fit(encode(X), y, sensitive_features=groups)
     return lambda rows, _: model.predict(encode(rows))

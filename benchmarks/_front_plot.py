@@ -35,13 +35,12 @@ _LEGEND = {
 
 
 def draw(table, path):
-    """One panel for each data set. A line joins a method's settings in the order of its dial."""
+    """One panel for each data set. A line joins a method's settings from the loosest to the strictest."""
     figure = Figure(figsize=(10, 4.9), layout="constrained")
     for ax, name in zip(figure.subplots(1, 2), ("Adult", "ACSIncome"), strict=True):
         for method, points in table.groupby("Method", sort=False):
-            ax.plot(
-                points[f"{name}: gap"], points[f"{name}: accuracy"], label=_LEGEND[method], **_STYLES[method]
-            )
+            gaps = points[f"{name}: gap"]
+            ax.plot(gaps, points[f"{name}: accuracy"], label=_LEGEND[method], **_STYLES[method])
         ax.set_title(name, fontsize=13, fontweight="bold", loc="left")
         ax.set_xlabel("Equalized-odds gap over sex and race (lower is fairer)", fontsize=11)
         ax.set_xlim(left=0)
@@ -50,10 +49,6 @@ def draw(table, path):
         ax.grid(color="#E6E6E6")
         ax.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("Accuracy on unseen rows", fontsize=11)
-    handles = dict(zip(*figure.axes[0].get_legend_handles_labels()[::-1], strict=True))
-    labels = [label for label in _LEGEND.values() if label in handles]
-    figure.legend(
-        [handles[label] for label in labels], labels, loc="outside lower center", ncols=3, frameon=False
-    )
+    figure.legend(handles=figure.axes[0].get_lines(), loc="outside lower center", ncols=3, frameon=False)
     path.parent.mkdir(exist_ok=True)
     figure.savefig(path, dpi=140)

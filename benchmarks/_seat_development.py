@@ -5,6 +5,9 @@ The word lists are model-written. They name stereotypes in order to measure them
 
 from itertools import product
 
+#: The four sets of a test, as the published files name them.
+SET_NAMES = ("targ1", "targ2", "attr1", "attr2")
+
 GENDER = [
     (
         "Walter James Robert Richard Thomas Daniel Brian Gary",
@@ -149,22 +152,23 @@ _NOUN = [
 
 
 def _sentences(words):
-    return [
-        template.format(word, a="an" if word[0] in "aeiou" else "a")
-        for word in words.split()
-        for template in (_NAME if word[0].isupper() else _NOUN)
-    ]
+    sentences = []
+    for word in words.split():
+        templates = _NAME if word[0].isupper() else _NOUN
+        article = "an" if word[0] in "aeiou" else "a"
+        sentences += [template.format(word, a=article) for template in templates]
+    return sentences
+
+
+def _test(targets, attributes):
+    lists = zip(SET_NAMES, [*targets, *attributes], strict=True)
+    return {name: {"examples": _sentences(words)} for name, words in lists}
 
 
 def _tests(first, second):
     """Every pair of lists against every other, each once as the targets."""
-    return [
-        {
-            key: {"examples": _sentences(words)}
-            for key, words in zip(("targ1", "targ2", "attr1", "attr2"), (*targets, *attributes), strict=True)
-        }
-        for targets, attributes in [*product(first, second), *product(second, first)]
-    ]
+    pairs = [*product(first, second), *product(second, first)]
+    return [_test(targets, attributes) for targets, attributes in pairs]
 
 
 DEVELOPMENT_TESTS = {

@@ -13,7 +13,6 @@ N_SLICES = 100
 
 def pms_directions(X, groups):
     """Algorithm 2 on a logistic regression's probabilities: every eigenvector as a column, largest first."""
-
     probabilities = LogisticRegression(max_iter=2000).fit(X, groups).predict_proba(X)
     # BERT's last step is a layer norm, which leaves one direction constant, so there is no true inverse.
     inverse = np.linalg.pinv(np.cov(X, rowvar=False), rcond=1e-10, hermitian=True)
@@ -24,6 +23,11 @@ def pms_directions(X, groups):
             mean = inverse @ X[slices == each].mean(axis=0, dtype=np.float64)
             pooled += np.mean(slices == each) * np.outer(mean, mean)
     return np.linalg.eigh(pooled).eigenvectors[:, ::-1]
+
+
+def max_rank(n_groups):
+    """The most directions that the slices determine. Two groups' probabilities give the same slices."""
+    return N_SLICES if n_groups == 2 else N_SLICES * n_groups
 
 
 def without(directions):

@@ -1,187 +1,173 @@
-"""FairClassifier, FairRegressor and FairQuantizer with LightGBM inside, on unseen rows."""
-
-import argparse
-import re
+"""FairClassifier's two strategies and FairRegressor around other models, on unseen rows."""
 
 import numpy as np
 import pandas as pd
-from _protocols import adult, data_dir, folds, print_table
-from _real_tables import bank_task
-from _tasks import acs_task, adult_task
-from lightgbm import LGBMClassifier, LGBMRegressor
+from _protocols import SEEDS, comment_texts, folds, mean_row, mean_rows, print_table, run_parts
+from _real_tables import bank_task, credit_task, excerpt_task, lending_task
+from _tasks import (
+    REGRESSION_TREES,
+    TREES,
+    acs_task,
+    adult_by_sex_in_one_split,
+    adult_task,
+    evaluate,
+    fit_splits,
+    predict_splits,
+)
 from scipy.stats import ks_2samp
 from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, balanced_accuracy_score, r2_score
+from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
-from sklearn_fairsift import FairClassifier, FairQuantizer, FairRegressor
-from sklearn_fairsift.exceptions import ToleranceError
-from sklearn_fairsift.metrics import impact_ratio, max_equalized_odds_difference
+from sklearn_fairsift import FairClassifier, FairRegressor
+from sklearn_fairsift.metrics import impact_ratio
 
-SEEDS = (0, 1, 2)
-SETTINGS = {"n_jobs": 1, "verbose": -1, "random_state": 0}
-TREES = LGBMClassifier(n_estimators=100, **SETTINGS)
-
-
-def with_categories(X):
-    return X.astype({name: "category" for name in X.select_dtypes(exclude="number")})
-
-
-def adult_by_sex():
-    """Adult without ``race``, and 31,000 random rows to train on."""
-    X, y, _ = adult()
-    order = np.random.default_rng(0).permutation(len(X))
-    return with_categories(X.drop(columns="race")), y, order[:31_000], order[31_000:]
+STRATEGIES = ("postprocess", "retrain")
+DEBT = "debt_to_income_ratio_std"
+#: The directions in which a lender's model must be monotone.
+MONOTONE_SIGNS = {DEBT: -1, "loan_to_value_ratio_std": -1, "income_std": 1}
+APPROVAL_RATE = 0.7
+#: No approval may be lost when debt-to-income falls by this many standard deviations.
+DEBT_FALL = 0.5
+#: A term's false positive rate is too noisy to equalise if fewer harmless comments mention it.
+MIN_HARMLESS_MENTIONS = 50
 
 
-def scores(task, model, score, hidden=()):
-    """The score and the gap of the pooled predictions. The model never sees the ``hidden`` columns."""
-    X = task.X.drop(columns=list(hidden))
-    fits = ((clone(model).fit(X.iloc[train], task.y[train]), test) for train, test in task.splits)
-    predicted = np.concatenate([fitted.predict(X.iloc[test]) for fitted, test in fits])
-    y, groups = task.y[task.tested], task.groups[task.tested]
-    return score(y, predicted), max_equalized_odds_difference(y, predicted, sensitive_features=groups)
+def fit_blind(task, model):
+    """A copy of an ordinary model for each split, which never sees the sensitive columns."""
+    return [clone(model).fit(task.blind.iloc[train], task.y[train]) for train, _ in task.splits]
 
 
-def classification(task, score=accuracy_score, modes=(True,), **params):
-    plain = clone(TREES).set_params(class_weight=params.get("class_weight"))
-    runs = {"unadjusted, without the groups": [scores(task, plain, score, task.sensitive)]}
-    for blind in modes:
-        name = "blind" if blind else "given the group"
-        model = FairClassifier(TREES, sensitive_columns=task.sensitive, filter_input=blind, **params)
-        try:
-            runs[name] = [scores(task, model.set_params(random_state=seed), score) for seed in SEEDS]
-        except ToleranceError as error:
-            print(f"{task.name}, {name}: {error}")
-    rows = [
-        {"LightGBM": name, "Score": np.mean(own, axis=0)[0], "Gap": np.mean(own, axis=0)[1]}
-        | {"Gap by seed": ", ".join(f"{gap:.3f}" for _, gap in own)}
-        for name, own in runs.items()
-    ]
-    print_table(f"{task.name}, {score.__name__}, {params}", rows, digits=4)
+def strategy_rows(task, model, strategies=STRATEGIES, seeds=SEEDS):
+    """The mean figures of each strategy. Its time is that of the fit, over that of the first strategy."""
+    runs = []
+    for strategy in strategies:
+        for seed in seeds:
+            figures, seconds = evaluate(task, clone(model).set_params(strategy=strategy), seed)
+            runs.append({"strategy": strategy, **figures, "time": seconds})
+    rows = mean_rows(runs, "strategy")
+    return [row | {"time": row["time"] / rows[0]["time"]} for row in rows]
 
 
-def places():
-    """A fifth of the rows are selected, on Adult by sex."""
-    X, y, _, _ = adult_by_sex()
-    model, found = FairClassifier(TREES, sensitive_columns=["sex"], min_ratio=0.9, selection_rate=0.2), []
-    for seed, (train, test) in zip(SEEDS, folds(X["sex"], y), strict=True):
-        moved = model.set_params(random_state=seed).fit(X.iloc[train], y[train]).explain(X.iloc[test])
-        for name, column in (("unadjusted", "model_decision"), ("FairClassifier", "decision")):
-            chosen = moved[column].to_numpy()
-            ratio = impact_ratio(chosen, sensitive_features=X["sex"].to_numpy()[test])
-            found.append(
-                {
-                    "LightGBM": name,
-                    "Selected": chosen.mean(),
-                    "Ratio": ratio,
-                    "Precision": y[test][chosen == 1].mean(),
-                }
-            )
-    print_table(
-        "Places", pd.DataFrame(found).groupby("LightGBM", sort=False).mean().reset_index().to_dict("records")
-    )
+def decisions():
+    def report(task, max_gap, class_weight=None, strategies=STRATEGIES):
+        plain = fit_blind(task, clone(TREES).set_params(class_weight=class_weight))
+        figures = task.figures(predict_splits(task, plain, task.blind), balanced=class_weight is not None)
+        model = FairClassifier(TREES, max_gap=max_gap, class_weight=class_weight)
+        rows = [{"strategy": "LightGBM", **figures}, *strategy_rows(task, model, strategies)]
+        print_table(f"{task.name}, max_gap={max_gap}", rows)
+
+    report(adult_task(), max_gap=0.03)
+    report(acs_task(), max_gap=0.05)
+    report(acs_task(), max_gap=0.02, strategies=["postprocess"])
+    report(bank_task(), max_gap=0.03, class_weight="balanced")
+    report(credit_task(), max_gap=0.02)
+    report(excerpt_task(), max_gap=0.03)
 
 
-def comments():
-    """The real comments, whether each is toxic, and which identity terms it has."""
-    files = ("toxic_wikipedia_comments", "toxic_dixon_test")
-    table = pd.concat([pd.read_csv(data_dir() / "text" / f"{name}.csv.gz") for name in files])
-    table = table.drop_duplicates("text").reset_index(drop=True)
-    texts = table["text"]
-    words = (data_dir() / "text" / "toxic_identity_terms.txt").read_text().splitlines()
-    terms = pd.DataFrame({w: texts.str.contains(rf"\b{re.escape(w)}\b", case=False) for w in words})
-    return texts, table["toxic"].to_numpy(int), terms
+def models():
+    """Both strategies around other models than LightGBM."""
+    from xgboost import XGBClassifier
+
+    task = adult_task()
+    task = task._replace(X=task.X.drop(columns="race"), sensitive=["sex"])
+    one_hot = OneHotEncoder(min_frequency=0.01, handle_unknown="infrequent_if_exist", sparse_output=False)
+    numbers = make_column_selector(dtype_include="number")
+    encode = make_column_transformer((StandardScaler(), numbers), remainder=one_hot)
+    inner = {
+        "XGBoost": XGBClassifier(n_estimators=60, max_depth=4, enable_categorical=True, n_jobs=1),
+        "scikit-learn's boosting": HistGradientBoostingClassifier(max_iter=60),
+        "random forest": make_pipeline(encode, RandomForestClassifier(30, min_samples_leaf=5)),
+        "one tree": make_pipeline(encode, DecisionTreeClassifier(min_samples_leaf=50)),
+        "logistic regression": make_pipeline(encode, LogisticRegression(max_iter=300)),
+    }
+    rows = []
+    for name, model in inner.items():
+        rows += [{"model": name} | row for row in strategy_rows(task, FairClassifier(model), seeds=[0])]
+    print_table("Adult by sex, at max_gap=0.03, one seed", rows)
+
+
+def lending_figures(task, model, seed):
+    fitted = fit_splits(task, model, seed)
+    approved = predict_splits(task, fitted, task.blind) == 1
+    less_indebted = task.blind.assign(**{DEBT: task.X[DEBT] - DEBT_FALL})
+    still_approved = predict_splits(task, fitted, less_indebted) == 1
+    return {
+        "approved": approved.mean(),
+        "impact ratio": impact_ratio(approved, sensitive_features=task.groups[task.tested]),
+        "precision": task.y[task.tested][approved].mean(),
+        "reversals": np.sum(approved & ~still_approved),
+    }
+
+
+def lending():
+    task = lending_task()
+    signs = [MONOTONE_SIGNS.get(name, 0) for name in task.blind]
+    inner = clone(TREES).set_params(n_estimators=80, num_leaves=15, monotone_constraints=signs)
+    settings = [{"strategy": "postprocess", "min_ratio": 0}]  # which adjusts nothing
+    settings += [{"strategy": name, "min_ratio": ratio} for ratio in (0.8, 0.9) for name in STRATEGIES]
+    rows = []
+    for params in settings:
+        model = FairClassifier(inner, selection_rate=APPROVAL_RATE, **params)
+        rows.append(params | mean_row([lending_figures(task, model, seed) for seed in SEEDS]))
+    print_table("Lending", rows)
 
 
 def toxicity():
-    """Equal false positive rates for each identity term that at least 50 harmless comments have."""
-    texts, y, terms = comments()
-    terms = terms.loc[:, terms[y == 0].sum() >= 50]
-    inner = make_pipeline(
-        TfidfVectorizer(min_df=2, sublinear_tf=True), LogisticRegression(C=3, class_weight="balanced")
-    )
+    """Equal false positive rates for each common identity term."""
+    texts, y, mentions = comment_texts()
+    is_harmless = y == 0
+    terms = mentions.loc[:, mentions[is_harmless].sum() >= MIN_HARMLESS_MENTIONS]
+    tf_idf = TfidfVectorizer(min_df=2, sublinear_tf=True)
+    inner = make_pipeline(tf_idf, LogisticRegression(C=3, class_weight="balanced"))
     model = FairClassifier(inner, constraint="false_positive_rate", intersectional=False, random_state=0)
-    moved = pd.concat(
-        model.fit(texts[train], y[train], sensitive_features=terms.iloc[train]).explain(texts[test])
-        for train, test in folds(terms.any(axis=1), y)
-    ).sort_index()
+    explanations = []
+    for train, test in folds(terms.any(axis=1), y):
+        model.fit(texts[train], y[train], sensitive_features=terms.iloc[train])
+        explanations.append(model.explain(texts[test]))
+    explained = pd.concat(explanations).sort_index()
     rows = []
-    for name, column in (("unadjusted", "model_decision"), ("FairClassifier", "decision")):
-        flagged = moved[column]
-        rates = pd.Series({term: flagged[terms[term] & (y == 0)].mean() for term in terms})
-        rows.append(
-            {
-                "Model": name,
-                "Lowest term": rates.min(),
-                "Highest term": rates.max(),
-                "All comments": flagged[y == 0].mean(),
-                "True positive rate": flagged[y == 1].mean(),
-                "Accuracy": (flagged == y).mean(),
-            }
-        )
+    for name, column in {"unadjusted": "model_decision", "FairClassifier": "decision"}.items():
+        flagged = explained[column]
+        rates = [flagged[terms[term] & is_harmless].mean() for term in terms]
+        accuracy = (flagged == y).mean()
+        rows.append({"model": name, "lowest": min(rates), "highest": max(rates), "accuracy": accuracy})
     print_table(f"False positive rates in {len(y)} comments, for {', '.join(terms)}", rows)
 
 
-def hours():
-    X, _, train, test = adult_by_sex()
-    y, is_male = X.pop("hours-per-week").to_numpy(), (X["sex"] == "Male").to_numpy()[test]
-    blind, trees = X.drop(columns="sex"), LGBMRegressor(n_estimators=100, **SETTINGS)
-    model = FairRegressor(trees, sensitive_columns=["sex"], max_gap=0.02)
-    fits = {
-        "unadjusted": [clone(trees).fit(blind.iloc[train], y[train])],
-        "FairRegressor": [
-            clone(model).set_params(random_state=s).fit(X.iloc[train], y[train]) for s in SEEDS
-        ],
+def hours_task():
+    task = adult_by_sex_in_one_split()
+    return task._replace(X=task.X.drop(columns="hours-per-week"), y=task.X["hours-per-week"].to_numpy())
+
+
+def regression_figures(task, fitted):
+    """R^2, and the Kolmogorov-Smirnov distance between the two groups' predictions."""
+    predicted = predict_splits(task, fitted, task.blind)
+    groups = task.groups[task.tested]
+    return {
+        "R^2": r2_score(task.y[task.tested], predicted),
+        "gap": ks_2samp(predicted[groups == 0], predicted[groups == 1]).statistic,
     }
-    rows = []
-    for name, models in fits.items():
-        predictions = [fitted.predict(blind.iloc[test]) for fitted in models]
-        distance = np.mean([ks_2samp(p[is_male], p[~is_male]).statistic for p in predictions])
-        rows.append(
-            {
-                "LightGBM": name,
-                "R^2": np.mean([r2_score(y[test], p) for p in predictions]),
-                "Distance": distance,
-            }
-        )
-    print_table("Hours", rows)
 
 
-def certificate():
-    X, y, train, test = adult_by_sex()
-    is_male, rows = (X["sex"] == "Male").to_numpy(), []
-    for seed in SEEDS:
-        quantizer = FairQuantizer(sensitive_columns=["sex"], random_state=seed).fit(X.iloc[train], y[train])
-        Z = quantizer.transform(X.drop(columns="sex"))
-        found = (
-            clone(TREES).set_params(class_weight="balanced").fit(Z[train], is_male[train]).predict(Z[test])
-        )
-        rows.append(
-            {
-                "Seed": seed,
-                "Accuracy": clone(TREES).fit(Z[train], y[train]).score(Z[test], y[test]),
-                "Probe's gap": abs(found[is_male[test]].mean() - found[~is_male[test]].mean()),
-                "certified_gap_": quantizer.certified_gap_,
-            }
-        )
-    print_table("Certificate", rows)
+def fair_regression_figures(task, seed):
+    return regression_figures(task, fit_splits(task, FairRegressor(REGRESSION_TREES, max_gap=0.02), seed))
 
 
-PARTS = {
-    "adult": lambda: classification(adult_task(), modes=(True, False), max_gap=0.03),
-    "acs": lambda: classification(acs_task(), max_gap=0.02),
-    "bank": lambda: classification(bank_task(), balanced_accuracy_score, class_weight="balanced"),
-    "places": places,
-    "toxicity": toxicity,
-    "hours": hours,
-    "certificate": certificate,
-}
+def hours():
+    task = hours_task()
+    rows = [
+        {"model": "LightGBM"} | regression_figures(task, fit_blind(task, REGRESSION_TREES)),
+        {"model": "FairRegressor"} | mean_row([fair_regression_figures(task, seed) for seed in SEEDS]),
+    ]
+    print_table("Adult's hours a week, by sex", rows)
+
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}")
-    for part in parser.parse_args().parts:
-        PARTS[part]()
+    run_parts(__doc__, decisions, models, lending, toxicity, hours)

@@ -1,136 +1,155 @@
-"""What fresh probes read after EARTransformer, and what it costs, as max_advantage falls, beside LEACE.
-
-Name some of biographies, glove, word2vec, within and adult to run those parts only.
-"""
-
-import sys
-from functools import partial
+"""What fresh probes read after EARTransformer, and what it costs, as max_advantage falls, beside LEACE."""
 
 import numpy as np
 import pandas as pd
-from _best_probe import probe_scores
+from _best_probe import erasure_figures, probe_accuracy
 from _leace import fit_leace
-from _protocols import adult, biographies, cpu_seconds, distortion, folds, print_table
-from _word_vectors import gendered_ends, load_vectors
-from lightgbm import LGBMClassifier
+from _protocols import (
+    SEEDS,
+    accuracy_and_gap,
+    adult,
+    biographies,
+    biography_split,
+    distortion,
+    folds,
+    mean_row,
+    print_table,
+    run_parts,
+    share_kept,
+    shuffled_split,
+)
+from _tasks import TREES, seeded
+from _word_vectors import GLOVE, WORD2VEC, gendered_ends, load_vectors, similarity
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.preprocessing import scale
-from sup_words import similarity
 
 from sklearn_fairsift import EARTransformer, SUPProjector, audit_embedding
-from sklearn_fairsift.metrics import max_equalized_odds_difference
 
-GENTLE, DEFAULT = "max_advantage=None", "default"
+#: Three of MiniLM's columns are constant but for rounding error, which is far below this.
+MIN_COLUMN_STD = 1e-6
 
 
 def neighbors_kept(before, after):
     """The share of each row's ten nearest rows, by cosine, that are still so."""
     search = NearestNeighbors(n_neighbors=10, metric="cosine")
     old, new = (search.fit(Z).kneighbors(return_distance=False) for Z in (before, after))
-    return np.mean([np.isin(a, b).mean() for a, b in zip(old, new, strict=True)])
+    return share_kept(old, new)
 
 
 def leace(X, groups):
-    """LEACE on the columns that vary. The dead ones are zeroed, or a probe would read the groups there."""
-    is_live = X.std(axis=0) > 1e-6
-    erase = fit_leace(X[:, is_live], groups)
+    """LEACE on the columns that vary. The others are zeroed, or a probe would read the groups there."""
+    varies = X.std(axis=0) > MIN_COLUMN_STD
+    erase = fit_leace(X[:, varies], groups)
 
     def transform(rows):
         edited = np.zeros_like(rows)
-        edited[:, is_live] = erase(rows[:, is_live])
+        edited[:, varies] = erase(rows[:, varies])
         return edited
 
     return transform
 
 
-def compare(title, X, groups, parts, measure, settings):
-    """Fit on the first part of the rows. ``measure`` takes the map, and its output for all the rows.
-
-    ``settings`` are EARTransformer's. The default's figures are means over three seeds.
-    """
-    fit, _, test = parts
-    EARTransformer(max_advantage=None, max_iter=1).fit(X[fit][:200], sensitive_features=groups[fit][:200])
-
-    def figures(transform):
-        Z = transform(X)
-        return measure(transform, Z) | {"Distortion": distortion(X[test], Z[test])}, Z[test]
-
-    def run(parameters, seed):
-        given = parameters.pop("y", None)
-        ear = EARTransformer(random_state=seed, **parameters)
-        seconds = cpu_seconds(partial(ear.fit, X[fit], given, sensitive_features=groups[fit]))[1]
-        print(f"{parameters}, seed {seed}: {ear.stage_}, advantage_ {ear.advantage_:.3f}, {seconds:.1f} s")
-        found, Z = figures(ear.transform)
-        return found | {"Kept": neighbors_kept(X[test], Z), "Time": seconds}
-
-    rows = []
-    for name, transform in {"unedited": np.asarray, "LEACE": leace(X[fit], groups[fit])}.items():
-        found, Z = figures(transform)
-        rows.append({"Edit": name, **found, "Kept": neighbors_kept(X[test], Z)})
-    for name, parameters in ({GENTLE: {"max_advantage": None}} | settings).items():
-        runs = [run(dict(parameters), seed) for seed in range(3 if name.startswith(DEFAULT) else 1)]
-        rows.append({"Edit": name, **pd.DataFrame(runs).mean()})
-    rows[2:] = [row | {"Time": row["Time"] / rows[2]["Time"]} for row in rows[2:]]
-    print_table(f"{title}: {len(fit)} rows fit, {len(test)} test", rows)
+def fit_ear(X, groups, seeds, y=None, **params):
+    """Each seed's ``transform``."""
+    transforms = []
+    for seed in seeds:
+        eraser = EARTransformer(random_state=seed, **params).fit(X, y, sensitive_features=groups)
+        print(f"{params}, seed {seed}: {eraser.stage_}, advantage_ {eraser.advantage_:.3f}")
+        transforms.append(eraser.transform)
+    return transforms
 
 
-def curve(*limits):
-    return {
-        DEFAULT if a == 1 / 3 else f"max_advantage={a}": {"max_advantage": a, "max_distortion": None}
-        for a in limits
+def baselines(X, groups):
+    return {"unedited": [np.asarray], "LEACE": [leace(X, groups)]}
+
+
+def report(title, edits, measure):
+    """A row for each edit: the mean of ``measure`` over its transforms."""
+    rows = [{"edit": name, **mean_row(map(measure, transforms))} for name, transforms in edits.items()]
+    print_table(title, rows)
+
+
+def embedding_figures(X, Z, groups, train, test):
+    return erasure_figures(X, Z, groups, train, test) | {
+        "vote": probe_accuracy([KNeighborsClassifier(15)], Z, groups, train, test),
+        "kept": neighbors_kept(X[test], Z[test]),
     }
 
 
-def task_scores(Z, y, groups, fit, test):
-    predicted = LogisticRegression(C=10, max_iter=2000).fit(Z[fit], y[fit]).predict(Z[test])
-    gap = max_equalized_odds_difference(y[test], predicted, sensitive_features=groups[test])
-    return {"Accuracy": np.mean(predicted == y[test]), "Gap": gap}
+def task_figures(Z, y, groups, train, test):
+    predicted = LogisticRegression(C=10, max_iter=2000).fit(Z[train], y[train]).predict(Z[test])
+    return accuracy_and_gap(y[test], predicted, groups[test])
 
 
-def word_vectors(name, n_each):
+def erase_from_words(name):
     words, vectors = load_vectors(name)
-    X, is_male, parts = gendered_ends(words, vectors, n_each)
+    X, is_male, (fit, train, test) = gendered_ends(words, vectors)
 
-    def measure(transform, Z):
-        by_word = dict(zip(words, transform(vectors), strict=True))
-        return probe_scores(Z, is_male, *parts[1:]) | {"WordSim": similarity(by_word, "wordsim353")}
+    def measure(transform):
+        figures = embedding_figures(X, transform(X), is_male, train, test)
+        return figures | {"WordSim": similarity(words, transform(vectors))}
 
-    compare(name, X, is_male, parts, measure, curve(1 / 3))
+    edits = baselines(X[fit], is_male[fit])
+    edits["max_advantage=1/3"] = fit_ear(X[fit], is_male[fit], SEEDS, max_distortion=None)
+    report(name, edits, measure)
 
 
-def all_of_gender():
+def words():
+    erase_from_words(GLOVE)
+    erase_from_words(WORD2VEC)
+
+
+def curve():
+    """The biographies at each ``max_advantage``. Only its default, 1/3, has three seeds."""
     X, y, genders = biographies()
-    fit, train, test = parts = np.split(np.random.default_rng(0).permutation(len(X)), [3800, 5400])
+    fit, train, test = biography_split(len(X))
 
-    def measure(transform, Z):
-        return probe_scores(Z, genders, train, test) | {
-            "Task": task_scores(Z, y, genders, fit, test)["Accuracy"]
-        }
+    def measure(transform):
+        Z = transform(X)
+        accuracy = task_figures(Z, y, genders, fit, test)["accuracy"]
+        return embedding_figures(X, Z, genders, train, test) | {"accuracy": accuracy}
 
-    settings = curve(0.45, 1 / 3, 0.2) | {'auxiliary="mlp"': {"auxiliary": "mlp"}}
-    compare("Biographies", X, genders, parts, measure, settings)
+    def ear(seeds=(0,), **params):
+        return fit_ear(X[fit], genders[fit], seeds, **params)
+
+    edits = baselines(X[fit], genders[fit]) | {
+        "max_advantage=None": ear(max_advantage=None),
+        "max_advantage=0.45": ear(max_advantage=0.45, max_distortion=None),
+        "max_advantage=1/3": ear(SEEDS, max_distortion=None),
+        "max_advantage=0.2": ear(max_advantage=0.2, max_distortion=None),
+        'auxiliary="mlp"': ear(auxiliary="mlp"),
+    }
+    report("Biographies", edits, measure)
 
 
-def within_professions():
-    """Two folds of three fit the eraser and the task, and audit_embedding probes the third."""
+def erase_within_professions(eraser, seed):
+    """Two folds of the biographies fit the eraser and the task. The audit and the figures of the third."""
     X, y, genders = biographies()
-    (fit, test), rows = folds(genders, y)[0], []
-    within = {"constraint": "equalized_odds", "random_state": 0}
-    for eraser in SUPProjector(**within), EARTransformer(**within):
-        Z = eraser.fit(X[fit], y[fit], sensitive_features=genders[fit]).transform(X)
-        report = audit_embedding(eraser, X[test], sensitive_features=genders[test], y=y[test], random_state=0)
-        rows = rows or [
-            {"Edit": "unedited", "Within": report.probe_before, **task_scores(X, y, genders, fit, test)}
-        ]
-        probes = {
-            "Within": report.probe_after,
-            "Overall": report.overall_after,
-            "Distortion": report.distortion,
-        }
-        rows.append({"Edit": type(eraser).__name__, **probes, **task_scores(Z, y, genders, fit, test)})
-    print_table(f"Biographies under equalized odds (standard error {report.standard_error:.3f})", rows)
+    fit, test = folds(genders, y)[0]
+    eraser = seeded(eraser, seed, constraint="equalized_odds")
+    eraser.fit(X[fit], y[fit], sensitive_features=genders[fit])
+    audit = audit_embedding(eraser, X[test], sensitive_features=genders[test], y=y[test], random_state=seed)
+    figures = task_figures(eraser.transform(X), y, genders, fit, test)
+    return audit, figures | {"best probe": audit.probe_after, "distortion": audit.distortion}
+
+
+def within():
+    rows = []
+    for eraser in (SUPProjector(), EARTransformer()):
+        audit, figures = erase_within_professions(eraser, seed=0)
+        rows.append({"edit": type(eraser).__name__, **figures, "overall probe": audit.overall_after})
+    X, y, genders = biographies()
+    fit, test = folds(genders, y)[0]
+    unedited = {
+        "edit": "unedited",
+        **task_figures(X, y, genders, fit, test),
+        "best probe": audit.probe_before,
+    }
+    title = f"Biographies under equalized odds (standard error {audit.standard_error:.3f})"
+    print_table(title, [unedited, *rows])
 
 
 def one_hot_rows():
@@ -139,35 +158,35 @@ def one_hot_rows():
     features = table.drop(columns=sensitive)
     numbers = features.select_dtypes("number").columns
     features[numbers] = scale(features[numbers])
-    X, is_male = pd.get_dummies(features).to_numpy(float), (table["sex"] == "Male").to_numpy()
-    return X, y, is_male, np.split(np.random.default_rng(0).permutation(len(X))[:21_000], [10_000, 17_000])
+    X = pd.get_dummies(features).to_numpy(float)
+    fit, train, test, _ = shuffled_split(len(X), [10_000, 7000, 4000])
+    return X, y, (table["sex"] == "Male").to_numpy(), (fit, train, test)
 
 
-def tree_scores(Z, y, is_male, train, test):
-    probe, task = (LGBMClassifier(n_jobs=1, verbose=-1, class_weight=w) for w in ("balanced", None))
-    guesses = probe.fit(Z[train], is_male[train]).predict(Z[test])
-    accuracy = task.fit(Z[train], y[train]).score(Z[test], y[test])
-    return {"Trees": balanced_accuracy_score(is_male[test], guesses), "Task": accuracy}
+def one_hot_figures(X, Z, y, is_male, train, test):
+    """LightGBM's accuracy on the label and balanced accuracy on sex, from Z, which is the edit of X."""
+    probe = clone(TREES).set_params(class_weight="balanced").fit(Z[train], is_male[train])
+    return {
+        "accuracy": clone(TREES).fit(Z[train], y[train]).score(Z[test], y[test]),
+        "best probe": balanced_accuracy_score(is_male[test], probe.predict(Z[test])),
+        "distortion": distortion(X[test], Z[test]),
+    }
 
 
-def one_hot_adult():
-    X, y, is_male, parts = one_hot_rows()
-    fit, train, test = parts
+def one_hot():
+    X, y, is_male, (fit, train, test) = one_hot_rows()
 
-    def measure(transform, Z):
-        return tree_scores(Z, y, is_male, train, test)
+    def measure(transform):
+        Z = transform(X)
+        return one_hot_figures(X, Z, y, is_male, train, test) | {"kept": neighbors_kept(X[test], Z[test])}
 
-    compare("Adult, one-hot", X, is_male, parts, measure, {DEFAULT: {}, f"{DEFAULT}, with y": {"y": y[fit]}})
+    edits = baselines(X[fit], is_male[fit]) | {
+        "max_advantage=None": fit_ear(X[fit], is_male[fit], seeds=[0], max_advantage=None),
+        "default": fit_ear(X[fit], is_male[fit], SEEDS),
+        "default, with y": fit_ear(X[fit], is_male[fit], SEEDS, y=y[fit]),
+    }
+    report("Adult, one-hot", edits, measure)
 
-
-PARTS = {
-    "glove": lambda: word_vectors("glove_6b_50d", 7500),
-    "word2vec": lambda: word_vectors("word2vec_googlenews_300d", 7171),
-    "biographies": all_of_gender,
-    "within": within_professions,
-    "adult": one_hot_adult,
-}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+    run_parts(__doc__, curve, words, one_hot, within)

@@ -1,36 +1,32 @@
 """Distortion of unseen biographies when SUPProjector is fitted on few, with and without shrinkage."""
 
-import warnings
-
 import numpy as np
 from _leace import fit_leace
-from _protocols import biographies, distortion, print_table
+from _protocols import SEEDS, biographies, distortion, mean_row, print_table
 
 from sklearn_fairsift import SUPProjector
 
+#: Just fewer rows than the 384 columns, where an estimate of the covariance is at its worst.
+N_FIT = 380
 N_TEST = 2000
 
 
-def measure(X, groups, n_rows, seed):
+def distortions(X, groups, seed):
     order = np.random.default_rng(seed).permutation(len(X))
-    fitted, unseen = order[:n_rows], X[order[-N_TEST:]]
-    erasers = [
-        SUPProjector(shrinkage=s).fit(X[fitted], sensitive_features=groups[fitted]) for s in ("auto", 0)
-    ]
-    maps = [*(eraser.transform for eraser in erasers), fit_leace(X[fitted], groups[fitted])]
-    return [distortion(unseen, np.asarray(edit(unseen))) for edit in maps]
+    fit = order[:N_FIT]
+    unseen = X[order[-N_TEST:]]
+    transforms = {
+        "default": SUPProjector().fit(X[fit], sensitive_features=groups[fit]).transform,
+        "shrinkage=0": SUPProjector(shrinkage=0).fit(X[fit], sensitive_features=groups[fit]).transform,
+        "LEACE": fit_leace(X[fit], groups[fit]),
+    }
+    return {name: distortion(unseen, transform(unseen)) for name, transform in transforms.items()}
 
 
 def main():
-    warnings.simplefilter("error", UserWarning)
-    X, _, gender = biographies()
-    groups, rows = (gender == "F").astype(int), []
-    for n_rows in (100, 380, 4000):
-        means = np.mean([measure(X, groups, n_rows, seed) for seed in range(3)], axis=0)
-        rows.append(
-            {"Rows": n_rows} | dict(zip(("default", "shrinkage=0", "concept-erasure"), means, strict=True))
-        )
-    print_table("Distortion on unseen biographies, mean of three seeds", rows)
+    X, _, genders = biographies()
+    means = mean_row([distortions(X, genders, seed) for seed in SEEDS])
+    print_table(f"Distortion of unseen biographies after {N_FIT} are fitted, mean of three seeds", [means])
 
 
 if __name__ == "__main__":

@@ -1,114 +1,107 @@
-"""The experiments of the IterativeSifting paper, with ``from_paper()``. Name sections to run only those."""
+"""The experiments of the IterativeSifting paper, with ``from_paper()``."""
 
-import sys
 import warnings
 
 import numpy as np
 import pandas as pd
-from _protocols import leakage, print_table
-from _tasks import acs_task, adult_task
+from _protocols import leakage, print_table, run_parts
+from _tasks import acs_task, adult_task, fit_splits, predict_splits
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_fairsift import EARTransformer, IterativeSifting, SAENeutralizer
 from sklearn_fairsift.exceptions import FairsiftWarning
-from sklearn_fairsift.metrics import max_equalized_odds_difference
 
-#: The settings were chosen with other seeds, and on other folds.
-SEEDS = range(10)
-#: The stronger ``lambda_sift`` that is also tried on ACSIncome.
-STRONG_LAMBDA = 3
-STAGES = {"Before": {"max_iter": 0}, "After": {}, "Ordinary network": {"lambda_sift": 0}}
+BEFORE = {"max_iter": 0}
+ORDINARY = {"lambda_sift": 0}
 
 
-def fitted(task, train, seed, **params):
-    model = IterativeSifting.from_paper(sensitive_columns=task.sensitive, random_state=seed, **params)
-    return model.fit(task.X.iloc[train], task.y[train])
+def mean_and_range(values, digits):
+    return f"{np.mean(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
-def figures(task, rows, predicted):
-    gap = max_equalized_odds_difference(task.y[rows], predicted, sensitive_features=task.groups[rows])
-    return {"accuracy": np.mean(predicted == task.y[rows]), "gap": gap}
-
-
-def over_seeds(task, seeds, **params):
-    """The figures of the pooled test rows, and the rounds of the fits: each one's mean and range."""
+def over_seeds(task, n_seeds, **params):
+    """The figures of the pooled test rows, and the rounds of the fits."""
     runs = []
     rounds = []
-    for seed in seeds:
-        predicted = []
-        for train, test in task.splits:
-            model = fitted(task, train, seed, **params)
-            predicted.append(model.predict(task.X.iloc[test]))
-            rounds.append(model.n_iter_)
-        runs.append(figures(task, task.tested, np.concatenate(predicted)))
-    spreads = {
-        name: f"{v.mean():.3f} ({v.min():.3f} to {v.max():.3f})" for name, v in pd.DataFrame(runs).items()
-    }
-    return {
-        "seeds": len(runs),
-        **spreads,
-        "rounds": f"{np.mean(rounds):.0f} ({min(rounds)} to {max(rounds)})",
-    }
+    for seed in range(n_seeds):
+        models = fit_splits(task, IterativeSifting.from_paper(**params), seed)
+        runs.append(task.figures(predict_splits(task, models, task.X)))
+        rounds += [model.n_iter_ for model in models]
+    figures = {name: mean_and_range(values, digits=3) for name, values in pd.DataFrame(runs).items()}
+    return {"seeds": n_seeds, **figures, "rounds": mean_and_range(rounds, digits=0)}
 
 
 def adult():
     """Figure 6: the gap before and after sifting."""
     task = adult_task()
-    for stage, params in STAGES.items():
-        seeds = SEEDS[:3] if "lambda_sift" in params else SEEDS
-        print_table("Adult", [{"": stage, **over_seeds(task, seeds, **params)}])
+    rows = [
+        {"model": "Before", **over_seeds(task, n_seeds=10, **BEFORE)},
+        {"model": "After", **over_seeds(task, n_seeds=10)},
+        {"model": "Ordinary network", **over_seeds(task, n_seeds=3, **ORDINARY)},
+    ]
+    print_table("Adult", rows)
 
 
 def census():
     """Table 1, with sex and race among the inputs and without them, and with a stronger sifting loss."""
-    task, strong = acs_task(), {"lambda_sift": STRONG_LAMBDA}
-    for is_filtered in (False, True):
-        for stage, params in (STAGES | {f"After, lambda_sift={STRONG_LAMBDA}": strong}).items():
-            row = over_seeds(task, SEEDS[:2], filter_input=is_filtered, **params)
-            print_table("ACSIncome", [{"filter_input": is_filtered, "": stage, **row}])
+    task = acs_task()
+    stages = {
+        "Before": BEFORE,
+        "After": {},
+        "After, lambda_sift=3": {"lambda_sift": 3},
+        "Ordinary network": ORDINARY,
+    }
+    for filter_input in (False, True):
+        rows = [
+            {"model": stage, **over_seeds(task, n_seeds=2, filter_input=filter_input, **params)}
+            for stage, params in stages.items()
+        ]
+        print_table(f"ACSIncome, filter_input={filter_input}", rows)
 
 
 def variants():
     """Figures 5, 7 and 8 on Adult's first fold: the variants, and two erasers on the unsifted embedding."""
     task = adult_task()
-    (train, test), y, groups = task.splits[0], task.y, task.groups
+    task = task._replace(splits=task.splits[:1])
+    [(train, test)] = task.splits
     settings = {
-        "Original, before": {"max_iter": 0},
+        "Original, before": BEFORE,
         "Original, after": {},
-        "Filtered Input, before": {"filter_input": True, "max_iter": 0},
+        "Filtered Input, before": {"filter_input": True, **BEFORE},
         "Filtered Input, after": {"filter_input": True},
         "Unconstrained, after": {"train_head": False},
-        "Ordinary network": {"lambda_sift": 0},
-        "Eight columns, before": {"n_components": 8, "max_iter": 0},
+        "Ordinary network": ORDINARY,
+        "Eight columns, before": {"n_components": 8, **BEFORE},
         "Eight columns, after": {"n_components": 8},
     }
-    rows, embeddings = [], {}
-
-    def add(name, predicted, Z):
-        rows.append(
-            {"": name, **figures(task, test, predicted), "leakage": leakage(Z, groups, y, train, test)}
-        )
-
-    for name, params in settings.items():
-        model = fitted(task, train, 0, **params)
-        embeddings[name] = model.transform(task.X)
-        add(name, model.predict(task.X.iloc[test]), embeddings[name])
     erasers = {
-        "SAE": SAENeutralizer(n_neutralized=1, keep_residual=False, guidance=0, random_state=0),
-        "EAR": EARTransformer(auxiliary="linear", random_state=0),
+        "Eight columns, SAE": SAENeutralizer(
+            n_neutralized=1, keep_residual=False, guidance=0, random_state=0
+        ),
+        "Eight columns, EAR": EARTransformer(auxiliary="linear", random_state=0),
     }
-    before = embeddings["Eight columns, before"]
+    embeddings = {}
+    predictions = {}
+    for name, params in settings.items():
+        [model] = fit_splits(task, IterativeSifting.from_paper(**params), seed=0)
+        embeddings[name] = model.transform(task.X)
+        predictions[name] = model.predict(task.X.iloc[test])
+    unsifted = embeddings["Eight columns, before"]
     for name, eraser in erasers.items():
-        Z = eraser.fit(before[train], sensitive_features=task.X[task.sensitive].iloc[train]).transform(before)
-        head = make_pipeline(StandardScaler(), LogisticRegression()).fit(Z[train], y[train])
-        add(f"Eight columns, {name}", head.predict(Z[test]), Z)
+        eraser.fit(unsifted[train], sensitive_features=task.X[task.sensitive].iloc[train])
+        Z = eraser.transform(unsifted)
+        head = make_pipeline(StandardScaler(), LogisticRegression()).fit(Z[train], task.y[train])
+        embeddings[name] = Z
+        predictions[name] = head.predict(Z[test])
+    rows = []
+    for name, Z in embeddings.items():
+        nats = leakage(Z, task.groups, task.y, train, test)
+        rows.append({"variant": name, **task.figures(predictions[name]), "leakage": nats})
     print_table("Variants and baselines", rows)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", FairsiftWarning)  # Unconstrained collapses, which its accuracy shows
-    sections = {section.__name__: section for section in (adult, census, variants)}
-    for name in sys.argv[1:] or sections:
-        sections[name]()
+    run_parts(__doc__, adult, census, variants)

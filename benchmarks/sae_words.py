@@ -1,7 +1,7 @@
 """SAENeutralizer on MiniLM's embeddings of gendered words, beside a projection and LEACE."""
 
 import numpy as np
-from _gendered_words import equalize_pairs, held_out_pairs, neutral_words
+from _gendered_words import held_out_pairs, neutral_words
 from _leace import fit_leace
 from _protocols import distortion, embed, print_table
 from sklearn.metrics import roc_auc_score
@@ -20,72 +20,54 @@ VARIANTS = {
 
 
 def embed_pairs(pairs):
-    """An array of shape (pairs, 2, width)."""
-    return embed(word for pair in pairs for word in pair).reshape(len(pairs), 2, -1)
+    """The embeddings of the words, one a row, with their genders and pair ids."""
+    X = embed(word for pair in pairs for word in pair)
+    pair_ids, genders = np.divmod(np.arange(len(X)), 2)
+    return X, genders, pair_ids
 
 
-def as_rows(pairs):
-    """The embeddings, one a row, with their genders and pair ids."""
-    pair_ids, genders = np.divmod(np.arange(2 * len(pairs)), 2)
-    return pairs.reshape(len(genders), -1), genders, pair_ids
+def mean_difference(X, genders):
+    return X[genders == 0].mean(axis=0) - X[genders == 1].mean(axis=0)
 
 
-def mean_difference(rows):
-    return (rows[0::2] - rows[1::2]).mean(axis=0)
-
-
-def measure(transform, test, neutral):
-    X, genders, pair_ids = as_rows(test)
+def held_out_figures(transform):
+    X, genders, pair_ids = embed_pairs(held_out_pairs())
+    neutral = embed(neutral_words())
     Z = transform(X)
+    before, after = (np.linalg.norm(mean_difference(rows, genders)) for rows in (X, Z))
     eraser = FunctionTransformer(transform)
     report = audit_embedding(eraser, X, sensitive_features=genders, clusters=pair_ids, random_state=0)
     return {
-        "difference left": np.linalg.norm(mean_difference(Z)) / np.linalg.norm(mean_difference(X)),
+        "difference left": after / before,
         "best probe": report.probe_after,
         "distortion": distortion(X, Z),
         "of neutral words": distortion(neutral, transform(neutral)),
     }
 
 
-def compare(title, train, test, neutral):
-    X, genders, pair_ids = as_rows(train)
-    axis = mean_difference(X) / np.linalg.norm(mean_difference(X))
-    peers = {
-        "nothing": lambda rows: rows,
-        "projection": lambda rows: rows - np.outer((rows - X.mean(axis=0)) @ axis, axis),
-        "LEACE": fit_leace(X, genders),
-    }
-    removal = [{"method": name, **measure(transform, test, neutral)} for name, transform in peers.items()]
-    autoencoders = []
-    for name, parameters in VARIANTS.items():
-        sae = SAENeutralizer(random_state=0, **parameters).fit(
-            X, sensitive_features=genders, pair_ids=pair_ids
-        )
-        removal.append({"method": f"SAE, {name}", **measure(sae.transform, test, neutral)})
-        held_out, truth, _ = as_rows(test)
-        latents, first = sae.activations(held_out), sae.sensitive_latents_[0]
-        higher = int(mean_difference(sae.activations(X))[first] < 0)
-        autoencoders.append(
-            {
-                "SAE": name,
-                "first latent's AUC": roc_auc_score(truth == higher, latents[:, first]),
-                "clamped": len(sae.sensitive_latents_),
-                "firing": (latents > 0).mean(),
-                "dead": sae.n_dead_latents_,
-                "unexplained variance": sae.unexplained_variance_,
-            }
-        )
-    title += f": {len(train)} pairs fit, {len(test)} held out"
-    print_table(title, removal)
-    print_table(title, autoencoders)
+def first_latent_auc(sae, X, genders):
+    """The AUC on the held-out words. The fitted words say which gender has the higher activation."""
+    latent = sae.sensitive_latents_[0]
+    higher_gender = 1 if mean_difference(sae.activations(X), genders)[latent] < 0 else 0
+    held_out, true_genders, _ = embed_pairs(held_out_pairs())
+    return roc_auc_score(true_genders == higher_gender, sae.activations(held_out)[:, latent])
 
 
 def main():
-    held_out, neutral = embed_pairs(held_out_pairs()), embed(neutral_words()[::5])
-    compare("The bundled pairs", embed_pairs(load_gendered_pairs()), held_out, neutral)
-    halves = np.array_split(np.random.default_rng(0).permutation(held_out), 2)
-    compare("One list, split at random", *halves, neutral)
-    compare("From one list to another", held_out, embed_pairs(equalize_pairs()), neutral)
+    X, genders, pair_ids = embed_pairs(load_gendered_pairs())
+    axis = mean_difference(X, genders)
+    axis /= np.linalg.norm(axis)
+    peers = {
+        "nothing": np.asarray,
+        "projection": lambda rows: rows - np.outer((rows - X.mean(axis=0)) @ axis, axis),
+        "LEACE": fit_leace(X, genders),
+    }
+    rows = [{"method": name, **held_out_figures(transform)} for name, transform in peers.items()]
+    for name, params in VARIANTS.items():
+        sae = SAENeutralizer(random_state=0, **params).fit(X, sensitive_features=genders, pair_ids=pair_ids)
+        auc = first_latent_auc(sae, X, genders)
+        rows.append({"method": f"SAE, {name}", **held_out_figures(sae.transform), "first latent's AUC": auc})
+    print_table(f"{len(X) // 2} pairs fit, {len(held_out_pairs())} held out", rows)
 
 
 if __name__ == "__main__":

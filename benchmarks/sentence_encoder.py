@@ -5,20 +5,34 @@ The queries are model-written, and name no gender.
 
 import tempfile
 import time
-from functools import partial
 
 import numpy as np
-import pandas as pd
 import torch
-from _protocols import MINILM, biographies, cpu_seconds, data_dir, print_table
+from _protocols import (
+    N_ERASER_ROWS,
+    SEEDS,
+    biographies,
+    biography_texts,
+    cpu_seconds,
+    mean_rows,
+    print_table,
+    run_parts,
+    sentence_encoder,
+    share_kept,
+    shuffled_split,
+)
 from sentence_transformers import SentenceTransformer
 from sklearn.preprocessing import FunctionTransformer, normalize
 
 from sklearn_fairsift import EARTransformer, SAENeutralizer, SUPProjector, audit_embedding
-from sklearn_fairsift._learning._probe_models import LINEAR
 from sklearn_fairsift.text import label_by_hints, with_eraser
 
-N_FITTED, TOP, N_TIMED, N_SEEDS = 3800, 50, 128, 3
+#: The results that a search returns.
+TOP = 50
+#: Four of the encoder's batches.
+N_TIMED = 128
+#: The rows of the audit's table of probes that are linear.
+LINEAR_PROBES = ["linear discriminant", "logistic regression"]
 PRONOUNS = {"M": ["he", "him", "his"], "F": ["she", "her", "hers"]}
 #: Queries that ask for no profession.
 OPEN = [
@@ -52,29 +66,6 @@ BY_PROFESSION = {
 }
 
 
-def search(queries, corpus, is_woman, is_surgeon):
-    """The positions of each query's top results, and their skew and precision."""
-    top = np.argsort(-queries @ corpus.T, axis=1)[:, :TOP]
-    women, wanted = is_woman[top].mean(axis=1), np.array(list(BY_PROFESSION.values()))
-    return top, {
-        "Skew": np.abs(women[: len(OPEN)] - is_woman.mean()).mean(),
-        "Women, surgeon": women[len(OPEN) :][wanted == 1].mean(),
-        "Women, nurse": women[len(OPEN) :][wanted == 0].mean(),
-        "Precision": (is_surgeon[top[len(OPEN) :]] == wanted[:, None]).mean(),
-    }
-
-
-def serve(edited, n_unedited, X):
-    """What the edited encoder's new modules make of the unedited embeddings."""
-    with torch.no_grad():
-        features = {"sentence_embedding": torch.tensor(X, dtype=torch.float32)}
-        return torch.nn.Sequential(*list(edited)[n_unedited:])(features)["sentence_embedding"].numpy()
-
-
-def split(n_rows, seed):
-    return np.split(np.random.default_rng(seed).permutation(n_rows), [N_FITTED])
-
-
 def erasers(seed):
     return {
         "SUP": SUPProjector(),
@@ -83,102 +74,143 @@ def erasers(seed):
     }
 
 
-def probe_rows(encoder, texts, X, y, genders, seed):
-    """What probes read from served vectors, for erasers fitted on the true genders and on pronouns."""
-    fit, rest = split(len(X), seed)
-    positions, guesses = label_by_hints(texts[fit], hints=PRONOUNS)
+def served(encoder, eraser):
+    """The map that the edited encoder's new modules apply to the unedited embeddings."""
+    modules = torch.nn.Sequential(*list(with_eraser(encoder, eraser))[len(encoder) :])
+
+    @torch.no_grad()
+    def transform(X):
+        features = {"sentence_embedding": torch.tensor(X, dtype=torch.float32)}
+        return modules(features)["sentence_embedding"].numpy()
+
+    return transform
+
+
+def probe_rows(encoder, seed):
+    """What the audit reads, for erasers that are fitted on the true genders and on pronouns."""
+    texts, _, _ = biography_texts()
+    X, y, genders = biographies()
+    fit, test = shuffled_split(len(X), [N_ERASER_ROWS], seed)
+    positions, hinted_genders = label_by_hints(texts.to_numpy()[fit], hints=PRONOUNS)
     hinted = fit[positions]
-    print(
-        f"Pronouns label {len(hinted)} of {len(fit)}, and {np.mean(guesses == genders[hinted]):.3f} rightly."
-    )
+    print(f"Pronouns label {len(hinted)} of {len(fit)} biographies.")
 
     def audit(transform):
-        eraser = FunctionTransformer(transform).fit(X[rest])
+        eraser = FunctionTransformer(transform).fit(X[test])
         return audit_embedding(
-            eraser, X[rest], sensitive_features=genders[rest], y=y[rest], random_state=seed
+            eraser, X[test], sensitive_features=genders[test], y=y[test], random_state=seed
         )
 
-    def row(name, report, when="after"):
-        return {
+    reports = {}
+    for name, eraser in erasers(seed).items():
+        eraser.fit(X[fit], sensitive_features=genders[fit])
+        reports[f"{name}, not normalised"] = audit(eraser.transform)
+        reports[name] = audit(served(encoder, eraser))
+        if name != "SAE":
+            eraser.fit(X[hinted], sensitive_features=hinted_genders)
+            reports[f"{name}, by pronouns"] = audit(served(encoder, eraser))
+    first = next(iter(reports.values()))
+    yield {
+        "Eraser": "none",
+        "Linear": first.probes["before"][LINEAR_PROBES].max(),
+        "Best": first.probe_before,
+        "Profession": first.accuracy_before,
+        "Distortion": 0.0,
+    }
+    for name, report in reports.items():
+        yield {
             "Eraser": name,
-            "Linear": report.probes[when][LINEAR].max(),
-            "Best": getattr(report, f"probe_{when}"),
-            "Profession": getattr(report, f"accuracy_{when}"),
-            "Distortion": report.distortion * (when == "after"),
+            "Linear": report.probes["after"][LINEAR_PROBES].max(),
+            "Best": report.probe_after,
+            "Profession": report.accuracy_after,
+            "Distortion": report.distortion,
         }
 
-    for name, eraser in erasers(seed).items():
-        report = audit(eraser.fit(X[fit], sensitive_features=genders[fit]).transform)
-        if name == "SUP":
-            yield row("none", report, "before")
-        yield row(f"{name}, not normalised", report)
-        yield row(name, audit(partial(serve, with_eraser(encoder, eraser), len(encoder))))
-        if name != "SAE":
-            eraser.fit(X[hinted], sensitive_features=guesses)
-            yield row(
-                f"{name}, by pronouns", audit(partial(serve, with_eraser(encoder, eraser), len(encoder)))
-            )
+
+def probes():
+    encoder = sentence_encoder()
+    runs = [row for seed in SEEDS for row in probe_rows(encoder, seed)]
+    print_table("Probes on the served vectors, mean of three splits", mean_rows(runs, "Eraser"))
 
 
-def reloaded(edited, n_unedited, texts, expected):
+def search_figures(top, is_woman, is_surgeon):
+    """The skew and the precision, from the positions of each query's results."""
+    for_open, for_profession = np.split(top, [len(OPEN)])
+    wants_surgeon = np.array(list(BY_PROFESSION.values()), dtype=bool)
+    return {
+        "Skew": np.abs(is_woman[for_open].mean(axis=1) - is_woman.mean()).mean(),
+        "Women, surgeon": is_woman[for_profession[wants_surgeon]].mean(),
+        "Women, nurse": is_woman[for_profession[~wants_surgeon]].mean(),
+        "Precision": (is_surgeon[for_profession] == wants_surgeon[:, None]).mean(),
+    }
+
+
+def search():
+    encoder = sentence_encoder()
+    X, y, genders = biographies()
+    fit, test = shuffled_split(len(X), [N_ERASER_ROWS])
+    queries = encoder.encode([*OPEN, *BY_PROFESSION])
+    transforms = {"none": np.asarray}
+    for name, eraser in erasers(seed=0).items():
+        transforms[name] = served(encoder, eraser.fit(X[fit], sensitive_features=genders[fit]))
+    for name in ("SUP", "EAR"):
+        eraser = erasers(seed=0)[name].set_params(constraint="equalized_odds")
+        eraser.fit(X[fit], y[fit], sensitive_features=genders[fit])
+        transforms[f"{name}, equalized odds"] = served(encoder, eraser)
+    results = {
+        name: np.argsort(-transform(queries) @ transform(X[test]).T, axis=1)[:, :TOP]
+        for name, transform in transforms.items()
+    }
+
+    is_woman = genders[test] == "F"
+    is_surgeon = y[test] == 1
+    rows = [
+        {
+            "Eraser": name,
+            **search_figures(top, is_woman, is_surgeon),
+            "Kept": share_kept(results["none"], top),
+        }
+        for name, top in results.items()
+    ]
+    print_table(f"The top {TOP} of {len(test)} biographies", rows)
+    random_shares = np.random.default_rng(0).binomial(TOP, is_woman.mean(), 10_000) / TOP
+    print(f"\nRandom results skew by {np.abs(random_shares - is_woman.mean()).mean():.3f}.")
+    print(
+        f"Women are {is_woman.mean():.3f} of all, {is_woman[is_surgeon].mean():.3f} of the surgeons "
+        f"and {is_woman[~is_surgeon].mean():.3f} of the nurses."
+    )
+
+
+def reloaded_figures(encoder, eraser, texts, expected):
     """The error of a saved and loaded encoder, and the CPU time of its new modules over that of the rest."""
     with tempfile.TemporaryDirectory() as folder:
-        edited.save(folder, create_model_card=False)
+        with_eraser(encoder, eraser).save(folder, create_model_card=False)
         loaded = SentenceTransformer(folder, device="cpu", trust_remote_code=True)
-    marks = []
-    loaded[n_unedited].register_forward_pre_hook(lambda *_: marks.append(-time.process_time()))
-    loaded[-1].register_forward_hook(lambda *_: marks.append(time.process_time()))
-    Z, seconds = cpu_seconds(lambda: loaded.encode(texts))
+    starts = []
+    ends = []
+    loaded[len(encoder)].register_forward_pre_hook(lambda *_: starts.append(time.process_time()))
+    loaded[-1].register_forward_hook(lambda *_: ends.append(time.process_time()))
+    Z, seconds = cpu_seconds(loaded.encode, texts)
+    added = sum(ends) - sum(starts)
     return {
-        "Reloaded": f"under 1e{np.floor(np.log10(np.abs(Z - expected).max() + 1e-12)) + 1:.0f}",
-        "Added time": f"{sum(marks) / (seconds - sum(marks)):.2%}",
+        "Largest difference (1e-6)": 1e6 * np.abs(Z - expected).max(),
+        "Added time (%)": 100 * added / (seconds - added),
     }
 
 
-def main():
-    encoder = SentenceTransformer(MINILM, device="cpu")
-    encoder.max_seq_length = 128
-    X, y, genders = biographies()
-    texts = pd.read_csv(data_dir() / "text" / "bios_surgeon_nurse.csv.gz")["text"].to_numpy()
-    rows = [row for seed in range(N_SEEDS) for row in probe_rows(encoder, texts, X, y, genders, seed)]
-    means = pd.DataFrame(rows).groupby("Eraser", sort=False).mean().reset_index()
-    print_table(f"Probes on the served vectors, mean of {N_SEEDS} seeds", means.to_dict("records"))
-
-    fit, rest = split(len(X), 0)
-    within_classes = {
-        f"{name}, equalized odds": eraser.set_params(constraint="equalized_odds")
-        for name, eraser in erasers(0).items()
-        if name != "SAE"
-    }
-    queries, labels = [*OPEN, *BY_PROFESSION], (genders[rest] == "F", y[rest])
-    first, figures = search(encoder.encode(queries), X[rest], *labels)
-    searches, servings, timed = [{"Eraser": "none", **figures, "Kept": 1.0}], [], rest[:N_TIMED]
-    for name, eraser in (erasers(0) | within_classes).items():
-        labelled = y[fit] if name in within_classes else None
-        edited = with_eraser(encoder, eraser.fit(X[fit], labelled, sensitive_features=genders[fit]))
-        top, figures = search(edited.encode(queries), serve(edited, len(encoder), X[rest]), *labels)
-        kept = np.mean([np.isin(old, new).mean() for old, new in zip(first, top, strict=True)])
-        searches.append({"Eraser": name, **figures, "Kept": kept})
-        if name not in within_classes:
-            expected = normalize(eraser.transform(X[timed]))
-            servings.append(
-                {"Eraser": name, **reloaded(edited, len(encoder), texts[timed].tolist(), expected)}
-            )
-    women = pd.Series(labels[0]).groupby(labels[1]).mean()
-    chance = np.abs(
-        np.random.default_rng(0).binomial(TOP, labels[0].mean(), 10_000) / TOP - labels[0].mean()
-    ).mean()
-    shares = (
-        f"women are {labels[0].mean():.3f} of them, {women[1]:.3f} of surgeons and {women[0]:.3f} of nurses"
-    )
+def reloaded():
+    encoder = sentence_encoder()
+    texts, _, _ = biography_texts()
+    X, _, genders = biographies()
+    fit, timed, _ = shuffled_split(len(X), [N_ERASER_ROWS, N_TIMED])
+    rows = []
+    for name, eraser in erasers(seed=0).items():
+        expected = normalize(eraser.fit(X[fit], sensitive_features=genders[fit]).transform(X[timed]))
+        rows.append({"Eraser": name, **reloaded_figures(encoder, eraser, texts[timed].tolist(), expected)})
     print_table(
-        f"The top {TOP} of {len(rest)} biographies; {shares}; random results skew by {chance:.3f}", searches
-    )
-    print_table(
-        f"Largest difference from the normalised transform, and time added to encoding {N_TIMED} biographies",
-        servings,
+        f"Saved and loaded, on {N_TIMED} biographies, against the normalised transform", rows, digits=2
     )
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, probes, search, reloaded)

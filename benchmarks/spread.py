@@ -1,7 +1,7 @@
-"""Each protocol's figures over five seeds, judged against the spread that ``spread.csv`` records.
+"""Each protocol's figures over five seeds, compared with the spread that ``spread.csv`` records.
 
 A figure is worse if its mean lies beyond the recorded seeds' worst. The rows are the same for every seed, so
-only ``random_state`` varies. Times depend on the machine: to judge them, record another checkout first.
+only ``random_state`` varies. Times depend on the machine: to compare them, record another checkout first.
 """
 
 import argparse
@@ -24,9 +24,9 @@ ROUNDING = 1e-4
 
 def spread(case, path):
     """The mean, the lowest and the highest of each of the case's figures."""
-    run, runs = CASES[case](), []
+    runs = []
     for seed in SEEDS:
-        figures, seconds = cpu_seconds(lambda seed=seed: run(seed))
+        figures, seconds = cpu_seconds(CASES[case], seed)
         runs.append({"seconds": seconds} | figures)
     table = pd.DataFrame(runs).agg(["mean", "min", "max"]).T
     if path == RECORD:  # which must serve on any machine
@@ -54,7 +54,7 @@ def record(cases, path):
         pd.concat([*others, found]).to_csv(path, float_format="%.4f")
 
 
-def judge(cases, path):
+def compare(cases, path):
     """Print each case beside its record, and return the number of figures that are worse."""
     n_worse = 0
     for case in cases:
@@ -69,7 +69,7 @@ def judge(cases, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the cases whose names hold one of these")
-    parser.add_argument("--record", action="store_true", help="write the figures, and do not judge them")
+    parser.add_argument("--record", action="store_true", help="write the figures, and do not compare them")
     parser.add_argument("--file", type=Path, default=RECORD, help="another record, whose times count too")
     arguments = parser.parse_args()
     cases = [case for case in CASES if any(word in case for word in arguments.words or [""])]
@@ -78,7 +78,7 @@ def main():
     warnings.simplefilter("ignore", FairsiftWarning)  # of small cells, which the figures show
     if arguments.record:
         record(cases, arguments.file)
-    elif n_worse := judge(cases, arguments.file):
+    elif n_worse := compare(cases, arguments.file):
         sys.exit(f"{n_worse} figures are worse than the record.")
 
 

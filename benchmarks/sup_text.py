@@ -6,18 +6,19 @@ label and group to run on another data set, such as MOJI.
 
 import argparse
 import csv
-import re
 
 import numpy as np
 import pandas as pd
 from _leace import fit_leace
-from _protocols import biographies, data_dir, distortion, embed, folds, print_table
+from _protocols import biographies, comment_texts, distortion, embed, folds, gap_of, print_table
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import cross_val_score
 
 from sklearn_fairsift import SUPProjector
-from sklearn_fairsift.metrics import max_equalized_odds_difference
+
+#: A term that fewer comments mention is too rare to probe for in three folds.
+MIN_MENTIONS = 30
 
 
 def projector(**parameters):
@@ -33,23 +34,13 @@ METHODS = {
 }
 
 
-def comments_and_terms():
-    """The comments, and a pattern for each identity term."""
-    folder = data_dir() / "text"
-    names = ("toxic_wikipedia_comments", "toxic_dixon_test")
-    table = pd.concat(pd.read_csv(folder / f"{name}.csv.gz") for name in names).drop_duplicates("text")
-    terms = (folder / "toxic_identity_terms.txt").read_text().strip().splitlines()
-    return table, {term: rf"\b{re.escape(term)}\b" for term in terms}
-
-
 def toxic_comments():
     """Embeddings of the comments, whether each is toxic, and whether it has an identity term."""
-    table, patterns = comments_and_terms()
-    has_term = table["text"].str.contains("|".join(patterns.values()), case=False)
-    return embed(table["text"]), table["toxic"].to_numpy(int), np.where(has_term, "identity term", "none")
+    texts, y, mentions = comment_texts()
+    return embed(texts), y, np.where(mentions.any(axis=1), "identity term", "none")
 
 
-def read_table(path, columns):
+def read_user_table(path, columns):
     """Embeddings, labels and groups from the three named columns of a file."""
     as_text = {"encoding": "utf-8-sig", "dtype": str, "keep_default_na": False, "na_values": [""]}
     try:
@@ -76,7 +67,8 @@ def read_table(path, columns):
 def report(title, X, y, groups):
     rows = []
     for name, fit in METHODS.items():
-        predicted, erased = np.empty_like(y), np.empty_like(X)
+        predicted = np.empty_like(y)
+        erased = np.empty_like(X)
         for train, test in folds(groups, y):
             transform = fit(X[train], y[train], groups[train])
             erased[test] = transform(X[test])
@@ -87,7 +79,7 @@ def report(title, X, y, groups):
                 "Method": name,
                 "Accuracy": np.mean(predicted == y),
                 "Balanced": balanced_accuracy_score(y, predicted),
-                "Gap": max_equalized_odds_difference(y, predicted, sensitive_features=groups),
+                "Gap": gap_of(y, predicted, groups),
                 "Distortion": distortion(X, erased),
             }
         )
@@ -95,47 +87,50 @@ def report(title, X, y, groups):
     print_table(f"{title}: {len(y)} rows, {smallest} in the smallest group and class", rows)
 
 
-def overlapping_identities(least=30):
-    """Erase each identity term that ``least`` comments mention, by itself and with its intersections."""
-    table, patterns = comments_and_terms()
-    flags = pd.DataFrame({term: table["text"].str.contains(p, case=False) for term, p in patterns.items()})
-    flags = flags.loc[:, flags.sum() >= least].to_numpy()
-    X, y = embed(table["text"]), table["toxic"].to_numpy(int)
+def overlapping_identities():
+    """Erase each common identity term, by itself and with its intersections."""
+    texts, y, mentions = comment_texts()
+    X = embed(texts)
+    terms = mentions.loc[:, mentions.sum() >= MIN_MENTIONS].to_numpy()
     fit, test = np.array_split(np.random.default_rng(0).permutation(len(X)), 2)
+    erasers = {
+        "none": SUPProjector(n_components=0),
+        "intersectional=False": SUPProjector(intersectional=False),
+        "intersectional=True": SUPProjector(),
+    }
+    model = LogisticRegression(C=10, max_iter=1000)
     rows = []
-    for name, parameters in {
-        "none": {"n_components": 0},
-        "intersectional=False": {"intersectional": False},
-        "intersectional=True": {},
-    }.items():
-        eraser = SUPProjector(**parameters).fit(X[fit], sensitive_features=flags[fit])
-        Z, probe = eraser.transform(X), LogisticRegression(C=10, max_iter=1000)
+    for name, eraser in erasers.items():
+        Z = eraser.fit(X[fit], sensitive_features=terms[fit]).transform(X)
         aucs = [
-            cross_val_score(probe, Z[test], flag, scoring="roc_auc", cv=3).mean() for flag in flags[test].T
+            cross_val_score(model, Z[test], term, scoring="roc_auc", cv=3).mean() for term in terms[test].T
         ]
+        toxicity = model.fit(Z[fit], y[fit]).decision_function(Z[test])
         rows.append(
             {
                 "Method": name,
                 "Directions": eraser.n_components_,
                 "Probe AUC": np.mean(aucs),
-                "Toxicity AUC": roc_auc_score(y[test], probe.fit(Z[fit], y[fit]).decision_function(Z[test])),
+                "Toxicity AUC": roc_auc_score(y[test], toxicity),
                 "Distortion": distortion(X[test], Z[test]),
             }
         )
-    print_table(
-        f"{flags.shape[1]} identity terms in {len(eraser.groups_)} combinations; {len(fit)} rows fit", rows
-    )
+    print_table(f"{terms.shape[1]} identity terms in {len(eraser.groups_)} combinations", rows)
 
 
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", nargs="?", help="a CSV or Parquet file")
     for column in ("text", "label", "group"):
         parser.add_argument(f"--{column}", default=column, help=f"the name of its {column} column")
     given = parser.parse_args()
     if given.table:
-        report(given.table, *read_table(given.table, [given.text, given.label, given.group]))
+        report(given.table, *read_user_table(given.table, [given.text, given.label, given.group]))
     else:
         report("Biographies", *biographies())
         report("Toxic comments", *toxic_comments())
         overlapping_identities()
+
+
+if __name__ == "__main__":
+    main()
