@@ -1,199 +1,197 @@
 """The audit with clusters, controls and periods, and its intervals for scores and errors."""
 
 import numpy as np
-import pandas as pd
 import statsmodels.formula.api as smf
-from _protocols import data_dir, print_table
-from scipy.special import expit, ndtr
+from _protocols import print_table, read_table, run_parts
+from scipy.special import expit, logit, ndtr
 
 from sklearn_fairsift import audit_predictions
 
-RUNS = 200
+#: With this many runs, a coverage near 95% has a standard error of 0.015.
+N_RUNS = 200
+#: The four-fifths rule.
+MIN_RATIO = 0.8
+#: The probability of promotion rises with the control, from the first of these by up to the second.
+BASE_PROMOTION = 0.2
+PROMOTION_RISE = 0.5
+#: Each group's figures on this many rows are taken as its true ones.
+N_POPULATION = 500_000
 
 
-def holds(interval, truth):
-    return interval[0] <= truth <= interval[1]
+def covers(interval, truth):
+    low, high = interval
+    return low <= truth <= high
 
 
 def summary(reports, gap, ratio):
     """Coverage of the true gap and ratio, and the share of each status."""
-    statuses = [report.status for report in reports]
     return {
-        "Gap covered": np.mean([holds(report.gap_interval, gap) for report in reports]),
-        "Ratio covered": np.mean([holds(report.impact_ratio_interval, ratio) for report in reports]),
-    } | {status.capitalize(): statuses.count(status) / len(reports) for status in ("pass", "fail")}
+        "Gap covered": np.mean([covers(report.gap_interval, gap) for report in reports]),
+        "Ratio covered": np.mean([covers(report.impact_ratio_interval, ratio) for report in reports]),
+        "Pass": np.mean([report.status == "pass" for report in reports]),
+        "Fail": np.mean([report.status == "fail" for report in reports]),
+    }
 
 
-def clustered(rng):
-    """Each person has one group, and a chance of selection that is uniform from 0 to their group's factor."""
-    for n_people, factor in [(1000, 1), (1000, 0.7), (40, 1)]:
-        person, reports = np.arange(n_people).repeat(10), {"no": [], "yes": []}
-        for _ in range(RUNS):
+def audit_selection(selected, groups, **options):
+    return audit_predictions(None, selected, sensitive_features=groups, min_ratio=MIN_RATIO, **options)
+
+
+def clusters():
+    """A person's probability of selection is uniform from 0 to 1, or in one group from 0 to the ratio."""
+    rng = np.random.default_rng(0)
+    rows = []
+    for n_people, ratio in [(1000, 1), (1000, 0.7), (40, 1)]:
+        person = np.arange(n_people).repeat(10)
+        reports = {"no": [], "yes": []}
+        for _ in range(N_RUNS):
             groups = rng.integers(2, size=n_people)
-            chances = rng.beta(1, 1, n_people) * np.where(groups, factor, 1)
-            selected = rng.random(len(person)) < chances[person]
-            for name, clusters in (("no", None), ("yes", person)):
-                options = {"sensitive_features": groups[person], "clusters": clusters, "min_ratio": 0.8}
-                reports[name].append(audit_predictions(None, selected, **options))
-        for name, found in reports.items():
-            line = {"People": n_people, "True ratio": factor, "Clusters given": name}
-            yield line | summary(found, (1 - factor) / 2, factor)
+            probabilities = rng.beta(1, 1, n_people) * np.where(groups, ratio, 1)
+            selected = rng.random(len(person)) < probabilities[person]
+            reports["no"].append(audit_selection(selected, groups[person]))
+            reports["yes"].append(audit_selection(selected, groups[person], clusters=person))
+        for given, found in reports.items():
+            label = {"People": n_people, "True ratio": ratio, "Clusters given": given}
+            rows.append(label | summary(found, gap=(1 - ratio) / 2, ratio=ratio))
+    print_table(f"People with 10 rows each, {N_RUNS} runs", rows)
 
 
-def controlled(rng):
-    """Women are placed lower on a factor that raises the chance of promotion from 0.2 to 0.7."""
+def draw_control(n_levels, is_woman, rng):
+    """A control on which women are lower, and the probability of promotion. It is a number without levels."""
+    position = rng.normal(np.where(is_woman, -0.5, 0.5))
+    if n_levels is None:
+        return position, BASE_PROMOTION + PROMOTION_RISE * expit(3 * position)
+    level = np.floor(ndtr(position) * n_levels)
+    return level.astype(int).astype(str), BASE_PROMOTION + PROMOTION_RISE * level / (n_levels - 1)
 
-    def draw(n_levels, is_woman):
-        position = rng.normal(np.where(is_woman, -0.5, 0.5))
-        if n_levels:
-            position = np.floor(ndtr(position) * n_levels)
-            return position.astype(int).astype(str), 0.2 + 0.5 * position / (n_levels - 1)
-        return position, 0.2 + 0.5 * expit(3 * position)
 
+def audit_promotions(gap, rng, n_levels, rows_each=1, n_rows=4000):
+    n_people = n_rows // rows_each
+    person = np.arange(n_people).repeat(rows_each)
+    is_woman = rng.random(n_people) < 0.5
+    control, probabilities = draw_control(n_levels, is_woman, rng)
+    probabilities[is_woman] -= gap
+    draws = np.where(rng.random(n_rows) < 0.5, rng.random(n_people)[person], rng.random(n_rows))
+    promoted = draws < probabilities[person]
+    return audit_selection(
+        promoted, is_woman[person], controls=control[person], clusters=person if rows_each > 1 else None
+    )
+
+
+def controls():
+    rng = np.random.default_rng(0)
     designs = {
-        "5 grades": (5, 1),
-        "200 job titles": (200, 1),
-        "a number": (0, 1),
-        "5 grades, clusters": (5, 5),
+        "5 grades": {"n_levels": 5},
+        "200 job titles": {"n_levels": 200},
+        "a number": {"n_levels": None},
+        "5 grades, clusters": {"n_levels": 5, "rows_each": 5},
     }
-    for name, (n_levels, n_each) in designs.items():
-        for penalty in (0, 0.15):
-            person, reports = np.arange(4000 // n_each).repeat(n_each), []
-            for _ in range(RUNS):
-                is_woman = rng.random(4000 // n_each) < 0.5
-                control, chance = draw(n_levels, is_woman)
-                luck = np.where(rng.random(4000) < 0.5, rng.random(len(chance))[person], rng.random(4000))
-                options = {"controls": control[person], "clusters": person if n_each > 1 else None}
-                promoted = luck < (chance - penalty * is_woman)[person]
-                reports.append(
-                    audit_predictions(
-                        None, promoted, sensitive_features=is_woman[person], min_ratio=0.8, **options
-                    )
+    mens_rate = BASE_PROMOTION + PROMOTION_RISE / 2  # over everyone's values of the control
+    rows = []
+    for name, design in designs.items():
+        for gap in (0, 0.15):
+            reports = [audit_promotions(gap, rng, **design) for _ in range(N_RUNS)]
+            raw_gap = np.mean([report.raw_gap for report in reports])
+            label = {"Control": name, "True gap": gap, "Raw gap": raw_gap}
+            rows.append(label | summary(reports, gap, ratio=1 - gap / mens_rate))
+    print_table(f"4,000 rows with controls, {N_RUNS} runs", rows)
+
+
+def periods(n_months=24, n_each=1000):
+    """Two groups, of which the first is selected at 0.5. A panel has the same people in each month."""
+    rng = np.random.default_rng(0)
+    month, group, member = np.indices((n_months, 2, n_each)).reshape(3, -1)
+    month += 1
+    person = member + n_each * group
+    second_rates = {"0.4 throughout": 0.4, "0.35 from month 13": np.where(month < 13, 0.5, 0.35)}
+    rows = []
+    for is_panel in (False, True):
+        for name, rates in second_rates.items():
+            alarms = np.empty(N_RUNS)
+            for run in range(N_RUNS):
+                draws = rng.random(len(month))
+                if is_panel:
+                    draws = np.where(rng.random(len(month)) < 0.5, rng.random(2 * n_each)[person], draws)
+                selected = draws < np.where(group, rates, 0.5)
+                report = audit_selection(
+                    selected, group, periods=month, clusters=person if is_panel else None
                 )
-            line = {"Control": name, "True gap": penalty, "Raw gap": np.mean([r.raw_gap for r in reports])}
-            yield line | summary(reports, penalty, 1 - penalty / 0.45)
-
-
-def monitored(rng):
-    """Two groups of 1,000 rows a month for 24 months. In a panel, they are the same people each month."""
-    month, group, person = np.indices((24, 2, 1000)).reshape(3, -1)
-    person, drop = person + 1000 * group, np.where(month < 12, 0.5, 0.35)
-    cases = [("0.4 throughout", 0.4, False), ("0.35 from month 13", drop, False)]
-    for name, rates, is_panel in cases + [(f"{name}, a panel", rates, True) for name, rates, _ in cases]:
-        alarms = []
-        for _ in range(RUNS):
-            luck = rng.random(len(month))
-            if is_panel:
-                luck = np.where(rng.random(len(month)) < 0.5, rng.random(2000)[person], luck)
-            options = {"periods": month + 1, "clusters": person if is_panel else None, "min_ratio": 0.8}
-            selected = luck < np.where(group, rates, 0.5)
-            alarms.append(
-                audit_predictions(None, selected, sensitive_features=group, **options).alarm or np.inf
+                alarms[run] = report.alarm or np.inf
+            rows.append(
+                {
+                    "Second group's rate": name,
+                    "Panel": is_panel,
+                    "By month 12": np.mean(alarms <= 12),
+                    "In months 13 to 17": np.mean((alarms > 12) & (alarms <= 17)),
+                    "Ever": np.mean(alarms <= n_months),
+                }
             )
-        alarms = np.array(alarms)
-        yield {
-            "Second group's rate": name,
-            "By month 12": np.mean(alarms <= 12),
-            "In months 13 to 17": np.mean((alarms > 12) & (alarms <= 17)),
-            "Ever": np.mean(alarms <= 24),
-        }
+    print_table(f"The share of {N_RUNS} runs with an alarm", rows)
 
 
-def scored(rng):
-    """Normal scores, as probabilities that are calibrated in one group and too high in the other."""
+def figures_by_group(n_each, shift, rng, prevalence=0.3):
+    """Normal scores, as probabilities that are calibrated in group 0 and too high in group 1."""
+    groups = np.arange(2 * n_each) % 2
+    y = rng.random(len(groups)) < prevalence
+    log_odds = shift * rng.normal(np.where(y, shift, 0)) - shift**2 / 2 + logit(prevalence)
+    scores = expit(log_odds + 0.5 * groups)
+    targets = rng.lognormal(0, 0.5, len(y))
+    classified = audit_predictions(y, scores > 0.5, y_score=scores, sensitive_features=groups)
+    regressed = audit_predictions(targets, np.full(len(y), 1.2), sensitive_features=groups, task="regression")
+    return classified.by_group.combine_first(regressed.by_group)
 
-    def draw(n_rows, shift):
-        groups, y = np.arange(2 * n_rows) % 2, rng.random(2 * n_rows) < 0.3
-        odds = shift * (rng.normal(size=len(y)) + shift * y) - shift**2 / 2 + np.log(3 / 7)
-        scores, amounts = expit(odds + 0.5 * groups), rng.lognormal(0, 0.5, len(y))
-        decided = audit_predictions(y, scores > 0.5, y_score=scores, sensitive_features=groups)
-        estimated = audit_predictions(
-            amounts, np.full(len(y), 1.2), sensitive_features=groups, task="regression"
-        )
-        return decided.by_group.combine_first(estimated.by_group)
 
-    columns = {"auc": "AUC", "calibration_error": "Calibration", "precision": "Precision", "npv": "NPV"}
-    columns |= {"mean_error": "Mean error", "mae": "MAE"}
-    for n_rows, shift in [(100, 1), (100, 2.5), (2000, 1)]:
-        truth, tables = draw(500_000, shift), [draw(n_rows, shift) for _ in range(RUNS)]
+def scores():
+    rng = np.random.default_rng(0)
+    rows = []
+    for n_each, shift in [(100, 1), (100, 2.5), (2000, 1)]:
+        truth = figures_by_group(N_POPULATION, shift, rng)
         truth.loc[0, "calibration_error"] = 0
-        line = {"Rows a group": n_rows, "True AUC": ndtr(shift / np.sqrt(2))}
-        for column, title in columns.items():
-            inside = [
-                truth[column].between(table[f"{column}_low"], table[f"{column}_high"]) for table in tables
-            ]
-            line[title] = np.mean(inside)
-        yield line
+        tables = [figures_by_group(n_each, shift, rng) for _ in range(N_RUNS)]
+        row = {"Rows a group": n_each, "True AUC": ndtr(shift / np.sqrt(2))}
+        for name in ("auc", "calibration_error", "precision", "npv", "mean_error", "mae"):
+            covered = [truth[name].between(table[f"{name}_low"], table[f"{name}_high"]) for table in tables]
+            row[name] = np.mean(covered)
+        rows.append(row)
+    print_table(f"Coverage of figures by group, {N_RUNS} runs", rows)
 
 
-def table(name):
-    return pd.read_csv(data_dir() / "tables" / f"{name}.csv.gz")
+def pay_gap(table, pay, group, levels, numbers=(), cluster=None):
+    """The adjusted gap and its interval, by the audit and by least squares with robust errors."""
+    report = audit_predictions(
+        None,
+        table[pay],
+        task="regression",
+        sensitive_features=table[group],
+        controls=table[[*numbers, *levels]],
+        clusters=table.get(cluster),
+    )
+    terms = [group, *numbers, *(f"C({name})" for name in levels)]
+    model = smf.ols(f"{pay} ~ {' + '.join(terms)}", table)
+    if cluster:
+        fit = model.fit(cov_type="cluster", cov_kwds={"groups": table[cluster]})
+    else:
+        fit = model.fit(cov_type="HC1")
+    term = next(term for term in fit.params.index if term.startswith(group))
+    template = "{:.4f} [{:.4f}, {:.4f}]"
+    return {
+        "Raw gap": report.raw_gap,
+        "Ours": template.format(report.gap, *report.gap_interval),
+        "statsmodels": template.format(abs(fit.params[term]), *sorted(fit.conf_int().loc[term].abs())),
+    }
 
 
-def pay_gaps():
-    cps, panel = table("cps_2008_earnings"), table("nlswork_panel").query("race < 3").dropna(subset="grade")
-    cases = [
-        (
-            "CPS, by gender",
-            cps,
-            "earnings ~ gender + C(age) + C(education) + region",
-            ["age", "education", "region"],
-            None,
+def pay():
+    cps = read_table("cps_2008_earnings")
+    panel = read_table("nlswork_panel").query("race < 3").dropna(subset="grade")
+    gaps = {
+        "CPS, by gender": pay_gap(cps, "earnings", "gender", levels=["age", "education", "region"]),
+        "NLS, by race": pay_gap(
+            panel, "ln_wage", "race", levels=["grade"], numbers=["ttl_exp"], cluster="idcode"
         ),
-        ("NLS, by race", panel, "ln_wage ~ race + ttl_exp + C(grade)", ["ttl_exp", "grade"], "idcode"),
-    ]
-    for name, rows, formula, controls, cluster in cases:
-        outcome, _, group, *_ = formula.split()
-        options = {
-            "sensitive_features": rows[group],
-            "controls": rows[controls],
-            "clusters": rows.get(cluster),
-        }
-        report = audit_predictions(None, rows[outcome], task="regression", **options)
-        errors = (
-            {"cov_type": "cluster", "cov_kwds": {"groups": rows[cluster]}} if cluster else {"cov_type": "HC1"}
-        )
-        fit = smf.ols(formula, rows).fit(**errors)
-        term = next(term for term in fit.params.index if term.startswith(group))
-        theirs = abs(fit.params[term]), *sorted(fit.conf_int().loc[term].abs())
-        shown = "{:.4f} [{:.4f}, {:.4f}]".format
-        yield {
-            "Table": name,
-            "Raw gap": report.raw_gap,
-            "Ours": shown(report.gap, *report.gap_interval),
-            "statsmodels": shown(*theirs),
-        }
-
-
-def real_logs():
-    stops = table("minneapolis_stops_2017").dropna(subset="personSearch")
-    panel = table("nlswork_panel").dropna(subset="union")
-    options = {"missing_groups": "ignore", "min_group_share": 0.02, "min_ratio": 0.8}
-    cases = {
-        "Minneapolis, not searched": (stops["personSearch"] == "NO", stops["race"], stops["date"], None),
-        "NLS, in a union": (panel["union"], panel["race"], panel["year"], None),
-        "the same, with clusters": (panel["union"], panel["race"], panel["year"], panel["idcode"]),
     }
-    for name, (decided, groups, periods, clusters) in cases.items():
-        report = audit_predictions(
-            None, decided, sensitive_features=groups, periods=periods, clusters=clusters, **options
-        )
-        ratio = "{:.3f} [{:.3f}, {:.3f}]".format(report.impact_ratio, *report.impact_ratio_interval)
-        yield {"Log": name, "Periods": len(report.by_period), "Ratio": ratio, "Alarm": str(report.alarm)}
-
-
-def main():
-    simulations = {
-        "People with 10 rows each": clustered,
-        "4,000 rows with controls": controlled,
-        "The share of runs with an alarm": monitored,
-        "Coverage of figures by group": scored,
-    }
-    for title, simulate in simulations.items():
-        print_table(f"{title}, {RUNS} runs", list(simulate(np.random.default_rng(0))))
-    print_table("Adjusted pay gaps", list(pay_gaps()))
-    print_table("Real logs by race, at min_ratio=0.8", list(real_logs()))
+    print_table("Adjusted pay gaps", [{"Table": name} | figures for name, figures in gaps.items()])
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, clusters, controls, periods, scores, pay)

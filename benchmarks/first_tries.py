@@ -9,10 +9,11 @@ import itertools
 import re
 import sys
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from _protocols import data_dir, print_table
+from _protocols import print_table, read_table
 from sklearn import preprocessing
 from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
@@ -36,61 +37,71 @@ FOR_NUMBERS = (
     PCA,
 )
 SIZES = 300, 3000
-#: For each table, the rows that have a label, the label, the sensitive column, and the columns that are no
-#: features.
-TABLES = {
-    "acs_excerpt_2019": ("PINCP > 0", "PINCP > 50000", "SEX", "PINCP PINCP_DECILE POVPIP PWGTP WGTP INDP"),
-    "bank_marketing": (None, "y == 'yes'", "marital", "y duration"),
-    "cps_2008_earnings": (None, "earnings > 20", "gender", "earnings"),
-    "credit_default": (None, "default == 1", "SEX", "default"),
-    "german_credit": (None, "`class-label` == 1", "sex", "class-label"),
-    "hmda_high_priced": (None, "high_priced == 1", "black", "high_priced"),
-    "jury_strikes": (
-        "race in ['Black', 'White']",
+#: A default encoder refuses a category that its fold lacks, so rarer ones than this are pooled.
+MIN_CATEGORY_ROWS = 15
+#: A column of numbers with no more values than this is taken for codes.
+MAX_CODES = 8
+
+
+class Source(NamedTuple):
+    """``label`` and ``labelled`` are pandas expressions, for the label and for the rows that have one."""
+
+    label: str
+    sensitive: str
+    not_features: str
+    labelled: str | None = None
+
+
+SOURCES = {
+    "acs_excerpt_2019": Source(
+        "PINCP > 50000", "SEX", "PINCP PINCP_DECILE POVPIP PWGTP WGTP INDP", labelled="PINCP > 0"
+    ),
+    "bank_marketing": Source("y == 'yes'", "marital", "y duration"),
+    "cps_2008_earnings": Source("earnings > 20", "gender", "earnings"),
+    "credit_default": Source("default == 1", "SEX", "default"),
+    "german_credit": Source("`class-label` == 1", "sex", "class-label"),
+    "hmda_high_priced": Source("high_priced == 1", "black", "high_priced"),
+    "jury_strikes": Source(
         "struck_by == 'Struck by the state'",
         "race",
         "trial__id struck_by",
+        labelled="race in ['Black', 'White']",
     ),
-    "minneapolis_stops_2017": (
-        "race in ['Black', 'White'] and personSearch.notna()",
+    "minneapolis_stops_2017": Source(
         "personSearch == 'YES'",
         "race",
         "idNum date personSearch vehicleSearch",
+        labelled="race in ['Black', 'White'] and personSearch.notna()",
     ),
-    "nlswork_panel": ("race < 3 and union.notna()", "union == 1", "race", "idcode union"),
-    "resume_callbacks": (None, "call == 'yes'", "ethnicity", "name call"),
+    "nlswork_panel": Source("union == 1", "race", "idcode union", labelled="race < 3 and union.notna()"),
+    "resume_callbacks": Source("call == 'yes'", "ethnicity", "name call"),
 }
-#: A default encoder refuses a category that its fold lacks, so rarer ones than this are pooled.
-MIN_CATEGORY_ROWS = 15
 
 
 def load(name, n_rows):
     """Complete features, labels and groups of that many rows."""
-    labelled, label, sensitive, others = TABLES[name]
-    table = pd.read_csv(data_dir() / "tables" / f"{name}.csv.gz", na_values="N")
-    table = table.query(labelled) if labelled else table
+    source = SOURCES[name]
+    table = read_table(name, na_values="N")
+    if source.labelled:
+        table = table.query(source.labelled)
     table = table.sample(min(n_rows, len(table)), random_state=0).reset_index(drop=True)
-    X = table.drop(columns=[sensitive, *others.split()]).dropna(axis=1, how="all")
+    X = table.drop(columns=[source.sensitive, *source.not_features.split()]).dropna(axis=1, how="all")
     for column in X:
-        if pd.api.types.is_numeric_dtype(X[column]) and X[column].nunique() > 8:
+        if pd.api.types.is_numeric_dtype(X[column]) and X[column].nunique() > MAX_CODES:
             X[column] = X[column].fillna(X[column].median()).astype(float)
         else:
             text = X[column].astype(object).fillna("missing").astype(str)
             is_common = text.map(text.value_counts()) >= MIN_CATEGORY_ROWS
             X[column] = text.where(is_common, text.mode()[0])
-    return X, table.eval(label).to_numpy(int), table[sensitive]
+    return X, table.eval(source.label).to_numpy(int), table[source.sensitive]
 
 
 def pipeline_of(X, transformer, estimator):
     """The transformer takes the columns of its kind. The others are scaled, or one-hot encoded."""
     numbers = X.select_dtypes("number").columns
-    columns = make_column_transformer(
-        (transformer() if transformer in FOR_NUMBERS else preprocessing.StandardScaler(), numbers),
-        (
-            transformer() if transformer in FOR_CATEGORIES else preprocessing.OneHotEncoder(),
-            X.columns.drop(numbers),
-        ),
-    )
+    for_numbers = transformer if transformer in FOR_NUMBERS else preprocessing.StandardScaler
+    for_categories = transformer if transformer in FOR_CATEGORIES else preprocessing.OneHotEncoder
+    columns = make_column_transformer((for_numbers(), numbers), (for_categories(), X.columns.drop(numbers)))
     steps = [("columns", columns), ("remedy", "passthrough"), ("fair", estimator(random_state=0))]
     if not is_classifier(estimator()):
         steps.append(("model", LogisticRegression()))
@@ -136,20 +147,23 @@ def chosen(options, words):
     return named or options
 
 
+def outcome_of(remedies, error):
+    if error:
+        return "Fails"
+    return "Works after its remedy" if remedies else "Works"
+
+
 def main(words):
     warnings.simplefilter("ignore")
     results = []
-    for table, n_rows in itertools.product(chosen(TABLES, words), chosen(SIZES, words)):
+    for table, n_rows in itertools.product(chosen(SOURCES, words), chosen(SIZES, words)):
         X, y, groups = load(table, n_rows)
         transformers = chosen(FOR_CATEGORIES + FOR_NUMBERS, words)
         for transformer, estimator in itertools.product(transformers, chosen(ESTIMATORS, words)):
             remedies, error = attempt(pipeline_of(X, transformer, estimator), X, y, groups)
-            outcome = "Fails" if error else "Works after its remedy" if remedies else "Works"
-            results.append({"Estimator": estimator.__name__, "outcome": outcome})
+            results.append({"Estimator": estimator.__name__, "outcome": outcome_of(remedies, error)})
             if remedies or error:
-                print(
-                    table, n_rows, transformer.__name__, estimator.__name__, remedies, error or "", flush=True
-                )
+                print(table, n_rows, transformer.__name__, estimator.__name__, remedies, error or "")
     results = pd.DataFrame(results)
     counts = pd.crosstab(results["Estimator"], results["outcome"])
     counts = counts.reindex(columns=["Works", "Works after its remedy", "Fails"], fill_value=0)

@@ -1,11 +1,17 @@
 """How often the audit's 95% interval holds the true gap, beside a percentile bootstrap."""
 
 import numpy as np
+import pandas as pd
 from _protocols import print_table
 
 from sklearn_fairsift import audit_predictions
 
-REPEATS = 1000
+#: With this many samples, a coverage near 95% has a standard error of 0.007.
+N_SAMPLES = 1000
+#: An audit of a hundred groups or more is slower, and gets fewer samples.
+N_SAMPLES_OF_MANY_GROUPS = 200
+N_RESAMPLES = 200
+#: The negatives and the positives in four groups of very different sizes.
 UNEQUAL = [[628, 39], [3500, 490], [630, 150], [4730, 2210]]
 
 
@@ -40,10 +46,13 @@ def scenarios():
     yield "5 classes, 4 groups, cells of 60", [[60] * 5] * 4, multiclass([0.9, 0.8, 0.8, 0.6], 5)
 
 
-def gap_of(counts):
+def gap_of_counts(counts):
     """The gap of confusion counts of shape (..., groups, true class, predicted class)."""
-    hits, rows = np.diagonal(counts, axis1=-2, axis2=-1), counts.sum(axis=-1)
-    tpr, fpr = hits / rows, (counts.sum(axis=-2) - hits) / (rows.sum(axis=-1, keepdims=True) - rows)
+    hits = np.diagonal(counts, axis1=-2, axis2=-1)
+    positives = counts.sum(axis=-1)
+    negatives = positives.sum(axis=-1, keepdims=True) - positives
+    tpr = hits / positives
+    fpr = (counts.sum(axis=-2) - hits) / negatives
     return np.maximum(np.ptp(tpr, axis=-2), np.ptp(fpr, axis=-2)).max(axis=-1)
 
 
@@ -51,30 +60,31 @@ def simulate(sizes, shares, rng):
     """The audit's interval and the bootstrap's, on one sample."""
     counts = rng.multinomial(sizes, shares)
     groups, y, predicted = np.unravel_index(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape)
-    report = audit_predictions(y, predicted, sensitive_features=groups, random_state=0)
-    resampled = rng.multinomial(sizes, counts / sizes[..., None], size=(200, *sizes.shape))
-    return report.gap_interval, np.quantile(gap_of(resampled), [0.025, 0.975])
+    low, high = audit_predictions(y, predicted, sensitive_features=groups, random_state=0).gap_interval
+    resampled = rng.multinomial(sizes, counts / sizes[..., None], size=(N_RESAMPLES, *sizes.shape))
+    bootstrap_low, bootstrap_high = np.quantile(gap_of_counts(resampled), [0.025, 0.975])
+    return {"low": low, "high": high, "bootstrap_low": bootstrap_low, "bootstrap_high": bootstrap_high}
 
 
 def main():
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    rows = []
     for name, sizes, shares in scenarios():
         sizes = np.array(sizes)
-        truth = gap_of(sizes[..., None] * shares).round(12)
-        repeats = REPEATS if len(sizes) < 100 else REPEATS // 5
-        intervals = np.array([simulate(sizes, shares, rng) for _ in range(repeats)])
-        covered = ((intervals[..., 0] <= truth) & (truth <= intervals[..., 1])).mean(axis=0)
+        truth = gap_of_counts(sizes[..., None] * shares).round(12)
+        n_samples = N_SAMPLES if len(sizes) < 100 else N_SAMPLES_OF_MANY_GROUPS
+        runs = pd.DataFrame([simulate(sizes, shares, rng) for _ in range(n_samples)])
         rows.append(
             {
                 "Cells": name,
                 "True gap": truth,
-                "Coverage": covered[0],
-                "Median width": np.median(np.diff(intervals[:, 0])),
-                "Gap found": np.mean(intervals[:, 0, 0] > 0),
-                "Bootstrap coverage": covered[1],
+                "Coverage": np.mean((runs.low <= truth) & (truth <= runs.high)),
+                "Median width": np.median(runs.high - runs.low),
+                "Gap found": np.mean(runs.low > 0),
+                "Bootstrap coverage": np.mean((runs.bootstrap_low <= truth) & (truth <= runs.bootstrap_high)),
             }
         )
-    print_table(f"Coverage of 95% intervals, {REPEATS} samples ({REPEATS // 5} with 200 groups)", rows)
+    print_table("Coverage of 95% intervals", rows)
 
 
 if __name__ == "__main__":
