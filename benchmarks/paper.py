@@ -2,10 +2,8 @@
 
 import warnings
 
-import numpy as np
-import pandas as pd
-from _protocols import leakage, print_table, run_parts
-from _tasks import acs_task, adult_task, fit_splits, predict_splits
+from _protocols import leakage, mean_row, print_table, run_parts
+from _tasks import acs_task, adult_task, evaluate, fit_splits
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -17,20 +15,15 @@ BEFORE = {"max_iter": 0}
 ORDINARY = {"lambda_sift": 0}
 
 
-def mean_and_range(values, digits):
-    return f"{np.mean(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
-
-
 def over_seeds(task, n_seeds, **params):
-    """The figures of the pooled test rows, and the rounds of the fits."""
+    """The mean figures of the pooled test rows, and the range of the gap."""
+    model = IterativeSifting.from_paper(**params)
     runs = []
-    rounds = []
     for seed in range(n_seeds):
-        models = fit_splits(task, IterativeSifting.from_paper(**params), seed)
-        runs.append(task.figures(predict_splits(task, models, task.X)))
-        rounds += [model.n_iter_ for model in models]
-    figures = {name: mean_and_range(values, digits=3) for name, values in pd.DataFrame(runs).items()}
-    return {"seeds": n_seeds, **figures, "rounds": mean_and_range(rounds, digits=0)}
+        figures, _ = evaluate(task, model, seed)
+        runs.append(figures)
+    gaps = [run["gap"] for run in runs]
+    return {"seeds": n_seeds, **mean_row(runs), "range": f"{min(gaps):.3f} to {max(gaps):.3f}"}
 
 
 def adult():

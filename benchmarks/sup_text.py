@@ -88,34 +88,26 @@ def report(title, X, y, groups):
 
 
 def overlapping_identities():
-    """Erase each common identity term, by itself and with its intersections."""
+    """Erase each common identity term, without its intersections."""
     texts, y, mentions = comment_texts()
     X = embed(texts)
     terms = mentions.loc[:, mentions.sum() >= MIN_MENTIONS].to_numpy()
     fit, test = np.array_split(np.random.default_rng(0).permutation(len(X)), 2)
-    erasers = {
-        "none": SUPProjector(n_components=0),
-        "intersectional=False": SUPProjector(intersectional=False),
-        "intersectional=True": SUPProjector(),
-    }
+    eraser = SUPProjector(intersectional=False).fit(X[fit], sensitive_features=terms[fit])
     model = LogisticRegression(C=10, max_iter=1000)
     rows = []
-    for name, eraser in erasers.items():
-        Z = eraser.fit(X[fit], sensitive_features=terms[fit]).transform(X)
-        aucs = [
-            cross_val_score(model, Z[test], term, scoring="roc_auc", cv=3).mean() for term in terms[test].T
-        ]
+    for name, Z in {"none": X, "intersectional=False": eraser.transform(X)}.items():
+        aucs = [cross_val_score(model, Z[test], term, scoring="roc_auc", cv=3) for term in terms[test].T]
         toxicity = model.fit(Z[fit], y[fit]).decision_function(Z[test])
         rows.append(
             {
                 "Method": name,
-                "Directions": eraser.n_components_,
                 "Probe AUC": np.mean(aucs),
                 "Toxicity AUC": roc_auc_score(y[test], toxicity),
                 "Distortion": distortion(X[test], Z[test]),
             }
         )
-    print_table(f"{terms.shape[1]} identity terms in {len(eraser.groups_)} combinations", rows)
+    print_table(f"{terms.shape[1]} identity terms", rows)
 
 
 def main():
