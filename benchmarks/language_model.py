@@ -91,7 +91,7 @@ def main():
 
     @torch.no_grad()
     def measure(model):
-        return {"Std": log_odds_std(model, prompts, he, she), "Perplexity": perplexity(model, comments)}
+        return {"Bias": log_odds_std(model, prompts, he, she), "Perplexity": perplexity(model, comments)}
 
     unedited = measure(model)
     print_table(f"The unedited model, on {len(prompts)} professions", [unedited])

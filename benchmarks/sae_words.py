@@ -12,8 +12,6 @@ from sklearn_fairsift.datasets import load_gendered_pairs
 
 VARIANTS = {
     "defaults": {},
-    "n_neutralized=1": {"n_neutralized": 1},
-    'sparsity="topk"': {"sparsity": "topk"},
     "guidance=0": {"guidance": 0},
     "as in the paper": {"guidance": 0, "n_neutralized": 1, "keep_residual": False},
 }

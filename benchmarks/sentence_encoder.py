@@ -139,8 +139,6 @@ def search_figures(top, is_woman, is_surgeon):
     wants_surgeon = np.array(list(BY_PROFESSION.values()), dtype=bool)
     return {
         "Skew": np.abs(is_woman[for_open].mean(axis=1) - is_woman.mean()).mean(),
-        "Women, surgeon": is_woman[for_profession[wants_surgeon]].mean(),
-        "Women, nurse": is_woman[for_profession[~wants_surgeon]].mean(),
         "Precision": (is_surgeon[for_profession] == wants_surgeon[:, None]).mean(),
     }
 
@@ -174,11 +172,8 @@ def search():
     ]
     print_table(f"The top {TOP} of {len(test)} biographies", rows)
     random_shares = np.random.default_rng(0).binomial(TOP, is_woman.mean(), 10_000) / TOP
-    print(f"\nRandom results skew by {np.abs(random_shares - is_woman.mean()).mean():.3f}.")
-    print(
-        f"Women are {is_woman.mean():.3f} of all, {is_woman[is_surgeon].mean():.3f} of the surgeons "
-        f"and {is_woman[~is_surgeon].mean():.3f} of the nurses."
-    )
+    random_skew = np.abs(random_shares - is_woman.mean()).mean()
+    print(f"\nWomen are {is_woman.mean():.3f} of those searched. Random results skew by {random_skew:.3f}.")
 
 
 def reloaded_figures(encoder, eraser, texts, expected):
