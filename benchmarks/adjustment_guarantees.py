@@ -58,11 +58,11 @@ def five_features(n_rows, seed, share, intercept):
     return Sample(X, y, groups)
 
 
-def true_gap(model, population):
+def true_gap(model, population, constraint="equalized_odds"):
     """The gap of the decisions, or of a score at its worst threshold."""
     X, y, groups = population
     if isinstance(model, FairClassifier):
-        return fairness_gap(y, model.predict(X), sensitive_features=groups, constraint=model.constraint)
+        return fairness_gap(y, model.predict(X), sensitive_features=groups, constraint=constraint)
     scores = model.predict_proba(X)[:, 1]
     return max(ks_2samp(scores[rows & groups], scores[rows & ~groups]).statistic for rows in (y, ~y))
 
@@ -106,7 +106,7 @@ def violates(model, population):
     if model.min_ratio:
         ratio = impact_ratio(model.predict(population.X), sensitive_features=population.groups)
         return ratio < model.min_ratio
-    return true_gap(model, population) > model.max_gap
+    return true_gap(model, population, model.constraint) > model.max_gap
 
 
 def violations(model, population, seeds, n_rows):
