@@ -48,7 +48,7 @@ docs: $(VENV)/.all
 	$(BIN)/sphinx-build -W --keep-going -b html docs docs/_build/html
 
 bench: $(VENV)/.all
-	set -e; for script in $(BENCHMARKS); do $(ONE_THREAD) $(BIN)/python $$script; done
+	status=0; for script in $(BENCHMARKS); do $(ONE_THREAD) $(BIN)/python $$script || status=1; done; exit $$status
 
 # Pins the newest versions that suit every supported Python and platform. Run the tests before you commit them.
 constraints: $(VENV)/.core
