@@ -126,6 +126,8 @@ def attempt(pipeline, X, y, groups):
     folds = list(StratifiedKFold(2, shuffle=True, random_state=0).split(X, y))
     remedies = {}
     while True:
+        # A default TargetEncoder shuffles with the global generator.
+        np.random.seed(0)  # noqa: NPY002
         try:
             model = clone(pipeline).set_params(**remedies)
             params = {"fair__sensitive_features": groups}
