@@ -23,9 +23,11 @@ from ._probe_views import N_COARSE_BINS, Matrix, Views, quantile_bins, with_stra
 #: A covariance takes cubic time in its columns.
 MAX_GAUSSIAN_COMPONENTS = 1024
 #: This is just enough to invert a covariance of fewer rows than columns.
-LINEAR_SHRINKAGE = 0.001
-#: A group's own covariance has many more terms than rows, and is mostly noise.
-QUADRATIC_SHRINKAGE = 0.6
+MIN_SHRINKAGE = 0.001
+#: A covariance with many more terms than rows is mostly noise, but its largest differences still tell.
+MAX_SHRINKAGE = 0.6
+#: A standardised column that is constant in a group is given this variance there.
+MIN_VARIANCE = 1e-3
 #: A kernel takes cubic time in its rows.
 MAX_KERNEL_ROWS = 4000
 #: On a narrow embedding the network and the trees, which see all the rows, read more than a kernel does.
@@ -34,8 +36,9 @@ MAX_NARROW_KERNEL_ROWS = 1200
 KERNEL_RIDGE = 0.1
 #: With a vote that falls with the rank, farther neighbours would add little.
 N_NEIGHBORS = 30
-#: A linear model on this many columns finds a sparse difference that the noise of the others would bury.
-N_LINEAR_COLUMNS = 3
+#: A linear model on a few columns finds a sparse difference that the noise of the others would bury. How few
+#: is unknown, so the count is doubled.
+LINEAR_COLUMN_COUNTS = (2, 4, 8, 16, 32, 64)
 #: Trees look at every column for each split, so they are given only this many.
 N_TREE_COLUMNS = 64
 #: Two columns that tell only together show faintly in the first components, which leads the trees to them.
@@ -57,6 +60,7 @@ MIN_VOTE_SHARE = 0.02
 class Gaussian(NamedTuple):
     mean: Matrix
     covariance: Matrix
+    n_rows: int
 
 
 class KernelRows(NamedTuple):
@@ -127,13 +131,14 @@ class Split:
 
 def linear_discriminant(split: Split) -> list[Floats]:
     """Gaussians with one covariance: on all the components, however faint, and on the few best columns."""
-    views = [split.views.whitened, split.views.columns[:, split.best_columns[:N_LINEAR_COLUMNS]]]
+    counts = [count for count in LINEAR_COLUMN_COUNTS if count < len(split.best_columns)]
+    views = [split.views.whitened, *(split.views.columns[:, split.best_columns[:count]] for count in counts)]
     scores = np.full((len(views), len(split.test), split.n_groups), -np.inf)
     for setting, view in zip(scores, views, strict=True):
         for is_tested, points, gaussians in _gaussians_by_stratum(split, view):
             means = np.column_stack([gaussian.mean for gaussian in gaussians.values()])
             pooled = np.mean([gaussian.covariance for gaussian in gaussians.values()], axis=0)
-            factor = _shrunk_cholesky(pooled, LINEAR_SHRINKAGE, target=1.0)
+            factor = _shrunk_cholesky(pooled, MIN_SHRINKAGE, target=1.0)
             coefficients = cho_solve((factor, True), means, check_finite=False)
             intercepts = -(means * coefficients).sum(axis=0) / 2
             setting[np.ix_(is_tested, np.array(list(gaussians)))] = points @ coefficients + intercepts
@@ -144,15 +149,18 @@ def quadratic_discriminant(split: Split) -> list[Floats]:
     """Gaussians with a covariance for each group.
 
     It is shrunk toward the covariance of all the rows, which treats faint and strong directions alike, or
-    toward independent columns, which discounts the faint ones.
+    toward independent columns, which discounts the faint ones. The more rows it has for its terms, the less
+    it is shrunk.
     """
     targets: list[Matrix | float] = [1.0, 1 / split.views.variances[:MAX_GAUSSIAN_COMPONENTS]]
     scores = np.full((len(targets), len(split.test), split.n_groups), -np.inf)
     for is_tested, points, gaussians in _gaussians_by_stratum(split, split.views.whitened):
         for group, gaussian in gaussians.items():
             centered = points - gaussian.mean
+            n_terms = gaussian.covariance.size / 2
+            shrinkage = float(np.clip(n_terms / (n_terms + gaussian.n_rows), MIN_SHRINKAGE, MAX_SHRINKAGE))
             for setting, target in zip(scores, targets, strict=True):
-                factor = _shrunk_cholesky(gaussian.covariance, QUADRATIC_SHRINKAGE, target)
+                factor = _shrunk_cholesky(gaussian.covariance, shrinkage, target)
                 whitened = solve_triangular(factor, centered.T, lower=True, check_finite=False)
                 distances = np.square(whitened).sum(axis=0)
                 setting[is_tested, group] = -distances / 2 - np.log(factor.diagonal()).sum()
@@ -160,20 +168,29 @@ def quadratic_discriminant(split: Split) -> list[Floats]:
 
 
 def naive_bayes(split: Split) -> list[Floats]:
-    """The sum of what single columns say: by their means and variances, and by their histograms."""
+    """The sum of what single columns say: by their means and variances, and by their histograms.
+
+    Among many columns, the noise in each one's estimates buries a faint difference that they all share. So
+    two Gaussians have fewer parameters: one has only each group's means, and one only its overall variance.
+    """
     train = split.views.columns[split.train]
     test = split.views.columns[split.test]
     shares = split.memberships / split.memberships.sum(axis=1, keepdims=True)
     means = shares @ train
-    variances = np.maximum(shares @ np.square(train) - np.square(means), 1e-3)
-    gaussian = test @ (means / variances).T - np.square(test) @ (0.5 / variances).T
-    gaussian -= (np.square(means) / variances + np.log(variances)).sum(axis=1) / 2
+    mean_squares = shares @ np.square(train)
+    variances = np.maximum(mean_squares - np.square(means), MIN_VARIANCE)
+    overall_variances = np.maximum(mean_squares.mean(axis=1, keepdims=True), MIN_VARIANCE)
+    gaussians = [
+        _diagonal_log_densities(test, means, variances),
+        _diagonal_log_densities(test, means, np.ones_like(means)),
+        _diagonal_log_densities(test, np.zeros_like(means), np.broadcast_to(overall_variances, means.shape)),
+    ]
 
     counts = split.histograms + 1
     log_shares = np.log(counts / counts.sum(axis=0))
     bins = split.views.coarse_bins[split.test]
     categorical = np.sum([(bins == code) @ log_shares[code].T for code in range(N_COARSE_BINS)], axis=0)
-    return [gaussian, categorical]
+    return [*gaussians, categorical]
 
 
 def logistic_regression(split: Split) -> list[Floats]:
@@ -279,6 +296,12 @@ QUICK = [name for name in PROBES if name not in SLOW]
 LINEAR = ["linear discriminant", "logistic regression"]
 
 
+def _diagonal_log_densities(rows: Matrix, means: Matrix, variances: Matrix) -> Floats:
+    """Under each group's Gaussian with independent columns, up to a constant: (rows, groups)."""
+    varying = rows @ (means / variances).T - np.square(rows) @ (0.5 / variances).T
+    return varying - (np.square(means) / variances + np.log(variances)).sum(axis=1) / 2
+
+
 def _shrunk_cholesky(covariance: Matrix, share: float, target: Matrix | float) -> Matrix:
     """The lower Cholesky factor of a covariance, moved ``share`` of the way to a diagonal ``target``."""
     shrunk = (1 - share) * covariance
@@ -303,7 +326,7 @@ def _gaussians_by_stratum(split: Split, view: Matrix) -> Iterator[tuple[Mask, Ma
             mean = shares @ rows
             rows -= mean
             rows *= np.sqrt(shares)[:, None]
-            gaussians[group] = Gaussian(mean, rows.T @ rows)
+            gaussians[group] = Gaussian(mean, rows.T @ rows, len(rows))
         is_tested = test_strata == stratum
         yield is_tested, view[split.test[is_tested]], gaussians
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
@@ -77,6 +77,28 @@ def test_a_sparse_shift_and_small_clusters_are_found(rng):
     )
     clustered = noise + rng.normal(size=(200, 100))[np.arange(800) % 200]
     assert probes_on(clustered, groups)["nearest neighbours"] > 0.9
+
+
+def information_saved(log_odds, groups):
+    """The log-loss that the true log-odds of group 1 save on these rows, of two equal groups."""
+    return np.log(2) + special.log_expit(np.where(groups, log_odds, -log_odds)).mean()
+
+
+@pytest.mark.parametrize(("n_shifted", "share"), [(1, 0.93), (8, 0.9), (16, 0.87), (300, 0.68)])
+def test_a_shift_is_read_however_many_columns_share_it(n_shifted, share, rng):
+    groups = np.arange(2400) % 2
+    shift = (np.arange(300) < n_shifted) * np.sqrt(2 / n_shifted)
+    Z = rng.normal(size=(2400, 300)) + np.outer(groups - 0.5, shift)
+    best = information_saved(Z @ shift, groups)
+    assert share * best < mutual_information(Z, groups, random_state=0) < best + 0.01
+
+
+def test_a_faint_difference_in_scale_that_all_columns_share_is_read(rng):
+    groups, width, ratio = np.arange(1200) % 2, 300, 1.06
+    Z = rng.normal(size=(1200, width)) * ratio ** groups[:, None]
+    log_odds = np.square(Z).sum(axis=1) * (1 - ratio**-2) / 2 - width * np.log(ratio)
+    best = information_saved(log_odds, groups)
+    assert mutual_information(Z, groups, random_state=0) == pytest.approx(best, abs=0.015)
 
 
 def test_a_parity_that_no_column_shows_is_found(rng):
