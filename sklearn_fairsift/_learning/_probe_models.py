@@ -36,8 +36,8 @@ MAX_NARROW_KERNEL_ROWS = 1200
 KERNEL_RIDGE = 0.1
 #: With a vote that falls with the rank, farther neighbours would add little.
 N_NEIGHBORS = 30
-#: A linear model on a few columns finds a sparse difference that the noise of the others would bury. How few
-#: is unknown, so the count is doubled.
+#: A linear model on a few columns finds a sparse difference that the noise of the others would bury. How many
+#: columns differ is unknown, so each of these counts is tried.
 LINEAR_COLUMN_COUNTS = (2, 4, 8, 16, 32, 64)
 #: Trees look at every column for each split, so they are given only this many.
 N_TREE_COLUMNS = 64
